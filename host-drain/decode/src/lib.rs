@@ -1,0 +1,1 @@
+//! Turns descriptors and raw arguments into values and text.

@@ -1,0 +1,32 @@
+//! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
+//!
+//! In the order that data flows:
+//! - [`site`]: what a macro call says about itself.
+//! - [`control`]: the device memory through which writers share a ring.
+//! - [`record`]: the cells that a warp writes, and launch marks.
+//! - [`slot`]: where a failure goes.
+//! - [`file`](mod@file): the ring file that holds them all.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+#![no_std]
+
+#[cfg(not(target_arch = "nvptx64"))]
+extern crate std;
+
+/// Defines numeric constants, and lists them as `CONSTANTS` for the generator of the C++ header.
+macro_rules! constants {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $value:expr;)*) => {
+        $($(#[$doc])* pub const $name: $type = $value;)*
+        /// This module's constants: name, Rust type and value.
+        pub const CONSTANTS: &[(&str, &str, u64)] = &[$((stringify!($name), stringify!($type), $name as u64)),*];
+    };
+}
+
+pub mod control;
+pub mod file;
+pub mod record;
+pub mod site;
+pub mod slot;
+
+/// The version of everything in this crate. A module and a ring file each state theirs.
+pub const WIRE_VERSION: u32 = 1;

@@ -1,0 +1,4 @@
+//! Messages and errors out of GPU kernels.
+#![no_std]
+
+pub use gpulog_device::*;
