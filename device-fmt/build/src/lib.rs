@@ -1,1 +1,25 @@
-//! Builds a kernel crate into PTX.
+//! Builds a `no_std` kernel crate into PTX from `build.rs`, on stable Rust with `rust-src` and no CUDA toolkit.
+//!
+//! ```no_run
+//! // build.rs. The program then has the PTX as `include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"))`.
+//! gpulog_build::Kernels::new("kernels").arch("sm_80").build()?;
+//! # Ok::<(), gpulog_build::Error>(())
+//! ```
+//!
+//! In the order that data flows: `kernels` holds the options, `switches` those that gpulog's device code reads, and
+//! `arch` the GPU's. `package` finds the crate and `toolchain` the compiler. `compile` runs a second cargo, `report`
+//! reads what it said, `inputs` lists the files to watch, and `error` says what went wrong.
+
+mod arch;
+mod compile;
+mod error;
+mod inputs;
+mod kernels;
+mod package;
+mod report;
+mod switches;
+mod toolchain;
+
+pub use error::Error;
+pub use kernels::Kernels;
+pub use switches::{MaxLevel, Panics};

@@ -1,0 +1,131 @@
+//! The options of a build.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::arch::Arch;
+use crate::compile::{self, Settings};
+use crate::package::Package;
+use crate::switches::Switches;
+use crate::{Error, MaxLevel, Panics, toolchain};
+
+/// A kernel crate, and how to build it.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is built until `build` is called"]
+pub struct Kernels {
+    path: PathBuf,
+    name: Option<String>,
+    out_dir: Option<PathBuf>,
+    arch: String,
+    features: Vec<String>,
+    default_features: bool,
+    debug_assertions: bool,
+    switches: Switches,
+}
+
+impl Kernels {
+    /// The crate in the folder `path`. In a build script, a relative path starts at the script's package.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self {
+            path: path.as_ref().to_owned(),
+            name: None,
+            out_dir: None,
+            arch: "sm_70".to_owned(),
+            features: Vec::new(),
+            default_features: true,
+            debug_assertions: env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some(),
+            switches: Switches { max_level: MaxLevel::default(), panics: Panics::default(), marks: true },
+        }
+    }
+
+    /// Names the output `<name>.ptx`, so that one script can build variants. The default is the library's name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Writes into this folder rather than `OUT_DIR`. Needed outside a build script.
+    pub fn out_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.out_dir = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// The oldest GPU that the PTX runs on, as `sm_80` or `8.0`. The default is `sm_70`, the oldest that gpulog runs on.
+    pub fn arch(mut self, arch: impl Into<String>) -> Self {
+        self.arch = arch.into();
+        self
+    }
+
+    /// Turns on these features of the kernel crate, besides those already named.
+    pub fn features(mut self, features: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.features.extend(features.into_iter().map(|feature| feature.as_ref().to_owned()));
+        self
+    }
+
+    /// Whether the kernel crate's default features are on, as they are by default.
+    pub fn default_features(mut self, on: bool) -> Self {
+        self.default_features = on;
+        self
+    }
+
+    /// Whether the kernels have debug assertions and overflow checks. By default they do if the host has debug
+    /// assertions. They are optimized either way.
+    pub fn debug_assertions(mut self, on: bool) -> Self {
+        self.debug_assertions = on;
+        self
+    }
+
+    /// The most detailed level that is compiled in. By default all are.
+    pub fn max_level(mut self, level: MaxLevel) -> Self {
+        self.switches.max_level = level;
+        self
+    }
+
+    /// What a panic reports. The default is [`Panics::Location`]; a crate with its own handler needs [`Panics::Off`].
+    pub fn panics(mut self, panics: Panics) -> Self {
+        self.switches.panics = panics;
+        self
+    }
+
+    /// Whether `#[kernel]` marks each launch, so that errors can name their kernel. By default it does.
+    pub fn marks(mut self, on: bool) -> Self {
+        self.switches.marks = on;
+        self
+    }
+
+    /// Builds the crate, and returns the path of its PTX. In a build script, it also tells cargo which files to watch
+    /// and passes on the crate's warnings.
+    pub fn build(&self) -> Result<PathBuf, Error> {
+        let settings = Settings {
+            arch: Arch::parse(&self.arch)?,
+            features: &self.features,
+            default_features: self.default_features,
+            debug_assertions: self.debug_assertions,
+            switches: self.switches,
+        };
+        let package = Package::find(&self.path)?;
+        let folder = self.folder()?;
+        let path = folder.join(format!("{}.ptx", self.name.as_ref().unwrap_or(&package.library)));
+
+        let script_target = env::var("CARGO_CFG_TARGET_ARCH").ok();
+        if script_target.as_deref() == Some("nvptx64") {
+            // The script belongs to the kernel crate itself, and runs inside the build that it started.
+            return fs::write(&path, "").map_err(Error::io("write", &path)).map(|()| path);
+        }
+
+        toolchain::require_rust_src()?;
+        let built = compile::compile(&package, &settings, &folder)?;
+        fs::write(&path, built.ptx).map_err(Error::io("write", &path))?;
+        if script_target.is_some() {
+            built.inputs.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));
+            built.warnings.trim_end().lines().for_each(|line| println!("cargo::warning={line}"));
+        }
+        Ok(path)
+    }
+
+    fn folder(&self) -> Result<PathBuf, Error> {
+        let folder = self.out_dir.clone().or_else(|| env::var_os("OUT_DIR").map(PathBuf::from));
+        let folder = folder.ok_or_else(|| Error::new("OUT_DIR is not set. Outside a build script, call `out_dir`."))?;
+        fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(Error::io("create", &folder))
+    }
+}
