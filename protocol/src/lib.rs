@@ -3,6 +3,7 @@
 //! In the order that data flows:
 //! - [`site`]: what a macro call says about itself.
 //! - [`control`]: the device memory through which writers share a ring.
+//! - `filter`: which messages they let through.
 //! - [`record`]: the cells that a warp writes, and launch marks.
 //! - [`slot`]: where a failure goes.
 //! - [`file`](mod@file): the ring file that holds them all.
@@ -24,6 +25,8 @@ macro_rules! constants {
 
 pub mod control;
 pub mod file;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod filter;
 pub mod record;
 pub mod site;
 pub mod slot;
