@@ -1,0 +1,50 @@
+//! `cargo xtask`: every job of the project's developers and of CI.
+//!
+//! Each verb in [`VERBS`] has the module of its name. They share `workspace`, which asks cargo about the packages.
+//! `tally` counts for `test`.
+
+mod bench;
+mod demo;
+mod gpu_bundle;
+mod lint;
+mod ptxas;
+mod setup;
+mod tally;
+mod test;
+mod workspace;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use xshell::Shell;
+
+/// A name, its line of help, and its job, which gets a shell at the workspace's root and the remaining arguments.
+type Verb = (&'static str, &'static str, fn(&Shell, &[String]) -> Result<()>);
+
+const VERBS: &[Verb] = &[
+    ("demo", "Run the trap example, on the GPU if there is one", demo::run),
+    ("test", "Run every test, or those that match a name, and list those skipped", test::run),
+    ("lint", "Run rustfmt, clippy for the host and the GPU, and rustdoc", lint::run),
+    ("ptxas", "Assemble every kernel of the workspace", ptxas::run),
+    ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
+    ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
+    ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC", setup::run),
+];
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let asked = arguments.first().map_or("help", String::as_str);
+    let Some((_, _, job)) = VERBS.iter().find(|(name, ..)| *name == asked) else {
+        println!("Usage: cargo xtask VERB\n");
+        VERBS.iter().for_each(|(name, help, _)| println!("  {name:<12}{help}"));
+        return if matches!(asked, "help" | "--help" | "-h") { ExitCode::SUCCESS } else { ExitCode::from(2) };
+    };
+    match workspace::shell().and_then(|sh| job(&sh, &arguments[1..])) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

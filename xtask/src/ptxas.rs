@@ -1,0 +1,48 @@
+//! Assembles PTX, which finds without a GPU what a driver would refuse to load.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{setup, workspace};
+
+/// Assembles every `.ptx` file that a build script of the workspace writes.
+pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
+    setup::rust_src(sh)?;
+    // The same build as `test` makes, so that one serves both.
+    let folders = workspace::built(cmd!(sh, "cargo test --workspace --all-features --no-run --quiet"), "out_dir")?;
+    let mut modules = Vec::new();
+    for folder in folders {
+        modules.extend(sh.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "ptx")));
+    }
+    ensure!(!modules.is_empty(), "no build script wrote any PTX");
+
+    let scratch = tempfile::tempdir()?;
+    for module in modules {
+        let report = assemble(sh, &module, &scratch.path().join("module.cubin"))?;
+        let name = module.file_name().unwrap_or_default().display();
+        println!("{name}: {} kernels assemble for sm_90", report.matches("Compiling entry function").count());
+    }
+    Ok(())
+}
+
+/// Assembles `ptx` for sm_90 with no register cap, and returns what ptxas says of each function.
+pub fn assemble(sh: &Shell, ptx: &Path, cubin: &Path) -> Result<String> {
+    let ptxas = tool(sh, "ptxas")?;
+    let output =
+        cmd!(sh, "{ptxas} --gpu-name=sm_90 --verbose --warning-as-error {ptx} -o {cubin}").ignore_status().output()?;
+    let report = String::from_utf8([output.stdout, output.stderr].concat())?;
+    ensure!(output.status.success(), "ptxas refuses {}:\n{report}", ptx.display());
+    Ok(report)
+}
+
+/// A CUDA tool: the one on the PATH, or else the one that `setup cuda` installed.
+pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
+    [name.into(), setup::cuda_prefix()?.join("bin").join(name)]
+        .into_iter()
+        .find(|tool: &PathBuf| cmd!(sh, "{tool} --version").read().is_ok())
+        .with_context(|| {
+            format!("{name} is not on the PATH: install the CUDA toolkit, or run `cargo xtask setup cuda`")
+        })
+}

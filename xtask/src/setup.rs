@@ -1,0 +1,76 @@
+//! Installs what the other verbs need.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+const CUDA_PACKAGES: &[&str] = &[
+    "cuda-version=13.0",
+    "cuda-cudart-dev",
+    "cuda-cuobjdump",
+    "cuda-driver-dev",
+    "cuda-nvcc-impl",
+    "cuda-nvcc-tools",
+    "cuda-nvdisasm",
+    "cuda-nvrtc",
+    "cuda-nvrtc-dev",
+];
+
+pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
+    match arguments {
+        [] => rust_src(sh),
+        [what] if what == "cuda" => rust_src(sh).and_then(|()| cuda(sh)),
+        _ => bail!("usage: cargo xtask setup [cuda]"),
+    }
+}
+
+/// Makes sure that the toolchain has the source of `core`, from which kernels are built.
+pub fn rust_src(sh: &Shell) -> Result<()> {
+    let source = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib/src");
+    let installed = || source.join("rust/library/core/Cargo.toml").exists();
+    if installed() || cmd!(sh, "rustup component add rust-src").run().is_ok() && installed() {
+        return Ok(());
+    }
+
+    eprintln!("rustup could not install rust-src; trying conda-forge");
+    let version = cmd!(sh, "rustc --version").read()?;
+    let package = format!("rust-src={}", version.split(' ').nth(1).context("rustc gave no version")?);
+    let folder = tempfile::tempdir()?;
+    let prefix = folder.path().join("rust-src");
+    conda_create(sh, &prefix, &["--no-deps", &package])
+        .context("cannot install rust-src: install your system's package of that name, and try again")?;
+    let unpacked = prefix.join("lib/rustlib/src/rust");
+    sh.create_dir(&source)?;
+    Ok(cmd!(sh, "cp -RL {unpacked} {source}").run()?)
+}
+
+/// Where `setup cuda` puts the CUDA tools.
+pub fn cuda_prefix() -> Result<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    Ok(cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?.join("gpulog/cuda"))
+}
+
+fn cuda(sh: &Shell) -> Result<()> {
+    let prefix = cuda_prefix()?;
+    let records = sh.read_dir(prefix.join("conda-meta")).unwrap_or_default();
+    // A record is named `<package>-<version>-<build>.json`.
+    let installed: Vec<_> =
+        records.iter().filter_map(|path| path.file_name()?.to_str()?.rsplitn(3, '-').last()).collect();
+    if !CUDA_PACKAGES.iter().flat_map(|spec| spec.split('=').next()).all(|name| installed.contains(&name)) {
+        sh.remove_path(&prefix)?;
+        conda_create(sh, &prefix, CUDA_PACKAGES)?;
+    }
+    println!("The CUDA tools are in {}", prefix.join("bin").display());
+    Ok(())
+}
+
+fn conda_create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
+    let conda = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find(|conda| cmd!(sh, "{conda} --version").read().is_ok())
+        .context("installing from conda-forge needs micromamba, mamba or conda on the PATH")?;
+    Ok(cmd!(sh, "{conda} create --yes --quiet --prefix {prefix} --override-channels -c conda-forge {packages...}")
+        .run()?)
+}

@@ -1,0 +1,48 @@
+//! What cargo and git know about the workspace.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Cmd, Shell, cmd};
+
+/// A shell at the workspace's root.
+pub fn shell() -> Result<Shell> {
+    let sh = Shell::new()?;
+    let manifest = PathBuf::from(cmd!(sh, "cargo locate-project --workspace --message-format=plain").read()?);
+    sh.change_dir(manifest.parent().context("the workspace has no folder")?);
+    Ok(sh)
+}
+
+fn metadata(sh: &Shell) -> Result<Value> {
+    Ok(serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version=1").read()?)?)
+}
+
+pub fn target_dir(sh: &Shell) -> Result<PathBuf> {
+    path(&metadata(sh)?["target_directory"]).context("cargo named no target folder")
+}
+
+/// The members that `keep` accepts, as arguments for cargo.
+pub fn packages(sh: &Shell, keep: impl Fn(&str, &Value) -> bool) -> Result<Vec<String>> {
+    let metadata = metadata(sh)?;
+    let members = metadata["packages"].as_array().context("cargo named no packages")?;
+    let names = members.iter().filter_map(|package| package["name"].as_str().filter(|name| keep(name, package)));
+    Ok(names.map(|name| format!("--package={name}")).collect())
+}
+
+/// Runs a cargo command that builds, and returns the paths that its messages give under `key`.
+pub fn built(cargo: Cmd, key: &str) -> Result<Vec<PathBuf>> {
+    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
+    Ok(messages.lines().filter_map(|line| path(&serde_json::from_str::<Value>(line).ok()?[key])).collect())
+}
+
+/// The full hash of the commit, followed by `-dirty` if the tree differs from it.
+pub fn commit(sh: &Shell) -> Result<String> {
+    let hash = cmd!(sh, "git rev-parse HEAD").read()?;
+    let clean = cmd!(sh, "git status --porcelain").read()?.is_empty();
+    Ok(if clean { hash } else { hash + "-dirty" })
+}
+
+fn path(value: &Value) -> Option<PathBuf> {
+    value.as_str().map(PathBuf::from)
+}
