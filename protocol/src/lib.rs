@@ -1,7 +1,8 @@
 //! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
 //!
 //! In the order that data flows:
-//! - [`site`]: what a macro call says about itself.
+//! - [`rust_format`]: the grammar of a format.
+//! - [`types`], [`descriptor`] and [`site`]: what a macro call says about itself.
 //! - [`control`]: the device memory through which writers share a ring.
 //! - `filter`: which messages they let through.
 //! - [`record`]: the cells that a warp writes, and launch marks.
@@ -24,12 +25,16 @@ macro_rules! constants {
 }
 
 pub mod control;
+pub mod descriptor;
 pub mod file;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod filter;
 pub mod record;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod rust_format;
 pub mod site;
 pub mod slot;
+pub mod types;
 
 /// The version of everything in this crate. A module and a ring file each state theirs.
 pub const WIRE_VERSION: u32 = 1;

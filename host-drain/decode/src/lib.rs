@@ -1,1 +1,33 @@
-//! Turns descriptors and raw arguments into values and text.
+//! Turns descriptors and raw arguments into values and text. No bytes or words make it panic, hang, or allocate
+//! without bound.
+//!
+//! In the order that data flows:
+//! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
+//! - `value`: a message's words as [`Args`] and [`Value`]s.
+//! - `text`: those as a message's text, by way of `rust_text`, with `digits` for numbers and `escape` for strings.
+//! - `json`: the same values as JSON.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+#![forbid(unsafe_code)]
+
+mod digits;
+mod escape;
+mod json;
+mod rust_text;
+mod shape;
+mod site;
+mod text;
+mod value;
+
+pub use escape::write_escaped;
+pub use shape::BadDescriptor;
+pub use site::Site;
+pub use text::MAX_TEXT;
+pub use value::{Arg, Args, MAX_VALUES, Value};
+
+/// Builds descriptors at run time: `Descriptor::new("{}", &[Field("", Type::Leaf(Leaf::U32))]).to_bytes()`.
+#[doc(hidden)]
+pub mod build {
+    pub use gpulog_protocol::descriptor::Descriptor;
+    pub use gpulog_protocol::types::{Field, Leaf, Named, Type};
+}

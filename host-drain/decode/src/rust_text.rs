@@ -1,0 +1,333 @@
+//! Shows one value as a placeholder of `format!` does.
+
+use std::io::Write;
+use std::iter;
+
+use gpulog_protocol::rust_format::{Align, Argument, Count, Flags, Placeholder, Style};
+use gpulog_protocol::types::Leaf;
+
+use crate::digits::{self, Layout};
+use crate::shape::Field;
+use crate::text::{Message, Output, Stop, cut_mark};
+use crate::value::{Arg, Args, Value};
+
+/// A placeholder, with its arguments found and their types checked.
+#[derive(Debug)]
+pub(crate) struct Step {
+    arg: usize,
+    spec: Spec,
+    /// The arguments that replace the width and the precision of `spec`.
+    width_from: Option<usize>,
+    precision_from: Option<usize>,
+}
+
+/// How to show a value. It passes unchanged to the fields of a composite.
+#[derive(Clone, Copy, Debug)]
+struct Spec {
+    flags: Flags,
+    width: Option<u16>,
+    precision: Option<u16>,
+}
+
+impl Step {
+    pub fn compile(placeholder: &Placeholder, args: &[Field]) -> Result<Step, String> {
+        let find = |argument| match argument {
+            Argument::Index(index) if index < args.len() => Ok(index),
+            Argument::Index(index) => Err(format!("there is no argument {index}")),
+            Argument::Name(name) => (args.iter().position(|arg| arg.name.as_deref() == Some(name)))
+                .ok_or_else(|| format!("there is no argument `{name}`")),
+        };
+        let count = |count| match count {
+            None => Ok((None, None)),
+            Some(Count::Is(number)) => Ok((Some(number), None)),
+            Some(Count::From(argument)) => match find(argument)? {
+                index if args[index].leaf == Some(Leaf::Usize) => Ok((None, Some(index))),
+                index => Err(format!("argument {index} is a width or a precision, but no usize")),
+            },
+        };
+        let (arg, flags) = (find(placeholder.argument)?, placeholder.flags);
+        if !flags.style.is_debug() && !args[arg].leaf.is_some_and(|leaf| suits(flags.style, leaf)) {
+            return Err(format!("argument {arg}, a {}, can't be shown as {:?}", args[arg].type_name, flags.style));
+        }
+        let ((width, width_from), (precision, precision_from)) =
+            (count(placeholder.width)?, count(placeholder.precision)?);
+        Ok(Step { arg, spec: Spec { flags, width, precision }, width_from, precision_from })
+    }
+
+    pub fn is_single_line(&self, args: &[Field]) -> bool {
+        !self.spec.flags.alternate || args[self.arg].leaf.is_some()
+    }
+
+    #[inline]
+    pub fn write(&self, message: &Message, out: &mut Output) -> Result<(), Stop> {
+        let count = |from: Option<usize>, fixed| match from {
+            None => Ok(fixed),
+            Some(index) => message.arg(index).value().as_integer().map(Some).ok_or(Stop::TooWide),
+        };
+        let width = count(self.width_from, self.spec.width)?;
+        let precision = count(self.precision_from, self.spec.precision)?;
+        Painter { spec: Spec { width, precision, ..self.spec }, out, indent: 0 }.value(message.arg(self.arg))
+    }
+}
+
+/// Whether the type has the formatting trait, other than `Debug`, that `style` asks for.
+fn suits(style: Style, leaf: Leaf) -> bool {
+    match leaf {
+        Leaf::Pointer => style == Style::Pointer,
+        Leaf::Bool | Leaf::Char | Leaf::Str => style == Style::Display,
+        Leaf::CStr => false,
+        Leaf::F32 | Leaf::F64 => matches!(style, Style::Display | Style::LowerExp | Style::UpperExp),
+        _ => style != Style::Pointer,
+    }
+}
+
+struct Painter<'a, 'b> {
+    spec: Spec,
+    out: &'a mut Output<'b>,
+    /// How many composites of a `{:#?}` are open.
+    indent: usize,
+}
+
+impl Painter<'_, '_> {
+    fn value(&mut self, arg: Arg) -> Result<(), Stop> {
+        let is_debug = self.spec.flags.style.is_debug();
+        match arg.value() {
+            Value::Bool(value) => self.string(if value { "true" } else { "false" }, 0),
+            Value::Char(value) if is_debug => drop(write!(self.out.bytes, "{value:?}")),
+            Value::Char(value) => self.string(value.encode_utf8(&mut [0; 4]), 0),
+            Value::U8(value) => self.unsigned(value.into()),
+            Value::U16(value) => self.unsigned(value.into()),
+            Value::U32(value) => self.unsigned(value.into()),
+            Value::U64(value) | Value::Usize(value) => self.unsigned(value.into()),
+            Value::U128(value) => self.unsigned(value),
+            Value::I8(value) => self.signed(value.into(), 8),
+            Value::I16(value) => self.signed(value.into(), 16),
+            Value::I32(value) => self.signed(value.into(), 32),
+            Value::I64(value) | Value::Isize(value) => self.signed(value.into(), 64),
+            Value::I128(value) => self.signed(value, 128),
+            Value::F16(value) | Value::Bf16(value) => self.half(value, arg.words.map_or(0, |words| words[0])),
+            Value::F32(value) => self.float(value, 1e-4..1e16),
+            Value::F64(value) => self.float(value, 1e-4..1e16),
+            Value::Pointer(address) => self.pointer(address),
+            Value::Str(text) if is_debug => self.quoted(format_args!("{text:?}"), arg.omitted()),
+            Value::Str(text) => self.string(text, arg.omitted()),
+            Value::Bytes(bytes) => self.quoted(format_args!("\"{}\"", bytes.escape_ascii()), arg.omitted()),
+            Value::List(elements) => self.parts(["[", "]"], elements, arg.omitted())?,
+            Value::Tuple(fields) => match fields.len() {
+                0 => self.string("()", 0),
+                1 if !self.spec.flags.alternate => self.parts(["(", ",)"], fields, 0)?,
+                _ => self.parts(["(", ")"], fields, 0)?,
+            },
+            Value::Struct(fields) => self.named(arg.type_name(), fields)?,
+            Value::Enum(variant, fields) => self.named(variant, fields)?,
+            Value::Damaged => return Err(Stop::Damaged),
+        }
+        Ok(())
+    }
+
+    fn named(&mut self, name: &str, fields: Args) -> Result<(), Stop> {
+        self.out.put(name);
+        match fields.clone().next().map(|first| first.name()) {
+            None => Ok(()),
+            Some(None) => self.parts(["(", ")"], fields, 0),
+            Some(_) if self.spec.flags.alternate => self.parts([" {", "}"], fields, 0),
+            Some(_) => self.parts([" { ", " }"], fields, 0),
+        }
+    }
+
+    fn parts(&mut self, [open, close]: [&str; 2], parts: Args, omitted: usize) -> Result<(), Stop> {
+        let is_tall = self.spec.flags.alternate && parts.len() > 0;
+        self.out.put(open);
+        self.indent += usize::from(is_tall);
+        for (index, part) in parts.map(Some).chain((omitted > 0).then_some(None)).enumerate() {
+            if index > 0 {
+                self.out.put(if is_tall { "," } else { ", " });
+            }
+            if is_tall {
+                self.new_line();
+            }
+            self.out.check_length()?;
+            let Some(part) = part else {
+                self.out.put(&cut_mark(omitted, "element"));
+                break;
+            };
+            if let Some(name) = part.name() {
+                self.out.put(name);
+                self.out.put(": ");
+            }
+            self.value(part)?;
+        }
+        if is_tall {
+            self.indent -= 1;
+            self.out.put(",");
+            self.new_line();
+        }
+        self.out.put(close);
+        Ok(())
+    }
+
+    fn new_line(&mut self) {
+        self.out.bytes.push(b'\n');
+        self.out.bytes.extend(iter::repeat_n(b' ', 4 * self.indent));
+    }
+
+    /// `Debug` of a string heeds no flag, and escapes more than `escape` does.
+    fn quoted(&mut self, text: std::fmt::Arguments, omitted: usize) {
+        let _ = self.out.bytes.write_fmt(text);
+        if omitted > 0 {
+            self.out.put(&cut_mark(omitted, "byte"));
+        }
+    }
+
+    fn string(&mut self, mut text: &str, mut omitted: usize) {
+        if let Some(precision) = self.spec.precision
+            && let Some(end) = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(precision.into())
+        {
+            // The precision hides whatever was cut.
+            (text, omitted) = (&text[..end], 0);
+        }
+        let mark = if omitted > 0 { cut_mark(omitted, "byte") } else { String::new() };
+        let start = self.out.bytes.len();
+        self.out.put_untrusted(text);
+        self.out.put(&mark);
+        if let Some(width) = self.spec.width {
+            self.pad(start, usize::from(width).saturating_sub(text.chars().count() + mark.len()), Align::Left);
+        }
+    }
+
+    fn unsigned(&mut self, value: u128) {
+        self.integer(false, value, value);
+    }
+
+    fn signed(&mut self, value: i128, bits: u32) {
+        self.integer(value < 0, value.unsigned_abs(), value as u128 & u128::MAX >> (128 - bits));
+    }
+
+    /// Bases other than ten show `bits`, the two's complement.
+    fn integer(&mut self, is_negative: bool, magnitude: u128, bits: u128) {
+        let style = self.spec.flags.style;
+        let (prefix, shift) = match style {
+            Style::LowerHex | Style::UpperHex | Style::DebugLowerHex | Style::DebugUpperHex => ("0x", 4),
+            Style::Octal => ("0o", 3),
+            Style::Binary => ("0b", 1),
+            _ => ("", 0),
+        };
+        let start = self.out.bytes.len();
+        self.sign(is_negative && shift == 0);
+        if self.spec.flags.alternate {
+            self.out.put(prefix);
+        }
+        let body = self.out.bytes.len();
+        let out = &mut *self.out.bytes;
+        match (style, self.spec.precision.map(usize::from)) {
+            _ if shift > 0 => {
+                digits::write_radix(bits, shift, matches!(style, Style::UpperHex | Style::DebugUpperHex), out)
+            }
+            (Style::LowerExp, None) => drop(write!(out, "{magnitude:e}")),
+            (Style::UpperExp, None) => drop(write!(out, "{magnitude:E}")),
+            (Style::LowerExp, Some(precision)) => drop(write!(out, "{magnitude:.precision$e}")),
+            (Style::UpperExp, Some(precision)) => drop(write!(out, "{magnitude:.precision$E}")),
+            _ => match u64::try_from(magnitude) {
+                Ok(narrow) => digits::write_decimal(narrow, out),
+                Err(_) => digits::write_decimal(magnitude, out),
+            },
+        }
+        self.pad_number(start, body);
+    }
+
+    fn pointer(&mut self, address: u64) {
+        let Spec { mut flags, mut width, precision } = self.spec;
+        if flags.alternate {
+            (flags.zero, width) = (true, width.or(Some(18)));
+        }
+        (flags.alternate, flags.style) = (true, Style::LowerHex);
+        Painter { spec: Spec { flags, width, precision }, out: self.out, indent: self.indent }.unsigned(address.into());
+    }
+
+    /// As the crate `half` does it: `{}` and `{:?}` are those of `f32`, and the other traits drop their flags.
+    fn half(&mut self, value: f32, bits: u32) {
+        let style = self.spec.flags.style;
+        let spec = Spec { flags: Flags { style, ..Flags::PLAIN }, width: None, precision: None };
+        match style {
+            _ if style == Style::Display || style.is_debug() => self.float(value, 1e-4..1e16),
+            Style::LowerExp | Style::UpperExp => Painter { spec, out: self.out, indent: 0 }.float(value, 1e-4..1e16),
+            _ => Painter { spec, out: self.out, indent: 0 }.unsigned(bits.into()),
+        }
+    }
+
+    /// `Debug` shows an exponent outside `moderate`, whose ends are rounded to the float's own type.
+    fn float<F>(&mut self, value: F, moderate: std::ops::Range<F>)
+    where
+        F: zmij::Float + Into<f64> + Copy + PartialOrd + std::ops::Neg<Output = F>,
+    {
+        let wide: f64 = value.into();
+        let start = self.out.bytes.len();
+        if !wide.is_nan() {
+            self.sign(wide.is_sign_negative());
+        }
+        let body = self.out.bytes.len();
+        let magnitude = if wide.is_sign_negative() { -value } else { value };
+        let layout = match self.spec.flags.style {
+            Style::Display => Layout::Plain,
+            Style::LowerExp => Layout::Exponent(b'e'),
+            Style::UpperExp => Layout::Exponent(b'E'),
+            _ if self.spec.precision.is_some() || wide == 0.0 || moderate.contains(&magnitude) => Layout::Pointed,
+            _ => Layout::Exponent(b'e'),
+        };
+        let out = &mut *self.out.bytes;
+        match (self.spec.precision, layout) {
+            _ if !wide.is_finite() => out.extend_from_slice(if wide.is_nan() { b"NaN" } else { b"inf" }),
+            (None, _) => digits::write_shortest(magnitude, layout, out),
+            (Some(decimals), Layout::Exponent(letter)) => {
+                let power = digits::write_significand(wide.abs(), decimals.into(), out);
+                out.push(letter);
+                digits::write_decimal(power, out);
+            }
+            (Some(decimals), _) => digits::write_fixed(wide.abs(), decimals, out),
+        }
+        self.pad_number(start, body);
+    }
+
+    #[inline]
+    fn sign(&mut self, is_negative: bool) {
+        if is_negative || self.spec.flags.plus {
+            self.out.bytes.push(if is_negative { b'-' } else { b'+' });
+        }
+    }
+
+    /// Pads the number that was written from `start`, whose digits begin at `body`.
+    #[inline]
+    fn pad_number(&mut self, start: usize, body: usize) {
+        let Some(width) = self.spec.width else { return };
+        let missing = usize::from(width).saturating_sub(self.out.bytes.len() - start);
+        if self.spec.flags.zero {
+            digits::write_zeros(missing, self.out.bytes);
+            self.out.bytes[body..].rotate_right(missing);
+        } else {
+            self.pad(start, missing, Align::Right);
+        }
+    }
+
+    /// Puts `missing` fill characters around what was written from `start`.
+    fn pad(&mut self, start: usize, missing: usize, default: Align) {
+        let before = match self.spec.flags.align.unwrap_or(default) {
+            Align::Left => 0,
+            Align::Center => missing / 2,
+            Align::Right => missing,
+        };
+        let end = self.out.bytes.len();
+        self.fill(before);
+        let added = self.out.bytes.len() - end;
+        self.out.bytes[start..].rotate_right(added);
+        self.fill(missing - before);
+    }
+
+    fn fill(&mut self, count: usize) {
+        match self.spec.flags.fill {
+            fill @ ' '..='~' => self.out.bytes.extend(iter::repeat_n(fill as u8, count)),
+            // `{:#?}` indents every line, even one that padding starts.
+            '\n' if !self.out.escape => (0..count).for_each(|_| self.new_line()),
+            fill => (0..count).for_each(|_| self.out.put_untrusted(fill.encode_utf8(&mut [0; 4]))),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! A format, compiled once into steps, and run for each message.
+
+use std::io::Write;
+
+use gpulog_protocol::rust_format;
+use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
+
+use crate::escape::{write_escaped, write_escaped_literal};
+use crate::rust_text;
+use crate::shape::Field;
+use crate::value::{Arg, Args};
+
+/// A message's text, and its JSON, are cut once they have passed this many bytes.
+pub const MAX_TEXT: usize = 4 << 20;
+
+/// Why a message's text was not finished.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stop {
+    /// The words are not values of the site's types.
+    Damaged,
+    /// A width or a precision from an argument is past the limit.
+    TooWide,
+    /// The text has passed `MAX_TEXT`.
+    TooLong,
+}
+
+/// Where a message's text goes.
+pub(crate) struct Output<'a> {
+    pub bytes: &'a mut Vec<u8>,
+    pub escape: bool,
+    /// The length of `bytes` at which the text is too long.
+    end: usize,
+}
+
+impl<'a> Output<'a> {
+    #[inline]
+    pub fn new(bytes: &'a mut Vec<u8>, escape: bool) -> Output<'a> {
+        Output { end: bytes.len() + MAX_TEXT, bytes, escape }
+    }
+
+    /// Called before each value, and no value writes more than a bounded amount.
+    #[inline]
+    pub fn check_length(&self) -> Result<(), Stop> {
+        if self.bytes.len() > self.end { Err(Stop::TooLong) } else { Ok(()) }
+    }
+
+    /// Text that needs no escaping.
+    #[inline]
+    pub fn put(&mut self, text: &str) {
+        self.bytes.extend_from_slice(text.as_bytes());
+    }
+
+    /// Text from an argument.
+    pub fn put_untrusted(&mut self, text: &str) {
+        if self.escape { write_escaped(text, self.bytes) } else { self.put(text) }
+    }
+}
+
+/// What stands for the part of a string or a slice that the kernel left out.
+pub(crate) fn cut_mark(omitted: usize, unit: &str) -> String {
+    format!("...<{omitted} more {unit}{}>", if omitted == 1 { "" } else { "s" })
+}
+
+/// The arguments of one message, by index.
+#[derive(Clone, Copy)]
+pub(crate) struct Message<'a> {
+    fields: &'a [Field],
+    /// Where each starts in `words`, which hold them all.
+    offsets: &'a [u32],
+    words: &'a [u32],
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    pub fn arg(&self, index: usize) -> Arg<'a> {
+        Arg { field: &self.fields[index], words: Some(&self.words[self.offsets[index] as usize..]) }
+    }
+}
+
+/// A format's own text: as it is, and escaped.
+#[derive(Debug)]
+struct Literal([Vec<u8>; 2]);
+
+impl Literal {
+    fn new(text: &str) -> Literal {
+        let mut escaped = Vec::new();
+        write_escaped_literal(text, &mut escaped);
+        Literal([text.into(), escaped])
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Output) {
+        match self.0[usize::from(out.escape)][..] {
+            [] => {}
+            [byte] => out.bytes.push(byte),
+            ref bytes => out.bytes.extend_from_slice(bytes),
+        }
+    }
+}
+
+#[derive(Debug)]
+enum Step {
+    Rust(rust_text::Step),
+}
+
+/// A compiled format.
+#[derive(Debug)]
+pub(crate) struct Template {
+    /// Each step, with the text before it.
+    steps: Vec<(Literal, Step)>,
+    tail: Literal,
+    /// If every argument is a scalar: where each starts, then where the last ends.
+    offsets: Option<Box<[u32]>>,
+    /// The condition and the format, quoted, to tell which message it was that could not be shown.
+    quoted: Box<str>,
+    pub is_single_line: bool,
+}
+
+impl Template {
+    pub fn compile(kind: Kind, syntax: Syntax, format: &str, condition: &str, args: &[Field]) -> Result<Self, String> {
+        let mut steps = Vec::new();
+        let mut is_single_line = true;
+        let mut tail = Literal::new(&match syntax {
+            _ if kind == Kind::Kernel => format.to_string(),
+            Syntax::Rust => {
+                let parsed = rust_format::parse(format)?;
+                for (before, placeholder) in &parsed.pieces {
+                    let step = rust_text::Step::compile(placeholder, args)?;
+                    is_single_line &= step.is_single_line(args);
+                    steps.push((Literal::new(before), Step::Rust(step)));
+                }
+                parsed.tail
+            }
+            Syntax::Printf => return Err("printf's syntax is unknown".to_string()),
+        });
+
+        let prefix = match (kind, condition, format) {
+            (Kind::Assertion, _, "") => condition.to_string(),
+            (Kind::Assertion, ..) if !condition.is_empty() => format!("{condition}: "),
+            _ => String::new(),
+        };
+        let mut escaped = Vec::new();
+        write_escaped(&prefix, &mut escaped);
+        let Literal([first, first_escaped]) = steps.first_mut().map_or(&mut tail, |(before, _)| before);
+        first.splice(..0, prefix.bytes());
+        first_escaped.splice(..0, escaped);
+
+        is_single_line &= steps.iter().map(|(before, _)| before).chain([&tail]).all(|text| !text.0[1].contains(&b'\n'));
+        let offsets = args.iter().all(|arg| arg.scalar_words != 0).then(|| {
+            (0..=args.len()).map(|end| args[..end].iter().map(|arg| u32::from(arg.scalar_words)).sum()).collect()
+        });
+        let quoted = format!("{:?}", prefix + format).into();
+        Ok(Template { steps, tail, offsets, quoted, is_single_line })
+    }
+
+    pub fn write(&self, fields: &[Field], words: &[u32], escape: bool, bytes: &mut Vec<u8>) {
+        let start = bytes.len();
+        if let Err(stop) = self.run(fields, words, &mut Output::new(bytes, escape)) {
+            self.explain(stop, start, bytes);
+        }
+    }
+
+    #[inline]
+    fn run(&self, fields: &[Field], words: &[u32], out: &mut Output) -> Result<(), Stop> {
+        let mut found;
+        let offsets = match &self.offsets {
+            Some(offsets) if offsets[fields.len()] as usize <= words.len() => &offsets[..],
+            _ => {
+                found = [0; MAX_ARGS as usize];
+                for (offset, arg) in found.iter_mut().zip(Args::new(fields, words)) {
+                    *offset = (words.len() - arg.words.ok_or(Stop::Damaged)?.len()) as u32;
+                }
+                &found[..]
+            }
+        };
+        let message = Message { fields, offsets, words };
+        for (before, step) in &self.steps {
+            before.write(out);
+            out.check_length()?;
+            match step {
+                Step::Rust(step) => step.write(&message, out)?,
+            }
+        }
+        self.tail.write(out);
+        Ok(())
+    }
+
+    #[cold]
+    fn explain(&self, stop: Stop, start: usize, bytes: &mut Vec<u8>) {
+        let reason = match stop {
+            Stop::Damaged => "its values don't fit",
+            Stop::TooWide => "a width or a precision passes 65535 in",
+            Stop::TooLong => return bytes.extend_from_slice(b"...<the text is too long>"),
+        };
+        // What was written so far may have come from the same damage.
+        bytes.truncate(start);
+        let _ = write!(bytes, "<damaged message: {reason} {}>", self.quoted);
+    }
+}

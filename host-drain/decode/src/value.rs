@@ -1,0 +1,354 @@
+//! A message's words as typed values. Nothing here allocates: composite values are views of the words.
+
+use std::{fmt, slice};
+
+use gpulog_protocol::site::{MAX_SLICE, MAX_STRING};
+use gpulog_protocol::types::{Leaf, NULL_STRING};
+use half::{bf16, f16};
+
+use crate::shape::{Field, Shape};
+
+/// The most elements and fields in one message, at all depths together. A message with more counts as damaged.
+///
+/// The words alone set no bound, since elements such as `()` take none.
+pub const MAX_VALUES: u32 = 1 << 18;
+
+// Strings are read in place.
+const _: () = assert!(cfg!(target_endian = "little"), "gpulog needs a little-endian host");
+
+/// The value of an argument, under the name of its Rust type.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// A `bool`.
+    Bool(bool),
+    /// A `char`.
+    Char(char),
+    /// A `u8`.
+    U8(u8),
+    /// A `u16`.
+    U16(u16),
+    /// A `u32`.
+    U32(u32),
+    /// A `u64`.
+    U64(u64),
+    /// A `u128`.
+    U128(u128),
+    /// A `usize`, which has 64 bits on the device.
+    Usize(u64),
+    /// An `i8`.
+    I8(i8),
+    /// An `i16`.
+    I16(i16),
+    /// An `i32`.
+    I32(i32),
+    /// An `i64`.
+    I64(i64),
+    /// An `i128`.
+    I128(i128),
+    /// An `isize`, which has 64 bits on the device.
+    Isize(i64),
+    /// An `f16`, widened exactly.
+    F16(f32),
+    /// A `bf16`, widened exactly.
+    Bf16(f32),
+    /// An `f32`.
+    F32(f32),
+    /// An `f64`.
+    F64(f64),
+    /// An address. A null C string is `Pointer(0)`.
+    Pointer(u64),
+    /// A string. [`Arg::omitted`] tells whether it was cut.
+    Str(&'a str),
+    /// A C string that is not UTF-8.
+    Bytes(&'a [u8]),
+    /// The elements of an array or a slice. [`Arg::omitted`] tells whether it was cut.
+    List(Args<'a>),
+    /// The fields of a tuple; none for `()`.
+    Tuple(Args<'a>),
+    /// The fields of a struct, whose name is [`Arg::type_name`].
+    Struct(Args<'a>),
+    /// The name and the fields of an enum's variant. `Option` and `Result` are enums like any other.
+    Enum(&'a str, Args<'a>),
+    /// What arrived is no value of the argument's type, as when a faulty kernel wrote over the ring.
+    Damaged,
+}
+
+impl<'a> Value<'a> {
+    /// An integer of any type, if a `u64` holds it.
+    #[inline(always)]
+    pub fn as_u64(&self) -> Option<u64> {
+        self.as_integer()
+    }
+
+    /// An integer of any type, if an `i64` holds it.
+    #[inline(always)]
+    pub fn as_i64(&self) -> Option<i64> {
+        self.as_integer()
+    }
+
+    /// A float of any type, widened exactly.
+    #[inline(always)]
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Value::F16(value) | Value::Bf16(value) | Value::F32(value) => Some(value.into()),
+            Value::F64(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// A string.
+    #[inline(always)]
+    pub fn as_str(&self) -> Option<&'a str> {
+        match *self {
+            Value::Str(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_integer<T: TryFrom<i128> + TryFrom<u128>>(&self) -> Option<T> {
+        let wide: i128 = match *self {
+            Value::U8(value) => value.into(),
+            Value::U16(value) => value.into(),
+            Value::U32(value) => value.into(),
+            Value::U64(value) | Value::Usize(value) => value.into(),
+            Value::U128(value) => return value.try_into().ok(),
+            Value::I8(value) => value.into(),
+            Value::I16(value) => value.into(),
+            Value::I32(value) => value.into(),
+            Value::I64(value) | Value::Isize(value) => value.into(),
+            Value::I128(value) => value,
+            _ => return None,
+        };
+        wide.try_into().ok()
+    }
+}
+
+/// An argument of a message, or an element or a field of one.
+#[derive(Clone, Copy)]
+pub struct Arg<'a> {
+    pub(crate) field: &'a Field,
+    /// They start with this value's, and `None` if those were not all there.
+    pub(crate) words: Option<&'a [u32]>,
+}
+
+impl<'a> Arg<'a> {
+    /// The name of a named or captured argument, or of a struct's field.
+    #[inline]
+    pub fn name(&self) -> Option<&'a str> {
+        self.field.name.as_deref()
+    }
+
+    /// Its type, such as `u32`, `str`, `[f32; 3]`, `Option<u8>` or `Point`. References don't show.
+    #[inline]
+    pub fn type_name(&self) -> &'a str {
+        &self.field.type_name
+    }
+
+    /// Its value.
+    #[inline(always)]
+    pub fn value(&self) -> Value<'a> {
+        self.read().unwrap_or(Value::Damaged)
+    }
+
+    /// How many bytes of a long string, or elements of a long slice, the kernel left out. Otherwise zero.
+    pub fn omitted(&self) -> usize {
+        let omitted = match (&self.field.shape, self.words) {
+            (Shape::Leaf(Leaf::CStr), Some([NULL_STRING, ..])) => 0,
+            (Shape::Leaf(Leaf::Str | Leaf::CStr), Some(&[length, ..])) => match self.value() {
+                Value::Str(kept) => length - kept.len() as u32,
+                Value::Bytes(kept) => length - kept.len() as u32,
+                _ => 0,
+            },
+            (Shape::Slice(_), Some([length, ..])) => length.saturating_sub(MAX_SLICE),
+            _ => 0,
+        };
+        omitted as usize
+    }
+
+    /// Every variant is built here, in line, so that the caller's `match` on it folds into this one.
+    #[inline(always)]
+    fn read(&self) -> Option<Value<'a>> {
+        let words = self.words?;
+        let one = || words.first().copied();
+        let two = || words.first_chunk::<2>().map(|&pair| bytemuck::cast::<_, u64>(pair));
+        let four = || words.first_chunk::<4>().map(|&quad| bytemuck::cast::<_, u128>(quad));
+        let Some(leaf) = self.field.leaf else {
+            let (variant, parts) = parts(&self.field.shape, words)?;
+            return Some(match self.field.shape {
+                Shape::Tuple(_) => Value::Tuple(parts),
+                Shape::Struct(_) => Value::Struct(parts),
+                Shape::Enum { .. } => Value::Enum(variant, parts),
+                _ => Value::List(parts),
+            });
+        };
+        Some(match leaf {
+            Leaf::Bool => Value::Bool(one().filter(|&word| word <= 1)? == 1),
+            Leaf::Char => Value::Char(char::from_u32(one()?)?),
+            Leaf::U8 => Value::U8(one()?.try_into().ok()?),
+            Leaf::U16 => Value::U16(one()?.try_into().ok()?),
+            Leaf::U32 => Value::U32(one()?),
+            Leaf::U64 => Value::U64(two()?),
+            Leaf::U128 => Value::U128(four()?),
+            Leaf::Usize => Value::Usize(two()?),
+            Leaf::I8 => Value::I8((one()? as i32).try_into().ok()?),
+            Leaf::I16 => Value::I16((one()? as i32).try_into().ok()?),
+            Leaf::I32 => Value::I32(one()? as i32),
+            Leaf::I64 => Value::I64(two()? as i64),
+            Leaf::I128 => Value::I128(four()? as i128),
+            Leaf::Isize => Value::Isize(two()? as i64),
+            Leaf::F16 => Value::F16(widen_f16(one()?.try_into().ok()?)),
+            Leaf::Bf16 => Value::Bf16(bf16::from_bits(one()?.try_into().ok()?).to_f32()),
+            Leaf::F32 => Value::F32(f32::from_bits(one()?)),
+            Leaf::F64 => Value::F64(f64::from_bits(two()?)),
+            Leaf::Pointer => Value::Pointer(two()?),
+            Leaf::CStr if one()? == NULL_STRING => Value::Pointer(0),
+            Leaf::Str | Leaf::CStr => match string(words)? {
+                Ok(text) => Value::Str(text),
+                Err(bytes) if leaf == Leaf::CStr => Value::Bytes(bytes),
+                Err(_) => return None,
+            },
+        })
+    }
+}
+
+impl fmt::Debug for Arg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = self.name() {
+            write!(f, "{name}: ")?;
+        }
+        self.value().fmt(f)
+    }
+}
+
+impl PartialEq for Arg<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name(), self.type_name(), self.value(), self.omitted())
+            == (other.name(), other.type_name(), other.value(), other.omitted())
+    }
+}
+
+/// The arguments of a message, or the elements or fields of one, in order. It allocates nothing.
+///
+/// A message's arguments come as the call lists them, then those that its format captures.
+#[derive(Clone)]
+pub struct Args<'a> {
+    fields: &'a [Field],
+    words: &'a [u32],
+    /// How many more times the first field comes, after the next: a list is one field, repeated.
+    repeats: u32,
+    /// What is left of `MAX_VALUES`.
+    budget: u32,
+}
+
+impl<'a> Args<'a> {
+    #[inline]
+    pub(crate) fn new(fields: &'a [Field], words: &'a [u32]) -> Args<'a> {
+        Args { fields, words, repeats: 0, budget: MAX_VALUES }
+    }
+
+    fn list(element: &'a Field, length: u32, words: &'a [u32]) -> Args<'a> {
+        match length.checked_sub(1) {
+            Some(repeats) => Args { repeats, ..Args::new(slice::from_ref(element), words) },
+            None => Args::new(&[], words),
+        }
+    }
+}
+
+impl<'a> Iterator for Args<'a> {
+    type Item = Arg<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Arg<'a>> {
+        let (field, others) = self.fields.split_first()?;
+        match self.repeats {
+            0 => self.fields = others,
+            _ => self.repeats -= 1,
+        }
+        let words = self.words;
+        let rest = if field.scalar_words != 0 {
+            words.get(field.scalar_words.into()..)
+        } else {
+            // Through a copy, so that the iterator itself can stay in registers.
+            let mut budget = self.budget;
+            let rest = skip(field, words, &mut budget);
+            self.budget = budget;
+            rest
+        };
+        // Behind a damaged value, nobody knows where the next one starts.
+        self.words = rest.unwrap_or_default();
+        Some(Arg { field, words: rest.map(|_| words) })
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.fields.len() + self.repeats as usize;
+        (left, Some(left))
+    }
+}
+
+impl ExactSizeIterator for Args<'_> {}
+
+impl std::iter::FusedIterator for Args<'_> {}
+
+impl fmt::Debug for Args<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
+
+impl PartialEq for Args<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.clone().eq(other.clone())
+    }
+}
+
+/// Out of line, since it tests for processor features.
+#[inline(never)]
+fn widen_f16(bits: u16) -> f32 {
+    f16::from_bits(bits).to_f32()
+}
+
+/// The string that `words` start with: its text, or its bytes if they are not UTF-8.
+fn string(words: &[u32]) -> Option<Result<&str, &[u8]>> {
+    let (&length, rest) = words.split_first()?;
+    let bytes: &[u8] = bytemuck::cast_slice(rest).get(..length.min(MAX_STRING) as usize)?;
+    Some(match str::from_utf8(bytes) {
+        Ok(text) => Ok(text),
+        // The cut fell inside a character.
+        Err(error) if length > MAX_STRING && error.error_len().is_none() => {
+            str::from_utf8(&bytes[..error.valid_up_to()]).map_err(|_| bytes)
+        }
+        Err(_) => Err(bytes),
+    })
+}
+
+/// The elements or fields of the composite that `words` start with, and the name of its variant if it is an enum.
+fn parts<'a>(shape: &'a Shape, words: &'a [u32]) -> Option<(&'a str, Args<'a>)> {
+    Some(match shape {
+        Shape::Leaf(_) => return None,
+        Shape::Array(length, element) => ("", Args::list(element, *length, words)),
+        Shape::Slice(element) => ("", Args::list(element, MAX_SLICE.min(*words.first()?), &words[1..])),
+        Shape::Tuple(fields) | Shape::Struct(fields) => ("", Args::new(fields, words)),
+        Shape::Enum { variants, .. } => {
+            let variant = variants.get(*words.first()? as usize)?;
+            (&variant.name, Args::new(&variant.fields, &words[1..]))
+        }
+    })
+}
+
+/// The words behind the string or composite that `words` start with, if it is all there and within the budget.
+fn skip<'a>(field: &'a Field, words: &'a [u32], budget: &mut u32) -> Option<&'a [u32]> {
+    match (field.leaf, words) {
+        (Some(Leaf::CStr), [NULL_STRING, rest @ ..]) => Some(rest),
+        (Some(_), [length, rest @ ..]) => rest.get(MAX_STRING.min(*length).div_ceil(4) as usize..),
+        _ => {
+            let (_, mut parts) = parts(&field.shape, words)?;
+            parts.budget = budget.checked_sub(parts.len().try_into().ok()?)?;
+            let whole = parts.all(|part| part.words.is_some());
+            *budget = parts.budget;
+            whole.then_some(parts.words)
+        }
+    }
+}
