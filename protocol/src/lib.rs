@@ -1,7 +1,7 @@
 //! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
 //!
 //! In the order that data flows:
-//! - [`rust_format`]: the grammar of a format.
+//! - [`rust_format`] and [`printf_format`]: the grammars of a format.
 //! - [`types`], [`descriptor`] and [`site`]: what a macro call says about itself.
 //! - [`control`]: the device memory through which writers share a ring.
 //! - `filter`: which messages they let through.
@@ -29,6 +29,8 @@ pub mod descriptor;
 pub mod file;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod filter;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod printf_format;
 pub mod record;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod rust_format;

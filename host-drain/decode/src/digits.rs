@@ -21,6 +21,17 @@ pub(crate) fn write_zeros(count: usize, out: &mut Vec<u8>) {
     out.resize(out.len() + count, b'0');
 }
 
+/// Puts `count` times `byte` before `out[at]`.
+#[inline]
+pub(crate) fn insert(byte: u8, count: usize, at: usize, out: &mut Vec<u8>) {
+    if count > 0 {
+        let end = out.len();
+        out.resize(end + count, byte);
+        out.copy_within(at..end, at + count);
+        out[at..at + count].fill(byte);
+    }
+}
+
 /// A finite value that is not negative, as `mantissa * 2^exponent` with the mantissa odd or zero.
 #[inline]
 fn dyadic(value: f64) -> (u64, i32) {

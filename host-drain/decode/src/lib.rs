@@ -4,7 +4,7 @@
 //! In the order that data flows:
 //! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
 //! - `value`: a message's words as [`Args`] and [`Value`]s.
-//! - `text`: those as a message's text, by way of `rust_text`, with `digits` for numbers and `escape` for strings.
+//! - `text`: those as a message's text, by way of `rust_text` or `printf_text`, and `digits` and `escape`.
 //! - `json`: the same values as JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -13,6 +13,7 @@
 mod digits;
 mod escape;
 mod json;
+mod printf_text;
 mod rust_text;
 mod shape;
 mod site;

@@ -301,8 +301,7 @@ impl Painter<'_, '_> {
         let Some(width) = self.spec.width else { return };
         let missing = usize::from(width).saturating_sub(self.out.bytes.len() - start);
         if self.spec.flags.zero {
-            digits::write_zeros(missing, self.out.bytes);
-            self.out.bytes[body..].rotate_right(missing);
+            digits::insert(b'0', missing, body, self.out.bytes);
         } else {
             self.pad(start, missing, Align::Right);
         }

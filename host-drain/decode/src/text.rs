@@ -1,14 +1,15 @@
 //! A format, compiled once into steps, and run for each message.
 
+use std::borrow::Cow;
 use std::io::Write;
 
-use gpulog_protocol::rust_format;
 use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
+use gpulog_protocol::{printf_format, rust_format};
 
 use crate::escape::{write_escaped, write_escaped_literal};
-use crate::rust_text;
 use crate::shape::Field;
 use crate::value::{Arg, Args};
+use crate::{printf_text, rust_text};
 
 /// A message's text, and its JSON, are cut once they have passed this many bytes.
 pub const MAX_TEXT: usize = 4 << 20;
@@ -101,6 +102,7 @@ impl Literal {
 #[derive(Debug)]
 enum Step {
     Rust(rust_text::Step),
+    Printf(printf_format::Conversion),
 }
 
 /// A compiled format.
@@ -113,13 +115,15 @@ pub(crate) struct Template {
     offsets: Option<Box<[u32]>>,
     /// The condition and the format, quoted, to tell which message it was that could not be shown.
     quoted: Box<str>,
+    /// Whether a step may write bytes that are not UTF-8, or are only together with their neighbours.
+    has_raw_bytes: bool,
     pub is_single_line: bool,
 }
 
 impl Template {
     pub fn compile(kind: Kind, syntax: Syntax, format: &str, condition: &str, args: &[Field]) -> Result<Self, String> {
         let mut steps = Vec::new();
-        let mut is_single_line = true;
+        let (mut is_single_line, mut has_raw_bytes) = (true, false);
         let mut tail = Literal::new(&match syntax {
             _ if kind == Kind::Kernel => format.to_string(),
             Syntax::Rust => {
@@ -131,7 +135,15 @@ impl Template {
                 }
                 parsed.tail
             }
-            Syntax::Printf => return Err("printf's syntax is unknown".to_string()),
+            Syntax::Printf => {
+                let parsed = printf_format::parse(format)?;
+                for (before, conversion) in &parsed.pieces {
+                    printf_text::check(conversion, args)?;
+                    has_raw_bytes |= matches!(conversion.letter, b'c' | b's');
+                    steps.push((Literal::new(before), Step::Printf(*conversion)));
+                }
+                parsed.tail
+            }
         });
 
         let prefix = match (kind, condition, format) {
@@ -150,13 +162,18 @@ impl Template {
             (0..=args.len()).map(|end| args[..end].iter().map(|arg| u32::from(arg.scalar_words)).sum()).collect()
         });
         let quoted = format!("{:?}", prefix + format).into();
-        Ok(Template { steps, tail, offsets, quoted, is_single_line })
+        Ok(Template { steps, tail, offsets, quoted, has_raw_bytes, is_single_line })
     }
 
     pub fn write(&self, fields: &[Field], words: &[u32], escape: bool, bytes: &mut Vec<u8>) {
         let start = bytes.len();
         if let Err(stop) = self.run(fields, words, &mut Output::new(bytes, escape)) {
             self.explain(stop, start, bytes);
+        }
+        if self.has_raw_bytes
+            && let Cow::Owned(mended) = String::from_utf8_lossy(&bytes[start..])
+        {
+            bytes.splice(start.., mended.into_bytes());
         }
     }
 
@@ -179,6 +196,7 @@ impl Template {
             out.check_length()?;
             match step {
                 Step::Rust(step) => step.write(&message, out)?,
+                Step::Printf(conversion) => printf_text::write(conversion, &message, out)?,
             }
         }
         self.tail.write(out);
