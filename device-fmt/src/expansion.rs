@@ -1,0 +1,17 @@
+//! All that the macros' expansions name, under one path: `__private`.
+
+pub use core::option::Option;
+pub use core::primitive::{i32, u32};
+pub use core::{file, line, module_path};
+
+pub use gpulog_macros::{assertion, comparison, inspect, message, throw};
+pub use gpulog_protocol::descriptor::Descriptor;
+pub use gpulog_protocol::site::{FLAG_CODE, Kind, Level};
+pub use gpulog_protocol::types::{Field, Named, Type};
+
+pub use crate::__entry_point as entry_point;
+pub use crate::check::*;
+pub use crate::describe::{Arguments, Describe, UNTYPED};
+pub use crate::encode::Words;
+pub use crate::format::{Format, total_words};
+pub use crate::*;

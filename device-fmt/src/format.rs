@@ -1,0 +1,265 @@
+//! The types that a kernel can send: how each describes itself, and its words.
+//!
+//! Everything here is inlined and can't panic, so that scalar arguments stay in registers.
+
+use gpulog_protocol::site::{MAX_SLICE, MAX_STRING};
+use gpulog_protocol::types::{Leaf, NULL_STRING, Type};
+use half::{bf16, f16};
+
+use crate::encode::Words;
+
+/// A type that a kernel can print.
+///
+/// Integers, floats, `bool`, `char`, `str` and thin pointers have it, and so do references, arrays, slices, tuples of
+/// up to 12, `Option` and `Result` of types that do. Your own structs and enums get it from `#[derive(Format)]`, and
+/// `{:?}` then shows them as a derived `Debug` would. It can't be implemented by hand.
+///
+/// In generic code, `T: Format` allows `{:?}`, and `T: Format + core::fmt::Display` allows `{}`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel can't print `{Self}`",
+    label = "not `gpulog::Format`",
+    note = "add `#[derive(gpulog::Format)]` to a struct or an enum, or the bound `gpulog::Format` to a type parameter"
+)]
+pub trait Format {
+    #[doc(hidden)]
+    const __TYPE: Type<'static>;
+
+    /// The words of every value, saturating, if they are the same for all.
+    #[doc(hidden)]
+    const __WORDS: Option<u32> = None;
+
+    /// How many words `__encode` gives, saturating.
+    #[doc(hidden)]
+    fn __words(&self) -> u32;
+
+    #[doc(hidden)]
+    fn __encode<W: Words>(&self, out: &mut W);
+}
+
+/// The `__WORDS` of a struct or a tuple, from those of its fields.
+pub const fn total_words(mut fields: &[Option<u32>]) -> Option<u32> {
+    let mut total = 0u32;
+    while let [Some(words), rest @ ..] = fields {
+        (total, fields) = (total.saturating_add(*words), rest);
+    }
+    if fields.is_empty() { Some(total) } else { None }
+}
+
+/// Each row: the types, their leaf, and a value's words.
+macro_rules! scalars {
+    ($($(impl<$generic:ident>)? for $type:ty => $leaf:ident, |$value:ident| [$($word:expr),+];)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl$(<$generic>)? Format for $type {
+            const __TYPE: Type<'static> = Type::Leaf(Leaf::$leaf);
+            const __WORDS: Option<u32> = Leaf::$leaf.words();
+
+            #[inline(always)]
+            fn __words(&self) -> u32 {
+                const { Self::__WORDS.unwrap() }
+            }
+
+            #[inline(always)]
+            fn __encode<W: Words>(&self, out: &mut W) {
+                let $value = *self;
+                $(out.put($word as u32);)+
+            }
+        }
+    )*};
+}
+
+scalars! {
+    for bool => Bool, |value| [value];
+    for char => Char, |value| [value];
+    for u8 => U8, |value| [value];
+    for u16 => U16, |value| [value];
+    for u32 => U32, |value| [value];
+    for u64 => U64, |value| [value, value >> 32];
+    for u128 => U128, |value| [value, value >> 32, value >> 64, value >> 96];
+    for usize => Usize, |value| [value, value as u64 >> 32];
+    for i8 => I8, |value| [value];
+    for i16 => I16, |value| [value];
+    for i32 => I32, |value| [value];
+    for i64 => I64, |value| [value, value >> 32];
+    for i128 => I128, |value| [value, value >> 32, value >> 64, value >> 96];
+    for isize => Isize, |value| [value, value as i64 >> 32];
+    for f16 => F16, |value| [value.to_bits()];
+    for bf16 => Bf16, |value| [value.to_bits()];
+    for f32 => F32, |value| [value.to_bits()];
+    for f64 => F64, |value| [value.to_bits(), value.to_bits() >> 32];
+    impl<T> for *const T => Pointer, |value| [value.addr(), value.addr() as u64 >> 32];
+    impl<T> for *mut T => Pointer, |value| [value.addr(), value.addr() as u64 >> 32];
+}
+
+macro_rules! references {
+    ($($type:ty),*) => {$(
+        impl<T: Format + ?Sized> Format for $type {
+            const __TYPE: Type<'static> = T::__TYPE;
+            const __WORDS: Option<u32> = T::__WORDS;
+
+            #[inline(always)]
+            fn __words(&self) -> u32 {
+                T::__words(self)
+            }
+
+            #[inline(always)]
+            fn __encode<W: Words>(&self, out: &mut W) {
+                T::__encode(self, out);
+            }
+        }
+    )*};
+}
+
+references!(&T, &mut T);
+
+/// The word that gives the true length of a string or a slice.
+#[inline(always)]
+fn length_word<T>(items: &[T]) -> u32 {
+    items.len().min(NULL_STRING as usize - 1) as u32
+}
+
+/// As many of `items` as travel.
+#[inline(always)]
+fn cut<T>(items: &[T], most: u32) -> &[T] {
+    items.get(..most as usize).unwrap_or(items)
+}
+
+impl Format for str {
+    const __TYPE: Type<'static> = Type::Leaf(Leaf::Str);
+
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        1 + (cut(self.as_bytes(), MAX_STRING).len() as u32).div_ceil(4)
+    }
+
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        out.put(length_word(self.as_bytes()));
+        let bytes = cut(self.as_bytes(), MAX_STRING);
+        let (mut word, mut at) = (0, 0u32);
+        // A byte at a time, and one `put`: the smallest code, and a string may have any alignment.
+        for &byte in bytes {
+            word |= u32::from(byte) << (at % 4 * 8);
+            at += 1;
+            if at.is_multiple_of(4) || at == bytes.len() as u32 {
+                out.put(word);
+                word = 0;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn element_words<T: Format>(elements: &[T]) -> u32 {
+    match T::__WORDS {
+        Some(each) => each.saturating_mul(length_word(elements)),
+        None => elements.iter().fold(0, |total, element| total.saturating_add(element.__words())),
+    }
+}
+
+impl<T: Format> Format for [T] {
+    const __TYPE: Type<'static> = Type::Slice(&T::__TYPE);
+
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        element_words(cut(self, MAX_SLICE)).saturating_add(1)
+    }
+
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        out.put(length_word(self));
+        for element in cut(self, MAX_SLICE) {
+            element.__encode(out);
+        }
+    }
+}
+
+impl<T: Format, const N: usize> Format for [T; N] {
+    const __TYPE: Type<'static> = {
+        assert!(N <= u32::MAX as usize, "gpulog: an array has at most u32::MAX elements");
+        Type::Array(N as u32, &T::__TYPE)
+    };
+    const __WORDS: Option<u32> = match T::__WORDS {
+        Some(each) => Some(each.saturating_mul(N as u32)),
+        None => None,
+    };
+
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        element_words(self)
+    }
+
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        for element in self {
+            element.__encode(out);
+        }
+    }
+}
+
+impl<T: Format> Format for Option<T> {
+    const __TYPE: Type<'static> = Type::Option(&T::__TYPE);
+
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        match self {
+            None => 1,
+            Some(value) => value.__words().saturating_add(1),
+        }
+    }
+
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        out.put(self.is_some().into());
+        if let Some(value) = self {
+            value.__encode(out);
+        }
+    }
+}
+
+impl<T: Format, E: Format> Format for Result<T, E> {
+    const __TYPE: Type<'static> = Type::Result(&T::__TYPE, &E::__TYPE);
+
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        match self {
+            Ok(value) => value.__words().saturating_add(1),
+            Err(error) => error.__words().saturating_add(1),
+        }
+    }
+
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        out.put(self.is_err().into());
+        match self {
+            Ok(value) => value.__encode(out),
+            Err(error) => error.__encode(out),
+        }
+    }
+}
+
+/// Implements `Format` for the tuple of these fields, and for each shorter one.
+macro_rules! tuples {
+    ($($name:ident $type:ident)*) => {
+        impl<$($type: Format),*> Format for ($($type,)*) {
+            const __TYPE: Type<'static> = Type::Tuple(&[$($type::__TYPE),*]);
+            const __WORDS: Option<u32> = total_words(&[$($type::__WORDS),*]);
+
+            #[inline(always)]
+            fn __words(&self) -> u32 {
+                let ($($name,)*) = self;
+                0u32$(.saturating_add($name.__words()))*
+            }
+
+            #[inline(always)]
+            fn __encode<W: Words>(&self, _out: &mut W) {
+                let ($($name,)*) = self;
+                $($name.__encode(_out);)*
+            }
+        }
+        tuples!(@shorter $($name $type)*);
+    };
+    (@shorter) => {};
+    (@shorter $first_name:ident $first_type:ident $($rest:tt)*) => { tuples!($($rest)*); };
+}
+
+tuples!(a A b B c C d D e E f F g G h H i I j J k K l L);
