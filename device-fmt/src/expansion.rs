@@ -10,8 +10,8 @@ pub use gpulog_protocol::site::{FLAG_CODE, Kind, Level};
 pub use gpulog_protocol::types::{Field, Named, Type};
 
 pub use crate::__entry_point as entry_point;
+pub use crate::call;
 pub use crate::check::*;
 pub use crate::describe::{Arguments, Describe, UNTYPED};
 pub use crate::encode::Words;
 pub use crate::format::{Format, total_words};
-pub use crate::*;

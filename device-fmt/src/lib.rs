@@ -1,6 +1,15 @@
-//! The kernel side of gpulog.
+//! The kernel side of gpulog. This crate is internal: depend on `gpulog`.
+//!
+//! In the order that data flows:
+//! - `macros`, `check` and `expansion`: what users write, its type checks, and what it expands to.
+//! - `describe`, `format` and `encode`: a site's entry, and its arguments as words.
+//! - `call`: the four functions that macros call.
+//! - `nvptx` and `cpu`: the back ends, which find the `Logger` and give the writer its machine.
+//! - `writer`: from words to cells in the ring, or to an error slot.
+//!
+//! [`thread`] tells a kernel where it is.
 #![no_std]
-#![cfg_attr(target_arch = "nvptx64", feature(allow_internal_unstable), allow(internal_features))]
+#![cfg_attr(target_arch = "nvptx64", feature(allow_internal_unstable, asm_experimental_arch), allow(internal_features))]
 
 #[cfg(not(target_arch = "nvptx64"))]
 extern crate std;
@@ -8,13 +17,24 @@ extern crate std;
 #[doc(hidden)]
 #[path = "expansion.rs"]
 pub mod __private;
+pub mod call;
 mod check;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod cpu;
 pub mod describe;
 pub mod encode;
 mod format;
 mod macros;
+#[cfg(target_arch = "nvptx64")]
+mod nvptx;
+pub mod thread;
+pub mod writer;
 
+#[cfg(not(target_arch = "nvptx64"))]
+use cpu as backend;
 pub use format::Format;
 pub use gpulog_macros::{Format, kernel};
 pub use gpulog_protocol::site::Level;
 pub use half;
+#[cfg(target_arch = "nvptx64")]
+use nvptx as backend;

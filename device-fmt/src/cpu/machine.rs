@@ -1,0 +1,109 @@
+//! The writer's operations on the CPU's atomics.
+
+use super::launch::Thread;
+use crate::writer::Platform;
+use core::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
+use core::time::Duration;
+use gpulog_protocol::record::{LANES, Warp};
+use portable_atomic::AtomicU128;
+use std::sync::LazyLock;
+use std::time::{Instant, UNIX_EPOCH};
+
+fn at<'a, Atomic>(address: u64) -> &'a Atomic {
+    // SAFETY: the caller of `Launch::run` vouches for the control block, and the writer reaches only aligned words
+    // that it leads to. All access to them is atomic.
+    unsafe { &*core::ptr::with_exposed_provenance(address as usize) }
+}
+
+impl Platform for &Thread<'_> {
+    fn setting(self, address: u64) -> u32 {
+        at::<AtomicU32>(address).load(Ordering::Relaxed)
+    }
+
+    fn wide_setting(self, address: u64) -> u64 {
+        self.load(address, Ordering::Relaxed)
+    }
+
+    fn cached_pair(self, address: u64) -> (u64, u64) {
+        (self.load(address, Ordering::Acquire), self.load(address + 8, Ordering::Acquire))
+    }
+
+    fn load(self, address: u64, order: Ordering) -> u64 {
+        at::<AtomicU64>(address).load(order)
+    }
+
+    fn store(self, address: u64, value: u64, order: Ordering) {
+        at::<AtomicU64>(address).store(value, order);
+    }
+
+    fn store_word(self, address: u64, value: u32) {
+        at::<AtomicU32>(address).store(value, Ordering::Relaxed);
+    }
+
+    fn store_cell(self, address: u64, cell: [u32; 4], order: Ordering) {
+        at::<AtomicU128>(address).store(cell.iter().rfold(0, |all, &word| all << 32 | u128::from(word)), order);
+    }
+
+    fn add(self, address: u64, value: u64, order: Ordering) -> u64 {
+        at::<AtomicU64>(address).fetch_add(value, order)
+    }
+
+    fn raise(self, address: u64, value: u64, order: Ordering) {
+        at::<AtomicU64>(address).fetch_max(value, order);
+    }
+
+    fn swap_if(self, address: u64, expected: u64, value: u64) -> u64 {
+        let (Ok(old) | Err(old)) =
+            at::<AtomicU64>(address).compare_exchange(expected, value, Ordering::Relaxed, Ordering::Relaxed);
+        old
+    }
+
+    fn fence(self) {
+        atomic::fence(Ordering::SeqCst);
+    }
+
+    /// The wall clock as of its first reading, running steadily from there, so that no wait sees it jump.
+    fn now(self) -> u64 {
+        static START: LazyLock<(Duration, Instant)> =
+            LazyLock::new(|| (UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now()));
+        (START.0 + START.1.elapsed()).as_nanos() as u64
+    }
+
+    /// Longer than asked, since waiting threads share their cores with the drain that they wait for.
+    fn pause(self, nanoseconds: u32) {
+        if nanoseconds < 2_000 {
+            std::thread::yield_now();
+        } else {
+            std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds) * 16));
+        }
+    }
+
+    fn launch(self) -> u64 {
+        self.run.launch.number
+    }
+
+    fn block(self) -> u64 {
+        self.block.index
+    }
+
+    fn warp(self) -> Warp {
+        let [width, height, _] = self.run.launch.block;
+        Warp { block: self.block_coords(), block_dim: [width, height], index: self.index / LANES }
+    }
+
+    fn lane(self) -> u32 {
+        self.index % LANES
+    }
+
+    fn active(self) -> u32 {
+        1 << self.lane()
+    }
+
+    fn broadcast(self, _: u32, value: u64, _: u32) -> u64 {
+        value
+    }
+
+    fn ballot(self, _: u32, vote: bool) -> u32 {
+        u32::from(vote) << self.lane()
+    }
+}

@@ -1,0 +1,91 @@
+//! The back end for NVIDIA GPUs.
+
+mod machine;
+#[cfg(any(gpulog_panic = "location", gpulog_panic = "formatted"))]
+mod panic;
+
+use crate::encode::{Encode, Site};
+use crate::writer;
+use core::arch::{asm, global_asm};
+use gpulog_protocol::control::{GATE_BLOCKS, GATE_LEVEL, LINK_CONTROL};
+use gpulog_protocol::site::Level;
+use machine::Gpu;
+pub(crate) use machine::{block, block_dim, grid_dim, lane, thread};
+
+// In assembly, since Rust has no way to put a static in constant memory.
+global_asm!(
+    ".visible .global .align 16 .u64 gpulog_link[2] = {{{version}, 0}};",
+    ".visible .const .align 8 .u32 gpulog_gate[2];",
+    version = const gpulog_protocol::WIRE_VERSION,
+);
+
+#[inline(always)]
+fn gate<const OFFSET: u64>() -> u32 {
+    let value: u32;
+    // SAFETY: a load within the symbol above, which is constant during a launch.
+    unsafe {
+        asm!("ld.const.u32 {}, [gpulog_gate+{}];", out(reg32) value, const OFFSET, options(pure, nomem, nostack))
+    };
+    value
+}
+
+/// The control block's address, or zero. A call reads it once, so that it never mixes two `Logger`s.
+#[inline(always)]
+fn control() -> u64 {
+    let value: u64;
+    // SAFETY: a load within the symbol above.
+    unsafe { asm!("ld.global.u64 {}, [gpulog_link+{}];", out(reg64) value, const LINK_CONTROL, options(nostack)) };
+    value
+}
+
+#[inline(always)]
+pub(crate) fn enabled(level: Level) -> bool {
+    level as u32 <= gate::<GATE_LEVEL>() && (gate::<GATE_BLOCKS>() == 0 || block_passes())
+}
+
+#[inline(never)]
+fn block_passes() -> bool {
+    let control = control();
+    control != 0 && writer::filter::block_passes(Gpu, control)
+}
+
+#[inline(always)]
+pub(crate) fn write<A: Encode>(site: Site, args: &A) {
+    let control = control();
+    if control != 0 {
+        writer::write(Gpu, control, site, args);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn fail<A: Encode>(site: Site, key: u64, args: &A) -> ! {
+    let control = control();
+    if control == 0 || writer::failure::report(Gpu, control, site, key, args) {
+        trap();
+    }
+    // SAFETY: ends this thread, as a return from the kernel would.
+    unsafe { asm!("exit;", options(noreturn, nostack)) }
+}
+
+#[inline(always)]
+pub(crate) fn mark(site: Site) {
+    let ([x, y, z], [bx, by, bz]) = (thread(), block());
+    if x | y | z | bx | by | bz == 0 {
+        let control = control();
+        if control != 0 {
+            writer::mark(Gpu, control, Some(site));
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn trap() -> ! {
+    // SAFETY: stops the kernel.
+    unsafe { asm!("trap;", options(noreturn, nostack)) }
+}
+
+#[inline(always)]
+pub(crate) fn sync_block() {
+    // SAFETY: a barrier. This form, unlike `bar.sync`, holds even if the compiler duplicates it into branches.
+    unsafe { asm!("barrier.sync 0;", options(nostack)) }
+}

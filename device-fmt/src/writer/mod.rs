@@ -1,0 +1,53 @@
+//! The writer, for any [`Platform`]. It neither formats nor allocates.
+//!
+//! A message passes through `group`, `filter`, `announce`, `reserve` and `cells`. A failure goes to `failure`.
+
+mod announce;
+mod cells;
+pub mod failure;
+pub mod filter;
+mod group;
+mod platform;
+mod reserve;
+
+pub use announce::mark;
+pub use group::write;
+pub use platform::Platform;
+
+/// A site's entry: the first of the words that `gpulog_protocol::site` lays out. One register pair, where a slice
+/// would take two.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry(*const u32);
+
+impl Entry {
+    #[inline(always)]
+    pub(crate) fn of(site: crate::encode::Site) -> Entry {
+        Entry(site.entry.as_ptr())
+    }
+
+    /// The word that holds byte `offset`, which must lie within the entry.
+    #[inline(always)]
+    fn word(self, offset: u64) -> u32 {
+        // SAFETY: the pointer came from a `'static` entry, and callers stay within the lengths that it states.
+        unsafe { self.0.add(offset as usize / 4).read() }
+    }
+
+    #[inline(always)]
+    fn byte(self, offset: u64) -> u8 {
+        (self.word(offset) >> (offset % 4 * 8)) as u8
+    }
+
+    #[inline(always)]
+    fn words(self) -> u32 {
+        gpulog_protocol::site::entry_words(self.word(gpulog_protocol::site::ENTRY_LENGTH))
+    }
+
+    #[inline(always)]
+    fn copy_to<P: Platform>(self, p: P, address: u64) {
+        let mut offset = 0;
+        while offset < self.words() * 4 {
+            p.store_word(address + u64::from(offset), self.word(offset.into()));
+            offset += p.opaque(4);
+        }
+    }
+}
