@@ -1,0 +1,84 @@
+//! The CPU as a device: its memory is the host's, and its kernels run on threads.
+
+use super::{Driver, DriverError, DriverErrorKind};
+use crate::ring::region::Region;
+use parking_lot::{Condvar, Mutex};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// See the module.
+#[derive(Debug, Default)]
+pub struct CpuDriver {
+    allocations: Mutex<Vec<Region>>,
+    /// The number of the last launch, and those that are running.
+    launches: Mutex<(u64, BTreeSet<u64>)>,
+    ended: Condvar,
+}
+
+impl CpuDriver {
+    /// Returns the number of a launch that starts now.
+    pub fn begin_launch(&self) -> u64 {
+        let (last, running) = &mut *self.launches.lock();
+        *last += 1;
+        running.insert(*last);
+        *last
+    }
+
+    /// Notes that all threads of a launch have ended.
+    pub fn end_launch(&self, number: u64) {
+        self.launches.lock().1.remove(&number);
+        self.ended.notify_all();
+    }
+}
+
+/// # Safety
+/// The words must be mapped and aligned, and be reached only by atomics.
+unsafe fn atomics<'a>(address: u64, words: usize) -> &'a [AtomicU64] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address as usize), words) }
+}
+
+impl Driver for CpuDriver {
+    fn device(&self) -> (Option<u32>, String) {
+        (None, "CPU".to_owned())
+    }
+
+    unsafe fn register(&self, host: *mut u8, _: usize) -> Result<u64, DriverError> {
+        Ok(host.expose_provenance() as u64)
+    }
+
+    unsafe fn unregister(&self, _: *mut u8) {}
+
+    fn allocate(&self, bytes: usize) -> Result<u64, DriverError> {
+        let region = Region::anonymous(bytes as u64)
+            .map_err(|error| DriverError { kind: DriverErrorKind::Other, words: error.to_string() })?;
+        let address = region.as_ptr().expose_provenance() as u64;
+        self.allocations.lock().push(region);
+        Ok(address)
+    }
+
+    unsafe fn free(&self, address: u64) {
+        self.allocations.lock().retain(|region| region.as_ptr().addr() as u64 != address);
+    }
+
+    unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let source = unsafe { atomics(address, words.len()) };
+        words.iter_mut().zip(source).for_each(|(word, source)| *word = source.load(Ordering::Acquire));
+        Ok(())
+    }
+
+    unsafe fn write(&self, address: u64, words: &[u64]) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let target = unsafe { atomics(address, words.len()) };
+        target.iter().zip(words).for_each(|(target, &word)| target.store(word, Ordering::Release));
+        Ok(())
+    }
+
+    fn wait_idle(&self) -> Result<(), DriverError> {
+        let mut launches = self.launches.lock();
+        let last = launches.0;
+        self.ended.wait_while(&mut launches, |(_, running)| running.first().is_some_and(|&oldest| oldest <= last));
+        Ok(())
+    }
+}

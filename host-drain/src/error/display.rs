@@ -1,0 +1,147 @@
+//! How an error reads.
+
+use super::{Error, ErrorKind, Thread};
+use crate::output::lines::{LineFormat, LineWriter};
+use crate::wording::{Coords, Count, Grouped, escaped};
+use std::fmt::{self, Write};
+
+/// The other threads that a report names.
+const THREADS_SHOWN: usize = 8;
+/// The different errors that a report spells out.
+const ERRORS_SHOWN: usize = 8;
+
+impl Error {
+    /// What failed, where and with what values, in a few lines with no last newline.
+    #[doc(hidden)]
+    pub fn summary(&self) -> String {
+        let mut text = String::new();
+        let _ = self.write_summary(&mut text);
+        text
+    }
+
+    fn write_summary(&self, f: &mut impl Write) -> fmt::Result {
+        let details = &self.0;
+        let did = match details.kind {
+            ErrorKind::Throw if details.message.is_some() => "threw",
+            ErrorKind::Assertion => "failed an assertion",
+            ErrorKind::Panic => "panicked",
+            ErrorKind::Fault => return self.write_fault(f),
+            _ => {
+                f.write_str(&details.text)?;
+                let mut words = details.driver_error.iter().filter(|words| !details.text.contains(words.as_str()));
+                return words.try_for_each(|words| write!(f, "\n  driver: {}", escaped(words)));
+            }
+        };
+        match self.kernel() {
+            Some(kernel) => write!(f, "kernel `{}`", escaped(kernel))?,
+            None => f.write_str("an unknown kernel")?,
+        }
+        write!(f, " {did} in {}{}", Count(details.count, "thread"), if details.exact { "" } else { " or more" })?;
+        if let Some(code) = self.code() {
+            write!(f, ", with code {code}")?;
+        }
+        let text = match &details.message {
+            Some(message) if details.kind != ErrorKind::Panic => message.text_with(true),
+            _ => escaped(&details.text),
+        };
+        text.lines().try_for_each(|line| write!(f, "\n  {line}"))?;
+        match &details.location {
+            Some((file, line)) => write!(f, "\n  at {}:{line}", escaped(file))?,
+            None => f.write_str("\n  at an unknown place")?,
+        }
+        let Some(message) = &details.message else { return Ok(()) };
+        self.write_threads(f, Thread { block: message.block(), thread: message.thread() })
+    }
+
+    fn write_threads(&self, f: &mut impl Write, first: Thread) -> fmt::Result {
+        write!(f, ", block {}, thread {}", Coords(first.block), Coords(first.thread))?;
+        let flat = self.threads().iter().all(|other| other.thread[1..] == [0, 0]);
+        let others: Vec<&Thread> = self.threads().iter().filter(|&&other| other != first).take(THREADS_SHOWN).collect();
+        let mixed = others.iter().any(|other| other.block != first.block);
+        for (index, block) in others.chunk_by(|a, b| a.block == b.block).enumerate() {
+            f.write_str(if index == 0 { "; also " } else { "; " })?;
+            if mixed {
+                write!(f, "block {}, ", Coords(block[0].block))?;
+            }
+            f.write_str(if block.len() == 1 { "thread" } else { "threads" })?;
+            for (index, other) in block.iter().enumerate() {
+                f.write_str(if index == 0 { " " } else { ", " })?;
+                if flat { write!(f, "{}", other.thread[0])? } else { write!(f, "{}", Coords(other.thread))? }
+            }
+        }
+        match self.count().saturating_sub(1 + others.len() as u64) {
+            0 => Ok(()),
+            more => write!(f, " and {} more", Grouped(more)),
+        }
+    }
+
+    fn write_fault(&self, f: &mut impl Write) -> fmt::Result {
+        write!(f, "a kernel faulted: {}\n  which kernel is unknown", escaped(self.text()))?;
+        for (index, kernel) in self.last_kernels().iter().enumerate() {
+            let lead = if index == 0 { "; of those that mark their launch, the last to start was" } else { ", after" };
+            write!(f, "{lead} `{}`", escaped(kernel))?;
+        }
+        Ok(())
+    }
+
+    fn is_like(&self, other: &Error) -> bool {
+        (self.kind(), self.text(), self.kernel(), self.code(), &self.0.location)
+            == (other.kind(), other.text(), other.kernel(), other.code(), &other.0.location)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut folded: Vec<(&Error, u64)> = vec![(self, 0)];
+        for other in self.others() {
+            match folded.iter_mut().find(|(first, _)| first.is_like(other)) {
+                Some((_, repeats)) => *repeats += 1,
+                None => folded.push((other, 0)),
+            }
+        }
+        let mut hidden = 0;
+        for (index, &(error, repeats)) in folded.iter().enumerate() {
+            // A fault comes last, and ends the context: it is never left out.
+            if index >= ERRORS_SHOWN && error.kind() != ErrorKind::Fault {
+                hidden += 1 + repeats;
+                continue;
+            }
+            f.write_str(if index == 0 { "" } else { "\nthen " })?;
+            error.write_summary(f)?;
+            if repeats != 0 {
+                write!(f, "\n  and the same {} in later launches", Count(repeats, "more time"))?;
+            }
+        }
+        if hidden != 0 {
+            write!(f, "\nand {}", Count(hidden, "more error"))?;
+        }
+        let details = &self.0;
+        if details.unlisted != 0 {
+            write!(f, "\n{} failed elsewhere, with no room to say more", Count(details.unlisted, "more thread"))?;
+        }
+        if let (Some(words), Some(_)) = (&details.driver_error, &details.message) {
+            write!(f, "\nthe trap ended the launch: {}", escaped(words))?;
+        }
+        if !details.last_messages.is_empty() {
+            let (mut lines, mut writer) = (Vec::new(), LineWriter::new(LineFormat::Text));
+            details.last_messages.iter().for_each(|message| writer.message(message, &mut lines));
+            f.write_str("\nlast messages:")?;
+            String::from_utf8_lossy(&lines).lines().try_for_each(|line| write!(f, "\n  {line}"))?;
+        }
+        if details.lost != 0 {
+            write!(f, "\nlost before that: {} or more", Count(details.lost, "message"))?;
+        }
+        if let Some(path) = &details.kept_file {
+            let path = escaped(&path.to_string_lossy());
+            write!(f, "\nthe log is kept: gpulog dump {}", shlex::try_quote(&path).unwrap_or_default())?;
+        }
+        Ok(())
+    }
+}
+
+/// The report, since this is what `unwrap` and a `main` that returns an error show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,194 @@
+//! Making a `Logger` from the program's choices, the environment and the defaults, in that order.
+
+use super::memory::Memory;
+use super::{Core, Logger, no_thread, parse_filter, spawn};
+use crate::drain::Drain;
+use crate::driver::Driver;
+use crate::driver::cpu::CpuDriver;
+use crate::driver::modules::Modules;
+use crate::error::{Error, ErrorKind};
+use crate::origin::Origin;
+use crate::output::console::Console;
+use crate::output::lines::LineFormat;
+use crate::output::sink::{Sink, SinkOutput};
+use crate::output::text::TextOutput;
+use crate::output::worker::{self, Output};
+use crate::ring::header::FileHeader;
+use crate::settings::{self, OnThrow, WhenFull, choose, from_env};
+use gpulog_protocol::file::Geometry;
+use gpulog_protocol::filter::Filter;
+use parking_lot::Mutex;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+const DEFAULT_CAPACITY: u64 = 16 << 20;
+const DEFAULT_DIR: &str = "/dev/shm";
+
+/// The settings of a [`Logger`]. One that the program leaves alone comes from its environment variable, if that is
+/// set and not blank.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    filter: Option<String>,
+    format: Option<LineFormat>,
+    capacity: Option<u64>,
+    when_full: Option<WhenFull>,
+    on_throw: Option<OnThrow>,
+    dir: Option<PathBuf>,
+    no_console: bool,
+    outputs: Vec<(&'static str, Box<dyn Output>)>,
+    tables: Option<[u64; 3]>,
+    start: u64,
+}
+
+/// The program's choice, or else the variable's.
+fn setting<T>(chosen: Option<T>, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Error> {
+    chosen.map_or_else(|| from_env(name, parse), |chosen| Ok(Some(chosen)))
+}
+
+impl Builder {
+    /// Which messages leave the device, as in `debug,block=3,thread=0..4,file=solver.rs:40,limit=100`. `GPULOG`; by
+    /// default `info`.
+    pub fn filter(self, filter: &str) -> Builder {
+        Builder { filter: Some(filter.to_owned()), ..self }
+    }
+
+    /// How the console writes. `GPULOG_FORMAT`; by default text.
+    pub fn format(self, format: LineFormat) -> Builder {
+        Builder { format: Some(format), ..self }
+    }
+
+    /// The ring's bytes, from 4 KiB to 16 GiB, rounded up to a power of two. `GPULOG_CAPACITY`; by default 16 MiB.
+    pub fn capacity(self, bytes: u64) -> Builder {
+        Builder { capacity: Some(bytes), ..self }
+    }
+
+    /// What a thread does when the ring is full. `GPULOG_WHEN_FULL`; by default it waits.
+    pub fn when_full(self, policy: WhenFull) -> Builder {
+        Builder { when_full: Some(policy), ..self }
+    }
+
+    /// What a failure in a kernel does. `GPULOG_ON_THROW`; by default it traps.
+    pub fn on_throw(self, action: OnThrow) -> Builder {
+        Builder { on_throw: Some(action), ..self }
+    }
+
+    /// The folder for the ring file, which for a GPU must be in a tmpfs. `GPULOG_DIR`; by default `/dev/shm`.
+    pub fn dir(self, folder: impl Into<PathBuf>) -> Builder {
+        Builder { dir: Some(folder.into()), ..self }
+    }
+
+    /// Whether events go to stdout and stderr, as they do by default. Without the console, gpulog writes to neither.
+    pub fn console(self, on: bool) -> Builder {
+        Builder { no_console: !on, ..self }
+    }
+
+    /// Adds a sink.
+    pub fn sink(mut self, sink: impl Sink) -> Builder {
+        self.outputs.push(("a sink", Box::new(SinkOutput(sink))));
+        self
+    }
+
+    /// Adds a sink that writes every event to `writer` as whole lines, as the console would.
+    pub fn writer(mut self, writer: impl io::Write + Send + 'static, format: LineFormat) -> Builder {
+        self.outputs.push(("a writer", Box::new(TextOutput::new(writer, format))));
+        self
+    }
+
+    /// Smaller tables than a real file has, for tests and fixtures.
+    #[doc(hidden)]
+    pub fn tables(self, site_bytes: u64, marks: u64, slots: u64) -> Builder {
+        Builder { tables: Some([site_bytes, marks, slots]), ..self }
+    }
+
+    /// The position of the first record, for tests of a ring that has gone round many times.
+    #[doc(hidden)]
+    pub fn start_at(self, position: u64) -> Builder {
+        Builder { start: position, ..self }
+    }
+
+    /// A `Logger` for kernels that [`Logger::run`] runs on the CPU, with the same ring and drain as on a GPU.
+    ///
+    /// # Errors
+    /// A setting is not valid, or the system has no memory or thread to give.
+    pub fn cpu(self) -> Result<Logger, Error> {
+        self.with_driver(Arc::new(CpuDriver::default()))
+    }
+
+    fn header(&self, driver: &dyn Driver) -> Result<FileHeader, Error> {
+        let invalid = |why: String| Error::new(ErrorKind::Setting, why);
+        let capacity = setting(self.capacity, "GPULOG_CAPACITY", settings::parse_capacity)?;
+        let ring_cells = settings::ring_cells(capacity.unwrap_or(DEFAULT_CAPACITY)).map_err(invalid)?;
+        let geometry = match self.tables {
+            Some([site_bytes, marks, slots]) => Geometry { site_bytes, marks, slots, ring_cells },
+            None => Geometry::with_ring(ring_cells),
+        };
+        if !geometry.is_valid() {
+            return Err(invalid(format!("no ring file can have {geometry:?}")));
+        }
+        let when_full = setting(self.when_full, "GPULOG_WHEN_FULL", |text| choose(settings::WHEN_FULL, text))?;
+        let on_throw = setting(self.on_throw, "GPULOG_ON_THROW", |text| choose(settings::ON_THROW, text))?;
+        let (device, device_name) = driver.device();
+        Ok(FileHeader {
+            geometry,
+            start: self.start,
+            when_full: when_full.unwrap_or_default(),
+            on_throw: on_throw.unwrap_or_default(),
+            created: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+            clock_offset: driver.clock_offset(),
+            origin: Arc::new(Origin::here(device, device_name)),
+        })
+    }
+
+    fn folder(&self) -> Result<PathBuf, Error> {
+        let name = if self.dir.is_some() { "the folder for the ring file" } else { "GPULOG_DIR" };
+        match self.dir.clone().or_else(|| settings::path_from_env("GPULOG_DIR")) {
+            Some(folder) if !folder.is_dir() => {
+                Err(Error::new(ErrorKind::Setting, format!("{name} is {folder:?}, and there is no such folder")))
+            }
+            folder => Ok(folder.unwrap_or_else(|| DEFAULT_DIR.into())),
+        }
+    }
+
+    /// A `Logger` over any driver.
+    #[doc(hidden)]
+    pub fn with_driver(mut self, driver: Arc<dyn Driver>) -> Result<Logger, Error> {
+        let filter = self.filter.as_deref().map(parse_filter).transpose()?;
+        let filter = setting(filter, "GPULOG", Filter::parse)?.unwrap_or_default();
+        let format = setting(self.format, "GPULOG_FORMAT", |text| choose(settings::FORMATS, text))?;
+        let (file, folder) = (self.header(&*driver)?, self.folder()?);
+        if !self.no_console {
+            self.outputs
+                .push(("the console", Box::new(TextOutput::new(Console::default(), format.unwrap_or_default()))));
+        }
+
+        let (memory, notice) = Memory::new(&driver, &file, &folder)?;
+        let path = memory.file.as_ref().map(|file| file.path().to_owned());
+        let core = Arc::new(Core {
+            drain: Mutex::new(Drain::new(file.clone(), memory.region.clone(), path)),
+            modules: Mutex::new(Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone())),
+            pace: Arc::default(),
+            console: !self.no_console,
+            driver,
+            file,
+            memory,
+        });
+        // From here on, an error drops the `Logger`, which cleans up.
+        let mut logger = Logger { core: Arc::clone(&core), thread: None };
+        core.memory.control.set_filter(&filter, &[]).map_err(|error| error.while_trying_to("set the filter"))?;
+        for (name, output) in self.outputs {
+            core.drain.lock().fanout.add(worker::start(name, output).map_err(no_thread)?);
+        }
+        notice.into_iter().for_each(|notice| core.drain.lock().notice(notice));
+        logger.thread = Some(spawn("gpulog-drain", move || core.pace.run(&core.drain))?);
+        Ok(logger)
+    }
+}
+
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! Launching a kernel on the CPU.
+
+use super::{Logger, no_thread};
+use crate::driver::cpu::CpuDriver;
+use crate::driver::{DriverError, DriverErrorKind};
+use crate::error::{Error, ErrorKind};
+use crate::launch_limits::{DeviceLimits, LaunchShape};
+use gpulog_device::cpu::Launch;
+use std::any::Any;
+use std::cell::UnsafeCell;
+
+/// The size of a grid or a block: a `u32`, or three of them as a tuple or an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim([u32; 3]);
+
+impl From<u32> for Dim {
+    fn from(x: u32) -> Dim {
+        Dim([x, 1, 1])
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim {
+    fn from(sides: (u32, u32, u32)) -> Dim {
+        Dim(sides.into())
+    }
+}
+
+impl From<[u32; 3]> for Dim {
+    fn from(sides: [u32; 3]) -> Dim {
+        Dim(sides)
+    }
+}
+
+/// Memory for a kernel on the CPU. Unlike a raw pointer, it can be shared with the kernel's threads.
+///
+/// It is made from a `Vec`, gives each thread a pointer with [`as_ptr`](Self::as_ptr), and turns back into a `Vec`.
+#[derive(Debug)]
+pub struct CpuBuffer<T>(Box<[UnsafeCell<T>]>);
+
+// SAFETY: a shared buffer gives out only a raw pointer. Whoever uses that takes on keeping the threads apart.
+unsafe impl<T: Send + Sync> Sync for CpuBuffer<T> {}
+
+impl<T> CpuBuffer<T> {
+    /// Takes these elements over.
+    pub fn new(elements: impl IntoIterator<Item = T>) -> CpuBuffer<T> {
+        CpuBuffer(elements.into_iter().map(UnsafeCell::new).collect())
+    }
+
+    /// The first element's address, through which a kernel may read and write them all.
+    pub fn as_ptr(&self) -> *mut T {
+        UnsafeCell::raw_get(self.0.as_ptr())
+    }
+
+    /// The elements, as kernels left them.
+    pub fn into_vec(self) -> Vec<T> {
+        self.0.into_iter().map(UnsafeCell::into_inner).collect()
+    }
+}
+
+impl Logger {
+    /// Runs `kernel` once for each thread of a grid, on the CPU's threads, and returns as a synchronize does.
+    ///
+    /// After a trap no more blocks start, and running threads end at a print or a barrier; one that spins without
+    /// either is not stopped. Unlike a GPU's context, the `Logger` can then run again.
+    ///
+    /// # Errors
+    /// The kernel's failure; a grid or block that CUDA would refuse; or a `Logger` that was not made by
+    /// [`cpu`](super::Builder::cpu).
+    pub fn run(&self, blocks: impl Into<Dim>, threads: impl Into<Dim>, kernel: impl Fn() + Sync) -> Result<(), Error> {
+        self.run_grid(blocks.into().0, threads.into().0, &kernel)
+    }
+
+    fn run_grid(&self, grid: [u32; 3], block: [u32; 3], kernel: &(dyn Fn() + Sync)) -> Result<(), Error> {
+        let core = &self.core;
+        core.usable()?;
+        let cpu: &CpuDriver = (&*core.driver as &dyn Any).downcast_ref().ok_or_else(|| {
+            Error::new(ErrorKind::Setting, "`run` is for a Logger made with `cpu()`; on a GPU, launch and synchronize")
+        })?;
+        DeviceLimits::CUDA.check(None, LaunchShape { grid, block, shared_bytes: 0 })?;
+        let [level, _] = core.modules.lock().filter().gate();
+        let launch = Launch { control: core.memory.control.address(), level, number: cpu.begin_launch(), grid, block };
+        // SAFETY: the control block and the ring are this `Logger`'s, which the call borrows.
+        let trapped = unsafe { launch.run(kernel) };
+        cpu.end_launch(launch.number);
+        let trap = || DriverError { kind: DriverErrorKind::Trap, words: "a thread trapped".to_owned() };
+        core.conclude(if trapped.map_err(no_thread)? { Err(trap()) } else { Ok(()) })
+    }
+}

@@ -1,0 +1,67 @@
+//! Standard output and standard error, by their descriptors: a thread that holds `stdout`'s lock can't stop this.
+
+use super::text::{Channel, Destination};
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileTypeExt;
+
+/// The process's console.
+#[derive(Debug, Default)]
+pub struct Console {
+    out_failed: bool,
+}
+
+/// Writes whole lines to one of the two streams.
+pub fn write_lines(channel: Channel, mut lines: &[u8]) -> io::Result<()> {
+    let descriptor = if channel == Channel::Out { libc::STDOUT_FILENO } else { libc::STDERR_FILENO };
+    // SAFETY: the standard descriptors belong to the whole process, and this never closes one.
+    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+    // A longer write to a pipe can be split, and another process's lines land inside one of ours.
+    let splits = lines.len() > libc::PIPE_BUF && {
+        let kind = file.metadata()?.file_type();
+        kind.is_fifo() || kind.is_socket()
+    };
+    while !lines.is_empty() {
+        let end = if splits { whole_lines(lines, libc::PIPE_BUF) } else { lines.len() };
+        match Write::write(&mut &*file, &lines[..end]) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => lines = &lines[written..],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                let mut wanted = libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLOUT, revents: 0 };
+                // SAFETY: one valid `pollfd`. Whatever it returns, the next write says how things stand.
+                unsafe { libc::poll(&raw mut wanted, 1, -1) };
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// The length of as many lines as fit `room`, or of the first if that alone does not.
+fn whole_lines(lines: &[u8], room: usize) -> usize {
+    let is_end = |byte: &u8| *byte == b'\n';
+    let last = lines[..room.min(lines.len())].iter().rposition(is_end).or_else(|| lines.iter().position(is_end));
+    last.map_or(lines.len(), |last| last + 1)
+}
+
+impl Destination for Console {
+    /// One stream goes on when the other is closed.
+    fn write(&mut self, channel: Channel, lines: &[u8]) -> io::Result<bool> {
+        let result = write_lines(channel, lines);
+        if let Err(error) = &result
+            && channel == Channel::Out
+            && !std::mem::replace(&mut self.out_failed, true)
+        {
+            self.notice(format!("gpulog: lines are being lost, since stdout takes no more: {error}\n").as_bytes());
+        }
+        Ok(result.is_ok())
+    }
+
+    fn notice(&mut self, line: &[u8]) {
+        // If stderr fails too, there is nowhere left to say so.
+        let _ = write_lines(Channel::Err, line);
+    }
+}

@@ -1,0 +1,120 @@
+//! Records that have left the ring: what every reader makes, and every output and subscriber shares.
+
+use crate::event::Message;
+use crate::origin::Origin;
+use crossbeam_queue::ArrayQueue;
+use gpulog_decode::Site;
+use gpulog_protocol::record::Header;
+use std::mem;
+use std::sync::{Arc, LazyLock};
+
+/// The cells that the drain reads into one `Records`, about: enough to spread the cost of handing it on, and few
+/// enough to stay in a core's cache.
+pub const BATCH_CELLS: u64 = 16 << 10;
+
+/// Large buffers to use again. Fresh ones would cost a page fault for every few hundred messages.
+static SPARE: LazyLock<ArrayQueue<Vec<[u32; 3]>>> = LazyLock::new(|| ArrayQueue::new(32));
+
+/// What a run of records is about.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// `None` if the table does not explain the record's number.
+    pub site: Option<Arc<Site>>,
+    /// The kernel's site, whose format is its name; `None` if unknown.
+    pub kernel: Option<Arc<Site>>,
+}
+
+/// One record.
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    /// As written, but with its time in nanoseconds since 1970.
+    pub header: Header,
+    /// The position in the ring just past it.
+    pub end: u64,
+    /// Its index in `contexts`.
+    pub context: u32,
+    /// The index in `cells` of its first message. Each has `header.lane_cells`, and all of them are there.
+    pub cells_at: u32,
+}
+
+/// Consecutive records of one ring.
+#[derive(Debug)]
+pub struct Records {
+    /// Whose they are.
+    pub origin: Arc<Origin>,
+    /// What they are about.
+    pub contexts: Vec<Context>,
+    /// The records, in order.
+    pub heads: Vec<Head>,
+    /// The data of their messages' cells.
+    pub cells: Vec<[u32; 3]>,
+    /// The messages of all of them.
+    pub messages: u64,
+}
+
+impl Records {
+    /// None yet.
+    pub fn new(origin: Arc<Origin>) -> Records {
+        Records { origin, contexts: Vec::new(), heads: Vec::new(), cells: Vec::new(), messages: 0 }
+    }
+
+    /// Adds a record whose cells are the last in `cells`.
+    #[inline]
+    pub fn push(&mut self, header: Header, context: usize, end: u64) {
+        let lanes = header.lanes.count_ones();
+        let cells_at = self.cells.len() as u32 - lanes * header.lane_cells;
+        self.heads.push(Head { header, end, context: context as u32, cells_at });
+        self.messages += u64::from(lanes);
+    }
+
+    /// A message that stands alone. `header` has one lane, and its `lane_cells` is set here.
+    pub fn single(origin: Arc<Origin>, context: Context, header: Header, words: &[u32]) -> Message {
+        let mut records = Records::new(origin);
+        records.contexts.push(context);
+        records.cells.resize(words.len().div_ceil(3), [0; 3]);
+        records.cells.as_flattened_mut()[..words.len()].copy_from_slice(words);
+        records.push(Header { lane_cells: records.cells.len() as u32, ..header }, 0, 0);
+        Message::first_of(Arc::new(records), 0)
+    }
+
+    /// Hands over what was gathered, and starts again. A few records get buffers of their own size, since a
+    /// subscriber that keeps one message keeps them all.
+    pub fn take(&mut self) -> Arc<Records> {
+        let cells = if self.cells.len() as u64 >= BATCH_CELLS / 2 {
+            mem::replace(&mut self.cells, SPARE.pop().unwrap_or_default())
+        } else {
+            self.cells.drain(..).collect()
+        };
+        Arc::new(Records {
+            origin: Arc::clone(&self.origin),
+            contexts: mem::take(&mut self.contexts),
+            heads: self.heads.drain(..).collect(),
+            cells,
+            messages: mem::take(&mut self.messages),
+        })
+    }
+
+    /// The words of the `rank`-th message of a record.
+    #[inline]
+    pub fn words(&self, head: &Head, rank: u32) -> &[u32] {
+        let cells = head.header.lane_cells as usize;
+        self.cells[head.cells_at as usize + rank as usize * cells..][..cells].as_flattened()
+    }
+
+    /// The memory that they take, in bytes.
+    pub fn weight(&self) -> usize {
+        size_of::<Records>()
+            + self.contexts.capacity() * size_of::<Context>()
+            + self.heads.capacity() * size_of::<Head>()
+            + self.cells.capacity() * size_of::<[u32; 3]>()
+    }
+}
+
+impl Drop for Records {
+    fn drop(&mut self) {
+        if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(self.cells.capacity() as u64)) {
+            self.cells.clear();
+            let _ = SPARE.push(mem::take(&mut self.cells));
+        }
+    }
+}

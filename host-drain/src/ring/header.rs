@@ -1,0 +1,70 @@
+//! The part of a ring file's header that never changes.
+
+use super::region::{Memory, Region};
+use crate::origin::Origin;
+use crate::settings::{OnThrow, WhenFull};
+use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::file::{self, Geometry};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+/// What a ring file says about itself. The process that made the file keeps its own copy, and never reads it back.
+#[derive(Clone, Debug)]
+pub struct FileHeader {
+    /// The sizes of its parts.
+    pub geometry: Geometry,
+    /// The position of the first record.
+    pub start: u64,
+    /// What writers do when the ring is full.
+    pub when_full: WhenFull,
+    /// What a failure does.
+    pub on_throw: OnThrow,
+    /// When it was made, in nanoseconds since 1970.
+    pub created: u64,
+    /// Added to the device's clock, wrapping, it gives nanoseconds since 1970.
+    pub clock_offset: u64,
+    /// Whose it is.
+    pub origin: Arc<Origin>,
+}
+
+impl FileHeader {
+    /// Sets up a zeroed file.
+    pub fn write(&self, region: &Region) {
+        let Geometry { site_bytes, marks, slots, ring_cells } = self.geometry;
+        let origin = &self.origin;
+        for (offset, value) in [
+            (file::VERSION, WIRE_VERSION.into()),
+            (file::SITE_BYTES, site_bytes),
+            (file::MARK_COUNT, marks),
+            (file::SLOT_COUNT, slots),
+            (file::RING_CELLS, ring_cells),
+            (file::START, self.start),
+            (file::WHEN_FULL, self.when_full as u64),
+            (file::ON_THROW, self.on_throw as u64),
+            (file::PID, origin.pid.into()),
+            (file::RANK, origin.rank.map_or(file::NONE, u64::from)),
+            (file::DEVICE, origin.device.map_or(file::NONE, u64::from)),
+            (file::CREATED, self.created),
+            (file::CLOCK_OFFSET, self.clock_offset),
+            (file::LIMIT, self.start + ring_cells),
+            (file::POSITION, self.start),
+        ] {
+            region.set(offset, value);
+        }
+        write_text(region, file::PROGRAM, &origin.program);
+        write_text(region, file::HOST, &origin.host);
+        write_text(region, file::DEVICE_NAME, &origin.device_name);
+        // Last, so that another process never takes half a header for a whole one.
+        region.store(0, file::MAGIC, Release);
+    }
+}
+
+/// Stores one of the header's texts, cut to its room.
+pub fn write_text(region: &Region, offset: u64, text: &str) {
+    let mut bytes = [0; file::TEXT_BYTES as usize];
+    let length = text.floor_char_boundary(bytes.len());
+    bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
+    for (at, word) in (offset..).step_by(8).zip(bytes.as_chunks().0) {
+        region.set(at, u64::from_le_bytes(*word));
+    }
+}

@@ -1,0 +1,93 @@
+//! Mapped memory that a device or another process may change at any moment, and so is reached only by atomics.
+
+use memmap2::MmapRaw;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Words at byte offsets. The reader is written against this, so that a model checker can stand in.
+pub trait Memory {
+    /// An atomic load of the aligned word at `offset`.
+    fn load(&self, offset: u64, order: Ordering) -> u64;
+    /// An atomic store.
+    fn store(&self, offset: u64, value: u64, order: Ordering);
+}
+
+/// A shared mapping. An offset past its end is a bug in gpulog, and panics; none comes from the bytes unchecked.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The map's, kept here to spare the reader an indirection on every word.
+    address: usize,
+    words: usize,
+    _map: Arc<MmapRaw>,
+}
+
+impl Region {
+    /// Takes a mapping over. If it is read-only, nothing may be stored.
+    pub fn new(map: impl Into<MmapRaw>) -> Region {
+        let map: MmapRaw = map.into();
+        Region { address: map.as_mut_ptr().expose_provenance(), words: map.len() / 8, _map: Arc::new(map) }
+    }
+
+    /// Zeroed memory that no file backs.
+    pub fn anonymous(bytes: u64) -> std::io::Result<Region> {
+        memmap2::MmapMut::map_anon(bytes as usize).map(Region::new)
+    }
+
+    /// Its first byte.
+    pub fn as_ptr(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    /// Its size in bytes, less any part of a last word.
+    pub fn bytes(&self) -> u64 {
+        self.words as u64 * 8
+    }
+
+    #[inline]
+    fn word(&self, offset: u64) -> &AtomicU64 {
+        // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`. Atomics may alias.
+        let words: &[AtomicU64] = unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) };
+        &words[offset as usize / 8]
+    }
+
+    /// A relaxed load.
+    #[inline]
+    pub fn get(&self, offset: u64) -> u64 {
+        self.load(offset, Ordering::Relaxed)
+    }
+
+    /// A relaxed store.
+    #[inline]
+    pub fn set(&self, offset: u64, value: u64) {
+        self.store(offset, value, Ordering::Relaxed);
+    }
+
+    /// The `u32` at a multiple of four.
+    pub fn get_u32(&self, offset: u64) -> u32 {
+        (self.get(offset & !7) >> (offset % 8 * 8)) as u32
+    }
+
+    /// An untagged cell that is stored in one access, or `None` if it changed while it was read.
+    pub fn cell(&self, offset: u64) -> Option<[u32; 4]> {
+        let [high, low, again] = [8, 0, 8].map(|half| self.load(offset + half, Ordering::Acquire));
+        (high == again).then_some([low as u32, (low >> 32) as u32, high as u32, (high >> 32) as u32])
+    }
+
+    /// A copy of `length` bytes from a multiple of four.
+    pub fn copy(&self, offset: u64, length: u64) -> Vec<u8> {
+        let words = (0..length.div_ceil(4)).map(|word| self.get_u32(offset + word * 4));
+        words.flat_map(u32::to_le_bytes).take(length as usize).collect()
+    }
+}
+
+impl Memory for Region {
+    #[inline]
+    fn load(&self, offset: u64, order: Ordering) -> u64 {
+        self.word(offset).load(order)
+    }
+
+    #[inline]
+    fn store(&self, offset: u64, value: u64, order: Ordering) {
+        self.word(offset).store(value, order);
+    }
+}

@@ -1,0 +1,97 @@
+//! Looking sites and kernels up in a ring file.
+
+use super::region::Region;
+use gpulog_decode::Site;
+use gpulog_protocol::file::Geometry;
+use gpulog_protocol::record::{CELL_BYTES, Mark};
+use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// The site table and the launch marks, with each site compiled once.
+#[derive(Debug)]
+pub struct SiteTable {
+    region: Region,
+    geometry: Geometry,
+    known: HashMap<u32, Arc<Site>>,
+    /// The descriptor bytes that `known` may still take. Real entries never overlap, so they fit the table's size.
+    room: u64,
+    /// For a number that led to no site, the ID that stood there. It is tried again only once that has changed.
+    refused: HashMap<u32, u64>,
+}
+
+impl SiteTable {
+    /// `region` is the whole file, and `geometry` is valid for it.
+    pub fn new(region: Region, geometry: Geometry) -> SiteTable {
+        SiteTable { region, geometry, known: HashMap::new(), room: geometry.site_bytes, refused: HashMap::new() }
+    }
+
+    /// The site with this number. A writer fences its entry before it uses the number, so a miss is damage.
+    pub fn site(&mut self, number: u32) -> Option<Arc<Site>> {
+        if let Some(site) = self.known.get(&number) {
+            return Some(Arc::clone(site));
+        }
+        let offset = u64::from(number.checked_sub(1)?) * u64::from(ENTRY_ALIGN);
+        let room = self.geometry.site_bytes.checked_sub(offset).filter(|&room| room != 0)?;
+        let at = self.geometry.sites_at() + offset;
+        let id = self.region.get(at);
+        if self.refused.get(&number) == Some(&id) {
+            return None;
+        }
+        let Some(site) = read_entry(&self.region, at, room.min(self.room)) else {
+            self.refused.insert(number, id);
+            return None;
+        };
+        self.room -= site.descriptor().len() as u64;
+        self.known.insert(number, Arc::clone(&site));
+        Some(site)
+    }
+
+    fn mark(&self, index: u64) -> Option<Mark> {
+        let mark = Mark::unpack(self.region.cell(self.geometry.marks_at() + index * CELL_BYTES)?);
+        (mark.launch % self.geometry.marks == index).then_some(mark)
+    }
+
+    fn kernel_of(&mut self, mark: Mark) -> Option<Arc<Site>> {
+        self.site(mark.site).filter(|site| site.kind() == Kind::Kernel)
+    }
+
+    /// The site of the kernel that `launch` ran, if its very mark is there. The site's format is the kernel's name.
+    pub fn kernel(&mut self, launch: u64) -> Option<Arc<Site>> {
+        let mark = self.mark(launch % self.geometry.marks).filter(|mark| mark.launch == launch)?;
+        self.kernel_of(mark)
+    }
+
+    /// The marks that are there, each with its kernel's site, oldest first.
+    pub fn launches(&mut self) -> Vec<(Mark, Arc<Site>)> {
+        let mut launches: Vec<(Mark, Arc<Site>)> = (0..self.geometry.marks)
+            .filter_map(|index| self.mark(index).and_then(|mark| Some((mark, self.kernel_of(mark)?))))
+            .collect();
+        launches.sort_by_key(|(mark, _)| (mark.time, mark.launch));
+        launches
+    }
+
+    /// The names of the kernels that last started, newest first, each once.
+    pub fn last_kernels(&mut self, most: usize) -> Vec<String> {
+        let mut names: Vec<String> = Vec::new();
+        for (_, kernel) in self.launches().iter().rev() {
+            if names.len() < most && !names.iter().any(|name| name == kernel.format()) {
+                names.push(kernel.format().to_owned());
+            }
+        }
+        names
+    }
+}
+
+/// The site whose entry stands at `at`, if it lies within `room` bytes and has its own hash for an ID.
+pub(super) fn read_entry(region: &Region, at: u64, room: u64) -> Option<Arc<Site>> {
+    let length = region.get_u32(at + ENTRY_LENGTH);
+    if length > site::MAX_DESCRIPTOR || ENTRY_DESCRIPTOR + u64::from(length) > room {
+        return None;
+    }
+    let descriptor = region.copy(at + ENTRY_DESCRIPTOR, length.into());
+    if site::id(&descriptor) != region.get(at) {
+        return None;
+    }
+    Site::parse(&descriptor).ok().map(Arc::new)
+}

@@ -1,0 +1,83 @@
+//! Reading error slots.
+
+use super::header::FileHeader;
+use super::region::{Memory, Region};
+use super::site_table::{SiteTable, read_entry};
+use crate::error::{Error, ErrorKind, Thread};
+use crate::event::Message;
+use crate::records::{Context, Records};
+use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
+use gpulog_protocol::{site, slot};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+/// The slot that a sequence number has, or will have.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot<'a> {
+    region: &'a Region,
+    file: &'a FileHeader,
+    sequence: u64,
+}
+
+impl<'a> Slot<'a> {
+    /// `region` is the whole file that `file` describes.
+    pub fn new(region: &'a Region, file: &'a FileHeader, sequence: u64) -> Slot<'a> {
+        Slot { region, file, sequence }
+    }
+
+    fn at(&self) -> u64 {
+        self.file.geometry.slots_at() + self.sequence % self.file.geometry.slots * slot::SLOT_BYTES
+    }
+
+    /// Whether it holds this sequence number's failure.
+    pub fn is_whole(&self) -> bool {
+        // Acquires the writer's release, behind which the rest of the slot stands.
+        self.region.load(self.at() + slot::WHOLE, Acquire) == self.sequence.wrapping_add(1)
+    }
+
+    /// A lower bound of the threads that failed.
+    pub fn count(&self) -> u64 {
+        self.region.get(self.at() + slot::COUNT)
+    }
+
+    fn warp_cell(&self, offset: u64) -> Option<(Warp, u32)> {
+        let [a, b, c, last] = self.region.cell(self.at() + offset)?;
+        Some((Warp::unpack([a, b, c])?, last))
+    }
+
+    /// The failure in a whole slot, with a count that is a lower bound.
+    pub fn read(&self, sites: &mut SiteTable) -> Error {
+        let Some(message) = self.message(sites) else {
+            let mut error = Error::new(ErrorKind::Throw, "a kernel failed, and its report was then overwritten");
+            error.details_mut().count = 1;
+            return error;
+        };
+        let groups =
+            (0..slot::MAX_GROUPS).filter_map(|group| self.warp_cell(slot::GROUPS + u64::from(group) * CELL_BYTES));
+        let mut threads: Vec<Thread> = groups
+            .flat_map(|(warp, lanes)| {
+                let failed = (0..LANES).filter(move |lane| lanes >> lane & 1 != 0);
+                failed.map(move |lane| Thread { block: warp.block, thread: warp.thread(lane) })
+            })
+            .chain([Thread { block: message.block(), thread: message.thread() }])
+            .collect();
+        threads.sort_by_key(|Thread { block: [a, b, c], thread: [x, y, z] }| [*c, *b, *a, *z, *y, *x]);
+        threads.dedup();
+        let count = self.count().max(threads.len() as u64);
+        Error::failure(message, threads, count)
+    }
+
+    fn message(&self, sites: &mut SiteTable) -> Option<Message> {
+        let at = self.at();
+        let site = read_entry(self.region, at + slot::ENTRY, slot::SLOT_BYTES - slot::ENTRY)?;
+        let (warp, lane) = self.warp_cell(slot::THREAD)?;
+        let start = slot::ENTRY + u64::from(site::entry_words(site.descriptor().len() as u32)) * 4;
+        let count = u64::from(self.region.get_u32(at + slot::WORDS)).min((slot::SLOT_BYTES - start) / 4);
+        let words: Vec<u32> = (0..count).map(|word| self.region.get_u32(at + start + word * 4)).collect();
+        let launch = self.region.get(at + slot::LAUNCH) & LAUNCH_MASK;
+        let time = self.region.get(at + slot::TIME).wrapping_add(self.file.clock_offset);
+        let header = Header { site: 0, lanes: 1 << (lane % LANES), lane_cells: 0, launch, time, warp };
+        let context = Context { site: Some(site), kernel: sites.kernel(launch) };
+        Some(Records::single(Arc::clone(&self.file.origin), context, header, &words))
+    }
+}
