@@ -5,6 +5,63 @@ use std::io::Write;
 /// No `f64` has more significant digits, so those past it are zeros.
 const MAX_SIGNIFICANT: usize = 800;
 
+/// Ten to the powers 0 to 16.
+const POWERS: [u64; 17] = {
+    let (mut powers, mut at) = ([1; 17], 1);
+    while at < powers.len() {
+        powers[at] = 10 * powers[at - 1];
+        at += 1;
+    }
+    powers
+};
+
+/// Appends the first `length` of `bytes`. A copy of fixed size is one store, where a variable one is a call.
+#[inline(always)]
+pub(crate) fn put_first<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+/// The digits of a value below 10^8, one a byte, with the first in the lowest.
+#[inline(always)]
+fn eight_digits(value: u64) -> u64 {
+    // Each step halves every group at once: the multiplications divide by 100, then by 10.
+    let high = u64::from(value as u32 / 10_000);
+    let fours = high | (value - high * 10_000) << 32;
+    let high = (fours * 10_486) >> 20 & 0x7f_0000_007f;
+    let twos = high | (fours - high * 100) << 16;
+    let high = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
+    high | (twos - high * 10) << 8
+}
+
+#[inline(always)]
+fn ascii(digits: u64) -> [u8; 8] {
+    (digits | 0x3030_3030_3030_3030).to_le_bytes()
+}
+
+/// The text of a value below 10^16, with its leading zeros.
+#[inline]
+fn sixteen_digits(value: u64) -> [u8; 16] {
+    bytemuck::cast([value / POWERS[8], value % POWERS[8]].map(|half| ascii(eight_digits(half))))
+}
+
+#[inline(always)]
+pub(crate) fn write_u64(value: u64, out: &mut Vec<u8>) {
+    if value >= POWERS[8] {
+        return write_long(value, out);
+    }
+    let digits = eight_digits(value);
+    // The last digit stays, even if it is a zero.
+    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+    put_first(ascii(digits >> (8 * zeros)), 8 - zeros as usize, out);
+}
+
+fn write_long(value: u64, out: &mut Vec<u8>) {
+    write_u64(value / POWERS[8], out);
+    out.extend_from_slice(&ascii(eight_digits(value % POWERS[8])));
+}
+
 #[inline]
 pub(crate) fn write_decimal(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -55,8 +112,42 @@ pub(crate) enum Layout {
     Exponent(u8),
 }
 
+/// As [`write_shortest`]. From 2^-14 to 2^23, 64 bits hold the whole calculation exactly, which is faster.
+#[inline(always)]
+pub(crate) fn write_shortest_f32(value: f32, layout: Layout, out: &mut Vec<u8>) {
+    // The value is `mantissa / 2^shift`.
+    let mantissa = u64::from(value.to_bits() & 0x7f_ffff | 0x80_0000);
+    let shift = 150u32.wrapping_sub(value.to_bits() >> 23);
+    if !(1..=37).contains(&shift) || matches!(layout, Layout::Exponent(_)) {
+        return write_shortest(value, layout, out);
+    }
+    // With this many decimals, neighbouring floats are between 1 and 10 units of the last place apart. So the
+    // nearest unit always reads back as this float, and at most one multiple of ten units does.
+    let places = ((shift * 1_233) >> 12) as usize + 1;
+    let (whole, scale) = (mantissa >> shift, POWERS[places]);
+    let exact = (mantissa - (whole << shift)) * scale;
+    let tens = (exact + scale / 2) >> shift;
+    let tens = tens - tens % 10;
+    let nearest = (exact + (1 << (shift - 1))) >> shift;
+    let fraction = std::hint::select_unpredictable((tens << shift) + scale / 2 > exact, tens, nearest);
+
+    write_u64(whole, out);
+    if places <= 7 {
+        // The first of the eight digits is a zero, which becomes the point.
+        let digits = eight_digits(fraction * POWERS[7 - places]);
+        let length = (8 - digits.leading_zeros() as usize / 8).max(if layout == Layout::Pointed { 2 } else { 0 });
+        put_first((u64::from_le_bytes(ascii(digits)) - u64::from(b'0' - b'.')).to_le_bytes(), length, out);
+    } else {
+        // The value is below 1, so some digit is not a zero.
+        let text = sixteen_digits(fraction * POWERS[16 - places]);
+        let zeros = (u128::from_le_bytes(text) ^ u128::from_le_bytes([b'0'; 16])).leading_zeros() / 8;
+        out.push(b'.');
+        put_first(text, 16 - zeros as usize, out);
+    }
+}
+
 /// The fewest digits that tell a finite `value`, not negative, from its neighbours.
-#[inline]
+#[inline(never)]
 pub(crate) fn write_shortest<F: zmij::Float + Into<f64> + Copy>(value: F, layout: Layout, out: &mut Vec<u8>) {
     let mut buffer = zmij::Buffer::new();
     let text = buffer.format_finite(value).as_bytes();
@@ -143,20 +234,21 @@ fn split_exponent(text: &[u8]) -> (&[u8], i32) {
 }
 
 /// A finite `value`, not negative, rounded half to even at `decimals` places.
-#[inline]
 pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
     let Some(scaled) = scale(value, decimals) else {
         let _ = write!(out, "{value:.*}", usize::from(decimals));
         return;
     };
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(scaled).as_bytes();
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals.into()));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if decimals > 0 {
+    let places = usize::from(decimals);
+    write_u64(scaled / POWERS[places], out);
+    if places > 0 {
         out.push(b'.');
-        write_zeros(usize::from(decimals) - fraction.len(), out);
-        out.extend_from_slice(fraction);
+        let fraction = scaled % POWERS[places];
+        if places <= 8 {
+            put_first(ascii(eight_digits(fraction * POWERS[8 - places])), places, out);
+        } else {
+            put_first(sixteen_digits(fraction * POWERS[16 - places]), places, out);
+        }
     }
 }
 
@@ -164,8 +256,8 @@ pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
 #[inline]
 fn scale(value: f64, decimals: u16) -> Option<u64> {
     let (mantissa, exponent) = dyadic(value);
-    // At most 53 + 64 bits.
-    let product = u128::from(mantissa) * u128::from(10u64.checked_pow(decimals.into())?);
+    // At most 53 + 54 bits.
+    let product = u128::from(mantissa) * u128::from(*POWERS.get(usize::from(decimals))?);
     let shift = exponent.unsigned_abs();
     let scaled = match exponent {
         0.. if shift < product.leading_zeros() => product << shift,

@@ -4,7 +4,8 @@
 //! In the order that data flows:
 //! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
 //! - `value`: a message's words as [`Args`] and [`Value`]s.
-//! - `text`: those as a message's text, by way of `rust_text` or `printf_text`, and `digits` and `escape`.
+//! - `text`: those as a message's text, by `rust_text`, `printf_text` or the shortcut `quick`, then `digits`
+//!   and `escape`.
 //! - `json`: the same values as JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -14,6 +15,7 @@ mod digits;
 mod escape;
 mod json;
 mod printf_text;
+mod quick;
 mod rust_text;
 mod shape;
 mod site;

@@ -7,6 +7,7 @@ use gpulog_protocol::printf_format::{Conversion, Count};
 use gpulog_protocol::types::Leaf;
 
 use crate::digits;
+use crate::quick::Quick;
 use crate::shape::Field;
 use crate::text::{Message, Output, Stop, cut_mark};
 use crate::value::{Arg, Value};
@@ -32,7 +33,25 @@ pub(crate) fn check(conversion: &Conversion, args: &[Field]) -> Result<(), Strin
     Ok(())
 }
 
+/// For a conversion that has passed [`check`].
+pub(crate) fn shortcut(conversion: &Conversion, args: &[Field]) -> Option<Quick> {
+    let Conversion { argument, plus: false, space: false, alternate: false, width: None, .. } = *conversion else {
+        return None;
+    };
+    let (leaf, decimals) = match (conversion.letter, conversion.bits, args[argument].leaf?, conversion.precision) {
+        (b'd' | b'i', 32, Leaf::I32 | Leaf::U32, None) => (Leaf::I32, None),
+        (b'u', 32, Leaf::I32 | Leaf::U32, None) => (Leaf::U32, None),
+        (b'd' | b'i', 64, Leaf::I64 | Leaf::U64, None) => (Leaf::I64, None),
+        (b'u', 64, Leaf::I64 | Leaf::U64, None) => (Leaf::U64, None),
+        (b'f', _, leaf, None) => (leaf, Some(6)),
+        (b'f', _, leaf, Some(Count::Is(decimals))) => (leaf, Some(decimals)),
+        _ => return None,
+    };
+    Quick::new(argument, leaf, decimals)
+}
+
 /// With `%c` or `%s`, what this writes need not be UTF-8 unless it is escaped.
+#[inline(never)]
 pub(crate) fn write(conversion: &Conversion, message: &Message, out: &mut Output) -> Result<(), Stop> {
     let count = |count| match count {
         None => Ok(None),
@@ -142,7 +161,7 @@ impl Painter<'_, '_> {
             b'x' | b'X' | b'p' => digits::write_radix(magnitude.into(), 4, letter == b'X', out),
             b'o' => digits::write_radix(magnitude.into(), 3, false, out),
             b'b' | b'B' => digits::write_radix(magnitude.into(), 1, false, out),
-            _ => digits::write_decimal(magnitude, out),
+            _ => digits::write_u64(magnitude, out),
         }
         let missing = usize::from(self.precision.unwrap_or(1)).saturating_sub(out.len() - body);
         digits::insert(b'0', missing.max(usize::from(letter == b'o' && alternate)), body, out);

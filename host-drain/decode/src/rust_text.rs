@@ -2,11 +2,13 @@
 
 use std::io::Write;
 use std::iter;
+use std::ops::Range;
 
 use gpulog_protocol::rust_format::{Align, Argument, Count, Flags, Placeholder, Style};
 use gpulog_protocol::types::Leaf;
 
 use crate::digits::{self, Layout};
+use crate::quick::Quick;
 use crate::shape::Field;
 use crate::text::{Message, Output, Stop, cut_mark};
 use crate::value::{Arg, Args, Value};
@@ -58,7 +60,13 @@ impl Step {
         !self.spec.flags.alternate || args[self.arg].leaf.is_some()
     }
 
-    #[inline]
+    pub fn shortcut(&self, args: &[Field]) -> Option<Quick> {
+        let is_plain = self.spec.flags == Flags::PLAIN && self.spec.width.is_none();
+        Quick::new(self.arg, args[self.arg].leaf?, self.spec.precision)
+            .filter(|_| is_plain && self.width_from.or(self.precision_from).is_none())
+    }
+
+    #[inline(never)]
     pub fn write(&self, message: &Message, out: &mut Output) -> Result<(), Stop> {
         let count = |from: Option<usize>, fixed| match from {
             None => Ok(fixed),
@@ -78,6 +86,29 @@ fn suits(style: Style, leaf: Leaf) -> bool {
         Leaf::CStr => false,
         Leaf::F32 | Leaf::F64 => matches!(style, Style::Display | Style::LowerExp | Style::UpperExp),
         _ => style != Style::Pointer,
+    }
+}
+
+trait Float: Copy + Into<f64> {
+    /// `Debug` shows an exponent outside this range, whose ends are rounded to the float's own type.
+    const MODERATE: Range<f64>;
+
+    fn write_magnitude(self, layout: Layout, out: &mut Vec<u8>);
+}
+
+impl Float for f32 {
+    const MODERATE: Range<f64> = 1e-4f32 as f64..1e16f32 as f64;
+
+    fn write_magnitude(self, layout: Layout, out: &mut Vec<u8>) {
+        digits::write_shortest_f32(self.abs(), layout, out);
+    }
+}
+
+impl Float for f64 {
+    const MODERATE: Range<f64> = 1e-4..1e16;
+
+    fn write_magnitude(self, layout: Layout, out: &mut Vec<u8>) {
+        digits::write_shortest(self.abs(), layout, out);
     }
 }
 
@@ -106,8 +137,8 @@ impl Painter<'_, '_> {
             Value::I64(value) | Value::Isize(value) => self.signed(value.into(), 64),
             Value::I128(value) => self.signed(value, 128),
             Value::F16(value) | Value::Bf16(value) => self.half(value, arg.words.map_or(0, |words| words[0])),
-            Value::F32(value) => self.float(value, 1e-4..1e16),
-            Value::F64(value) => self.float(value, 1e-4..1e16),
+            Value::F32(value) => self.float(value),
+            Value::F64(value) => self.float(value),
             Value::Pointer(address) => self.pointer(address),
             Value::Str(text) if is_debug => self.quoted(format_args!("{text:?}"), arg.omitted()),
             Value::Str(text) => self.string(text, arg.omitted()),
@@ -228,7 +259,7 @@ impl Painter<'_, '_> {
             (Style::LowerExp, Some(precision)) => drop(write!(out, "{magnitude:.precision$e}")),
             (Style::UpperExp, Some(precision)) => drop(write!(out, "{magnitude:.precision$E}")),
             _ => match u64::try_from(magnitude) {
-                Ok(narrow) => digits::write_decimal(narrow, out),
+                Ok(narrow) => digits::write_u64(narrow, out),
                 Err(_) => digits::write_decimal(magnitude, out),
             },
         }
@@ -249,35 +280,30 @@ impl Painter<'_, '_> {
         let style = self.spec.flags.style;
         let spec = Spec { flags: Flags { style, ..Flags::PLAIN }, width: None, precision: None };
         match style {
-            _ if style == Style::Display || style.is_debug() => self.float(value, 1e-4..1e16),
-            Style::LowerExp | Style::UpperExp => Painter { spec, out: self.out, indent: 0 }.float(value, 1e-4..1e16),
+            _ if style == Style::Display || style.is_debug() => self.float(value),
+            Style::LowerExp | Style::UpperExp => Painter { spec, out: self.out, indent: 0 }.float(value),
             _ => Painter { spec, out: self.out, indent: 0 }.unsigned(bits.into()),
         }
     }
 
-    /// `Debug` shows an exponent outside `moderate`, whose ends are rounded to the float's own type.
-    fn float<F>(&mut self, value: F, moderate: std::ops::Range<F>)
-    where
-        F: zmij::Float + Into<f64> + Copy + PartialOrd + std::ops::Neg<Output = F>,
-    {
+    fn float<F: Float>(&mut self, value: F) {
         let wide: f64 = value.into();
         let start = self.out.bytes.len();
         if !wide.is_nan() {
             self.sign(wide.is_sign_negative());
         }
         let body = self.out.bytes.len();
-        let magnitude = if wide.is_sign_negative() { -value } else { value };
         let layout = match self.spec.flags.style {
             Style::Display => Layout::Plain,
             Style::LowerExp => Layout::Exponent(b'e'),
             Style::UpperExp => Layout::Exponent(b'E'),
-            _ if self.spec.precision.is_some() || wide == 0.0 || moderate.contains(&magnitude) => Layout::Pointed,
+            _ if self.spec.precision.is_some() || wide == 0.0 || F::MODERATE.contains(&wide.abs()) => Layout::Pointed,
             _ => Layout::Exponent(b'e'),
         };
         let out = &mut *self.out.bytes;
         match (self.spec.precision, layout) {
             _ if !wide.is_finite() => out.extend_from_slice(if wide.is_nan() { b"NaN" } else { b"inf" }),
-            (None, _) => digits::write_shortest(magnitude, layout, out),
+            (None, _) => value.write_magnitude(layout, out),
             (Some(decimals), Layout::Exponent(letter)) => {
                 let power = digits::write_significand(wide.abs(), decimals.into(), out);
                 out.push(letter);
@@ -314,10 +340,14 @@ impl Painter<'_, '_> {
             Align::Center => missing / 2,
             Align::Right => missing,
         };
-        let end = self.out.bytes.len();
-        self.fill(before);
-        let added = self.out.bytes.len() - end;
-        self.out.bytes[start..].rotate_right(added);
+        if let fill @ ' '..='~' = self.spec.flags.fill {
+            digits::insert(fill as u8, before, start, self.out.bytes);
+        } else {
+            let end = self.out.bytes.len();
+            self.fill(before);
+            let added = self.out.bytes.len() - end;
+            self.out.bytes[start..].rotate_right(added);
+        }
         self.fill(missing - before);
     }
 

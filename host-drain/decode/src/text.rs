@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::mem;
 
 use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
 use gpulog_protocol::{printf_format, rust_format};
 
+use crate::digits::put_first;
 use crate::escape::{write_escaped, write_escaped_literal};
+use crate::quick::Quick;
 use crate::shape::Field;
 use crate::value::{Arg, Args};
 use crate::{printf_text, rust_text};
@@ -78,25 +81,43 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A format's own text: as it is, and escaped.
-#[derive(Debug)]
-struct Literal([Vec<u8>; 2]);
+/// Text that is the same in every message.
+#[derive(Clone, Debug)]
+struct Literal {
+    plain: Box<[u8]>,
+    escaped: Box<[u8]>,
+    /// Both again, with zeros behind, if they are the same and short.
+    short: Option<[u8; 16]>,
+}
 
 impl Literal {
-    fn new(text: &str) -> Literal {
+    /// A format's own `text`, behind a `prefix` that keeps no control character when escaped.
+    fn new(prefix: &str, text: &str) -> Literal {
+        let plain = [prefix, text].concat().into_bytes();
         let mut escaped = Vec::new();
+        write_escaped(prefix, &mut escaped);
         write_escaped_literal(text, &mut escaped);
-        Literal([text.into(), escaped])
+        let short = std::array::from_fn(|at| plain.get(at).copied().unwrap_or(0));
+        let short = Some(short).filter(|short| plain.len() <= short.len() && plain == escaped);
+        Literal { plain: plain.into(), escaped: escaped.into(), short }
     }
 
-    #[inline]
-    fn write(&self, out: &mut Output) {
-        match self.0[usize::from(out.escape)][..] {
-            [] => {}
-            [byte] => out.bytes.push(byte),
-            ref bytes => out.bytes.extend_from_slice(bytes),
+    #[inline(always)]
+    fn write(&self, escape: bool, out: &mut Vec<u8>) {
+        match (self.plain.len(), self.short) {
+            (0, _) => {}
+            (length, Some(short)) => put_first(short, length, out),
+            (_, None) => out.extend_from_slice(if escape { &self.escaped } else { &self.plain }),
         }
     }
+}
+
+/// A placeholder, with the text before it.
+#[derive(Debug)]
+struct Piece {
+    before: Literal,
+    shortcut: Option<Quick>,
+    step: Step,
 }
 
 #[derive(Debug)]
@@ -108,8 +129,9 @@ enum Step {
 /// A compiled format.
 #[derive(Debug)]
 pub(crate) struct Template {
-    /// Each step, with the text before it.
-    steps: Vec<(Literal, Step)>,
+    pieces: Vec<Piece>,
+    /// The pieces again, each with the offset of its words, if all have shortcuts.
+    shortcuts: Option<Box<[(Literal, Quick, usize)]>>,
     tail: Literal,
     /// If every argument is a scalar: where each starts, then where the last ends.
     offsets: Option<Box<[u32]>>,
@@ -122,50 +144,78 @@ pub(crate) struct Template {
 
 impl Template {
     pub fn compile(kind: Kind, syntax: Syntax, format: &str, condition: &str, args: &[Field]) -> Result<Self, String> {
-        let mut steps = Vec::new();
+        let mut prefix = match (kind, format) {
+            (Kind::Assertion, "") => condition.to_string(),
+            (Kind::Assertion, _) if !condition.is_empty() => format!("{condition}: "),
+            _ => String::new(),
+        };
+        let quoted = format!("{:?}", prefix.clone() + format).into();
+        let mut literal = |text: &str| Literal::new(&mem::take(&mut prefix), text);
+
+        let mut pieces = Vec::new();
         let (mut is_single_line, mut has_raw_bytes) = (true, false);
-        let mut tail = Literal::new(&match syntax {
-            _ if kind == Kind::Kernel => format.to_string(),
+        let tail = match syntax {
+            _ if kind == Kind::Kernel => literal(format),
             Syntax::Rust => {
                 let parsed = rust_format::parse(format)?;
                 for (before, placeholder) in &parsed.pieces {
                     let step = rust_text::Step::compile(placeholder, args)?;
                     is_single_line &= step.is_single_line(args);
-                    steps.push((Literal::new(before), Step::Rust(step)));
+                    pieces.push(Piece {
+                        before: literal(before),
+                        shortcut: step.shortcut(args),
+                        step: Step::Rust(step),
+                    });
                 }
-                parsed.tail
+                literal(&parsed.tail)
             }
             Syntax::Printf => {
                 let parsed = printf_format::parse(format)?;
                 for (before, conversion) in &parsed.pieces {
                     printf_text::check(conversion, args)?;
                     has_raw_bytes |= matches!(conversion.letter, b'c' | b's');
-                    steps.push((Literal::new(before), Step::Printf(*conversion)));
+                    let shortcut = printf_text::shortcut(conversion, args);
+                    pieces.push(Piece { before: literal(before), shortcut, step: Step::Printf(*conversion) });
                 }
-                parsed.tail
+                literal(&parsed.tail)
             }
-        });
-
-        let prefix = match (kind, condition, format) {
-            (Kind::Assertion, _, "") => condition.to_string(),
-            (Kind::Assertion, ..) if !condition.is_empty() => format!("{condition}: "),
-            _ => String::new(),
         };
-        let mut escaped = Vec::new();
-        write_escaped(&prefix, &mut escaped);
-        let Literal([first, first_escaped]) = steps.first_mut().map_or(&mut tail, |(before, _)| before);
-        first.splice(..0, prefix.bytes());
-        first_escaped.splice(..0, escaped);
 
-        is_single_line &= steps.iter().map(|(before, _)| before).chain([&tail]).all(|text| !text.0[1].contains(&b'\n'));
-        let offsets = args.iter().all(|arg| arg.scalar_words != 0).then(|| {
+        let has_newline = |text: &Literal| text.escaped.contains(&b'\n');
+        is_single_line &= !has_newline(&tail) && !pieces.iter().any(|piece| has_newline(&piece.before));
+        let offsets: Option<Box<[u32]>> = args.iter().all(|arg| arg.scalar_words != 0).then(|| {
             (0..=args.len()).map(|end| args[..end].iter().map(|arg| u32::from(arg.scalar_words)).sum()).collect()
         });
-        let quoted = format!("{:?}", prefix + format).into();
-        Ok(Template { steps, tail, offsets, quoted, has_raw_bytes, is_single_line })
+        // That path does not watch the text's length, so the number of its pieces has to bound it.
+        let shortcuts = offsets.as_deref().filter(|_| pieces.len() <= MAX_ARGS as usize).and_then(|offsets| {
+            let shortcut =
+                |piece: &Piece| piece.shortcut.map(|quick| (piece.before.clone(), quick, offsets[quick.arg] as usize));
+            pieces.iter().map(shortcut).collect()
+        });
+        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_raw_bytes, is_single_line })
     }
 
     pub fn write(&self, fields: &[Field], words: &[u32], escape: bool, bytes: &mut Vec<u8>) {
+        let start = bytes.len();
+        if self.write_quickly(words, escape, bytes).is_none() {
+            bytes.truncate(start);
+            self.write_generally(fields, words, escape, bytes);
+        }
+    }
+
+    /// The whole text, if every placeholder has a shortcut that takes its value.
+    #[inline(always)]
+    fn write_quickly(&self, words: &[u32], escape: bool, bytes: &mut Vec<u8>) -> Option<()> {
+        for (before, quick, offset) in self.shortcuts.as_deref()? {
+            before.write(escape, bytes);
+            quick.write(words.get(*offset..)?, bytes)?;
+        }
+        self.tail.write(escape, bytes);
+        Some(())
+    }
+
+    #[inline(never)]
+    fn write_generally(&self, fields: &[Field], words: &[u32], escape: bool, bytes: &mut Vec<u8>) {
         let start = bytes.len();
         if let Err(stop) = self.run(fields, words, &mut Output::new(bytes, escape)) {
             self.explain(stop, start, bytes);
@@ -190,16 +240,19 @@ impl Template {
                 &found[..]
             }
         };
-        let message = Message { fields, offsets, words };
-        for (before, step) in &self.steps {
-            before.write(out);
+        for Piece { before, shortcut, step } in &self.pieces {
+            before.write(out.escape, out.bytes);
             out.check_length()?;
+            if shortcut.and_then(|quick| quick.write(&words[offsets[quick.arg] as usize..], out.bytes)).is_some() {
+                continue;
+            }
+            let message = Message { fields, offsets, words };
             match step {
                 Step::Rust(step) => step.write(&message, out)?,
                 Step::Printf(conversion) => printf_text::write(conversion, &message, out)?,
             }
         }
-        self.tail.write(out);
+        self.tail.write(out.escape, out.bytes);
         Ok(())
     }
 

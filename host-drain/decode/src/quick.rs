@@ -1,0 +1,84 @@
+//! The commonest placeholders, straight from words to digits: a number of 32 or 64 bits, with no width or flag.
+
+use gpulog_protocol::types::Leaf;
+
+use crate::digits::{self, Layout};
+
+/// A placeholder that needs none of the general path.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Quick {
+    pub arg: usize,
+    how: How,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum How {
+    U32,
+    I32,
+    U64,
+    I64,
+    ShortestF32,
+    ShortestF64,
+    FixedF32(u16),
+    FixedF64(u16),
+}
+
+impl Quick {
+    /// For an integer in decimal, or a float with so many decimals or else its shortest digits.
+    pub fn new(arg: usize, leaf: Leaf, decimals: Option<u16>) -> Option<Quick> {
+        let how = match (leaf, decimals) {
+            (Leaf::U32, None) => How::U32,
+            (Leaf::I32, None) => How::I32,
+            (Leaf::U64 | Leaf::Usize, None) => How::U64,
+            (Leaf::I64 | Leaf::Isize, None) => How::I64,
+            (Leaf::F32, _) => decimals.map_or(How::ShortestF32, How::FixedF32),
+            (Leaf::F64, _) => decimals.map_or(How::ShortestF64, How::FixedF64),
+            _ => return None,
+        };
+        Some(Quick { arg, how })
+    }
+
+    /// Writes the value that `words` start with; or nothing, if it is a float that is not finite.
+    #[inline(always)]
+    pub fn write(self, words: &[u32], out: &mut Vec<u8>) -> Option<()> {
+        let low = *words.first()?;
+        let both = || Some(u64::from(low) | u64::from(*words.get(1)?) << 32);
+        let narrow = || Some(f32::from_bits(low)).filter(|value| value.is_finite());
+        let wide = || both().map(f64::from_bits).filter(|value| value.is_finite());
+        match self.how {
+            How::U32 => digits::write_u64(low.into(), out),
+            How::I32 => digits::write_u64(integer_sign((low as i32).into(), out), out),
+            How::U64 => digits::write_u64(both()?, out),
+            How::I64 => digits::write_u64(integer_sign(both()? as i64, out), out),
+            How::ShortestF32 => {
+                let value = narrow()?;
+                sign(value.is_sign_negative(), out);
+                digits::write_shortest_f32(value.abs(), Layout::Plain, out);
+            }
+            How::ShortestF64 => digits::write_shortest(float_sign(wide()?, out), Layout::Plain, out),
+            How::FixedF32(decimals) => digits::write_fixed(float_sign(narrow()?.into(), out), decimals, out),
+            How::FixedF64(decimals) => digits::write_fixed(float_sign(wide()?, out), decimals, out),
+        }
+        Some(())
+    }
+}
+
+/// With no branch, since signs are often as good as random.
+#[inline(always)]
+fn sign(is_negative: bool, out: &mut Vec<u8>) {
+    digits::put_first([b'-'], is_negative.into(), out);
+}
+
+/// Writes the sign, and returns the magnitude.
+#[inline(always)]
+fn integer_sign(value: i64, out: &mut Vec<u8>) -> u64 {
+    sign(value < 0, out);
+    value.unsigned_abs()
+}
+
+/// Writes the sign, and returns the magnitude.
+#[inline(always)]
+fn float_sign(value: f64, out: &mut Vec<u8>) -> f64 {
+    sign(value.is_sign_negative(), out);
+    value.abs()
+}
