@@ -128,7 +128,10 @@ macro_rules! debug_dassert {
 #[macro_export]
 #[allow_internal_unstable(abi_ptx)]
 macro_rules! __entry_point {
-    ([$($qualifiers:tt)*] $($function:tt)*) => { #[unsafe(no_mangle)] $($qualifiers)* extern "ptx-kernel" $($function)* };
+    ([$($qualifiers:tt)*] $($function:tt)*) => {
+        #[unsafe(no_mangle)]
+        $($qualifiers)* extern "ptx-kernel" $($function)*
+    };
 }
 
 /// The last step of `#[kernel]`. On the CPU a kernel keeps Rust's ABI, since a failure unwinds through it.

@@ -79,3 +79,34 @@ fn inside_a_macro_of_the_users() {
     let expected = ["9 6", "0 -3 6", "kernel", "Row([6, 6, 6, 6, 6, 6])", &shown];
     assert_eq!(crate::wire::texts(|| twice!("{inner} {}", 1 + 2)), expected);
 }
+
+/// The macros that users call, with the real writer. Outside a launch they print directly, and failures panic.
+#[no_implicit_prelude]
+mod exported {
+    pub fn print() -> (u8, (u8, u8)) {
+        ::gpulog_device::dtrace!("{}", 1);
+        ::gpulog_device::ddebug!("{}", 1);
+        ::gpulog_device::dprint!();
+        ::gpulog_device::dwarn!("{}", 1);
+        ::gpulog_device::derror!("{}", 1,);
+        ::gpulog_device::ddbg!();
+        (::gpulog_device::ddbg!(1,), ::gpulog_device::ddbg!(2, 3))
+    }
+
+    pub const FAILURES: [(fn(), &str); 5] = [
+        (|| ::gpulog_device::dthrow!(code = 1, "at {}", 2), "at 2"),
+        (|| ::gpulog_device::dassert!(1 > 2, "at {}", 3), "1 > 2: at 3"),
+        (|| ::gpulog_device::dassert_eq!(1, 2,), "1 == 2: left 1, right 2"),
+        (|| ::gpulog_device::dassert_ne!(1, 1, "why"), "1 != 1: why (left 1, right 1)"),
+        (|| ::gpulog_device::debug_dassert!(2 < 1), "2 < 1"),
+    ];
+}
+
+#[test]
+fn the_exported_macros_need_no_prelude() {
+    assert_eq!(exported::print(), (1, (2, 3)));
+    for (fail, expected) in &exported::FAILURES[..if cfg!(debug_assertions) { 5 } else { 4 }] {
+        let text = *std::panic::catch_unwind(fail).unwrap_err().downcast::<String>().unwrap();
+        assert!(text.contains(expected), "{text}");
+    }
+}

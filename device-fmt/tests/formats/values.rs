@@ -163,7 +163,11 @@ fn any_f64() -> impl Strategy<Value = f64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1_000) })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(1_000)
+    })]
 
     #[test]
     fn any_integer(bits: i128, shift in 0..128, w in 0..50usize, p in 0..45usize) {
@@ -171,7 +175,8 @@ proptest! {
             ($($type:ty)*) => {$({
                 let v = (bits >> shift) as $type;
                 same!("{0} {0:?} {0:x} {0:#X} {0:#o} {0:#b} {0:e} {0:E} {0:x?} {0:+} {0:+x}"; (v));
-                same!("{0:1$}|{0:<+1$.2$}|{0:é^#1$x}|{0:<+#01$b}|{0:01$}|{0:+01$.2$e}|{0:^1$.2$E}|{0:#01$X?}"; (v, w, p));
+                same!("{0:1$}|{0:<+1$.2$}|{0:é^#1$x}|{0:<+#01$b}"; (v, w, p));
+                same!("{0:01$}|{0:+01$.2$e}|{0:^1$.2$E}|{0:#01$X?}"; (v, w, p));
             })*};
         }
         each!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
@@ -182,7 +187,8 @@ proptest! {
         macro_rules! each {
             ($($value:expr),*) => {$(
                 same!("{0} {0:?} {0:e} {0:E} {0:+} {0:#?} {0:x?} {0:.0} {0:.3} {0:.0e}"; ($value));
-                same!("{0:1$}|{0:<+1$.2$}|{0:é^1$?}|{0:+01$}|{0:<01$.2$?}|{0:+01$.2$e}|{0:^1$E}|{0:.2$}"; ($value, w, p));
+                same!("{0:1$}|{0:<+1$.2$}|{0:é^1$?}|{0:+01$}"; ($value, w, p));
+                same!("{0:<01$.2$?}|{0:+01$.2$e}|{0:^1$E}|{0:.2$}"; ($value, w, p));
             )*};
         }
         each!(wide, wide as f32, f16::from_bits(bits), bf16::from_bits(bits));
@@ -190,8 +196,8 @@ proptest! {
     }
 
     #[test]
-    fn any_text(text in prop::collection::vec(any::<char>(), 0..12), c: char, b: bool, w in 0..16usize, p in 0..16usize) {
-        let text = String::from_iter(text);
+    fn any_text(text: Vec<char>, length in 0..12usize, c: char, b: bool, w in 0..16usize, p in 0..16usize) {
+        let text = String::from_iter(text.iter().take(length));
         macro_rules! each {
             ($($value:expr),*) => {$(
                 same!("{0}|{0:?}|{0:1$}|{0:.2$}|{0:>1$.2$}|{0:\u{1f600}^+#01$}|{0:>1$.2$?}"; ($value, w, p));

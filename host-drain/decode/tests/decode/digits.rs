@@ -24,7 +24,7 @@ fn check(wide: f64) {
 fn a_tie_between_shortest_forms_goes_up() {
     // zmij ends each of these with a 2.
     let narrow = [2_097_152.25, 1_048_576.25, 131_072.125, 1.0 + 1.0 / 256.0, 1.0 / 4_096.0];
-    let wide = [562_949_953_421_312.25, 1.0 + 2f64.powi(-17), 2f64.powi(-25)];
+    let wide = [2f64.powi(49) + 0.25, 1.0 + 2f64.powi(-17), 2f64.powi(-25)];
     narrow.into_iter().chain(wide).for_each(check);
     assert!(text(&SITES[0], &[(2_097_152.25f64 as f32).to_bits()], false).starts_with("2097152.3 "));
 }

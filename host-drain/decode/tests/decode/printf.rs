@@ -136,7 +136,10 @@ mod against_glibc {
         #![proptest_config(crate::seeded(3_000))]
 
         #[test]
-        fn integers(shape in any_shape(), short in "(hh|h|)", long in "(l|ll|j|z|t)", letter in "[diuoxX]", bits: i64, shift in 0..64u32) {
+        fn integers(
+            shape in any_shape(), short in "(hh|h|)", long in "(l|ll|j|z|t)", letter in "[diuoxX]",
+            bits: i64, shift in 0..64u32,
+        ) {
             let (wide, narrow) = (bits >> shift, (bits >> shift) as i32);
             same!(&shape, format!("{short}{letter}"), narrow, Leaf::I32, [narrow as u32]);
             same!(&shape, format!("{short}{letter}"), narrow as u32, Leaf::U32, [narrow as u32]);
