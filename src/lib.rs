@@ -46,7 +46,7 @@ pub use gpulog_device::{
 };
 #[cfg(not(target_arch = "nvptx64"))]
 pub use gpulog_host::{
-    Arg, Batch, Builder, CpuBuffer, Dim, Error, ErrorKind, Event, LineFormat, Logger, LossCause, Lost, Message,
+    Arg, Args, Batch, Builder, CpuBuffer, Dim, Error, ErrorKind, Event, LineFormat, Logger, LossCause, Lost, Message,
     OnThrow, Origin, Sink, Stats, Subscription, Thread, Value, WhenFull,
 };
 #[cfg(all(feature = "cuda", not(target_arch = "nvptx64")))]

@@ -35,7 +35,7 @@ pub fn write<A: Encode>(site: Site, args: &A) {
 #[track_caller]
 pub fn fail<A: Encode>(site: Site, args: &A) -> ! {
     core::hint::cold_path();
-    backend::fail(site, site.id, args)
+    backend::fail(site, 0, args)
 }
 
 /// Names this launch's kernel.

@@ -40,7 +40,7 @@ pub use cudarc;
 pub use drain::Stats;
 pub use error::{Error, ErrorKind, Thread};
 pub use event::{Event, LossCause, Lost, Message};
-pub use gpulog_decode::{Arg, Value};
+pub use gpulog_decode::{Arg, Args, Value};
 pub use logger::Logger;
 pub use logger::builder::Builder;
 pub use logger::run::{CpuBuffer, Dim};

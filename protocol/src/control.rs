@@ -28,8 +28,9 @@ constants! {
     MAX_RECORD: u64 = 16;
     /// `u32`: one of the `WHEN_FULL_` values.
     WHEN_FULL: u64 = 20;
-    /// `u32`: not zero when the filter names threads, a place or a cap.
-    FILTERED: u64 = 24;
+    /// `u32`: the most cells of a record that needs no more than admitting and claiming. It is `MAX_RECORD`, or zero
+    /// under `overwrite` and when the filter names threads, a place or a cap.
+    MAX_USUAL: u64 = 24;
     /// `u32`: one of the `ON_THROW_` values.
     ON_THROW: u64 = 28;
     /// `u64`: the address of the ring file's header.
@@ -74,10 +75,12 @@ constants! {
     LIMIT: u64 = 512;
     /// `u64`: when the latest finished reading of the file's limit began.
     READ_AT: u64 = 520;
-    /// `u64`: when the next reading is due.
-    READ_DUE: u64 = 528;
+    /// `u64`: when the latest reading began.
+    READ_BEGUN: u64 = 528;
     /// `u64`: the limit at which a writer last gave up waiting.
     STALLED_AT: u64 = 536;
+    /// `u64`: when the reading began that last raised the limit.
+    MOVED_AT: u64 = 544;
 
     /// Where the words that the host copies at a flush start.
     COUNTERS: u64 = 640;

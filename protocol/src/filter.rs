@@ -71,9 +71,9 @@ impl Filter {
         [self.level.map_or(0, |level| level as u32), self.blocks.is_some().into()]
     }
 
-    /// The control block's word that sends writers to the slower checks.
-    pub fn filtered(&self) -> u32 {
-        (self.threads.is_some() || self.place.is_some() || self.cap.is_some()).into()
+    /// Whether writers have more to test than the gate and the block.
+    pub fn tests_each_message(&self) -> bool {
+        self.threads.is_some() || self.place.is_some() || self.cap.is_some()
     }
 
     /// The control block's bytes from [`FILTER`](ctl::FILTER) on.

@@ -108,8 +108,8 @@ impl Thread<'_> {
         }
     }
 
-    pub(super) fn fail<A: Encode>(&self, site: Site, key: u64, args: &A) {
-        if writer::failure::report(self, self.run.launch.control, site, key, args) {
+    pub(super) fn fail<A: Encode>(&self, site: Site, place: u64, args: &A) {
+        if writer::failure::finish(self, writer::failure::report(self, site, place, args)) {
             self.run.schedule.trap(&self.block);
         }
     }

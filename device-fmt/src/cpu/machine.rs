@@ -16,6 +16,10 @@ fn at<'a, Atomic>(address: u64) -> &'a Atomic {
 }
 
 impl Platform for &Thread<'_> {
+    fn control(self) -> u64 {
+        self.run.launch.control
+    }
+
     fn setting(self, address: u64) -> u32 {
         at::<AtomicU32>(address).load(Ordering::Relaxed)
     }
@@ -101,6 +105,10 @@ impl Platform for &Thread<'_> {
 
     fn broadcast(self, _: u32, value: u64, _: u32) -> u64 {
         value
+    }
+
+    fn peers(self, _: u32, _: u64) -> u32 {
+        self.active()
     }
 
     fn ballot(self, _: u32, vote: bool) -> u32 {

@@ -41,13 +41,12 @@ pub(crate) fn enabled(level: Level) -> bool {
 }
 
 pub(crate) fn write<A: Encode>(site: Site, args: &A) {
-    with_thread(|thread| writer::write(thread, thread.run.launch.control, site, args))
-        .unwrap_or_else(|| direct::print(site, args));
+    with_thread(|thread| writer::write(thread, site, args)).unwrap_or_else(|| direct::print(site, args));
 }
 
 #[track_caller]
-pub(crate) fn fail<A: Encode>(site: Site, key: u64, args: &A) -> ! {
-    match with_thread(|thread| thread.fail(site, key, args)) {
+pub(crate) fn fail<A: Encode>(site: Site, place: u64, args: &A) -> ! {
+    match with_thread(|thread| thread.fail(site, place, args)) {
         Some(()) => launch::end_thread(),
         None => panic!("{}", direct::text(site, args)),
     }

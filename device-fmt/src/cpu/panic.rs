@@ -35,6 +35,6 @@ pub(super) fn install_hook() {
 pub(super) fn report(thread: &Thread<'_>, payload: &(dyn Any + Send)) {
     let (file, line, column) = PLACE.take().unwrap_or_default();
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    let key = site::id(file.as_bytes()) ^ (u64::from(line) << 32 | u64::from(column));
-    thread.fail(PANIC_SITE, key, &PanicArguments { file: &file, line, text: text.unwrap_or("") });
+    let place = site::id(file.as_bytes()) ^ (u64::from(line) << 32 | u64::from(column));
+    thread.fail(PANIC_SITE, place, &PanicArguments { file: &file, line, text: text.unwrap_or("") });
 }

@@ -3,6 +3,7 @@
 use crate::writer::Platform;
 use core::arch::asm;
 use core::sync::atomic::Ordering;
+use gpulog_protocol::control::LINK_CONTROL;
 use gpulog_protocol::record::{LANES, Warp};
 
 /// One instruction or a few, with no stack.
@@ -56,6 +57,19 @@ impl Platform for Gpu {
     const TRAP_CUTS_SHORT: bool = true;
 
     #[inline(always)]
+    fn control(self) -> u64 {
+        let value: u64;
+        // It adds zero, but ptxas can't tell. Given one address for all lanes, it would wrap each atomic in votes and
+        // shuffles to combine theirs, though only one lane ever comes.
+        let zero = special!("lanemask_lt") >> 31;
+        ptx!(
+            "ld.global.u64 {0}, [gpulog_link+{2}]; mad.wide.u32 {0}, {1}, 8, {0};",
+            out(reg64) value, in(reg32) zero, const LINK_CONTROL
+        );
+        value
+    }
+
+    #[inline(always)]
     fn setting(self, address: u64) -> u32 {
         let value: u32;
         ptx!("ld.global.u32 {}, [{}];", out(reg32) value, in(reg64) address);
@@ -106,6 +120,24 @@ impl Platform for Gpu {
         let old: u64;
         ptx!("atom.global.add.u64 {}, [{}], {};", out(reg64) old, in(reg64) address, in(reg64) value);
         old
+    }
+
+    #[inline(always)]
+    fn add_if(self, wanted: bool, address: u64, value: u64, _: Ordering) -> u64 {
+        let old: u64;
+        ptx!(
+            "{{ .reg .pred p; setp.ne.u32 p, {3}, 0; mov.u64 {0}, 0; @p atom.global.add.u64 {0}, [{1}], {2}; }}",
+            out(reg64) old, in(reg64) address, in(reg64) value, in(reg32) u32::from(wanted)
+        );
+        old
+    }
+
+    #[inline(always)]
+    fn count_if(self, wanted: bool, address: u64, value: u64) {
+        ptx!(
+            "{{ .reg .pred p; setp.ne.u32 p, {2}, 0; @p red.global.add.u64 [{0}], {1}; }}",
+            in(reg64) address, in(reg64) value, in(reg32) u32::from(wanted)
+        );
     }
 
     #[inline(always)]
@@ -203,6 +235,20 @@ impl Platform for Gpu {
             out(reg32) yes, in(reg32) u32::from(vote), in(reg32) lanes
         );
         yes
+    }
+
+    #[inline(always)]
+    fn peers(self, lanes: u32, key: u64) -> u32 {
+        let same: u32;
+        ptx!("match.any.sync.b64 {}, {}, {};", out(reg32) same, in(reg64) key, in(reg32) lanes);
+        same
+    }
+
+    #[inline(always)]
+    fn leader(self, lanes: u32) -> u32 {
+        let lowest: u32;
+        ptx!("brev.b32 {0}, {1}; bfind.shiftamt.u32 {0}, {0};", out(reg32) lowest, in(reg32) lanes, options(nomem));
+        lowest
     }
 
     #[inline(always)]

@@ -5,9 +5,9 @@ mod machine;
 mod panic;
 
 use crate::encode::{Encode, Site};
-use crate::writer;
+use crate::writer::{self, Platform};
 use core::arch::{asm, global_asm};
-use gpulog_protocol::control::{GATE_BLOCKS, GATE_LEVEL, LINK_CONTROL};
+use gpulog_protocol::control::{GATE_BLOCKS, GATE_LEVEL};
 use gpulog_protocol::site::Level;
 use machine::Gpu;
 pub(crate) use machine::{block, block_dim, grid_dim, lane, thread};
@@ -29,15 +29,6 @@ fn gate<const OFFSET: u64>() -> u32 {
     value
 }
 
-/// The control block's address, or zero. A call reads it once, so that it never mixes two `Logger`s.
-#[inline(always)]
-fn control() -> u64 {
-    let value: u64;
-    // SAFETY: a load within the symbol above.
-    unsafe { asm!("ld.global.u64 {}, [gpulog_link+{}];", out(reg64) value, const LINK_CONTROL, options(nostack)) };
-    value
-}
-
 #[inline(always)]
 pub(crate) fn enabled(level: Level) -> bool {
     level as u32 <= gate::<GATE_LEVEL>() && (gate::<GATE_BLOCKS>() == 0 || block_passes())
@@ -45,22 +36,23 @@ pub(crate) fn enabled(level: Level) -> bool {
 
 #[inline(never)]
 fn block_passes() -> bool {
-    let control = control();
+    let control = Gpu.control();
     control != 0 && writer::filter::block_passes(Gpu, control)
 }
 
 #[inline(always)]
 pub(crate) fn write<A: Encode>(site: Site, args: &A) {
-    let control = control();
-    if control != 0 {
-        writer::write(Gpu, control, site, args);
-    }
+    writer::write(Gpu, site, args);
 }
 
 #[inline(always)]
-pub(crate) fn fail<A: Encode>(site: Site, key: u64, args: &A) -> ! {
-    let control = control();
-    if control == 0 || writer::failure::report(Gpu, control, site, key, args) {
+pub(crate) fn fail<A: Encode>(site: Site, place: u64, args: &A) -> ! {
+    stop(writer::failure::report(Gpu, site, place, args))
+}
+
+#[inline(never)]
+fn stop(state: u64) -> ! {
+    if writer::failure::finish(Gpu, state) {
         trap();
     }
     // SAFETY: ends this thread, as a return from the kernel would.
@@ -71,7 +63,7 @@ pub(crate) fn fail<A: Encode>(site: Site, key: u64, args: &A) -> ! {
 pub(crate) fn mark(site: Site) {
     let ([x, y, z], [bx, by, bz]) = (thread(), block());
     if x | y | z | bx | by | bz == 0 {
-        let control = control();
+        let control = Gpu.control();
         if control != 0 {
             writer::mark(Gpu, control, Some(site));
         }

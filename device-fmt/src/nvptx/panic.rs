@@ -15,8 +15,8 @@ fn on_panic(info: &PanicInfo<'_>) -> ! {
 fn report(location: Option<&Location<'_>>, text: &str) -> ! {
     let (file, line) = location.map_or(("", 0), |location| (location.file(), location.line()));
     // Each place that can panic has a `Location` of its own, so panics fold by place.
-    let key = PANIC_SITE.id ^ location.map_or(0, |location| core::ptr::from_ref(location).addr() as u64);
-    super::fail(PANIC_SITE, key, &PanicArguments { file, line, text })
+    let place = location.map_or(0, |location| core::ptr::from_ref(location).addr() as u64);
+    super::fail(PANIC_SITE, place, &PanicArguments { file, line, text })
 }
 
 #[cfg(gpulog_panic = "formatted")]

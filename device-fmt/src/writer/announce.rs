@@ -9,9 +9,10 @@ use gpulog_protocol::site::ENTRY_ALIGN;
 
 /// Returns the offset of the site's place in the set, and its number or [`NO_SITE`].
 #[inline(always)]
-pub(super) fn announce<P: Platform>(p: P, control: u64, id: u64, entry: Entry) -> (u32, u32) {
+pub(super) fn announce<P: Platform>(p: P, control: u64, entry: Entry) -> (u32, u32) {
     let mut probe = 0;
     while probe < ctl::SET_PROBES {
+        let id = entry.id();
         let offset = ctl::place(id, probe) as u32;
         let place = control + u64::from(offset);
         let (mut found, site) = p.cached_pair(place);
@@ -66,7 +67,7 @@ pub(super) fn wait_for<P: Platform>(p: P, address: u64, least: u64) -> u64 {
 /// Notes in the file that this launch runs the kernel of `site`, or with `None` that its kernel is unknown.
 #[inline(always)]
 pub fn mark<P: Platform>(p: P, control: u64, site: Option<Site>) {
-    let site = site.map_or(NO_SITE, |site| announce(p, control, site.id, Entry::of(site)).1);
+    let site = site.map_or(NO_SITE, |site| announce(p, control, Entry::of(site)).1);
     let mark = Mark { launch: p.launch() & LAUNCH_MASK, site: if site == NO_SITE { 0 } else { site }, time: p.now() };
     let index = mark.launch as u32 & p.setting(control + ctl::MARK_MASK);
     // One access and no fence, which would cost more than an empty kernel does.

@@ -9,25 +9,41 @@ use gpulog_protocol::record::{self, CELL_BYTES, CELL_WORDS, HEADER_CELLS, Header
 
 #[inline(always)]
 fn store<P: Platform>(p: P, control: u64, position: u64, [a, b, c]: [u32; 3], first: u32) {
-    let index = position as u32 & p.setting(control + ctl::RING_MASK);
-    let tag = record::tag(position, p.setting(control + ctl::RING_SHIFT)) | first;
+    let (ring, shape) = p.cached_pair(control + ctl::RING);
+    const { assert!(ctl::RING_MASK == ctl::RING + 8 && ctl::RING_SHIFT == ctl::RING + 12) };
+    let (index, tag) = (position as u32 & shape as u32, record::tag(position, (shape >> 32) as u32) | first);
     // Acquired by the reader's load of the tag; without it the reader could pair this tag with older data.
-    p.store_cell(p.wide_setting(control + ctl::RING) + u64::from(index) * CELL_BYTES, [a, b, c, tag], Release);
+    p.store_cell(ring + u64::from(index) * CELL_BYTES, [a, b, c, tag], Release);
 }
 
-/// The lanes share the header's cells out, so that three lanes or more send it in one transfer.
+/// The lanes share the header's cells out, so that three lanes or more send it in one transfer. Only the leader's
+/// `site` matters.
 #[inline(always)]
 pub(super) fn store_header<P: Platform>(p: P, control: u64, position: u64, site: u32, lanes: u32, lane_cells: u32) {
-    let mut cell = p.rank(lanes);
-    while cell < HEADER_CELLS {
-        let launch = p.launch() & LAUNCH_MASK;
-        let [a, b, c] = Header { site, lanes, lane_cells, launch, time: p.now(), warp: p.warp() }.pack();
-        // Values chosen one by one, where choosing an array would put the header in local memory.
-        let pick = |a, b, c| select_unpredictable(cell == 0, a, select_unpredictable(cell == 1, b, c));
-        let words = [pick(a[0], b[0], c[0]), pick(a[1], b[1], c[1]), pick(a[2], b[2], c[2])];
-        let first = if cell == 0 { TAG_FIRST } else { 0 };
-        store(p, control, position + u64::from(cell), words, first);
-        cell += p.opaque(lanes.count_ones());
+    let (rank, launch) = (p.rank(lanes), p.launch() & LAUNCH_MASK);
+    let header = Header { site, lanes, lane_cells, launch, ..Header::default() };
+    // Values chosen one by one, where choosing an array would put the header in local memory.
+    let pick = |take: bool, [a, b, c]: [u32; 3], [x, y, z]: [u32; 3]| {
+        [select_unpredictable(take, a, x), select_unpredictable(take, b, y), select_unpredictable(take, c, z)]
+    };
+    // From the last cell back, holding two at the most. The leader stores those for which there is no lane.
+    let mut own = p.warp().pack();
+    if rank == 0 && lanes.count_ones() < 3 {
+        store(p, control, position + 2, own, 0);
+    }
+    let [first, second, _] = Header { time: p.now(), ..header }.pack();
+    own = pick(rank == 2, own, second);
+    if lanes.count_ones() < 2 {
+        store(p, control, position + 1, own, 0);
+    }
+    if rank < HEADER_CELLS {
+        store(
+            p,
+            control,
+            position + u64::from(rank),
+            pick(rank == 0, first, own),
+            if rank == 0 { TAG_FIRST } else { 0 },
+        );
     }
 }
 

@@ -8,38 +8,35 @@ use gpulog_protocol::record::{CELL_BYTES, LAUNCH_MASK};
 use gpulog_protocol::{control as ctl, file, slot};
 
 /// A lane's part in a failure, packed into a register: the index of a slot, and what it does there.
-const INDEX: u32 = 0xffff;
+const INDEX: u32 = 0xff;
 /// It waits for the slot.
-const WAITS: u32 = 1 << 16;
+const WAITS: u32 = 1 << 8;
 /// It writes the slot, and then waits like any other.
-const WRITES: u32 = 1 << 17 | WAITS;
+const WRITES: u32 = 1 << 9 | WAITS;
+/// From this bit up, the words of arguments that it is to store.
+const ROOM_SHIFT: u32 = 16;
 
-/// Reports that the lanes that are here failed. Failures of one launch fold by `key`.
+/// Counts the lanes that are here as failed, and in the first stores the arguments. Returns what [`finish`] needs.
 ///
-/// Returns whether to trap; if not, the thread is to end alone.
+/// Failures of one launch fold by site and `place`, which tells the panics of the one panic site apart.
 #[inline(always)]
-pub fn report<P: Platform, A: Encode>(p: P, control: u64, site: Site, key: u64, args: &A) -> bool {
-    let (address, state) = begin(p, control, key, Entry::of(site), args.words());
-    if address != 0 {
-        let end = slot_at(p, control, state as u32 & INDEX) + slot::SLOT_BYTES;
-        args.encode(&mut SlotWriter { p, address, end });
-    }
-    finish(p, control, state)
+pub fn report<P: Platform, A: Encode>(p: P, site: Site, place: u64, args: &A) -> u64 {
+    let (address, state) = begin(p, Entry::of(site), place, args.words());
+    args.encode(&mut SlotWriter { p, address, room: state as u32 >> ROOM_SHIFT });
+    state
 }
 
-/// Returns where this lane is to store its arguments, or zero; and the active lanes above its part.
+/// Returns where this lane is to store its arguments, and the active lanes above its part.
 #[inline(never)]
-fn begin<P: Platform>(p: P, control: u64, key: u64, entry: Entry, words: u32) -> (u64, u64) {
-    let active = p.active();
-    let (mut pending, mut group) = (active, 0);
-    while pending != 0 {
-        // Lanes of different sites arrive together when the compiler merges their code.
-        let member = p.broadcast(active, key, p.leader(pending)) == key;
-        let found = p.ballot(active, member);
-        group = if member { found } else { group };
-        pending &= !found;
+fn begin<P: Platform>(p: P, entry: Entry, place: u64, words: u32) -> (u64, u64) {
+    let (control, key) = (p.control(), entry.id() ^ place);
+    if control == 0 {
+        return (0, 0);
     }
-    let part = if p.rank(group) == 0 { count(p, control, key, group) } else { 0 };
+    let active = p.active();
+    // Lanes of different sites arrive together when the compiler merges their code.
+    let group = p.peers(active, key);
+    let mut part = if p.rank(group) == 0 { count(p, control, key, group) } else { 0 };
     let mut address = 0;
     if part & WRITES == WRITES {
         let at = slot_at(p, control, part & INDEX);
@@ -50,6 +47,7 @@ fn begin<P: Platform>(p: P, control: u64, key: u64, entry: Entry, words: u32) ->
         p.store_word(at + slot::WORDS, words);
         entry.copy_to(p, at + slot::ENTRY);
         address = at + slot::ENTRY + u64::from(entry.words() * 4);
+        part |= ((slot::SLOT_BYTES - slot::ENTRY) as u32 / 4 - entry.words()) << ROOM_SHIFT;
     }
     (address, u64::from(active) << 32 | u64::from(part))
 }
@@ -126,10 +124,14 @@ fn add_group<P: Platform>(p: P, control: u64, index: u32, group: u32) {
     }
 }
 
-/// Publishes the slot, and holds a thread that is to trap until it would cut nothing short.
-#[inline(never)]
-fn finish<P: Platform>(p: P, control: u64, state: u64) -> bool {
-    let (active, part) = ((state >> 32) as u32, state as u32);
+/// Publishes the slot, and holds a thread that is to trap until it would cut nothing short. Returns whether to
+/// trap; if not, the thread is to end alone.
+#[inline(always)]
+pub fn finish<P: Platform>(p: P, state: u64) -> bool {
+    let (control, active, part) = (p.control(), (state >> 32) as u32, state as u32);
+    if control == 0 || active == 0 {
+        return true;
+    }
     let (tally, at) = (tally_at(control, part & INDEX), slot_at(p, control, part & INDEX));
     if part & WRITES == WRITES {
         let opened = p.load(tally + ctl::TALLY_OPEN, Relaxed);
@@ -169,15 +171,15 @@ fn slot_at<P: Platform>(p: P, control: u64, index: u32) -> u64 {
 struct SlotWriter<P> {
     p: P,
     address: u64,
-    end: u64,
+    room: u32,
 }
 
 impl<P: Platform> Words for SlotWriter<P> {
     #[inline(always)]
     fn put(&mut self, word: u32) {
-        if self.address < self.end {
+        if self.room != 0 {
             self.p.store_word(self.address, word);
+            (self.address, self.room) = (self.address + 4, self.room - 1);
         }
-        self.address += 4;
     }
 }

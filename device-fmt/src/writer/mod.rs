@@ -11,6 +11,7 @@ mod platform;
 mod reserve;
 
 pub use announce::mark;
+use gpulog_protocol::site::{ENTRY_ID, ENTRY_LENGTH, entry_words};
 pub use group::write;
 pub use platform::Platform;
 
@@ -23,6 +24,17 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn of(site: crate::encode::Site) -> Entry {
         Entry(site.entry.as_ptr())
+    }
+
+    /// Lanes at one entry are at one site.
+    #[inline(always)]
+    fn address(self) -> u64 {
+        self.0.addr() as u64
+    }
+
+    #[inline(always)]
+    fn id(self) -> u64 {
+        u64::from(self.word(ENTRY_ID + 4)) << 32 | u64::from(self.word(ENTRY_ID))
     }
 
     /// The word that holds byte `offset`, which must lie within the entry.
@@ -39,7 +51,7 @@ impl Entry {
 
     #[inline(always)]
     fn words(self) -> u32 {
-        gpulog_protocol::site::entry_words(self.word(gpulog_protocol::site::ENTRY_LENGTH))
+        entry_words(self.word(ENTRY_LENGTH))
     }
 
     #[inline(always)]

@@ -12,11 +12,13 @@ pub trait Platform: Copy {
     /// Whether a trap stops other threads wherever they are. If not, a failing thread has nothing to wait for.
     const TRAP_CUTS_SHORT: bool = false;
 
+    /// The control block's address, or zero. A call reads it once, so that it never mixes two `Logger`s.
+    fn control(self) -> u64;
     /// Reads a `u32` that only the host writes, between launches.
     fn setting(self, address: u64) -> u32;
     /// Reads such a `u64`.
     fn wide_setting(self, address: u64) -> u64;
-    /// Reads, with acquire, two `u64` that are each set once. Either may still read as zero after that.
+    /// Reads, with acquire, two `u64` that are each set once. For a while after that, either may still read as zero.
     fn cached_pair(self, address: u64) -> (u64, u64);
 
     /// An atomic load.
@@ -27,8 +29,18 @@ pub trait Platform: Copy {
     fn store_word(self, address: u64, value: u32);
     /// Stores 16 aligned bytes in one access.
     fn store_cell(self, address: u64, cell: [u32; 4], order: Ordering);
-    /// Adds, wrapping, and returns the old value. Only for the control block, as are the next two.
+    /// Adds, wrapping, and returns the old value. Only for the control block, as are the next four.
     fn add(self, address: u64, value: u64, order: Ordering) -> u64;
+    /// The same if `wanted`; if not, it returns anything.
+    #[inline(always)]
+    fn add_if(self, wanted: bool, address: u64, value: u64, order: Ordering) -> u64 {
+        if wanted { self.add(address, value, order) } else { 0 }
+    }
+    /// A relaxed add if `wanted`, with no wait for a result.
+    #[inline(always)]
+    fn count_if(self, wanted: bool, address: u64, value: u64) {
+        self.add_if(wanted, address, value, Ordering::Relaxed);
+    }
     /// Keeps the larger value.
     fn raise(self, address: u64, value: u64, order: Ordering);
     /// Compares and swaps, relaxed, and returns the old value.
@@ -63,11 +75,19 @@ pub trait Platform: Copy {
     fn broadcast(self, lanes: u32, value: u64, from: u32) -> u64;
     /// Waits for `lanes`, and returns those that voted yes.
     fn ballot(self, lanes: u32, vote: bool) -> u32;
+    /// Waits for `lanes`, and returns those whose key is this one's.
+    fn peers(self, lanes: u32, key: u64) -> u32;
+
+    /// Whether this lane is one of `lanes`.
+    #[inline(always)]
+    fn is_among(self, lanes: u32) -> bool {
+        lanes >> (self.lane() & 31) & 1 != 0
+    }
 
     /// The lowest of `lanes`, which is not zero.
     #[inline(always)]
     fn leader(self, lanes: u32) -> u32 {
-        lanes.trailing_zeros()
+        lanes.trailing_zeros() & 31
     }
 
     /// How many of `lanes` are below this one.

@@ -2,38 +2,51 @@
 
 use super::Platform;
 use super::group::NOWHERE;
+use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gpulog_protocol::record::record_cells;
 use gpulog_protocol::{control as ctl, file};
 
-/// Returns the position of a record for `messages`, or counts them lost and returns [`NOWHERE`].
+/// If `wanted` and there is room, returns the position of a record for `messages`; otherwise [`NOWHERE`].
 #[inline(always)]
-pub(super) fn reserve<P: Platform>(p: P, control: u64, messages: u32, lane_cells: u32) -> u64 {
-    let size = record_cells(messages, lane_cells);
-    let overwrite = p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_OVERWRITE;
-    if !overwrite && !admit(p, control, size) && !wait_for_room(p, control, size) {
-        count_lost(p, control, ctl::LOST_FULL, messages);
-        return NOWHERE;
-    }
+pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, messages: u32, lane_cells: u32, wanted: bool) -> u64 {
+    let size = u64::from(record_cells(messages, lane_cells));
+    // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
+    let limit = p.load(control + ctl::LIMIT, Acquire);
+    let fits = p.add_if(wanted, control + ctl::ADMITTED, size, Relaxed).wrapping_add(size) <= limit;
     // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
     // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
-    let position = p.add(control + ctl::HEAD, size.into(), AcqRel);
-    if overwrite {
-        count_sent(p, control, messages, (position ^ (position + u64::from(size))) >> ctl::MIRROR_SHIFT != 0);
+    let position = p.add_if(wanted & fits, control + ctl::HEAD, size, AcqRel);
+    // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
+    p.count_if(wanted & !fits, control + ctl::ADMITTED, size.wrapping_neg());
+    select_unpredictable(wanted & fits, position, NOWHERE)
+}
+
+/// Returns the position of a record for `lanes`, or counts their messages lost and returns [`NOWHERE`].
+#[inline(always)]
+pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u32) -> u64 {
+    if p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_OVERWRITE {
+        return overwrite(p, control, lanes.count_ones(), lane_cells);
+    }
+    let position = wait_for_room(p, control, lanes, lane_cells);
+    if position == NOWHERE {
+        count_lost(p, control, ctl::LOST_FULL, lanes.count_ones());
     }
     position
 }
 
 #[inline(always)]
-fn admit<P: Platform>(p: P, control: u64, size: u32) -> bool {
-    // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
-    let limit = p.load(control + ctl::LIMIT, Acquire);
-    let fits = p.add(control + ctl::ADMITTED, size.into(), Relaxed) + u64::from(size) <= limit;
-    if !fits {
-        // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
-        p.add(control + ctl::ADMITTED, u64::from(size).wrapping_neg(), Relaxed);
+fn overwrite<P: Platform>(p: P, control: u64, messages: u32, lane_cells: u32) -> u64 {
+    let size = record_cells(messages, lane_cells);
+    let position = p.add(control + ctl::HEAD, size.into(), AcqRel);
+    // Acquired by a flush, which reads this before the head: every message counted then lies below that head. The
+    // address depends on the position, so that a GPU keeps that order too.
+    let sent = control + ctl::SENT + u64::from(p.opaque(position as u32) ^ position as u32);
+    let total = p.add(sent, messages.into(), Release) + u64::from(messages);
+    if (position as u32 ^ (position as u32).wrapping_add(size)) >> ctl::MIRROR_SHIFT != 0 {
+        p.store(p.wide_setting(control + ctl::FILE) + file::SENT, total, Relaxed);
     }
-    fits
+    position
 }
 
 /// The clock in steps of about a microsecond, which fits one register.
@@ -42,42 +55,51 @@ fn coarse(nanoseconds: u64) -> u32 {
     (nanoseconds >> 10) as u32
 }
 
-/// Returns `true` once admitted, or `false` when the policy or a bound says to give up.
+/// Microseconds, about, since the time in a word of the control block; a time in the future is long ago.
 #[inline(always)]
-fn wait_for_room<P: Platform>(p: P, control: u64, size: u32) -> bool {
+fn age<P: Platform>(p: P, address: u64) -> u32 {
+    // Acquires `refresh`, so that the limit read after this is at least as new as this says.
+    let then = coarse(p.load(address, Acquire));
+    coarse(p.now()).wrapping_sub(then)
+}
+
+/// Returns a position, or [`NOWHERE`] when the policy or a bound says to give up.
+#[inline(always)]
+fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u32) -> u64 {
     let began = coarse(p.now());
-    let (mut moved_at, mut last_limit) = (began, 0);
-    loop {
-        refresh(p, control);
-        // Read before the limit, and acquiring `refresh`, so that the limit is at least as new as this says.
-        let read_after = coarse(p.load(control + ctl::READ_AT, Acquire)).wrapping_sub(began);
-        let fresh = read_after != 0 && read_after <= coarse(p.now()).wrapping_sub(began);
+    let waited = || coarse(p.now()).wrapping_sub(began);
+    // Worked out afresh each time, since a value held across this loop costs every kernel a register.
+    let messages = || p.opaque(lanes).count_ones();
+    let has_room = |counter: u64| {
         let limit = p.load(control + ctl::LIMIT, Relaxed);
+        p.load(control + counter, Relaxed) + u64::from(record_cells(messages(), lane_cells)) <= limit
+    };
+    loop {
         // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
-        if p.load(control + ctl::ADMITTED, Relaxed) + u64::from(size) <= limit && admit(p, control, size) {
-            return true;
-        }
-        let now = coarse(p.now());
-        if limit as u32 != last_limit {
-            (moved_at, last_limit) = (now, limit as u32);
-        }
-        // The head, unlike `admitted`, holds no size that is about to be taken back.
-        if fresh && p.load(control + ctl::HEAD, Relaxed) + u64::from(size) > limit {
-            let drops = p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_DROP;
-            if drops || p.load(control + ctl::STALLED_AT, Relaxed) == limit {
-                return false;
+        if has_room(ctl::ADMITTED) {
+            let position = reserve_at_once(p, control, messages(), lane_cells, true);
+            if position != NOWHERE {
+                return position;
             }
         }
-        if now.wrapping_sub(moved_at) >= coarse(ctl::STALL) {
-            p.store(control + ctl::STALLED_AT, limit, Relaxed);
-            return false;
+        refresh(p, control);
+        let drops = p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_DROP;
+        if drops || p.load(control + ctl::STALLED_AT, Relaxed) == p.load(control + ctl::LIMIT, Relaxed) {
+            // Only on a reading from after this call began. The head holds no size that is about to be taken back.
+            let before = waited();
+            if age(p, control + ctl::READ_AT) < before && !has_room(ctl::HEAD) {
+                return NOWHERE;
+            }
         }
-        let waited = now.wrapping_sub(began);
-        if waited >= coarse(ctl::MAX_WAIT) {
-            return false;
+        if waited() >= coarse(ctl::STALL) && age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
+            p.store(control + ctl::STALLED_AT, p.load(control + ctl::LIMIT, Relaxed), Relaxed);
+            return NOWHERE;
+        }
+        if waited() >= coarse(ctl::MAX_WAIT) {
+            return NOWHERE;
         }
         // A quarter of the time waited so far: a crowd of waiters must leave the counters to those that have room.
-        p.pause(waited.clamp(1, 256) << 8);
+        p.pause(waited().min(256) << 8);
     }
 }
 
@@ -85,16 +107,19 @@ fn wait_for_room<P: Platform>(p: P, control: u64, size: u32) -> bool {
 /// thousands at once would hold up the records too.
 #[inline(always)]
 fn refresh<P: Platform>(p: P, control: u64) {
-    let due = p.load(control + ctl::READ_DUE, Relaxed);
+    let last = p.load(control + ctl::READ_BEGUN, Relaxed);
     let now = p.now();
-    // Due too if the clock was set back.
-    if due.wrapping_sub(now) > ctl::STALL && p.swap_if(control + ctl::READ_DUE, due, now + ctl::READ_EVERY) == due {
+    if now.wrapping_sub(last) >= ctl::READ_EVERY && p.swap_if(control + ctl::READ_BEGUN, last, now) == last {
         // Acquires the reader's release of the space.
         let limit = p.load(p.wide_setting(control + ctl::FILE) + file::LIMIT, Acquire);
-        // Acquired in `admit`.
-        p.raise(control + ctl::LIMIT, limit, Release);
-        // Acquired in `wait_for_room`. On a GPU only the fence keeps this behind the limit.
-        p.device_fence();
+        if limit > p.load(control + ctl::LIMIT, Relaxed) {
+            p.store(control + ctl::MOVED_AT, now, Relaxed);
+            // Acquired in `reserve_at_once`.
+            p.raise(control + ctl::LIMIT, limit, Release);
+            // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
+            p.device_fence();
+        }
+        // Acquired in `age`.
         p.store(control + ctl::READ_AT, now, Release);
     }
 }
@@ -105,13 +130,4 @@ pub(super) fn count_lost<P: Platform>(p: P, control: u64, cause: u32, messages: 
     let offset = u64::from(cause) * 8;
     let total = p.add(control + ctl::LOST + offset, messages.into(), Relaxed) + u64::from(messages);
     p.store(p.wide_setting(control + ctl::FILE) + file::LOST + offset, total, Relaxed);
-}
-
-#[inline(always)]
-fn count_sent<P: Platform>(p: P, control: u64, messages: u32, mirror: bool) {
-    // Acquired by a flush, which reads this before the head: every message counted then lies below that head.
-    let total = p.add(control + ctl::SENT, messages.into(), Release) + u64::from(messages);
-    if mirror {
-        p.store(p.wide_setting(control + ctl::FILE) + file::SENT, total, Relaxed);
-    }
 }

@@ -2,6 +2,7 @@
 
 use super::{Driver, DriverError};
 use crate::ring::header::FileHeader;
+use crate::settings::WhenFull;
 use gpulog_protocol::control as ctl;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::record::max_record_cells;
@@ -94,15 +95,17 @@ impl Control {
 
     /// Sets all of the filter but its gate, and starts every site's limit afresh.
     pub(crate) fn set_filter(&self, filter: &Filter, capped: &[Capped]) -> Result<(), DriverError> {
-        const { assert!(ctl::ON_THROW == ctl::FILTERED + 4) };
+        const { assert!(ctl::ON_THROW == ctl::MAX_USUAL + 4) };
         let words: Vec<u64> = filter.to_bytes().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         self.write(ctl::FILTER, &words)?;
-        self.write(ctl::FILTERED, &[pair(filter.filtered(), self.file.on_throw as u32)])?;
+        let unusual = filter.tests_each_message() || self.file.when_full == WhenFull::Overwrite;
+        let max_usual = if unusual { 0 } else { max_record_cells(self.file.geometry.ring_cells) };
+        self.write(ctl::MAX_USUAL, &[pair(max_usual, self.file.on_throw as u32)])?;
         capped.iter().try_for_each(|site| self.write(site.place + ctl::PLACE_SEEN, &[0]))
     }
 
     pub(crate) fn counters(&self) -> Result<Counters, DriverError> {
-        let counts_sent = self.file.when_full == crate::settings::WhenFull::Overwrite;
+        let counts_sent = self.file.when_full == WhenFull::Overwrite;
         // On its own and first, since one copy reads its words in no particular order.
         let sent = if counts_sent { self.read(ctl::SENT, 8)?[0] } else { 0 };
         let words = self.read(ctl::COUNTERS, ctl::COUNTERS_END - ctl::COUNTERS)?;
