@@ -1,0 +1,80 @@
+//! The device, the kernels on it, and timing a launch.
+
+use crate::report::Samples;
+use crate::vendor::Vendor;
+use anyhow::Result;
+use gpulog::cudarc::driver::sys::{CUdevice_attribute as Attribute, CUevent_flags};
+use gpulog::cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig, PushKernelArg};
+use gpulog::cudarc::nvrtc::Ptx;
+use gpulog::{Builder, Logger, OnThrow, WhenFull};
+use std::sync::Arc;
+
+pub const MARKED: &str = include_str!(concat!(env!("OUT_DIR"), "/marked.ptx"));
+pub const UNMARKED: &str = include_str!(concat!(env!("OUT_DIR"), "/unmarked.ptx"));
+pub const DEFAULT_RING: u64 = 16 << 20;
+const BLOCK: u32 = 256;
+
+pub struct Gpu {
+    pub context: Arc<CudaContext>,
+    pub stream: Arc<CudaStream>,
+    pub module: Arc<CudaModule>,
+    pub vendor: Vendor,
+    /// As many as the device holds at once.
+    pub threads: u32,
+}
+
+/// The defaults, whatever the environment says, with no console.
+pub fn builder(capacity: u64) -> Builder {
+    Logger::builder().console(false).filter("info").capacity(capacity).when_full(WhenFull::Wait).on_throw(OnThrow::Trap)
+}
+
+pub fn one_block(threads: u32) -> LaunchConfig {
+    LaunchConfig { grid_dim: (1, 1, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 }
+}
+
+/// `count` measurements, after one that is thrown away.
+pub fn samples(count: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<Samples> {
+    measure()?;
+    (0..count).map(|_| measure()).collect()
+}
+
+impl Gpu {
+    pub fn open() -> Result<Gpu> {
+        let vendor = Vendor::capture()?;
+        let context = gpulog::cuda_context(0)?;
+        Vendor::enlarge_buffer(&context)?;
+        // SAFETY: there is one stream, so no buffer needs events to order its uses.
+        unsafe { context.disable_event_tracking() };
+        let threads = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+            * context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        let (stream, module) = (context.new_stream()?, context.load_module(Ptx::from_src(MARKED))?);
+        Ok(Gpu { context, stream, module, vendor, threads: threads as u32 / BLOCK * BLOCK })
+    }
+
+    pub fn logger(&self, builder: Builder) -> Result<Logger> {
+        let log = builder.cuda(&self.context)?;
+        log.attach(&self.module)?;
+        Ok(log)
+    }
+
+    pub fn full_grid(&self) -> LaunchConfig {
+        LaunchConfig { grid_dim: (self.threads / BLOCK, 1, 1), ..one_block(BLOCK) }
+    }
+
+    /// The seconds that the device spends on what `enqueue` puts in the stream.
+    pub fn seconds(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<f64> {
+        let start = self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?;
+        enqueue()?;
+        let end = self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?;
+        Ok(f64::from(start.elapsed_ms(&end)?) / 1e3)
+    }
+
+    /// Runs one of the kernels that print `rounds` times over a full grid, and returns its seconds.
+    pub fn flood(&self, kernel: &str, rounds: u32) -> Result<f64> {
+        let function = self.module.load_function(kernel)?;
+        // SAFETY: those kernels take one `u32`, and touch no memory.
+        self.seconds(|| {
+            Ok(unsafe { self.stream.launch_builder(&function).arg(&rounds).launch(self.full_grid()) }.map(drop)?)
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! gpulog beside its baselines, in one run on a real GPU. `docs/performance.md` gives each row's method.
+//!
+//! - `gpu` and `vendor`: the kernels, and the vendor's `printf` at its best.
+//! - `tally` and `heap`: checking that every message arrived, and what memory that took.
+//! - `writing`, `draining`, `waiting`, `overhead` and `cpp`: the rows.
+//! - `report`: the table and the JSON.
+
+mod cpp;
+mod draining;
+mod gpu;
+mod heap;
+mod overhead;
+mod report;
+mod tally;
+mod vendor;
+mod waiting;
+mod writing;
+
+use anyhow::{Context, Result, bail};
+use gpu::Gpu;
+use report::Row;
+use std::path::PathBuf;
+
+type Measure = fn(&Gpu) -> Result<Vec<Row>>;
+
+/// What can be asked for by name. Some give further rows beside their own.
+const MEASURES: &[(&str, Measure)] = &[
+    ("call", writing::call),
+    ("burst", writing::burst),
+    ("sparse", writing::sparse),
+    ("sustained", draining::sustained),
+    ("memory", draining::memory),
+    ("text", draining::text),
+    ("text_one_core", draining::text_one_core),
+    ("latency", waiting::latency),
+    ("latency_spin", waiting::latency_spin),
+    ("idle", waiting::idle),
+    ("filtered", overhead::filtered),
+    ("assert", overhead::assert),
+    ("mark", overhead::mark),
+    ("cpp_call", cpp::call),
+    ("cpp_burst", cpp::burst),
+];
+
+fn main() -> Result<()> {
+    let names: Vec<&str> = MEASURES.iter().map(|&(name, _)| name).collect();
+    let usage = format!("Usage: bench [--json FILE] [ROW...]\nRows: {}", names.join(", "));
+    let mut arguments = pico_args::Arguments::from_env();
+    if arguments.contains(["-h", "--help"]) {
+        println!("{usage}");
+        return Ok(());
+    }
+    let json: Option<PathBuf> = arguments.opt_value_from_str("--json")?;
+    let commit: Option<String> = arguments.opt_value_from_str("--commit")?;
+    let mut wanted: Vec<String> = Vec::new();
+    for argument in arguments.finish() {
+        match argument.to_string_lossy().trim().to_lowercase().as_str() {
+            "link" => wanted.push("burst".to_owned()),
+            name if names.contains(&name) => wanted.push(name.to_owned()),
+            _ => bail!("there is no row or option {argument:?}\n{usage}"),
+        }
+    }
+
+    let gpu = Gpu::open()?;
+    let device = gpu.context.name()?;
+    println!("{device}; medians, with the least and the most\n");
+    let mut rows: Vec<Row> = Vec::new();
+    for (name, measure) in MEASURES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|row| row == name))
+    {
+        for row in measure(&gpu).with_context(|| format!("in the row {name}"))? {
+            println!("{row}");
+            rows.push(row);
+        }
+    }
+    if let Some(path) = json {
+        std::fs::write(&path, report::json(commit, &device, &rows)).with_context(|| format!("writing {path:?}"))?;
+    }
+    Ok(())
+}
