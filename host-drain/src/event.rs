@@ -110,7 +110,7 @@ impl Message {
     /// The same message, without the rest of its batch.
     #[doc(hidden)]
     pub fn detached(&self) -> Message {
-        let header = gpulog_protocol::record::Header { lanes: 1 << self.lane(), ..self.head().header };
+        let header = gpulog_protocol::record::Header { lanes: 1 << self.lane(), packed: false, ..self.head().header };
         Records::single(Arc::clone(&self.records.origin), self.context().clone(), header, self.words())
     }
 

@@ -1,7 +1,8 @@
 //! Records and launch marks, as pure functions of their fields.
 //!
 //! A position counts cells from the ring's creation and never wraps. A record is three header cells, then each
-//! lane's first cell side by side, then each lane's second, and so on, so that one store of a warp is contiguous.
+//! lane's first cell side by side, then each lane's second, and so on, so that one store of a warp is contiguous. A whole
+//! warp's messages of one or two words are packed instead, which spares the bus two cells of every seven.
 
 constants! {
     /// The bytes of a cell: three words of data, then the tag.
@@ -22,6 +23,10 @@ constants! {
     RECORD_SHARE: u32 = 8;
     /// A record takes at most this many cells, in any ring.
     MAX_RECORD_CELLS: u32 = 8_192;
+    /// The cells that the messages of a packed record take: two words from each of 32 lanes.
+    PACKED_CELLS: u32 = 22;
+    /// In a header's third word, with one cell a lane and all lanes: the record is packed.
+    PACKED: u32 = 1 << 15;
     /// The bits of a launch number that records and marks keep.
     LAUNCH_MASK: u64 = (1 << 48) - 1;
 }
@@ -55,6 +60,14 @@ pub const fn record_cells(lanes: u32, lane_cells: u32) -> u32 {
 #[inline(always)]
 pub const fn cell_offset(lanes: u32, rank: u32, cell: u32) -> u32 {
     HEADER_CELLS + cell * lanes + rank
+}
+
+/// Which word stands at `index` (0 to 2) in the `cell`-th cell of a packed record's messages: the lane, and its word.
+/// Word 2 is padding.
+#[inline(always)]
+pub const fn packed_source(cell: u32, index: u32) -> (u32, u32) {
+    let place = cell + index * PACKED_CELLS;
+    (place % LANES, place / LANES)
 }
 
 /// Thirty-two consecutive threads of a block, and what it takes to give them coordinates.
@@ -106,6 +119,8 @@ pub struct Header {
     pub lanes: u32,
     /// The cells of each message.
     pub lane_cells: u32,
+    /// Whether it stands in the ring as a packed record.
+    pub packed: bool,
     /// The launch number, within [`LAUNCH_MASK`].
     pub launch: u64,
     /// Nanoseconds on the device's clock.
@@ -118,8 +133,9 @@ impl Header {
     /// The data of the header's cells.
     #[inline(always)]
     pub const fn pack(&self) -> [[u32; 3]; 3] {
+        let cells = if self.packed { self.lane_cells | PACKED } else { self.lane_cells };
         [
-            [self.site, self.lanes, self.lane_cells | ((self.launch >> 32) as u32) << 16],
+            [self.site, self.lanes, cells | ((self.launch >> 32) as u32) << 16],
             [self.time as u32, (self.time >> 32) as u32, self.launch as u32],
             self.warp.pack(),
         ]
@@ -129,11 +145,13 @@ impl Header {
     #[inline]
     pub const fn unpack(cells: [[u32; 3]; 3]) -> Option<Header> {
         let [[site, lanes, shape], [time_low, time_high, launch], warp] = cells;
+        let (lane_cells, packed) = (shape & (PACKED - 1), shape & PACKED != 0);
         match Warp::unpack(warp) {
-            Some(warp) if lanes != 0 => Some(Header {
+            Some(warp) if lanes != 0 && (!packed || (lanes == u32::MAX && lane_cells == 1)) => Some(Header {
                 site,
                 lanes,
-                lane_cells: shape & 0xffff,
+                lane_cells,
+                packed,
                 launch: ((shape >> 16) as u64) << 32 | launch as u64,
                 time: (time_high as u64) << 32 | time_low as u64,
                 warp,
@@ -145,7 +163,7 @@ impl Header {
     /// The cells of the whole record.
     #[inline]
     pub const fn cells(&self) -> u32 {
-        record_cells(self.lanes.count_ones(), self.lane_cells)
+        if self.packed { HEADER_CELLS + PACKED_CELLS } else { record_cells(self.lanes.count_ones(), self.lane_cells) }
     }
 }
 

@@ -75,10 +75,11 @@ impl Platform for &Thread<'_> {
 
     /// Longer than asked, since waiting threads share their cores with the drain that they wait for.
     fn pause(self, nanoseconds: u32) {
-        if nanoseconds < 2_000 {
+        self.run.schedule.note_wait();
+        if nanoseconds < 8_000 {
             std::thread::yield_now();
         } else {
-            std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds) * 16));
+            std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds) * 4));
         }
     }
 
@@ -103,7 +104,7 @@ impl Platform for &Thread<'_> {
         1 << self.lane()
     }
 
-    fn broadcast(self, _: u32, value: u64, _: u32) -> u64 {
+    fn shuffle(self, _: u32, value: u32, _: u32) -> u32 {
         value
     }
 

@@ -12,6 +12,8 @@ use std::{io, thread};
 const MAX_WORKERS: u32 = 2_048;
 /// With no thread started for this long, a warp's worth of workers is added.
 const PATIENCE: Duration = Duration::from_millis(10);
+/// While threads wait for the drain, it takes this many times as long.
+const BUSY_ROUNDS: u32 = 20;
 
 pub(super) struct Schedule {
     blocks: u64,
@@ -21,6 +23,8 @@ pub(super) struct Schedule {
     changed: Condvar,
     trapped: AtomicBool,
     has_barriers: AtomicBool,
+    /// Whether a thread has lately waited for the drain. More threads would only take its core.
+    waited: AtomicBool,
 }
 
 /// The next thread to start.
@@ -81,6 +85,7 @@ impl Schedule {
             changed: Condvar::new(),
             trapped: AtomicBool::new(false),
             has_barriers: AtomicBool::new(false),
+            waited: AtomicBool::new(false),
         }
     }
 
@@ -94,7 +99,7 @@ impl Schedule {
             self.changed.notify_one();
         };
         thread::scope(|scope| {
-            let mut workers = 0;
+            let (mut workers, mut busy_rounds) = (0, 0);
             let mut wanted = thread::available_parallelism().map_or(2, |cores| cores.get() as u32);
             loop {
                 while workers < wanted.min(MAX_WORKERS) && !self.all_started(&lock(&self.queue)) {
@@ -108,7 +113,10 @@ impl Schedule {
                 }
                 let before = (queue.block.index, queue.index);
                 let (queue, wait) = self.changed.wait_timeout(queue, PATIENCE).unwrap_or_else(PoisonError::into_inner);
-                if wait.timed_out() && before == (queue.block.index, queue.index) {
+                let stood_still = wait.timed_out() && before == (queue.block.index, queue.index);
+                // Still now and then, since those threads may be printing until a later one tells them to stop.
+                busy_rounds = if self.waited.swap(false, Relaxed) { (busy_rounds + 1) % BUSY_ROUNDS } else { 0 };
+                if stood_still && busy_rounds == 0 {
                     wanted = wanted.saturating_add(32);
                 }
                 if self.has_barriers.load(Relaxed) {
@@ -162,6 +170,10 @@ impl Schedule {
         // Or the rest of this block would wait at a barrier for threads that never come.
         queue.block.leave(self.block_threads - queue.index);
         queue.index = 0;
+    }
+
+    pub(super) fn note_wait(&self) {
+        self.waited.store(true, Relaxed);
     }
 
     pub(super) fn trapped(&self) -> bool {

@@ -184,6 +184,15 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
+    fn opaque_pointer(self, pointer: *const ()) -> *const () {
+        // A mere move would not do: ptxas sees through one.
+        pointer.wrapping_byte_add((special!("lanemask_lt") >> 31 << 4) as usize).map_addr(|mut address| {
+            ptx!("// {}", inout(reg64) address, options(nomem));
+            address
+        })
+    }
+
+    #[inline(always)]
     fn launch(self) -> u64 {
         let value: u64;
         ptx!("mov.u64 {}, %gridid;", out(reg64) value, options(nomem));
@@ -219,12 +228,9 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
-    fn broadcast(self, lanes: u32, value: u64, from: u32) -> u64 {
-        let shuffle = |mut half: u32| {
-            ptx!("shfl.sync.idx.b32 {0}, {0}, {1}, 31, {2};", inout(reg32) half, in(reg32) from, in(reg32) lanes);
-            u64::from(half)
-        };
-        shuffle(value as u32) | shuffle((value >> 32) as u32) << 32
+    fn shuffle(self, lanes: u32, mut value: u32, from: u32) -> u32 {
+        ptx!("shfl.sync.idx.b32 {0}, {0}, {1}, 31, {2};", inout(reg32) value, in(reg32) from, in(reg32) lanes);
+        value
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod panic;
 use crate::encode::{Encode, Site};
 use crate::writer::{self, Platform};
 use core::arch::{asm, global_asm};
+use core::ops::BitOr;
 use gpulog_protocol::control::{GATE_BLOCKS, GATE_LEVEL};
 use gpulog_protocol::site::Level;
 use machine::Gpu;
@@ -61,12 +62,14 @@ fn stop(state: u64) -> ! {
 
 #[inline(always)]
 pub(crate) fn mark(site: Site) {
-    let ([x, y, z], [bx, by, bz]) = (thread(), block());
-    if x | y | z | bx | by | bz == 0 {
-        let control = Gpu.control();
-        if control != 0 {
+    if block().into_iter().fold(0, BitOr::bitor) == 0 {
+        let (lanes, control) = (Gpu.active(), Gpu.control());
+        if thread().into_iter().fold(0, BitOr::bitor) == 0 && control != 0 {
             writer::mark(Gpu, control, Some(site));
         }
+        // Without it the marking lane would stay apart from its warp, which would then run the whole kernel twice.
+        // SAFETY: all of `lanes` come here.
+        unsafe { asm!("bar.warp.sync {};", in(reg32) lanes, options(nostack)) };
     }
 }
 

@@ -5,13 +5,49 @@ use crate::encode::Words;
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::Release;
 use gpulog_protocol::control as ctl;
-use gpulog_protocol::record::{self, CELL_BYTES, CELL_WORDS, HEADER_CELLS, Header, LAUNCH_MASK, TAG_FIRST};
+use gpulog_protocol::record::{
+    self, CELL_BYTES, CELL_WORDS, HEADER_CELLS, Header, LANES, LAUNCH_MASK, PACKED_CELLS, TAG_FIRST,
+};
+
+/// What decides the size of a record, beside its lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub(super) lane_cells: u32,
+    is_pair: bool,
+}
+
+impl Shape {
+    /// Messages of one or two words.
+    pub(super) const PAIR: Shape = Shape { lane_cells: 1, is_pair: true };
+
+    #[inline(always)]
+    pub(super) fn of_cells(lane_cells: u32) -> Shape {
+        Shape { lane_cells, is_pair: false }
+    }
+
+    #[inline(always)]
+    pub(super) fn packs(self, lanes: u32) -> bool {
+        self.is_pair && lanes == u32::MAX
+    }
+
+    /// The cells of a record of `lanes`.
+    #[inline(always)]
+    pub(super) fn size(self, lanes: u32) -> u32 {
+        Header { lanes, lane_cells: self.lane_cells, packed: self.packs(lanes), ..Header::default() }.cells()
+    }
+}
+
+/// Values chosen one by one, where choosing an array would put both in local memory.
+#[inline(always)]
+fn pick(take: bool, [a, b, c]: [u32; 3], [x, y, z]: [u32; 3]) -> [u32; 3] {
+    [select_unpredictable(take, a, x), select_unpredictable(take, b, y), select_unpredictable(take, c, z)]
+}
 
 #[inline(always)]
 fn store<P: Platform>(p: P, control: u64, position: u64, [a, b, c]: [u32; 3], first: u32) {
     let (ring, shape) = p.cached_pair(control + ctl::RING);
     const { assert!(ctl::RING_MASK == ctl::RING + 8 && ctl::RING_SHIFT == ctl::RING + 12) };
-    let (index, tag) = (position as u32 & shape as u32, record::tag(position, (shape >> 32) as u32) | first);
+    let (index, tag) = (p.opaque(position as u32 & shape as u32), record::tag(position, (shape >> 32) as u32) | first);
     // Acquired by the reader's load of the tag; without it the reader could pair this tag with older data.
     p.store_cell(ring + u64::from(index) * CELL_BYTES, [a, b, c, tag], Release);
 }
@@ -22,10 +58,6 @@ fn store<P: Platform>(p: P, control: u64, position: u64, [a, b, c]: [u32; 3], fi
 pub(super) fn store_header<P: Platform>(p: P, control: u64, position: u64, site: u32, lanes: u32, lane_cells: u32) {
     let (rank, launch) = (p.rank(lanes), p.launch() & LAUNCH_MASK);
     let header = Header { site, lanes, lane_cells, launch, ..Header::default() };
-    // Values chosen one by one, where choosing an array would put the header in local memory.
-    let pick = |take: bool, [a, b, c]: [u32; 3], [x, y, z]: [u32; 3]| {
-        [select_unpredictable(take, a, x), select_unpredictable(take, b, y), select_unpredictable(take, c, z)]
-    };
     // From the last cell back, holding two at the most. The leader stores those for which there is no lane.
     let mut own = p.warp().pack();
     if rank == 0 && lanes.count_ones() < 3 {
@@ -47,7 +79,73 @@ pub(super) fn store_header<P: Platform>(p: P, control: u64, position: u64, site:
     }
 }
 
-/// Packs one lane's words into exactly the cells that it claimed, even if another thread changed its arguments
+/// The same from the leader alone, in more transfers and fewer registers.
+#[inline(always)]
+pub(super) fn store_header_singly<P: Platform>(
+    p: P,
+    control: u64,
+    position: u64,
+    site: u32,
+    lanes: u32,
+    lane_cells: u32,
+) {
+    let store_cell = |cell: usize, header: Header| {
+        store(p, control, position + cell as u64, header.pack()[cell], if cell == 0 { TAG_FIRST } else { 0 });
+    };
+    // Each vote also keeps the assembler from starting on the next cell early.
+    let leads = || p.rank(p.ballot(lanes, true)) == 0;
+    if leads() {
+        store_cell(0, Header { site, lanes, lane_cells, launch: p.launch() & LAUNCH_MASK, ..Header::default() });
+    }
+    if leads() {
+        store_cell(1, Header { launch: p.launch(), time: p.now(), ..Header::default() });
+    }
+    if leads() {
+        store_cell(2, Header { warp: p.warp(), ..Header::default() });
+    }
+}
+
+/// Stores a whole warp's record with one instruction: lane `n` has its `n`-th cell.
+#[inline(always)]
+pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, site: u32, a: u32, b: u32) {
+    let lane = p.lane();
+    // A cell's first word is always some lane's `a`, and its third a `b`. For its second, lanes below
+    // `PACKED_CELLS` are asked for `b` and the others for `a`, so each lane knows what to offer.
+    let offers = [a, select_unpredictable(lane < PACKED_CELLS, b, a), b];
+    let fetch = |index: usize| {
+        let (from, _) = record::packed_source(lane + LANES - HEADER_CELLS, index as u32);
+        p.shuffle(u32::MAX, offers[index], from)
+    };
+    let mut own = [fetch(0), fetch(1), fetch(2)];
+    own = pick(lane == 2, p.warp().pack(), own);
+    let launch = p.launch() & LAUNCH_MASK;
+    let header =
+        Header { site, lanes: u32::MAX, lane_cells: 1, packed: true, launch, time: p.now(), ..Header::default() };
+    let [first, second, _] = header.pack();
+    own = pick(lane == 0, first, pick(lane == 1, second, own));
+    if lane < header.cells() {
+        store(p, control, position + u64::from(lane), own, if lane == 0 { TAG_FIRST } else { 0 });
+    }
+}
+
+/// Stores this lane's cells of a record.
+#[inline(always)]
+pub(super) fn fill<P: Platform>(
+    p: P,
+    control: u64,
+    record: u64,
+    lanes: u32,
+    cells: u32,
+    encode: impl FnOnce(&mut CellWriter<P>),
+) {
+    let stride = lanes.count_ones();
+    let position = record + u64::from(record::cell_offset(stride, p.rank(lanes), 0));
+    let mut out = CellWriter { p, control, position, stride, cells_left: cells, recent: [0; 2], held: 0 };
+    encode(&mut out);
+    out.finish();
+}
+
+/// Gathers one lane's words into exactly the cells that it claimed, even if another thread changed its arguments
 /// after they were measured.
 pub(super) struct CellWriter<P> {
     p: P,
@@ -62,13 +160,6 @@ pub(super) struct CellWriter<P> {
 
 impl<P: Platform> CellWriter<P> {
     #[inline(always)]
-    pub(super) fn new(p: P, control: u64, record: u64, lanes: u32, cells: u32) -> Self {
-        let stride = lanes.count_ones();
-        let position = record + u64::from(record::cell_offset(stride, p.rank(lanes), 0));
-        CellWriter { p, control, position, stride, cells_left: cells, recent: [0; 2], held: 0 }
-    }
-
-    #[inline(always)]
     fn flush(&mut self, words: [u32; 3]) {
         store(self.p, self.control, self.position, words, 0);
         self.position += u64::from(self.stride);
@@ -78,7 +169,7 @@ impl<P: Platform> CellWriter<P> {
 
     /// Pads with zeros: a claimed cell that was never stored would stop the reader.
     #[inline(always)]
-    pub(super) fn finish(mut self) {
+    fn finish(mut self) {
         while self.cells_left != 0 {
             let [older, newer] = self.recent;
             self.flush(match self.held {

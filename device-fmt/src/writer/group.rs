@@ -1,12 +1,14 @@
 //! From the lanes that reach a site together to records.
 
 use super::announce::announce;
-use super::cells::{CellWriter, store_header};
+use super::cells::{Shape, fill, store_header, store_header_singly, store_packed};
 use super::reserve::{count_lost, reserve, reserve_at_once};
 use super::{Entry, Platform, filter};
 use crate::encode::{Encode, Site, Words};
+use core::mem::transmute_copy;
 use gpulog_protocol::control::{self as ctl, NO_SITE};
 use gpulog_protocol::record::{CELL_WORDS, MAX_RECORD_CELLS, record_cells};
+use gpulog_protocol::site::Level;
 
 /// In place of a position: this lane's message has none, and needs none.
 pub(super) const NOWHERE: u64 = u64::MAX;
@@ -16,28 +18,101 @@ const LATER: u64 = u64::MAX - 1;
 /// Sends one message from each lane that is here.
 #[inline(always)]
 pub fn write<P: Platform, A: Encode>(p: P, site: Site, args: &A) {
-    let cells = args.words().div_ceil(CELL_WORDS).min(MAX_RECORD_CELLS);
-    if cells == 1 {
-        let mut cell = OneCell { words: [0; 3], count: 0 };
-        args.encode(&mut cell);
-        let [a, b, c] = cell.words;
-        write_one_cell(p, Entry::of(site), a, b, c);
+    // Sites that the default filter leaves out are built for being left out.
+    if Entry::of(site).level() > Level::Info as u8 {
+        write_as::<P, A, true>(p, Entry::of(site), args);
     } else {
-        let claim = |control, active, pending| claim_apart(p, control, Entry::of(site), cells, active, pending);
-        each_group(p, cells, claim, |out| args.encode(out));
+        write_as::<P, A, false>(p, Entry::of(site), args);
     }
 }
 
-/// Most messages fit a cell, and for those all but the moving of five registers is shared between sites.
+/// With `RARE`, the writer is called through a pointer. It is then slower, but keeps to the calling convention, and
+/// so saves the registers that it uses instead of adding them to the kernel's.
+#[inline(always)]
+fn write_as<P: Platform, A: Encode, const RARE: bool>(p: P, entry: Entry, args: &A) {
+    let words = args.words();
+    if (1..=CELL_WORDS).contains(&words) {
+        let mut cell = OneCell { words: [0; 3], count: 0 };
+        args.encode(&mut cell);
+        let [a, b, c] = cell.words;
+        if words < CELL_WORDS && !RARE {
+            write_pair(p, entry, a, b);
+        } else {
+            hidden::<_, _, RARE>(p, write_triple::<P, RARE> as fn(P, Entry, u32, u32, u32))(p, entry, a, b, c);
+        }
+    } else {
+        let cells = words.div_ceil(CELL_WORDS).min(MAX_RECORD_CELLS);
+        let claim: fn(P, u64, Entry, u32, u32, u32) -> (u64, u32) = claim_cells::<P, RARE>;
+        each_group(
+            p,
+            |control, active, pending| hidden::<_, _, RARE>(p, claim)(p, control, entry, cells, active, pending),
+            |control, position, lanes| fill(p, control, position, lanes, cells, |out| args.encode(out)),
+        );
+    }
+}
+
+/// `function`, which is a function pointer; with `RARE`, one whose target the compiler does not know.
+#[inline(always)]
+fn hidden<P: Platform, F: Copy, const RARE: bool>(p: P, function: F) -> F {
+    const { assert!(size_of::<F>() == size_of::<*const ()>()) };
+    // SAFETY: `F` is a function pointer, and gets its own value back.
+    if RARE { unsafe { transmute_copy(&p.opaque_pointer(transmute_copy(&function))) } } else { function }
+}
+
+/// Most messages fit a cell, and for those all but the moving of a few registers is shared between sites.
 #[inline(never)]
-fn write_one_cell<P: Platform>(p: P, entry: Entry, a: u32, b: u32, c: u32) {
-    let claim = |control, active, pending| claim(p, control, entry, 1, active, pending);
-    each_group(p, 1, claim, |out| [a, b, c].into_iter().for_each(|word| out.put(word)));
+fn write_pair<P: Platform>(p: P, entry: Entry, a: u32, b: u32) {
+    each_group(
+        p,
+        |control, active, pending| {
+            claim::<P, false>(p, control, entry, Shape::PAIR, active, pending, |position, site, lanes| {
+                if Shape::PAIR.packs(lanes) {
+                    store_packed(p, control, position, site, a, b);
+                } else {
+                    store_header(p, control, position, site, lanes, 1);
+                    fill(p, control, position, lanes, 1, |out| [a, b].into_iter().for_each(|word| out.put(word)));
+                }
+            })
+        },
+        |_, _, _| {},
+    );
 }
 
 #[inline(never)]
-fn claim_apart<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, active: u32, pending: u32) -> (u64, u32) {
-    claim(p, control, entry, cells, active, pending)
+fn write_triple<P: Platform, const RARE: bool>(p: P, entry: Entry, a: u32, b: u32, c: u32) {
+    each_group(
+        p,
+        |control, active, pending| claim_with_header::<P, RARE>(p, control, entry, 1, active, pending),
+        |control, position, lanes| {
+            fill(p, control, position, lanes, 1, |out| [a, b, c].into_iter().for_each(|word| out.put(word)))
+        },
+    );
+}
+
+#[inline(never)]
+fn claim_cells<P: Platform, const RARE: bool>(
+    p: P,
+    control: u64,
+    entry: Entry,
+    cells: u32,
+    active: u32,
+    pending: u32,
+) -> (u64, u32) {
+    claim_with_header::<P, RARE>(p, control, entry, cells, active, pending)
+}
+
+#[inline(always)]
+fn claim_with_header<P: Platform, const RARE: bool>(
+    p: P,
+    control: u64,
+    entry: Entry,
+    cells: u32,
+    active: u32,
+    pending: u32,
+) -> (u64, u32) {
+    let store = if RARE { store_header_singly } else { store_header };
+    let header = |position, site, lanes| store(p, control, position, site, lanes, cells);
+    claim::<P, RARE>(p, control, entry, Shape::of_cells(cells), active, pending, header)
 }
 
 /// Claims and fills one record after another, until every lane is served.
@@ -45,12 +120,7 @@ fn claim_apart<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, active
 /// Lanes of different sites arrive together when the compiler merges their code. Were two groups to claim side by
 /// side, one could be held at a point of reconvergence with its space unwritten while the other waited for room.
 #[inline(always)]
-fn each_group<P: Platform>(
-    p: P,
-    cells: u32,
-    claim: impl Fn(u64, u32, u32) -> (u64, u32),
-    encode: impl Fn(&mut CellWriter<P>),
-) {
+fn each_group<P: Platform>(p: P, claim: impl Fn(u64, u32, u32) -> (u64, u32), fill: impl Fn(u64, u64, u32)) {
     let control = p.control();
     if control == 0 {
         return;
@@ -60,9 +130,7 @@ fn each_group<P: Platform>(
     loop {
         let (position, lanes) = claim(control, active, pending);
         if position < LATER {
-            let mut out = CellWriter::new(p, control, position, lanes, cells);
-            encode(&mut out);
-            out.finish();
+            fill(control, position, lanes);
         }
         // Also keeps the lanes together to the end: one that left early could trap and cut the record short.
         pending = p.ballot(active, position == LATER);
@@ -72,23 +140,35 @@ fn each_group<P: Platform>(
     }
 }
 
-/// Finds space for the first group among `pending`, and stores its header. Returns the record's position and lanes.
+/// Finds space for the first group among `pending`, and in its lanes calls `begin` with the position, the site's
+/// number (which only the leader is sure to have) and the lanes. Returns that position and those lanes.
 #[inline(always)]
-fn claim<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, active: u32, pending: u32) -> (u64, u32) {
+fn claim<P: Platform, const RARE: bool>(
+    p: P,
+    control: u64,
+    entry: Entry,
+    shape: Shape,
+    active: u32,
+    pending: u32,
+    begin: impl FnOnce(u64, u32, u32),
+) -> (u64, u32) {
+    let cells = shape.lane_cells;
     let group = p.peers(active, entry.address() ^ u64::from(cells ^ 1) << 48) & pending;
-    let id = entry.id();
-    let (found, site) = p.cached_pair(control + ctl::place(id, 0));
-    let (mut site, mut lanes) = (site as u32, group);
-    // Only the leader's view counts, so the usual case needs no vote. All is worked out from `group` and `pending`:
-    // what depended on `active` alone would be hoisted out of the caller's loop, and held in registers.
-    let usual = (p.rank(group) == 0)
-        & (group == active)
-        & (found == id)
-        & (site != 0)
-        & (site != NO_SITE)
-        & (record_cells(group.count_ones(), cells) <= p.setting(control + ctl::MAX_USUAL));
-    let mut position = reserve_at_once(p, control, group.count_ones(), cells, usual);
-    position = p.broadcast(active, position, p.leader(pending));
+    let (mut position, mut site, mut lanes) = (NOWHERE, 0, group);
+    if !RARE {
+        let id = entry.id();
+        let (found, number) = p.cached_pair(control + ctl::place(id, 0));
+        site = number as u32;
+        // Only the leader's view counts, so the usual case needs no vote. All is worked out from `group` and
+        // `pending`: what depended on `active` alone would be hoisted out of the loop, and held in registers.
+        let usual = (p.rank(group) == 0)
+            & (group == active)
+            & (found == id)
+            & (site != 0)
+            & (site != NO_SITE)
+            & (shape.size(group) <= p.setting(control + ctl::MAX_USUAL));
+        position = p.broadcast(active, reserve_at_once(p, control, shape.size(group), usual), p.leader(pending));
+    }
     if position == NOWHERE {
         // A new site, a filter, a full ring, several groups, or one too large for a record.
         core::hint::cold_path();
@@ -110,12 +190,12 @@ fn claim<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, active: u32,
             return (NOWHERE, 0);
         }
         if p.rank(lanes) == 0 {
-            position = reserve(p, control, lanes, cells);
+            position = reserve(p, control, lanes, shape);
         }
         position = p.broadcast(lanes, position, p.leader(lanes));
     }
     if position != NOWHERE {
-        store_header(p, control, position, site, lanes, cells);
+        begin(position, site, lanes);
     }
     (position, lanes)
 }

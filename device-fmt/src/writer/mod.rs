@@ -11,7 +11,7 @@ mod platform;
 mod reserve;
 
 pub use announce::mark;
-use gpulog_protocol::site::{ENTRY_ID, ENTRY_LENGTH, entry_words};
+use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_ID, ENTRY_LENGTH, entry_words};
 pub use group::write;
 pub use platform::Platform;
 
@@ -35,6 +35,11 @@ impl Entry {
     #[inline(always)]
     fn id(self) -> u64 {
         u64::from(self.word(ENTRY_ID + 4)) << 32 | u64::from(self.word(ENTRY_ID))
+    }
+
+    #[inline(always)]
+    fn level(self) -> u8 {
+        self.byte(ENTRY_DESCRIPTOR + 1)
     }
 
     /// The word that holds byte `offset`, which must lie within the entry.

@@ -60,6 +60,11 @@ pub trait Platform: Copy {
     fn opaque(self, value: u32) -> u32 {
         value
     }
+    /// The same for a pointer.
+    #[inline(always)]
+    fn opaque_pointer(self, pointer: *const ()) -> *const () {
+        pointer
+    }
 
     /// The number of the launch.
     fn launch(self) -> u64;
@@ -72,11 +77,18 @@ pub trait Platform: Copy {
     /// The lanes that are here together.
     fn active(self) -> u32;
     /// Waits for `lanes`, and returns `from`'s value.
-    fn broadcast(self, lanes: u32, value: u64, from: u32) -> u64;
+    fn shuffle(self, lanes: u32, value: u32, from: u32) -> u32;
     /// Waits for `lanes`, and returns those that voted yes.
     fn ballot(self, lanes: u32, vote: bool) -> u32;
     /// Waits for `lanes`, and returns those whose key is this one's.
     fn peers(self, lanes: u32, key: u64) -> u32;
+
+    /// [`shuffle`](Self::shuffle), for a `u64`.
+    #[inline(always)]
+    fn broadcast(self, lanes: u32, value: u64, from: u32) -> u64 {
+        let low = self.shuffle(lanes, value as u32, from);
+        u64::from(self.shuffle(lanes, (value >> 32) as u32, from)) << 32 | u64::from(low)
+    }
 
     /// Whether this lane is one of `lanes`.
     #[inline(always)]

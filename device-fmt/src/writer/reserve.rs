@@ -1,34 +1,39 @@
 //! Taking space in the ring: admit, then claim. One lane does this for its record.
 
 use super::Platform;
+use super::cells::Shape;
 use super::group::NOWHERE;
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use gpulog_protocol::record::record_cells;
 use gpulog_protocol::{control as ctl, file};
 
-/// If `wanted` and there is room, returns the position of a record for `messages`; otherwise [`NOWHERE`].
+/// Whether `size` cells from `start` end within `limit`. The two are never 2^31 cells apart, so their low halves tell.
 #[inline(always)]
-pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, messages: u32, lane_cells: u32, wanted: bool) -> u64 {
-    let size = u64::from(record_cells(messages, lane_cells));
+fn fits(start: u64, size: u32, limit: u64) -> bool {
+    (limit as u32).wrapping_sub(start as u32) as i32 >= size as i32
+}
+
+/// If `wanted` and there is room, returns the position of a record of `size` cells; otherwise [`NOWHERE`].
+#[inline(always)]
+pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32, wanted: bool) -> u64 {
     // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
     let limit = p.load(control + ctl::LIMIT, Acquire);
-    let fits = p.add_if(wanted, control + ctl::ADMITTED, size, Relaxed).wrapping_add(size) <= limit;
+    let fits = fits(p.add_if(wanted, control + ctl::ADMITTED, size.into(), Relaxed), size, limit);
     // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
     // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
-    let position = p.add_if(wanted & fits, control + ctl::HEAD, size, AcqRel);
+    let position = p.add_if(wanted & fits, control + ctl::HEAD, size.into(), AcqRel);
     // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
-    p.count_if(wanted & !fits, control + ctl::ADMITTED, size.wrapping_neg());
+    p.count_if(wanted & !fits, control + ctl::ADMITTED, u64::from(size).wrapping_neg());
     select_unpredictable(wanted & fits, position, NOWHERE)
 }
 
 /// Returns the position of a record for `lanes`, or counts their messages lost and returns [`NOWHERE`].
 #[inline(always)]
-pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u32) -> u64 {
+pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u64 {
     if p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_OVERWRITE {
-        return overwrite(p, control, lanes.count_ones(), lane_cells);
+        return overwrite(p, control, lanes.count_ones(), shape.size(lanes));
     }
-    let position = wait_for_room(p, control, lanes, lane_cells);
+    let position = wait_for_room(p, control, lanes, shape);
     if position == NOWHERE {
         count_lost(p, control, ctl::LOST_FULL, lanes.count_ones());
     }
@@ -36,8 +41,7 @@ pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u
 }
 
 #[inline(always)]
-fn overwrite<P: Platform>(p: P, control: u64, messages: u32, lane_cells: u32) -> u64 {
-    let size = record_cells(messages, lane_cells);
+fn overwrite<P: Platform>(p: P, control: u64, messages: u32, size: u32) -> u64 {
     let position = p.add(control + ctl::HEAD, size.into(), AcqRel);
     // Acquired by a flush, which reads this before the head: every message counted then lies below that head. The
     // address depends on the position, so that a GPU keeps that order too.
@@ -65,19 +69,19 @@ fn age<P: Platform>(p: P, address: u64) -> u32 {
 
 /// Returns a position, or [`NOWHERE`] when the policy or a bound says to give up.
 #[inline(always)]
-fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u32) -> u64 {
+fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u64 {
     let began = coarse(p.now());
     let waited = || coarse(p.now()).wrapping_sub(began);
     // Worked out afresh each time, since a value held across this loop costs every kernel a register.
-    let messages = || p.opaque(lanes).count_ones();
+    let size = || shape.size(p.opaque(lanes));
     let has_room = |counter: u64| {
         let limit = p.load(control + ctl::LIMIT, Relaxed);
-        p.load(control + counter, Relaxed) + u64::from(record_cells(messages(), lane_cells)) <= limit
+        fits(p.load(control + counter, Relaxed), size(), limit)
     };
     loop {
         // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
         if has_room(ctl::ADMITTED) {
-            let position = reserve_at_once(p, control, messages(), lane_cells, true);
+            let position = reserve_at_once(p, control, size(), true);
             if position != NOWHERE {
                 return position;
             }
@@ -98,8 +102,8 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, lane_cells: u32) -
         if waited() >= coarse(ctl::MAX_WAIT) {
             return NOWHERE;
         }
-        // A quarter of the time waited so far: a crowd of waiters must leave the counters to those that have room.
-        p.pause(waited().min(256) << 8);
+        // As long again as it has waited: a crowd of waiters must leave the counters to those that have room.
+        p.pause(waited().min(256) << 10);
     }
 }
 

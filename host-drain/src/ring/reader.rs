@@ -2,8 +2,11 @@
 
 use super::region::Memory;
 use gpulog_protocol::file::{self, Geometry};
-use gpulog_protocol::record::{self, CELL_BYTES, HEADER_CELLS, Header, TAG_FIRST, TAG_WRITTEN};
+use gpulog_protocol::record::{self, CELL_BYTES, HEADER_CELLS, Header, LANES, PACKED_CELLS, TAG_FIRST, TAG_WRITTEN};
 use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// How many cells ahead of a record the ring is asked for. The processor's own guess stops at each page's end.
+const READ_AHEAD: u64 = 256;
 
 /// What stands at a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +104,15 @@ impl<M: Memory> Reader<M> {
         let Some(header) = Header::unpack(cells).filter(|header| header.cells() <= self.max_record) else {
             return Found::Damage;
         };
+        self.memory.expect(self.offset(position.wrapping_add(READ_AHEAD)), u64::from(header.cells()) * CELL_BYTES);
+        let copied =
+            if header.packed { self.copy_packed(position, words) } else { self.copy(position, &header, words) };
+        copied.map_or_else(|(tag, at)| self.explain(tag, at, Found::Partial(Some(header))), |()| Found::Record(header))
+    }
+
+    /// Fails with the tag and position of a cell that is not there, and then leaves `words` as they were.
+    #[inline]
+    fn copy(&self, position: u64, header: &Header, words: &mut Vec<[u32; 3]>) -> Result<(), (u32, u64)> {
         let (lanes, start) = (header.lanes.count_ones(), words.len());
         words.resize(start + (lanes * header.lane_cells) as usize, [0; 3]);
         for cell in 0..header.lane_cells {
@@ -112,12 +124,27 @@ impl<M: Memory> Reader<M> {
                     Ok(data) => *out = data,
                     Err(tag) => {
                         words.truncate(start);
-                        return self.explain(tag, at, Found::Partial(Some(header)));
+                        return Err((tag, at));
                     }
                 }
             }
         }
-        Found::Record(header)
+        Ok(())
+    }
+
+    #[inline]
+    fn copy_packed(&self, position: u64, words: &mut Vec<[u32; 3]>) -> Result<(), (u32, u64)> {
+        let mut messages = [[0; 3]; LANES as usize];
+        for cell in 0..PACKED_CELLS {
+            let at = position.wrapping_add((HEADER_CELLS + cell).into());
+            for (index, word) in (0..).zip(self.cell(at, 0).map_err(|tag| (tag, at))?) {
+                if let (lane, place @ ..2) = record::packed_source(cell, index) {
+                    messages[lane as usize][place as usize] = word;
+                }
+            }
+        }
+        words.extend_from_slice(&messages);
+        Ok(())
     }
 
     /// The first position from `from`, and below `end`, whose cell opens a record of that position's lap. Looks at

@@ -10,6 +10,8 @@ pub trait Memory {
     fn load(&self, offset: u64, order: Ordering) -> u64;
     /// An atomic store.
     fn store(&self, offset: u64, value: u64, order: Ordering);
+    /// A hint that these bytes, which may pass the end, will be loaded soon.
+    fn expect(&self, _offset: u64, _bytes: u64) {}
 }
 
 /// A shared mapping. An offset past its end is a bug in gpulog, and panics; none comes from the bytes unchecked.
@@ -89,5 +91,15 @@ impl Memory for Region {
     #[inline]
     fn store(&self, offset: u64, value: u64, order: Ordering) {
         self.word(offset).store(value, order);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    fn expect(&self, offset: u64, bytes: u64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        for line in (offset..offset + bytes).step_by(64) {
+            // SAFETY: a prefetch of any address is harmless, and every x86-64 has it.
+            unsafe { _mm_prefetch(self.as_ptr().wrapping_add(line as usize).cast(), _MM_HINT_T0) };
+        }
     }
 }

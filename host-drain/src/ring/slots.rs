@@ -76,7 +76,7 @@ impl<'a> Slot<'a> {
         let words: Vec<u32> = (0..count).map(|word| self.region.get_u32(at + start + word * 4)).collect();
         let launch = self.region.get(at + slot::LAUNCH) & LAUNCH_MASK;
         let time = self.region.get(at + slot::TIME).wrapping_add(self.file.clock_offset);
-        let header = Header { site: 0, lanes: 1 << (lane % LANES), lane_cells: 0, launch, time, warp };
+        let header = Header { site: 0, lanes: 1 << (lane % LANES), launch, time, warp, ..Header::default() };
         let context = Context { site: Some(site), kernel: sites.kernel(launch) };
         Some(Records::single(Arc::clone(&self.file.origin), context, header, &words))
     }
