@@ -45,6 +45,21 @@ pub const fn total_words(mut fields: &[Option<u32>]) -> Option<u32> {
     if fields.is_empty() { Some(total) } else { None }
 }
 
+/// Without this, LLVM hands a call the low half of a 64-bit register as it is. Where that register holds an `f64`,
+/// ptxas 13.0 converts the number to an integer instead of taking its bits.
+#[inline(always)]
+fn in_word_register(word: u32) -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            let copy;
+            // SAFETY: a move between registers.
+            unsafe { core::arch::asm!("mov.b32 {}, {};", out(reg32) copy, in(reg32) word, options(pure, nomem, nostack)) };
+            copy
+        }
+        _ => { word }
+    }
+}
+
 /// Each row: the types, their leaf, and a value's words.
 macro_rules! scalars {
     ($($(impl<$generic:ident>)? for $type:ty => $leaf:ident, |$value:ident| [$($word:expr),+];)*) => {$(
@@ -61,7 +76,7 @@ macro_rules! scalars {
             #[inline(always)]
             fn __encode<W: Words>(&self, out: &mut W) {
                 let $value = *self;
-                $(out.put($word as u32);)+
+                $(out.put(in_word_register($word as u32));)+
             }
         }
     )*};
