@@ -13,12 +13,13 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 /// The notices that are kept for later subscribers.
 const KEPT_NOTICES: usize = 16;
 
+/// During a wait: an outlet's progress, and since when it has stood there.
+type Idle = Option<(u64, Instant)>;
+
 #[derive(Debug)]
 pub(crate) struct Fanout {
     origin: Arc<Origin>,
-    /// Each with its progress when the current wait began.
-    outlets: Vec<(Arc<Outlet>, u64)>,
-    waiting_since: Option<Instant>,
+    outlets: Vec<(Arc<Outlet>, Idle)>,
     /// A program can subscribe only after its `Logger` has started, and said what it had to.
     notices: Vec<String>,
     /// What subscribers that are gone had missed.
@@ -39,14 +40,14 @@ pub(crate) struct Allowance {
 
 impl Fanout {
     pub(crate) fn new(origin: Arc<Origin>) -> Fanout {
-        Fanout { origin, outlets: Vec::new(), waiting_since: None, notices: Vec::new(), skipped_before: 0 }
+        Fanout { origin, outlets: Vec::new(), notices: Vec::new(), skipped_before: 0 }
     }
 
     pub(crate) fn add(&mut self, outlet: Arc<Outlet>) {
         for notice in &self.notices {
             outlet.push(Entry::of_event(Event::Notice(notice.clone())), &self.origin);
         }
-        self.outlets.push((outlet, u64::MAX));
+        self.outlets.push((outlet, None));
     }
 
     fn push(&self, entry: &Entry) {
@@ -96,17 +97,20 @@ impl Fanout {
         allowance
     }
 
-    /// While some outlet presses, gives up each second on all those that did nothing in it.
+    /// While some outlet presses, gives up on each that has done nothing for a second. That second runs from its last
+    /// progress: counted in fixed rounds it could last two, and writers would give up first.
     fn wait(&mut self, pressed: bool) {
-        if !pressed {
-            self.waiting_since = None;
-        } else if self.waiting_since.is_none_or(|since| since.elapsed() >= PATIENCE) {
-            let expired = self.waiting_since.replace(Instant::now()).is_some();
-            for (outlet, progress) in &mut self.outlets {
-                if std::mem::replace(progress, outlet.progress()) == *progress && expired {
+        let now = pressed.then(Instant::now);
+        for (outlet, idle) in &mut self.outlets {
+            let progress = outlet.progress();
+            *idle = now.map(|now| match *idle {
+                Some((before, since)) if before == progress && now - since < PATIENCE => (before, since),
+                Some((before, _)) if before == progress => {
                     outlet.give_up();
+                    (progress, now)
                 }
-            }
+                _ => (progress, now),
+            });
         }
     }
 
