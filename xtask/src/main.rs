@@ -5,8 +5,10 @@
 
 mod bench;
 mod demo;
+mod footprint;
 mod gpu_bundle;
 mod lint;
+mod outside;
 mod ptxas;
 mod setup;
 mod tally;
@@ -27,6 +29,8 @@ const VERBS: &[Verb] = &[
     ("test", "Run every test, or those that match a name, and list those skipped", test::run),
     ("lint", "Run rustfmt, clippy for the host and the GPU, and rustdoc", lint::run),
     ("ptxas", "Assemble every kernel of the workspace", ptxas::run),
+    ("footprint", "Check the registers and code that sites and assertions take", footprint::run),
+    ("outside", "Build projects outside the checkout, from git and from packages", outside::run),
     ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
     ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
     ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC", setup::run),

@@ -39,7 +39,8 @@ impl Tally {
             self.in_successes = false;
         } else if let Some((name, reason)) = line.strip_prefix("test ").and_then(|test| test.split_once(" ... ignored"))
         {
-            self.skipped.push(format!("{}: {}", name.trim(), reason.strip_prefix(", ").unwrap_or("ignored")));
+            let reason = reason.trim_matches([',', ' ', '(', ')']);
+            self.skipped.push(format!("{}: {}", name.trim(), if reason.is_empty() { "ignored" } else { reason }));
             return false;
         }
         !self.in_successes
@@ -72,7 +73,7 @@ mod tests {
             "test a ... ok",
             "test b ... ok",
             "test c ... FAILED",
-            "test gpu::d   ... ignored, no GPU",
+            "test gpu::d   ... ignored (no GPU)",
             "successes:",
             "---- b stdout ----",
             "SKIPPED b: nvcc is missing",

@@ -69,7 +69,7 @@ fn target_dir(out_dir: &Path) -> PathBuf {
         folder.join(".rustc_info.json").exists()
             || fs::read_to_string(folder.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.contains("created by cargo"))
     };
-    out_dir.ancestors().find(is_target_dir).unwrap_or(out_dir).join("gpulog-kernels")
+    out_dir.ancestors().filter(is_target_dir).last().unwrap_or(out_dir).join("gpulog-kernels")
 }
 
 fn lock(target_dir: &Path) -> Result<File, Error> {

@@ -28,7 +28,10 @@ impl Report {
                 ("compiler-artifact", _) if text("/package_id").starts_with("path+") => {
                     report.manifests.push(manifest.to_owned());
                 }
-                ("compiler-message", "warning") if manifest == package.manifest => {
+                // A warning with no place in the source is about the helper's own flags.
+                ("compiler-message", "warning")
+                    if manifest == package.manifest && line.pointer("/message/spans/0").is_some() =>
+                {
                     report.warnings += text("/message/rendered");
                 }
                 ("compiler-message", level) if level.starts_with("error") => report.errors += text("/message/rendered"),

@@ -1,0 +1,6 @@
+//! The kernels of the examples, a module for each. The same source builds for the GPU and for the CPU.
+#![no_std]
+
+pub mod arithmetic;
+pub mod throw;
+pub mod trap;

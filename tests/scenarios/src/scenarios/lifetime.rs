@@ -1,0 +1,108 @@
+//! `Logger`s and modules, as they come and go.
+
+use std::ffi::CString;
+use std::ptr;
+
+use gpulog::cudarc::driver::{result, sys};
+use gpulog::{ErrorKind, Event};
+
+use crate::gpu::ptx;
+use crate::rig::{Rig, launch};
+use crate::seen::{Seen, assert_says};
+
+scenarios! {
+    both: second_logger;
+    gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles;
+}
+
+fn second_logger(rig: &Rig) {
+    for _ in 0..3 {
+        assert_eq!(rig.printed(launch!(ring::count, 1, 1, 2)).texts(), ["0 0", "0 1"]);
+        assert_eq!(rig.folder.read_dir().unwrap().count(), 0);
+        if rig.on_gpu {
+            // The module has outlived its `Logger`. A write to the freed ring would be an illegal address.
+            rig.gpu().launch(launch!(ring::count, 8, 32, 100));
+            rig.gpu().stream.synchronize().unwrap();
+        }
+    }
+}
+
+fn logger_dropped_during_kernel(rig: &Rig) {
+    let (gpu, board) = (rig.gpu(), rig.board());
+    let (log, mut events) = rig.start(rig.builder());
+    let file = log.path().unwrap().to_owned();
+    gpu.launch(launch!(ring::print_until_told, 1, 1, 0));
+    let reader = std::thread::spawn(move || {
+        std::iter::from_fn(|| events.recv()).find(|event| matches!(event, Event::Notice(_)))
+    });
+    drop(log);
+    assert_says(format!("{:?}", reader.join().unwrap()), &["while a kernel still runs"]);
+    assert!(file.exists());
+
+    // Enough to fill the ring that nobody drains any more.
+    let calls = board.get(0);
+    while board.get(0) < calls + 300_000 && !board.gave_up() {
+        std::thread::yield_now();
+    }
+    board.set(1, 1);
+    gpu.stream.synchronize().unwrap();
+    assert_eq!(rig.printed(launch!(ring::count, 1, 1, 2)).texts(), ["0 0", "0 1"]);
+}
+
+fn no_logger(rig: &Rig) {
+    let gpu = rig.gpu();
+    gpu.launch(launch!(ring::count, 8, 32, 100));
+    gpu.launch(launch!(errors::bounds, 2, 32, 64));
+    gpu.stream.synchronize().unwrap();
+    assert_eq!(rig.board().get(63), 64);
+    gpu.launch(launch!(errors::bounds, 2, 32, 60));
+    assert_eq!(gpu.stream.synchronize().unwrap_err().0, sys::CUresult::CUDA_ERROR_LAUNCH_FAILED);
+}
+
+fn module_without_gpulog(rig: &Rig) {
+    rig.load(
+        ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry plain(.param .u64 a, .param .u32 n) { ret; }",
+    );
+    let (result, seen) = rig.observe(rig.builder(), launch!("plain", 1, 1, 0));
+    result.unwrap();
+    assert_says(seen.notices.join("\n"), &["no gpulog in it"]);
+}
+
+fn other_wire_version(rig: &Rig) {
+    let (before, after) = ptx!("quiet").split_once("gpulog_link[2] = {").unwrap();
+    let (version, after) = after.split_once(',').unwrap();
+    rig.load(&format!("{before}gpulog_link[2] = {{999,{after}"));
+    let error = rig.try_start(rig.builder()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Module);
+    assert_says(error, &["version 999", &format!("version {version}")]);
+}
+
+fn two_modules(rig: &Rig) {
+    let (log, mut events) = rig.start(rig.exiting());
+    let other = crate::gpu::Gpu::new(ptx!("quiet"));
+    log.attach(&other.module).unwrap();
+    let launch = launch!(switches::print_and_throw, 1, 1, 3);
+    other.launch_on(&rig.gpu().stream, launch).unwrap();
+    assert_eq!(rig.run(&log, launch).unwrap_err().others().len(), 1);
+    assert_eq!(Seen::queued(&mut events).texts(), ["error", "warn", "error", "warn", "info", "n + 1 = 4"]);
+}
+
+fn raw_handles(rig: &Rig) {
+    let (ptx, name) = (CString::new(ptx!("all")).unwrap(), c"count".to_owned());
+    let (mut board, mut n) = (8u64, 2u32);
+    let mut arguments = [(&raw mut board).cast(), (&raw mut n).cast()];
+    result::init().unwrap();
+    // SAFETY: the context and the module are never released, and the kernel does not use its board.
+    unsafe {
+        let context = result::primary_ctx::retain(result::device::get(0).unwrap()).unwrap();
+        result::ctx::set_current(context).unwrap();
+        let module = result::module::load_data(ptx.as_ptr().cast()).unwrap();
+        let log = rig.builder().cuda_raw(context).unwrap();
+        log.attach_raw(module).unwrap();
+        let mut events = log.subscribe();
+        let function = result::module::get_function(module, name).unwrap();
+        result::launch_kernel(function, (1, 1, 1), (1, 1, 1), 0, ptr::null_mut(), &mut arguments).unwrap();
+        log.synchronize_raw(ptr::null_mut()).unwrap();
+        assert_eq!(Seen::queued(&mut events).texts(), ["0 0", "0 1"]);
+    }
+}

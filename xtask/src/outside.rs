@@ -1,0 +1,82 @@
+//! Builds the projects of `tests/outside` away from the checkout, with gpulog obtained as users obtain it.
+
+use std::env;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{setup, workspace};
+
+pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
+    setup::rust_src(sh)?;
+    let scratch = tempfile::Builder::new().prefix("gpulog outside ").tempdir()?;
+    let scratch = scratch.path();
+    let patch = unpack_packages(sh, scratch)?;
+    let url = format!("file://{}", sh.current_dir().display());
+    let commit = cmd!(sh, "git rev-parse HEAD").read()?;
+    let from_git =
+        |manifest: String| manifest.replace("= \"0.1\"", &format!("= {{ git = {url:?}, rev = {commit:?} }}"));
+    let from_packages = |manifest: String| if manifest.contains("[workspace]") { manifest + &patch } else { manifest };
+
+    run_program(&project(sh, "program", &scratch.join("git"), from_git)?)?;
+    run_program(&project(sh, "program", &scratch.join("packages"), from_packages)?)?;
+
+    // Linking would need the driver's library, which is this project's own choice.
+    let own_cudarc = project(sh, "own-cudarc", &scratch.join("cudarc"), from_packages)?;
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let no_cuda = env::join_paths(env::split_paths(&folders).filter(|folder| !folder.join("nvcc").exists()))?;
+    let flags = format!("--sysroot={}", sysroot_without_source(sh, scratch)?.display());
+    let check = cmd!(own_cudarc, "cargo check --quiet").env("PATH", no_cuda).env("CARGO_ENCODED_RUSTFLAGS", flags);
+    check.run()?;
+    println!("gpulog builds from git, from its packages, and beside another cudarc with neither rust-src nor CUDA");
+    Ok(())
+}
+
+/// Unpacks what `cargo package` makes, and returns the lines of a manifest that put it in the registry's place.
+fn unpack_packages(sh: &Shell, scratch: &Path) -> Result<String> {
+    let published = workspace::packages(sh, |_, package| package["publish"].is_null())?;
+    let folder = workspace::target_dir(sh)?.join("package");
+    sh.remove_path(&folder)?;
+    cmd!(sh, "cargo package --quiet --no-verify --allow-dirty {published...}").run()?;
+    let mut patch = "\n[patch.crates-io]\n".to_owned();
+    for archive in sh.read_dir(folder)?.iter().filter(|file| file.extension().is_some_and(|e| e == "crate")) {
+        cmd!(sh, "tar --touch -xzf {archive} -C {scratch}").quiet().run()?;
+        let stem = archive.file_stem().and_then(|stem| stem.to_str()).context("a package has no name")?;
+        let (name, _version) = stem.rsplit_once('-').context("a package has no version")?;
+        patch += &format!("{name}.path = {:?}\n", scratch.join(stem));
+    }
+    Ok(patch)
+}
+
+/// Copies a project to `folder`, passes its manifests through `edit`, and returns a shell there.
+fn project(sh: &Shell, name: &str, folder: &Path, edit: impl Fn(String) -> String) -> Result<Shell> {
+    cmd!(sh, "cp -R tests/outside/{name} {folder}").quiet().run()?;
+    // The workspace's versions of all other dependencies, which are downloaded already.
+    sh.copy_file("Cargo.lock", folder)?;
+    for manifest in ["Cargo.toml", "kernels/Cargo.toml"].map(|file| folder.join(file)).iter().filter(|f| f.exists()) {
+        sh.write_file(manifest, edit(sh.read_file(manifest)?))?;
+    }
+    let there = Shell::new()?;
+    there.change_dir(folder);
+    there.set_var("CARGO_TARGET_DIR", workspace::target_dir(sh)?.join("outside"));
+    there.set_var("CARGO_PROFILE_DEV_DEBUG", "false");
+    Ok(there)
+}
+
+fn run_program(sh: &Shell) -> Result<()> {
+    let output = cmd!(sh, "cargo run --quiet").env("GPULOG_FORMAT", "plain").read()?;
+    let mut lines: Vec<_> = output.lines().collect();
+    lines.sort_unstable();
+    ensure!(lines == ["x[0] = 0.000", "x[1] = 0.500", "x[2] = 1.000"], "the program printed:\n{output}");
+    Ok(())
+}
+
+/// A sysroot with the host's libraries and nothing else.
+fn sysroot_without_source(sh: &Shell, scratch: &Path) -> Result<PathBuf> {
+    let host = cmd!(sh, "rustc --print host-tuple").read()?;
+    let real = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib").join(&host);
+    symlink(real, sh.create_dir(scratch.join("sysroot/lib/rustlib"))?.join(host))?;
+    Ok(scratch.join("sysroot"))
+}
