@@ -80,5 +80,5 @@ fn measure(kernel: &str, report: &str, cubin: &Path) -> Result<Footprint> {
 
 /// Symbols hold a hash of the crate's features.
 fn without_hashes(ptx: &str) -> Result<String> {
-    Ok(Regex::new("17h[0-9a-f]{16}E|[0-9a-f]{32}")?.replace_all(ptx, "HASH").into_owned())
+    Ok(Regex::new("Cs[0-9A-Za-z]{1,11}_|17h[0-9a-f]{16}E|[0-9a-f]{32}")?.replace_all(ptx, "HASH").into_owned())
 }
