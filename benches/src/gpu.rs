@@ -72,8 +72,8 @@ impl Gpu {
     /// Runs one of the kernels that print `rounds` times over a full grid, and returns its seconds.
     pub fn flood(&self, kernel: &str, rounds: u32) -> Result<f64> {
         let function = self.module.load_function(kernel)?;
-        // SAFETY: those kernels take one `u32`, and touch no memory.
         self.seconds(|| {
+            // SAFETY: those kernels take one `u32`, and touch no memory.
             Ok(unsafe { self.stream.launch_builder(&function).arg(&rounds).launch(self.full_grid()) }.map(drop)?)
         })
     }
