@@ -5,7 +5,7 @@ use crate::report::{Floor, Row, Samples};
 use crate::tally::checked;
 use anyhow::Result;
 use gpulog::cudarc::driver::PushKernelArg;
-use gpulog_protocol::record::{CELL_BYTES, LANES, record_cells};
+use gpulog_protocol::record::{CELL_BYTES, Header, LANES};
 
 const BURST_RING: u64 = 256 << 20;
 
@@ -46,7 +46,10 @@ fn flood(gpu: &Gpu, kernel: &str, lanes: u32, rounds: u32) -> Result<Samples> {
 }
 
 fn record_bytes(lanes: u32) -> u64 {
-    u64::from(record_cells(lanes, 1)) * CELL_BYTES
+    u64::from(
+        Header { lanes: u32::MAX >> (LANES - lanes), lane_cells: 1, packed: lanes == LANES, ..Header::default() }
+            .cells(),
+    ) * CELL_BYTES
 }
 
 pub fn burst(gpu: &Gpu) -> Result<Vec<Row>> {
