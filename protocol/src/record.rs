@@ -70,6 +70,17 @@ pub const fn packed_source(cell: u32, index: u32) -> (u32, u32) {
     (place % LANES, place / LANES)
 }
 
+/// Each lane's cell of data, from the cells of a packed record's messages: the reverse of [`packed_source`].
+#[inline(always)]
+pub fn unpack_messages(cells: &[[u32; 3]; PACKED_CELLS as usize]) -> [[u32; 3]; LANES as usize] {
+    let mut words = [[0; PACKED_CELLS as usize]; 3];
+    for (index, cell) in cells.iter().enumerate() {
+        (words[0][index], words[1][index], words[2][index]) = (cell[0], cell[1], cell[2]);
+    }
+    let words = words.as_flattened();
+    core::array::from_fn(|lane| [words[lane], words[lane + LANES as usize], 0])
+}
+
 /// Thirty-two consecutive threads of a block, and what it takes to give them coordinates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Warp {

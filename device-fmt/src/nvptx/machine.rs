@@ -123,24 +123,6 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
-    fn add_if(self, wanted: bool, address: u64, value: u64, _: Ordering) -> u64 {
-        let old: u64;
-        ptx!(
-            "{{ .reg .pred p; setp.ne.u32 p, {3}, 0; mov.u64 {0}, 0; @p atom.global.add.u64 {0}, [{1}], {2}; }}",
-            out(reg64) old, in(reg64) address, in(reg64) value, in(reg32) u32::from(wanted)
-        );
-        old
-    }
-
-    #[inline(always)]
-    fn count_if(self, wanted: bool, address: u64, value: u64) {
-        ptx!(
-            "{{ .reg .pred p; setp.ne.u32 p, {2}, 0; @p red.global.add.u64 [{0}], {1}; }}",
-            in(reg64) address, in(reg64) value, in(reg32) u32::from(wanted)
-        );
-    }
-
-    #[inline(always)]
     fn raise(self, address: u64, value: u64, _: Ordering) {
         ptx!("red.global.max.u64 [{}], {};", in(reg64) address, in(reg64) value);
     }

@@ -17,8 +17,11 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    /// Messages of one or two words.
-    pub(super) const PAIR: Shape = Shape { lane_cells: 1, is_pair: true };
+    /// Messages of one cell; a pair has two words at the most.
+    #[inline(always)]
+    pub(super) fn of_cell(is_pair: bool) -> Shape {
+        Shape { lane_cells: 1, is_pair }
+    }
 
     #[inline(always)]
     pub(super) fn of_cells(lane_cells: u32) -> Shape {
@@ -123,8 +126,10 @@ pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, site:
         Header { site, lanes: u32::MAX, lane_cells: 1, packed: true, launch, time: p.now(), ..Header::default() };
     let [first, second, _] = header.pack();
     own = pick(lane == 0, first, pick(lane == 1, second, own));
+    // Hidden, or the optimiser gives lane 0 a branch and a store of its own.
+    let lane = p.opaque(lane);
     if lane < header.cells() {
-        store(p, control, position + u64::from(lane), own, if lane == 0 { TAG_FIRST } else { 0 });
+        store(p, control, position + u64::from(lane), own, u32::from(lane == 0) * TAG_FIRST);
     }
 }
 

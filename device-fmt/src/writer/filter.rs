@@ -52,6 +52,8 @@ pub(super) fn within_cap<P: Platform>(p: P, control: u64, place: u32, messages: 
     let place = control + u64::from(place);
     let seen = p.add(place + ctl::PLACE_SEEN, messages.into(), Relaxed);
     let kept = cap.saturating_sub(seen).min(messages.into()) as u32;
-    p.count_if(kept != messages, place + ctl::PLACE_OVER, (messages - kept).into());
+    if kept != messages {
+        p.add(place + ctl::PLACE_OVER, (messages - kept).into(), Relaxed);
+    }
     kept
 }

@@ -1,18 +1,20 @@
 //! The writer, for any [`Platform`]. It neither formats nor allocates.
 //!
-//! A message passes through `group`, `filter`, `announce`, `reserve` and `cells`. A failure goes to `failure`.
+//! A `message` gets its place through `claim`, which uses `filter`, `announce` and `reserve`, and is then stored
+//! as `cells`. A failure goes to `failure`.
 
 mod announce;
 mod cells;
+mod claim;
 pub mod failure;
 pub mod filter;
-mod group;
+mod message;
 mod platform;
 mod reserve;
 
 pub use announce::mark;
 use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_ID, ENTRY_LENGTH, entry_words};
-pub use group::write;
+pub use message::write;
 pub use platform::Platform;
 
 /// A site's entry: the first of the words that `gpulog_protocol::site` lays out. One register pair, where a slice

@@ -29,18 +29,8 @@ pub trait Platform: Copy {
     fn store_word(self, address: u64, value: u32);
     /// Stores 16 aligned bytes in one access.
     fn store_cell(self, address: u64, cell: [u32; 4], order: Ordering);
-    /// Adds, wrapping, and returns the old value. Only for the control block, as are the next four.
+    /// Adds, wrapping, and returns the old value. Only for the control block, as are the next two.
     fn add(self, address: u64, value: u64, order: Ordering) -> u64;
-    /// The same if `wanted`; if not, it returns anything.
-    #[inline(always)]
-    fn add_if(self, wanted: bool, address: u64, value: u64, order: Ordering) -> u64 {
-        if wanted { self.add(address, value, order) } else { 0 }
-    }
-    /// A relaxed add if `wanted`, with no wait for a result.
-    #[inline(always)]
-    fn count_if(self, wanted: bool, address: u64, value: u64) {
-        self.add_if(wanted, address, value, Ordering::Relaxed);
-    }
     /// Keeps the larger value.
     fn raise(self, address: u64, value: u64, order: Ordering);
     /// Compares and swaps, relaxed, and returns the old value.

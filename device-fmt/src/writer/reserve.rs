@@ -2,8 +2,7 @@
 
 use super::Platform;
 use super::cells::Shape;
-use super::group::NOWHERE;
-use core::hint::select_unpredictable;
+use super::claim::NOWHERE;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gpulog_protocol::{control as ctl, file};
 
@@ -13,18 +12,19 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
     (limit as u32).wrapping_sub(start as u32) as i32 >= size as i32
 }
 
-/// If `wanted` and there is room, returns the position of a record of `size` cells; otherwise [`NOWHERE`].
+/// Returns the position of `size` cells if there is room for them now; otherwise [`NOWHERE`].
 #[inline(always)]
-pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32, wanted: bool) -> u64 {
+pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32) -> u64 {
     // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
     let limit = p.load(control + ctl::LIMIT, Acquire);
-    let fits = fits(p.add_if(wanted, control + ctl::ADMITTED, size.into(), Relaxed), size, limit);
-    // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
-    // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
-    let position = p.add_if(wanted & fits, control + ctl::HEAD, size.into(), AcqRel);
+    if fits(p.add(control + ctl::ADMITTED, size.into(), Relaxed), size, limit) {
+        // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
+        // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
+        return p.add(control + ctl::HEAD, size.into(), AcqRel);
+    }
     // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
-    p.count_if(wanted & !fits, control + ctl::ADMITTED, u64::from(size).wrapping_neg());
-    select_unpredictable(wanted & fits, position, NOWHERE)
+    p.add(control + ctl::ADMITTED, u64::from(size).wrapping_neg(), Relaxed);
+    NOWHERE
 }
 
 /// Returns the position of a record for `lanes`, or counts their messages lost and returns [`NOWHERE`].
@@ -81,7 +81,7 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u
     loop {
         // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
         if has_room(ctl::ADMITTED) {
-            let position = reserve_at_once(p, control, size(), true);
+            let position = reserve_at_once(p, control, size());
             if position != NOWHERE {
                 return position;
             }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 const SUSPECT_HOLE: Duration = Duration::from_millis(250);
 /// A flush gives up on a hole after this long.
 const GIVE_UP: Duration = Duration::from_secs(5);
+const STEPS_A_TURN: usize = 64;
 
 /// What the device had to say: its counters, or that its context is dead.
 type Reading = Result<Counters, DriverError>;
@@ -82,7 +83,14 @@ impl Core {
             if drain.position() >= head {
                 return Ok(Ok(()));
             }
-            let (blocked, position) = (drain.step(dead_below).blocked, drain.position());
+            // Many steps at a time: handing the lock to and fro with the drain's thread takes longer than a step.
+            let mut step = drain.step(dead_below);
+            for _ in 0..STEPS_A_TURN {
+                if step.moved && drain.position() < head {
+                    step = drain.step(dead_below);
+                }
+            }
+            let (blocked, position) = (step.blocked, drain.position());
             drop(drain);
             if last_position.replace(position) != Some(position) {
                 moved_at = Instant::now();

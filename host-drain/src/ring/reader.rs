@@ -1,6 +1,6 @@
 //! Copying whole records out of the ring.
 
-use super::region::Memory;
+use super::region::{Memory, Word};
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::{self, CELL_BYTES, HEADER_CELLS, Header, LANES, PACKED_CELLS, TAG_FIRST, TAG_WRITTEN};
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -21,6 +21,26 @@ pub enum Found {
     Damage,
     /// A cell of a later lap, which belongs at this position.
     Lapped(u64),
+}
+
+/// An error is the tag and the position of the first cell that is not the one wanted.
+type Copied = Result<(), (u32, u64)>;
+
+/// The cell's data if it has this tag, or else the tag that it has.
+#[inline]
+fn data([low, high]: &[impl Word; 2], tag: u32) -> Result<[u32; 3], u32> {
+    // Acquires the writer's store of the cell; without it the other half could be the last lap's.
+    let tagged = high.load(Acquire);
+    if (tagged >> 32) as u32 != tag {
+        return Err((tagged >> 32) as u32);
+    }
+    let untagged = low.load(Acquire);
+    // Under `overwrite`, or in another process's ring, the next lap may have come between the two loads.
+    let again = high.load(Acquire);
+    if again != tagged {
+        return Err((again >> 32) as u32);
+    }
+    Ok([untagged as u32, (untagged >> 32) as u32, tagged as u32])
 }
 
 /// Reads a ring at any position. It keeps no position of its own.
@@ -55,22 +75,26 @@ impl<M: Memory> Reader<M> {
         (self.memory.load(self.offset(position) + 8, Acquire) >> 32) as u32
     }
 
-    /// The cell's data if it has the tag that `position` and `first` call for, or else the tag that it has.
-    #[inline]
-    fn cell(&self, position: u64, first: u32) -> Result<[u32; 3], u32> {
-        let offset = self.offset(position);
-        // Acquires the writer's store of the cell; without it the other half could be the last lap's.
-        let high = self.memory.load(offset + 8, Acquire);
-        if (high >> 32) as u32 != record::tag(position, self.shift) | first {
-            return Err((high >> 32) as u32);
+    /// Copies the data of consecutive cells, none of which opens a record unless `first` says so.
+    #[inline(always)]
+    fn copy(&self, position: u64, first: u32, out: &mut [[u32; 3]]) -> Copied {
+        let before_end = self.cells() - (position & (self.cells() - 1));
+        if out.len() as u64 <= before_end {
+            return self.copy_within_lap(position, first, out);
         }
-        let low = self.memory.load(offset, Acquire);
-        // Under `overwrite`, or in another process's ring, the next lap may have come between the two loads.
-        let again = self.memory.load(offset + 8, Acquire);
-        if again != high {
-            return Err((again >> 32) as u32);
+        let (this_lap, next_lap) = out.split_at_mut(before_end as usize);
+        self.copy_within_lap(position, first, this_lap)?;
+        self.copy_within_lap(position.wrapping_add(before_end), first, next_lap)
+    }
+
+    #[inline(always)]
+    fn copy_within_lap(&self, position: u64, first: u32, out: &mut [[u32; 3]]) -> Copied {
+        let tag = record::tag(position, self.shift) | first;
+        let cells = self.memory.words(self.offset(position), out.len() as u64 * 2).as_chunks().0;
+        for (index, (cell, out)) in cells.iter().zip(out).enumerate() {
+            *out = data(cell, tag).map_err(|found| (found, position.wrapping_add(index as u64)))?;
         }
-        Ok([low as u32, (low >> 32) as u32, high as u32])
+        Ok(())
     }
 
     /// The laps by which `tag` is ahead of `position`, or `None` if it is behind or no tag at all.
@@ -93,57 +117,43 @@ impl<M: Memory> Reader<M> {
     #[inline]
     pub fn read(&self, position: u64, words: &mut Vec<[u32; 3]>) -> Found {
         let mut cells = [[0; 3]; HEADER_CELLS as usize];
-        for (index, cell) in cells.iter_mut().enumerate() {
-            let at = position.wrapping_add(index as u64);
-            let (first, absent) = if index == 0 { (TAG_FIRST, Found::Nothing) } else { (0, Found::Partial(None)) };
-            match self.cell(at, first) {
-                Ok(data) => *cell = data,
-                Err(tag) => return self.explain(tag, at, absent),
-            }
+        if let Err((tag, at)) = self.copy(position, TAG_FIRST, &mut cells[..1]) {
+            return self.explain(tag, at, Found::Nothing);
+        }
+        if let Err((tag, at)) = self.copy(position.wrapping_add(1), 0, &mut cells[1..]) {
+            return self.explain(tag, at, Found::Partial(None));
         }
         let Some(header) = Header::unpack(cells).filter(|header| header.cells() <= self.max_record) else {
             return Found::Damage;
         };
         self.memory.expect(self.offset(position.wrapping_add(READ_AHEAD)), u64::from(header.cells()) * CELL_BYTES);
-        let copied =
-            if header.packed { self.copy_packed(position, words) } else { self.copy(position, &header, words) };
-        copied.map_or_else(|(tag, at)| self.explain(tag, at, Found::Partial(Some(header))), |()| Found::Record(header))
+        let (body, start) = (position.wrapping_add(HEADER_CELLS.into()), words.len());
+        let copied = if header.packed { self.copy_packed(body, words) } else { self.copy_rows(body, &header, words) };
+        let Err((tag, at)) = copied else { return Found::Record(header) };
+        words.truncate(start);
+        self.explain(tag, at, Found::Partial(Some(header)))
     }
 
-    /// Fails with the tag and position of a cell that is not there, and then leaves `words` as they were.
     #[inline]
-    fn copy(&self, position: u64, header: &Header, words: &mut Vec<[u32; 3]>) -> Result<(), (u32, u64)> {
-        let (lanes, start) = (header.lanes.count_ones(), words.len());
-        words.resize(start + (lanes * header.lane_cells) as usize, [0; 3]);
-        for cell in 0..header.lane_cells {
-            let row = position.wrapping_add(record::cell_offset(lanes, 0, cell).into());
-            for (rank, out) in words[start + cell as usize..].iter_mut().step_by(header.lane_cells as usize).enumerate()
-            {
-                let at = row.wrapping_add(rank as u64);
-                match self.cell(at, 0) {
-                    Ok(data) => *out = data,
-                    Err(tag) => {
-                        words.truncate(start);
-                        return Err((tag, at));
-                    }
-                }
-            }
+    fn copy_rows(&self, body: u64, header: &Header, words: &mut Vec<[u32; 3]>) -> Copied {
+        let (lanes, cells, start) = (header.lanes.count_ones() as usize, header.lane_cells as usize, words.len());
+        words.resize(start + lanes * cells, [0; 3]);
+        if cells == 1 || lanes == 1 {
+            return self.copy(body, 0, &mut words[start..]);
+        }
+        let mut row = [[0; 3]; LANES as usize];
+        for cell in 0..cells {
+            self.copy(body.wrapping_add((cell * lanes) as u64), 0, &mut row[..lanes])?;
+            words[start + cell..].iter_mut().step_by(cells).zip(&row).for_each(|(out, data)| *out = *data);
         }
         Ok(())
     }
 
     #[inline]
-    fn copy_packed(&self, position: u64, words: &mut Vec<[u32; 3]>) -> Result<(), (u32, u64)> {
-        let mut messages = [[0; 3]; LANES as usize];
-        for cell in 0..PACKED_CELLS {
-            let at = position.wrapping_add((HEADER_CELLS + cell).into());
-            for (index, word) in (0..).zip(self.cell(at, 0).map_err(|tag| (tag, at))?) {
-                if let (lane, place @ ..2) = record::packed_source(cell, index) {
-                    messages[lane as usize][place as usize] = word;
-                }
-            }
-        }
-        words.extend_from_slice(&messages);
+    fn copy_packed(&self, body: u64, words: &mut Vec<[u32; 3]>) -> Copied {
+        let mut cells = [[0; 3]; PACKED_CELLS as usize];
+        self.copy(body, 0, &mut cells)?;
+        words.extend_from_slice(&record::unpack_messages(&cells));
         Ok(())
     }
 

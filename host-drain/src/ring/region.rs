@@ -4,12 +4,43 @@ use memmap2::MmapRaw;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Words at byte offsets. The reader is written against this, so that a model checker can stand in.
-pub trait Memory {
-    /// An atomic load of the aligned word at `offset`.
-    fn load(&self, offset: u64, order: Ordering) -> u64;
+/// A word of shared memory. The reader is written against this and [`Memory`], so that a model checker can stand in.
+pub trait Word {
+    /// An atomic load.
+    fn load(&self, order: Ordering) -> u64;
     /// An atomic store.
-    fn store(&self, offset: u64, value: u64, order: Ordering);
+    fn store(&self, value: u64, order: Ordering);
+}
+
+impl Word for AtomicU64 {
+    #[inline]
+    fn load(&self, order: Ordering) -> u64 {
+        self.load(order)
+    }
+
+    #[inline]
+    fn store(&self, value: u64, order: Ordering) {
+        self.store(value, order);
+    }
+}
+
+/// Words at byte offsets, which are multiples of eight.
+pub trait Memory {
+    /// So many words from `offset`.
+    fn words(&self, offset: u64, count: u64) -> &[impl Word];
+
+    /// An atomic load.
+    #[inline]
+    fn load(&self, offset: u64, order: Ordering) -> u64 {
+        self.words(offset, 1)[0].load(order)
+    }
+
+    /// An atomic store.
+    #[inline]
+    fn store(&self, offset: u64, value: u64, order: Ordering) {
+        self.words(offset, 1)[0].store(value, order);
+    }
+
     /// A hint that these bytes, which may pass the end, will be loaded soon.
     fn expect(&self, _offset: u64, _bytes: u64) {}
 }
@@ -45,13 +76,6 @@ impl Region {
         self.words as u64 * 8
     }
 
-    #[inline]
-    fn word(&self, offset: u64) -> &AtomicU64 {
-        // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`. Atomics may alias.
-        let words: &[AtomicU64] = unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) };
-        &words[offset as usize / 8]
-    }
-
     /// A relaxed load.
     #[inline]
     pub fn get(&self, offset: u64) -> u64 {
@@ -84,13 +108,10 @@ impl Region {
 
 impl Memory for Region {
     #[inline]
-    fn load(&self, offset: u64, order: Ordering) -> u64 {
-        self.word(offset).load(order)
-    }
-
-    #[inline]
-    fn store(&self, offset: u64, value: u64, order: Ordering) {
-        self.word(offset).store(value, order);
+    fn words(&self, offset: u64, count: u64) -> &[impl Word] {
+        // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`. Atomics may alias.
+        let words: &[AtomicU64] = unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) };
+        &words[offset as usize / 8..][..count as usize]
     }
 
     #[cfg(target_arch = "x86_64")]
