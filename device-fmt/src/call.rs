@@ -17,6 +17,7 @@ const MAX_LEVEL: u8 = cfg_select! {
 /// Whether a site at `level` prints in this block. Every lane of a warp gets the same answer.
 #[inline(always)]
 pub fn enabled(level: Level) -> bool {
+    #[allow(clippy::absurd_extreme_comparisons, reason = "the maximum may be `off`")]
     let enabled = level as u8 <= MAX_LEVEL && backend::enabled(level);
     if enabled {
         core::hint::cold_path();
