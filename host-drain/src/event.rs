@@ -48,15 +48,26 @@ impl Message {
     #[doc(hidden)]
     #[inline]
     pub fn advance(&mut self) -> bool {
+        self.advance_in_record()
+            || self.records.heads.get(self.record as usize + 1).is_some_and(|next| {
+                (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
+                true
+            })
+    }
+
+    /// The same, as far as the end of its record.
+    #[inline]
+    pub(crate) fn advance_in_record(&mut self) -> bool {
         let rest = self.lanes & (self.lanes - 1);
         if rest != 0 {
             (self.lanes, self.rank) = (rest, self.rank + 1);
-        } else if let Some(next) = self.records.heads.get(self.record as usize + 1) {
-            (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
-        } else {
-            return false;
         }
-        true
+        rest != 0
+    }
+
+    /// How many messages of its record come before it.
+    pub(crate) fn rank(&self) -> u32 {
+        self.rank
     }
 
     #[doc(hidden)]

@@ -1,4 +1,4 @@
-use core::arch::asm;
+use core::arch::{asm, global_asm};
 use gpulog::{ddebug, kernel, thread};
 
 /// A seven-point stencil on a cube of side `n`. Each thread walks up one column.
@@ -10,52 +10,61 @@ unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32)
     if x == 0 || y == 0 || x >= n - 1 || y >= n - 1 {
         return;
     }
-    let at = |index: u32| unsafe { *input.add(index as usize) };
-    let mut index = (n + y) * n + x;
-    let (mut below, mut here) = (at(index - n * n), at(index));
+    let (row, plane) = (n as usize, (n * n) as usize);
+    let mut index = plane + (y * n + x) as usize;
+    let (mut below, mut here) = unsafe { (*input.add(index - plane), *input.add(index)) };
     for z in 1..n - 1 {
-        let above = at(index + n * n);
-        let value = 0.4 * here + 0.1 * (below + above + at(index - 1) + at(index + 1) + at(index - n) + at(index + n));
+        let (above, around) = unsafe {
+            let centre = input.add(index);
+            (*centre.add(plane), *centre.sub(1) + *centre.add(1) + *centre.sub(row) + *centre.add(row))
+        };
+        let value = 0.4 * here + 0.1 * (below + above + around);
         if LOGS {
             ddebug!("plane {z}: {value}");
         }
-        unsafe { *output.add(index as usize) = value };
-        (below, here, index) = (here, above, index + n * n);
+        unsafe { *output.add(index) = value };
+        (below, here, index) = (here, above, index + plane);
     }
 }
 
 const TILE: u32 = 16;
 
-/// Room for two tiles in shared memory, which Rust has no syntax for.
+// Two tiles in shared memory, which Rust has no syntax for.
+global_asm!(".shared .align 16 .f32 tiles[{}];", const 2 * TILE * TILE);
+
 #[inline(always)]
-fn tiles() -> *mut f32 {
-    let address: *mut f32;
-    unsafe {
-        asm!(
-            "{{ .shared .align 16 .b8 tiles[{bytes}]; cvta.shared.u64 {0}, tiles; }}",
-            out(reg64) address, bytes = const 2 * TILE * TILE * 4, options(nostack, nomem)
-        );
-    }
-    address
+fn tile_address(tile: u32, y: u32, x: u32) -> u32 {
+    let start: u32;
+    unsafe { asm!("mov.u32 {}, tiles;", out(reg32) start, options(pure, nomem, nostack)) };
+    start + ((tile * TILE + y) * TILE + x) * 4
+}
+
+#[inline(always)]
+fn load(address: u32) -> f32 {
+    let bits: u32;
+    unsafe { asm!("ld.shared.u32 {}, [{}];", out(reg32) bits, in(reg32) address, options(nostack)) };
+    f32::from_bits(bits)
+}
+
+#[inline(always)]
+fn store(address: u32, value: f32) {
+    unsafe { asm!("st.shared.u32 [{}], {};", in(reg32) address, in(reg32) value.to_bits(), options(nostack)) };
 }
 
 /// The square of a matrix of side `n`, through tiles in shared memory.
 #[inline(always)]
 unsafe fn product<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32) {
     let ([tx, ty, _], [bx, by, _]) = (thread::coords(), thread::block_coords());
-    let (column, row, tiles) = (bx * TILE + tx, by * TILE + ty, tiles());
-    let shared = |tile: u32, y: u32, x: u32| unsafe {
-        tiles.add((tile * TILE * TILE) as usize).add((y * TILE) as usize).add(x as usize)
-    };
+    let (column, row) = (bx * TILE + tx, by * TILE + ty);
     let mut sum = 0.0;
     for step in 0..n / TILE {
-        unsafe {
-            *shared(0, ty, tx) = *input.add((row * n + step * TILE + tx) as usize);
-            *shared(1, ty, tx) = *input.add(((step * TILE + ty) * n + column) as usize);
-        }
+        let [left, right] = [row * n + step * TILE + tx, (step * TILE + ty) * n + column]
+            .map(|index| unsafe { *input.add(index as usize) });
+        store(tile_address(0, ty, tx), left);
+        store(tile_address(1, ty, tx), right);
         thread::sync_block();
         for k in 0..TILE {
-            sum += unsafe { *shared(0, ty, k) * *shared(1, k, tx) };
+            sum += load(tile_address(0, ty, k)) * load(tile_address(1, k, tx));
         }
         if LOGS {
             ddebug!("tile {step}: {sum}");

@@ -48,7 +48,7 @@ impl Recent {
             }
             let mut message = Message::first_of(Arc::clone(batch), index);
             let mut lanes = vec![message.clone()];
-            while lanes.len() < header.lanes.count_ones() as usize && message.advance() {
+            while message.advance_in_record() {
                 lanes.push(message.clone());
             }
             for message in lanes.into_iter().rev() {

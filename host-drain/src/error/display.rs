@@ -41,7 +41,10 @@ impl Error {
             write!(f, ", with code {code}")?;
         }
         let text = match &details.message {
-            Some(message) if details.kind != ErrorKind::Panic => message.text_with(true),
+            // Where the text is the message's, that tells the format's own newlines from its arguments'.
+            Some(message) if details.kind != ErrorKind::Panic && message.text() == details.text => {
+                message.text_with(true)
+            }
             _ => escaped(&details.text),
         };
         text.lines().try_for_each(|line| write!(f, "\n  {line}"))?;

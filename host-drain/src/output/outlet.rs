@@ -14,6 +14,8 @@ use std::time::Instant;
 const ROOM: usize = 32 << 20;
 /// With this much queued, another thread is worth starting.
 const BACKLOG: usize = 256 << 10;
+/// With this many entries taken and not yet written, an output's threads take no more.
+const IN_HAND: usize = 16;
 
 /// Something queued.
 #[derive(Clone, Debug)]
@@ -40,7 +42,8 @@ pub(crate) struct Taken {
     pub(crate) batch: Option<Batch>,
     /// Whether much more is waiting.
     pub(crate) backlog: bool,
-    turn: u64,
+    /// Its place in the order of writing.
+    pub(crate) turn: u64,
 }
 
 /// See the module.
@@ -288,15 +291,12 @@ impl Outlet {
     /// An output's next entry; `None` at the end.
     pub(crate) fn take_to_write(&self) -> Option<Taken> {
         let mut queue = self.queue.lock();
+        self.finished.wait_while(&mut queue, |queue| queue.writing.len() >= IN_HAND);
         self.filled.wait_while(&mut queue, |queue| queue.entries.is_empty() && !queue.closed);
         let entry = self.pop(&mut queue)?;
         let turn = queue.turn + queue.writing.len() as u64;
         queue.writing.push_back((entry.messages, entry.from));
         Some(Taken { batch: entry.batch, backlog: queue.bytes >= BACKLOG, turn })
-    }
-
-    pub(crate) fn wait_for_turn(&self, taken: &Taken) {
-        self.finished.wait_while(&mut self.queue.lock(), |queue| queue.turn != taken.turn);
     }
 
     pub(crate) fn reached(&self, position: u64) {
@@ -305,7 +305,7 @@ impl Outlet {
     }
 
     /// Ends the turn of an entry, of whose messages so many were `written`.
-    pub(crate) fn finish(&self, taken: &Taken, written: u64) {
+    pub(crate) fn finish(&self, taken: Taken, written: u64) {
         let mut queue = self.queue.lock();
         let messages = queue.writing.pop_front().map_or(0, |(messages, _)| messages);
         queue.skipped += messages.saturating_sub(written);

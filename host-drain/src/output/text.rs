@@ -81,15 +81,20 @@ impl Text {
 
     /// Formats `batch`, if that needs nothing of the batches before it and a bounded buffer. Returns whether it did.
     pub(super) fn prepare(&mut self, format: LineFormat, batch: &Batch) -> bool {
-        const MAX_BYTES: usize = 16 << 20;
+        const MAX_BYTES: usize = 4 << 20;
         let Event::Message(first) = &batch.first else { return false };
         if first.batch_sites().any(|site| site.syntax() == Syntax::Printf) && format != LineFormat::Json {
             return false;
         }
         let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
         while self.bytes.len() < MAX_BYTES {
-            lines.message(&message, self.on(channel(format, message.level())));
-            self.count(&message);
+            let out = self.on(channel(format, message.level()));
+            lines.message(&message, out);
+            while message.advance_in_record() {
+                lines.message(&message, out);
+            }
+            self.open.messages += u64::from(message.rank()) + 1;
+            self.open.position = message.head().end;
             if !message.advance() {
                 return true;
             }

@@ -4,7 +4,8 @@ use super::lines::LineFormat;
 use super::outlet::{Outlet, Taken};
 use super::text::Text;
 use crate::batch::Batch;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -56,8 +57,20 @@ struct Crew {
     format: Option<LineFormat>,
     /// `None` once it has failed, or the last worker has ended.
     output: Mutex<Option<Box<dyn Output>>>,
+    desk: Mutex<Desk>,
     workers: AtomicUsize,
     max_workers: usize,
+}
+
+/// Where workers leave what they have prepared. Whoever brings the next entry in order writes it and all that follow,
+/// so none sleeps for its turn: waking a thread takes longer than a write.
+#[derive(Default)]
+struct Desk {
+    /// By turn, each with its text and whether that is prepared.
+    waiting: BTreeMap<u64, (Taken, Text, bool)>,
+    /// The turn that is being written, or is next.
+    turn: u64,
+    spare: Vec<Text>,
 }
 
 /// Starts the thread for an output, and returns the outlet that feeds it. `name` is how notices call it.
@@ -66,8 +79,16 @@ pub(crate) fn start(name: &'static str, output: Box<dyn Output>) -> io::Result<A
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let max_workers = if format.is_some() { cores.saturating_sub(1).clamp(1, MAX_WORKERS) } else { 1 };
     let output = Mutex::new(Some(output));
-    Arc::new(Crew { name, outlet: Arc::clone(&outlet), format, output, workers: AtomicUsize::new(1), max_workers })
-        .hire()?;
+    Arc::new(Crew {
+        name,
+        outlet: Arc::clone(&outlet),
+        format,
+        output,
+        desk: Mutex::default(),
+        workers: AtomicUsize::new(1),
+        max_workers,
+    })
+    .hire()?;
     Ok(outlet)
 }
 
@@ -78,22 +99,35 @@ impl Crew {
 
     fn work(self: Arc<Self>) {
         block_write_signals();
-        let mut text = Text::default();
         while let Some(taken) = self.outlet.take_to_write() {
             let more = |workers: usize| (workers < self.max_workers).then_some(workers + 1);
             if taken.backlog && self.workers.fetch_update(Relaxed, Relaxed, more).is_ok() {
                 // Without the extra thread the work still gets done.
                 let _ = Arc::clone(&self).hire();
             }
+            let mut text = self.desk.lock().spare.pop().unwrap_or_default();
             let prepared =
                 self.format.zip(taken.batch.as_ref()).is_some_and(|(format, batch)| text.prepare(format, batch));
-            self.outlet.wait_for_turn(&taken);
-            let written = self.write(&taken, prepared.then_some(&mut text));
-            text.clear();
-            self.outlet.finish(&taken, written);
+            self.hand_in(taken, text, prepared);
         }
-        // The queue is closed and empty. Taking a turn puts this behind the other workers' last writes.
+        // The queue is closed and empty.
         self.outlet.end_with(|| drop(self.output.lock().take()));
+    }
+
+    fn hand_in(&self, taken: Taken, text: Text, prepared: bool) {
+        let mut desk = self.desk.lock();
+        desk.waiting.insert(taken.turn, (taken, text, prepared));
+        while let turn = desk.turn
+            && let Some((taken, mut text, prepared)) = desk.waiting.remove(&turn)
+        {
+            MutexGuard::unlocked(&mut desk, || {
+                let written = self.write(&taken, prepared.then_some(&mut text));
+                self.outlet.finish(taken, written);
+                text.clear();
+            });
+            desk.turn += 1;
+            desk.spare.push(text);
+        }
     }
 
     /// Returns the messages that were written.

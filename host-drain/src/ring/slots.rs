@@ -64,7 +64,13 @@ impl<'a> Slot<'a> {
         threads.sort_by_key(|Thread { block: [a, b, c], thread: [x, y, z] }| [*c, *b, *a, *z, *y, *x]);
         threads.dedup();
         let count = self.count().max(threads.len() as u64);
-        Error::failure(message, threads, count)
+        let mut error = Error::failure(message, threads, count);
+        let given = self.region.get_u32(self.at() + slot::WORDS) as usize;
+        if let Some(message) = error.details().message.clone().filter(|message| message.words().len() < given) {
+            let format = message.site().map_or("", |site| site.format());
+            error.details_mut().text = format!("{format} <its arguments did not fit an error slot>");
+        }
+        error
     }
 
     fn message(&self, sites: &mut SiteTable) -> Option<Message> {
