@@ -10,8 +10,9 @@ use crate::{setup, workspace};
 /// Assembles every `.ptx` file that a build script of the workspace writes.
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
-    // The same build as `test` makes, so that one serves both.
-    let folders = workspace::built(cmd!(sh, "cargo test --workspace --all-features --no-run --quiet"), "out_dir")?;
+    // With these options, `test` reuses the runs of the build scripts.
+    let folders =
+        workspace::built(cmd!(sh, "cargo build --workspace --all-targets --all-features --quiet"), "out_dir")?;
     let mut modules = Vec::new();
     for folder in folders {
         modules.extend(sh.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "ptx")));
