@@ -216,8 +216,6 @@ impl Drain {
     /// Goes back to the writers' head. Only stray bytes that looked like cells can have led past it.
     pub(crate) fn rewind(&mut self, head: u64) {
         self.position = head;
-        if !self.overwrites() {
-            self.losses.note(LossCause::Incomplete, 1);
-        }
+        self.losses.note(LossCause::Incomplete, 1);
     }
 }

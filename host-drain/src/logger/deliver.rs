@@ -49,7 +49,12 @@ impl Core {
     /// Hands on everything below the head, and every loss. `cause` is the better name for a dead context's fault.
     /// With `idle`, no kernel is running.
     pub(super) fn deliver(&self, cause: Option<&DriverError>, idle: bool) -> (Reading, Result<(), Error>) {
-        let read_before = self.drain.lock().position();
+        // Before the head is read, so that a position past that head can only come from stray bytes.
+        let read_before = {
+            let mut drain = self.drain.lock();
+            drain.step(0);
+            drain.position()
+        };
         let mut reading = self.memory.control.counters();
         let mut delivered = Ok(());
         if let Ok(Counters { head, .. }) = reading {
