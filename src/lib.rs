@@ -14,6 +14,7 @@
 //! - In `build.rs`: the crate `gpulog-build` turns a kernel crate into PTX.
 //! - On the host: a `Logger` prints `Event`s, hands them to each `Subscription` and `Sink`, and returns a kernel's
 //!   `Error`.
+//! - After a fault, a hang or a kill: a `Postmortem` reads the ring file or a recording, as `gpulog dump` does.
 //!
 //! # Example
 //! The same kernel builds for the GPU. Here it runs on the CPU.
@@ -44,10 +45,12 @@ pub use gpulog_device::{
     Format, Level, dassert, dassert_eq, dassert_ne, ddbg, ddebug, debug_dassert, derror, dprint, dthrow, dtrace, dwarn,
     half, kernel, thread,
 };
+#[cfg(all(feature = "tracing", not(target_arch = "nvptx64")))]
+pub use gpulog_host::TracingSink;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use gpulog_host::{
     Arg, Args, Batch, Builder, CpuBuffer, Dim, Error, ErrorKind, Event, LineFormat, Logger, LossCause, Lost, Message,
-    OnThrow, Origin, Sink, Stats, Subscription, Thread, Value, WhenFull,
+    OnThrow, Origin, Postmortem, Sink, State, Stats, Subscription, Thread, Value, WarpGroup, WhenFull, Whereabouts,
 };
 #[cfg(all(feature = "cuda", not(target_arch = "nvptx64")))]
 pub use gpulog_host::{check_launch, cuda_context, cudarc, explain_launch};

@@ -112,6 +112,11 @@ impl Message {
         self.records.contexts.iter().filter_map(|context| context.site.as_deref())
     }
 
+    /// The known kernels of its whole batch, oldest first.
+    pub(crate) fn batch_kernels(&self) -> impl Iterator<Item = &str> {
+        self.records.contexts.iter().filter_map(|context| context.kernel.as_deref().map(Site::format))
+    }
+
     /// This message and the rest of its batch.
     pub(crate) fn left(&self) -> usize {
         let later = &self.records.heads[self.record as usize + 1..];

@@ -6,6 +6,7 @@
 //! - `drain`: reads the ring in order into `records`, and counts losses and failures.
 //! - `event`, `batch`, `error`: what users see of those.
 //! - `output`: a queue for each `subscription` and sink, and events as lines.
+//! - `recording`: the stream in a file. `postmortem`: reads one of those, or a ring file, from outside.
 
 mod batch;
 #[cfg(feature = "cuda")]
@@ -23,6 +24,9 @@ mod logger;
 mod origin;
 #[doc(hidden)]
 pub mod output;
+#[doc(hidden)]
+pub mod postmortem;
+mod recording;
 #[doc(hidden)]
 pub mod records;
 #[doc(hidden)]
@@ -47,5 +51,10 @@ pub use logger::run::{CpuBuffer, Dim};
 pub use origin::Origin;
 pub use output::lines::LineFormat;
 pub use output::sink::Sink;
+#[cfg(feature = "tracing")]
+pub use output::tracing::TracingSink;
+pub use postmortem::Postmortem;
+pub use postmortem::state::State;
+pub use postmortem::whereabouts::{WarpGroup, Whereabouts};
 pub use settings::{OnThrow, WhenFull};
 pub use subscription::Subscription;

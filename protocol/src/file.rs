@@ -75,7 +75,7 @@ constants! {
 
     /// The `Logger` is alive, or its process was killed. A live one holds a `flock` on the file.
     STATE_RUNNING: u64 = 0;
-    /// The `Logger` ended with the device idle.
+    /// The `Logger` ended with the device idle, or its process called `exit`.
     STATE_EXITED: u64 = 1;
     /// A kernel trapped or faulted.
     STATE_FAULTED: u64 = 2;

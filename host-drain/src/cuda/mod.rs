@@ -16,6 +16,7 @@ pub use launch::{check_launch, explain_launch};
 use std::any::Any;
 use std::ffi::CString;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 /// The primary context of a GPU, as `CudaContext::new` gives it. Where there is no driver that panics, and this
 /// returns an error, so a program can fall back to the CPU.
@@ -144,6 +145,26 @@ impl Logger {
         // SAFETY: the caller's promise.
         let waited = self.core.cuda()?.with_context(|| unsafe { sys::cuStreamSynchronize(stream) });
         self.core.conclude(checked(waited))
+    }
+
+    /// [`synchronize`](Self::synchronize) with a time limit, for a kernel that may hang. The kernel is not stopped, and
+    /// the call can be made again.
+    ///
+    /// # Errors
+    /// As `synchronize`; or [`ErrorKind::Timeout`], whose text says where each warp was last heard from, as
+    /// `gpulog dump --where` does.
+    pub fn synchronize_timeout(&self, stream: &CudaStream, limit: Duration) -> Result<(), Error> {
+        let (cuda, began) = (self.core.cuda()?, Instant::now());
+        loop {
+            // SAFETY: the borrow keeps the stream valid.
+            match cuda.with_context(|| unsafe { sys::cuStreamQuery(stream.cu_stream()) }) {
+                CUresult::CUDA_ERROR_NOT_READY if began.elapsed() >= limit => return Err(self.timed_out(limit)),
+                CUresult::CUDA_ERROR_NOT_READY => {
+                    std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(1)))
+                }
+                waited => return self.core.conclude(checked(waited)),
+            }
+        }
     }
 
     /// [`synchronize`](Self::synchronize), for any executor. It waits for what is in the stream at this call, and

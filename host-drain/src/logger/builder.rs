@@ -1,5 +1,6 @@
 //! Making a `Logger` from the program's choices, the environment and the defaults, in that order.
 
+use super::evidence::Evidence;
 use super::memory::Memory;
 use super::{Core, Logger, no_thread, parse_filter, spawn};
 use crate::drain::Drain;
@@ -13,6 +14,7 @@ use crate::output::lines::LineFormat;
 use crate::output::sink::{Sink, SinkOutput};
 use crate::output::text::TextOutput;
 use crate::output::worker::{self, Output};
+use crate::recording::recorder::Recorder;
 use crate::ring::header::FileHeader;
 use crate::settings::{self, OnThrow, WhenFull, choose, from_env};
 use gpulog_protocol::file::Geometry;
@@ -37,6 +39,8 @@ pub struct Builder {
     when_full: Option<WhenFull>,
     on_throw: Option<OnThrow>,
     dir: Option<PathBuf>,
+    record: Option<PathBuf>,
+    save: Option<PathBuf>,
     no_console: bool,
     outputs: Vec<(&'static str, Box<dyn Output>)>,
     tables: Option<[u64; 3]>,
@@ -78,6 +82,19 @@ impl Builder {
     /// The folder for the ring file, which for a GPU must be in a tmpfs. `GPULOG_DIR`; by default `/dev/shm`.
     pub fn dir(self, folder: impl Into<PathBuf>) -> Builder {
         Builder { dir: Some(folder.into()), ..self }
+    }
+
+    /// Records the whole stream to a new file, for [`Postmortem`](crate::Postmortem) and `gpulog dump`. In its name `%p`
+    /// is the process ID, `%r` the rank and `%h` the host. An existing file is an error, but a process's second
+    /// `Logger` gets `NAME.1`. `GPULOG_RECORD`; by default nothing is recorded.
+    pub fn record(self, path: impl Into<PathBuf>) -> Builder {
+        Builder { record: Some(path.into()), ..self }
+    }
+
+    /// Saves the ring in this folder on a trap, a fault or a timeout, and has the error name that file. `GPULOG_SAVE`;
+    /// by default only the ring file is kept, which a container or a scheduler may wipe.
+    pub fn save(self, folder: impl Into<PathBuf>) -> Builder {
+        Builder { save: Some(folder.into()), ..self }
     }
 
     /// Whether events go to stdout and stderr, as they do by default. Without the console, gpulog writes to neither.
@@ -164,6 +181,7 @@ impl Builder {
                 .push(("the console", Box::new(TextOutput::new(Console::default(), format.unwrap_or_default()))));
         }
 
+        let evidence = Evidence::new(self.save.or_else(|| settings::path_from_env("GPULOG_SAVE")))?;
         let (memory, notice) = Memory::new(&driver, &file, &folder)?;
         let path = memory.file.as_ref().map(|file| file.path().to_owned());
         let core = Arc::new(Core {
@@ -171,6 +189,7 @@ impl Builder {
             modules: Mutex::new(Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone())),
             pace: Arc::default(),
             console: !self.no_console,
+            evidence,
             driver,
             file,
             memory,
@@ -178,10 +197,17 @@ impl Builder {
         // From here on, an error drops the `Logger`, which cleans up.
         let mut logger = Logger { core: Arc::clone(&core), thread: None };
         core.memory.control.set_filter(&filter, &[]).map_err(|error| error.while_trying_to("set the filter"))?;
+        if let Some(pattern) = self.record.or_else(|| settings::path_from_env("GPULOG_RECORD")) {
+            match Recorder::start(&pattern, &core.file, &core.memory.region)? {
+                Ok(recorder) => self.outputs.push(("the recording", Box::new(recorder))),
+                Err(notice) => core.drain.lock().notice(notice),
+            }
+        }
         for (name, output) in self.outputs {
             core.drain.lock().fanout.add(worker::start(name, output).map_err(no_thread)?);
         }
         notice.into_iter().for_each(|notice| core.drain.lock().notice(notice));
+        super::exit::watch(&core);
         logger.thread = Some(spawn("gpulog-drain", move || core.pace.run(&core.drain))?);
         Ok(logger)
     }

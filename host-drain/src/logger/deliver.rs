@@ -9,6 +9,7 @@ use crate::output::fanout::{PATIENCE, wait_for_each};
 use crate::settings::{OnThrow, WhenFull};
 use gpulog_protocol::filter::Filter;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,7 @@ impl Core {
     /// The rest of a synchronize, given how the wait for the kernels ended.
     pub(crate) fn conclude(&self, waited: Result<(), DriverError>) -> Result<(), Error> {
         self.usable()?;
+        self.evidence.timed_out.store(false, Relaxed);
         let (reading, delivered) = self.deliver(waited.as_ref().err(), false);
         let (trap, refusal) = match waited {
             Err(_) if reading.is_err() => (None, None),
@@ -163,10 +165,11 @@ impl Core {
                 return None;
             }
         }
-        self.drain.lock().collect_errors(&ending)
+        let error = self.drain.lock().collect_errors(&ending);
+        error.map(|error| self.save_for(error))
     }
 
-    fn flush_outputs(&self) {
+    pub(super) fn flush_outputs(&self) {
         let outputs = self.drain.lock().fanout.outputs();
         let requests = outputs.into_iter().map(|outlet| (Arc::clone(&outlet), outlet.ask_flush())).collect();
         let idle =

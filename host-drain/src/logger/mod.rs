@@ -1,7 +1,10 @@
-//! The `Logger`: `builder` makes it, `deliver` flushes it, `run` launches on the CPU, and `shutdown` ends it.
+//! The `Logger`: `builder` makes it, `deliver` flushes it, `run` launches on the CPU, and `shutdown` ends it, or
+//! else `exit`. `evidence` keeps what a fault or a hang leaves.
 
 pub(crate) mod builder;
 mod deliver;
+mod evidence;
+mod exit;
 mod memory;
 pub(crate) mod run;
 mod shutdown;
@@ -41,6 +44,7 @@ pub(crate) struct Core {
     modules: Mutex<Modules>,
     memory: Memory,
     console: bool,
+    evidence: evidence::Evidence,
 }
 
 impl Core {
@@ -131,7 +135,9 @@ impl Logger {
         let end = drain.position().saturating_add(self.core.file.geometry.ring_cells);
         while drain.position() < end && drain.step(0).moved {}
         let keep = self.core.file.on_throw == OnThrow::Trap;
-        drain.collect_errors(&Ending { keep, ..Ending::default() }).map_or(Ok(()), Err)
+        let error = drain.collect_errors(&Ending { keep, ..Ending::default() });
+        drop(drain);
+        error.map_or(Ok(()), |error| Err(self.core.save_for(error)))
     }
 
     /// Replaces the filter, in the syntax of `GPULOG`, and starts every site's `limit` afresh. It first waits for the

@@ -7,6 +7,7 @@ use crate::output::fanout::wait_for_each;
 use crate::output::text::Channel;
 use crate::wording::{Count, escaped};
 use gpulog_protocol::file;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ impl Drop for Logger {
             return std::mem::forget((Arc::clone(&self.core), self.thread.take()));
         }
         let core = &self.core;
+        super::exit::forget(core);
         let idle = core.stop_kernels();
         match &idle {
             Some(waited) => {
@@ -29,7 +31,6 @@ impl Drop for Logger {
         }
         core.pace.stop();
         let _ = self.thread.take().map(|thread| thread.join());
-        let written = core.close_outputs();
 
         let stopped = core.drain.lock().has_stopped();
         if !stopped {
@@ -37,8 +38,14 @@ impl Drop for Logger {
                 .region
                 .set(file::STATE, if idle.is_some() { file::STATE_EXITED } else { file::STATE_ABANDONED });
         }
+        if idle.is_none() {
+            core.save();
+        }
+        // After the state is set, since a recording ends with it.
+        let written = core.close_outputs();
+        let clean = written && !stopped && !core.evidence.timed_out.load(Relaxed) && !std::thread::panicking();
         match &core.memory.file {
-            Some(file) if idle.is_some() && written && !stopped && !std::thread::panicking() => file.remove(),
+            Some(file) if idle.is_some() && clean => file.remove(),
             Some(file) if idle.is_some() => file.shrink(&core.memory.region),
             _ => {}
         }
@@ -79,7 +86,7 @@ impl Core {
     }
 
     /// Ends every stream, and returns whether the outputs took all that was queued.
-    fn close_outputs(&self) -> bool {
+    pub(super) fn close_outputs(&self) -> bool {
         let mut drain = self.drain.lock();
         drain.free();
         drain.fanout.close();

@@ -8,4 +8,6 @@ pub mod lines;
 pub mod outlet;
 pub mod sink;
 pub mod text;
+#[cfg(feature = "tracing")]
+pub(crate) mod tracing;
 pub mod worker;

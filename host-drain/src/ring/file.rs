@@ -1,5 +1,6 @@
 //! Making a ring file, and removing or keeping it.
 
+use super::lock::Lock;
 use super::region::Region;
 use memmap2::{Advice, MmapOptions};
 use std::fs::{self, File, OpenOptions};
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub struct RingFile {
     path: PathBuf,
     file: File,
+    lock: Option<Lock>,
 }
 
 impl RingFile {
@@ -21,12 +23,12 @@ impl RingFile {
     pub fn create(folder: &Path, bytes: u64) -> io::Result<(RingFile, Region)> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let folder = std::path::absolute(folder)?;
-        let ring = loop {
+        let mut ring = loop {
             let path = folder.join(format!("gpulog-{}-{}.ring", std::process::id(), NEXT.fetch_add(1, Relaxed)));
             match OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path) {
                 // An earlier process with this ID left it, and it is evidence.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                file => break RingFile { path, file: file? },
+                file => break RingFile { path, file: file?, lock: None },
             }
         };
         match ring.map(bytes) {
@@ -38,8 +40,8 @@ impl RingFile {
         }
     }
 
-    fn map(&self, bytes: u64) -> io::Result<Region> {
-        self.file.lock()?;
+    fn map(&mut self, bytes: u64) -> io::Result<Region> {
+        self.lock = Some(Lock::hold(&self.path)?);
         // Up front: a store to a page that a full folder can't supply would kill the process.
         loop {
             // SAFETY: a system call on an open descriptor.

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod header;
+pub(crate) mod lock;
 pub mod reader;
 pub mod region;
 pub mod site_table;

@@ -1,0 +1,247 @@
+//! Reading a ring file or a recording from outside its `Logger`. No byte of either is trusted.
+//!
+//! In the order that data flows:
+//! - `source`: a ring's bytes, copied and never mapped. `state`: what became of its process.
+//! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
+//! - `summary`: what one pass over the events found, and `verdict`: how that reads.
+//! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
+
+pub mod follow;
+mod replay;
+mod ring;
+mod runs;
+pub(crate) mod source;
+pub(crate) mod state;
+pub(crate) mod summary;
+mod verdict;
+pub(crate) mod whereabouts;
+
+use crate::batch::{self, Batch};
+use crate::error::{Error, ErrorKind};
+use crate::event::{Event, Lost};
+use crate::origin::Origin;
+use crate::recording::{self, decoder::Decoder, encoder::Encoder};
+use crate::ring::region::Region;
+use crate::wording::escaped;
+use gpulog_protocol::file;
+use replay::Replay;
+use ring::Ring;
+use source::Source;
+use state::State;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use summary::Summary;
+
+/// What a ring file or a recording says about its process. `Display` gives the verdict of `gpulog dump`.
+///
+/// It needs neither the program nor a GPU, and never writes to the file, which may be in use.
+///
+/// ```no_run
+/// # use gpulog_host::Postmortem;
+/// let log = Postmortem::open("/dev/shm/gpulog-4711-0.ring")?;
+/// println!("{log}\n{}", log.whereabouts()?);
+/// for event in log.events() {
+///     println!("{:?}", event?);
+/// }
+/// # Ok::<(), gpulog_host::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Postmortem {
+    path: PathBuf,
+    body: Body,
+    summary: Summary,
+}
+
+#[derive(Debug)]
+enum Body {
+    Ring(Arc<Ring>),
+    /// With its length when it was opened.
+    Recording(Arc<File>, u64),
+}
+
+/// Says why the file at `path` can't be read or written.
+pub(crate) fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, escaped(&format!("{}: {why}", path.display())))
+}
+
+/// Opens a log, and returns whether it is a ring file.
+fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
+    // First, since opening a named pipe would wait for its writer.
+    let kind = fs::metadata(path)?.file_type();
+    if !kind.is_file() {
+        let what = if kind.is_dir() { "a folder" } else { "a pipe, a socket or a device" };
+        return Err(io::Error::other(format!("this is {what}, not a ring file or a recording")));
+    }
+    let (opened, mut magic) = (File::open(path)?, Vec::new());
+    (&opened).take(8).read_to_end(&mut magic)?;
+    let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
+    match magic.len() {
+        0 => Err(io::Error::other("the file is empty")),
+        _ if !is_ring && !recording::frame::MAGIC.starts_with(&magic) => {
+            Err(io::Error::other("this is not a gpulog ring file or recording"))
+        }
+        8 => Ok((Arc::new(opened), is_ring)),
+        _ => Err(cut_in_header()),
+    }
+}
+
+pub(crate) fn cut_in_header() -> io::Error {
+    io::Error::other("the file is incomplete: it ends within its header")
+}
+
+pub(crate) fn other_version(what: &str, found: u64, known: u32) -> io::Error {
+    let age = if found > known.into() { "a newer" } else { "an older" };
+    io::Error::other(format!(
+        "this {what} has {age} format, version {found}, and this gpulog reads version {known}: use {age} gpulog"
+    ))
+}
+
+impl Postmortem {
+    /// Reads a ring file or a recording through once. Damage and a missing end are no errors: they show as losses.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if it can't be read, is no log, has another version's format, or has no usable header.
+    pub fn open(path: impl AsRef<Path>) -> Result<Postmortem, Error> {
+        Postmortem::open_with_progress(path.as_ref(), &mut |_| {})
+    }
+
+    /// The same, telling `progress` how many bytes it has read.
+    #[doc(hidden)]
+    pub fn open_with_progress(path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Postmortem, Error> {
+        let mut open = || match open_log(path)? {
+            (file, true) => Postmortem::of_ring(path, Source::File(file), progress),
+            (file, false) => {
+                let (summary, length) = Decoder::survey(&file, progress)?;
+                Ok(Postmortem { path: path.to_owned(), body: Body::Recording(file, length), summary })
+            }
+        };
+        open().map_err(|why| unusable(path, why))
+    }
+
+    /// For the ring of a `Logger` of this process, which may have no file.
+    pub(crate) fn of_region(region: &Region, path: Option<&Path>) -> Result<Postmortem, Error> {
+        let path = path.unwrap_or(Path::new("the ring"));
+        Postmortem::of_ring(path, Source::Memory(region.clone()), &mut |_| {}).map_err(|why| unusable(path, why))
+    }
+
+    fn of_ring(path: &Path, source: Source, progress: &mut dyn FnMut(u64)) -> io::Result<Postmortem> {
+        let (ring, summary) = Ring::survey(source, progress)?;
+        Ok(Postmortem { path: path.to_owned(), body: Body::Ring(ring), summary })
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The program, process and device.
+    pub fn origin(&self) -> &Origin {
+        &self.summary.origin
+    }
+
+    /// When the `Logger` started.
+    pub fn started(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.summary.created)
+    }
+
+    /// What became of the process. For a ring that was saved as a recording, how it stood then.
+    pub fn state(&self) -> State {
+        self.summary.state
+    }
+
+    /// The kernels' errors, oldest first; of more than 256 the last. Their counts may be lower bounds.
+    pub fn errors(&self) -> &[Error] {
+        &self.summary.errors
+    }
+
+    /// The marked kernels that last started, newest first, each once.
+    pub fn last_kernels(&self) -> &[String] {
+        &self.summary.last_kernels
+    }
+
+    /// How many messages the file holds.
+    pub fn messages(&self) -> u64 {
+        self.summary.messages
+    }
+
+    /// How many older messages the ring no longer holds, delivered or not: a lower bound, and zero only for none.
+    pub fn overwritten(&self) -> u64 {
+        self.summary.overwritten
+    }
+
+    /// The messages that were lost, with one total for each cause.
+    pub fn losses(&self) -> &[Lost] {
+        &self.summary.losses
+    }
+
+    /// The file's events in order, with the messages that were delivered too. It ends behind an error in reading.
+    pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> + Send + use<> {
+        let (mut batches, mut rest) = (self.batches(), None::<Batch>);
+        std::iter::from_fn(move || {
+            Some(rest.take().map(Ok).or_else(|| batches.next())?.map(|mut batch| {
+                let event = batch.first.clone();
+                rest = batch::advance(&mut batch.first).then_some(batch);
+                event
+            }))
+        })
+    }
+
+    /// The same in batches, which is the quickest way to read. Memory does not grow with the file.
+    pub fn batches(&self) -> impl Iterator<Item = Result<Batch, Error>> + Send + use<> {
+        let mut next: Box<dyn FnMut() -> io::Result<Option<Batch>> + Send> = match &self.body {
+            Body::Ring(ring) => {
+                let (mut replay, mut closing) =
+                    (Replay::new(Arc::clone(ring), 0), self.summary.closing.clone().into_iter());
+                Box::new(move || {
+                    let replay = replay.as_mut().map_err(|error| io::Error::from(error.kind()))?;
+                    Ok(replay.next()?.or_else(|| closing.next()).map(|first| Batch { first }))
+                })
+            }
+            Body::Recording(file, length) => {
+                let mut decoder = Decoder::new(Arc::clone(file), *length, Arc::clone(&self.summary.origin));
+                Box::new(move || Ok(decoder.next()?.map(|first| Batch { first })))
+            }
+        };
+        let mut path = Some(self.path.clone());
+        std::iter::from_fn(move || {
+            path.as_ref()?;
+            next().map_err(|why| unusable(&path.take().unwrap_or_default(), why)).transpose()
+        })
+    }
+
+    /// Writes all of it to a new recording, which holds on any disk and is smaller than a ring file.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if the file exists, which is then left alone, or can't be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
+        let write = || {
+            let mut encoder = Encoder::new(file, &self.summary.origin, self.summary.created);
+            for batch in self.batches() {
+                encoder.write(&batch.map_err(io::Error::other)?)?;
+            }
+            encoder.end(self.summary.state, self.summary.ending())?;
+            encoder.sync()
+        };
+        write().map_err(|why| {
+            let _ = fs::remove_file(path);
+            unusable(path, why)
+        })
+    }
+
+    /// Whether it is a ring file, and not a recording.
+    #[doc(hidden)]
+    pub fn is_ring(&self) -> bool {
+        matches!(self.body, Body::Ring(_))
+    }
+
+    /// Whether a `Logger` still had this very file open.
+    #[doc(hidden)]
+    pub fn is_in_use(&self) -> bool {
+        self.summary.in_use
+    }
+}

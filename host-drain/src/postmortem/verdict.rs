@@ -1,0 +1,100 @@
+//! How a post-mortem reads, as text and as JSON.
+
+use super::Postmortem;
+use super::state::State;
+use crate::output::json::Object;
+use crate::wording::{Count, Grouped, escaped};
+use serde_json::json;
+use std::fmt;
+
+/// The errors that a verdict spells out.
+const ERRORS_SHOWN: usize = 8;
+
+impl Postmortem {
+    fn explain_state(&self) -> &'static str {
+        match self.state() {
+            State::Running if self.summary.saved => "running, when this file was saved",
+            State::Running => "running",
+            State::Exited => "exited",
+            State::Faulted if self.summary.in_use => "faulted; the process is still alive",
+            State::Faulted => "faulted",
+            State::Killed => "killed: the process ended without closing its log",
+            State::Abandoned => "abandoned: the Logger ended while a kernel was still running",
+            State::Unknown => "unknown: the file does not say how the process ended",
+        }
+    }
+
+    /// Appends the `summary` event.
+    #[doc(hidden)]
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        let summary = &self.summary;
+        let errors = self.errors().iter().map(|error| {
+            json!({ "kind": error.kind().as_str(), "text": error.text(), "kernel": error.kernel(),
+                    "file": error.file(), "line": error.line(), "count": error.count() })
+        });
+        let losses = self
+            .losses()
+            .iter()
+            .map(|lost| json!({ "cause": lost.cause.as_str(), "count": lost.count, "exact": lost.exact }));
+        Object::event("summary", out)
+            .field("path", self.path.to_string_lossy())
+            .field("program", &summary.origin.program)
+            .origin(Some(self.origin()))
+            .field("device_name", &summary.origin.device_name)
+            .field("started", humantime::format_rfc3339_nanos(self.started()).to_string())
+            .field("state", self.state().as_str())
+            .field("incomplete", summary.incomplete)
+            .field("errors", errors.collect::<Vec<_>>())
+            .field("last_kernels", self.last_kernels())
+            .field("messages", summary.messages)
+            .field("undelivered", summary.unwritten)
+            .field("overwritten", summary.overwritten)
+            .field("lost", self.losses().iter().fold(0, |sum: u64, lost| sum.saturating_add(lost.count)))
+            .field("losses", losses.collect::<Vec<_>>())
+            .end();
+    }
+}
+
+/// Writes each line of `text` in the second column, behind `name` for the first.
+fn row(f: &mut fmt::Formatter<'_>, name: &str, text: &str) -> fmt::Result {
+    let names = std::iter::once(name).chain(std::iter::repeat(""));
+    let text = if text.is_empty() { "none" } else { text };
+    names.zip(text.lines()).try_for_each(|(name, line)| write!(f, "\n  {name:<13}{line}"))
+}
+
+/// The verdict, in a few lines with no last newline.
+impl fmt::Display for Postmortem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (summary, origin) = (&self.summary, self.origin());
+        f.write_str(&escaped(&self.path.to_string_lossy()))?;
+        let rank = origin.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
+        let process = format!("{}, process {} on {}{rank}", origin.program, origin.pid, origin.host);
+        row(f, "program", &escaped(&process))?;
+        let ordinal = origin.device.map_or(String::new(), |ordinal| format!("GPU {ordinal}, "));
+        row(f, "device", &(ordinal + &escaped(&origin.device_name)))?;
+        row(f, "started", &humantime::format_rfc3339_seconds(self.started()).to_string())?;
+        row(f, "state", self.explain_state())?;
+
+        let shown = &self.errors()[self.errors().len().saturating_sub(ERRORS_SHOWN)..];
+        let earlier = Some(summary.error_count - shown.len() as u64).filter(|&earlier| earlier != 0);
+        let earlier = earlier.map(|earlier| format!("{}, then:", Count(earlier, "earlier error")));
+        let errors: Vec<String> = earlier.into_iter().chain(shown.iter().map(|error| error.summary())).collect();
+        row(f, "errors", &errors.join("\n"))?;
+        let kernels: Vec<String> = self.last_kernels().iter().map(|name| format!("`{}`", escaped(name))).collect();
+        row(f, "last kernels", &if kernels.is_empty() { "unknown".to_owned() } else { kernels.join(", after ") })?;
+
+        let mut messages = Grouped(summary.messages).to_string();
+        if summary.unwritten != 0 {
+            messages += &format!(", of which the program may not have written out {}", Grouped(summary.unwritten));
+        }
+        if summary.overwritten != 0 {
+            messages += &format!("\nthe ring has overwritten {} or more", Count(summary.overwritten, "older one"));
+        }
+        if summary.incomplete {
+            messages += "\nthe file is incomplete: its end is missing";
+        }
+        row(f, "messages", &messages)?;
+        let losses: Vec<String> = self.losses().iter().map(ToString::to_string).collect();
+        row(f, "losses", &if losses.is_empty() { "none known".to_owned() } else { losses.join("\n") })
+    }
+}

@@ -1,0 +1,258 @@
+//! Frames as events. What is damaged or missing becomes a loss, and reading goes on at the next good frame.
+
+use super::frame::{self, CAUSES, Ending, Failure, Frame, HEAD_BYTES, KINDS, STATES, Single, words};
+use crate::error::{Error, Thread};
+use crate::event::{Event, LossCause, Lost, Message};
+use crate::origin::Origin;
+use crate::postmortem::source::read_at;
+use crate::postmortem::state::{self, State};
+use crate::postmortem::summary::Summary;
+use crate::postmortem::{cut_in_header, other_version};
+use crate::records::{Context, Records};
+use crate::ring::lock::Lock;
+use crate::wording::escaped;
+use gpulog_decode::Site;
+use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::file::MAX_SITE_BYTES;
+use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The bytes that are read at once, unless a frame needs more.
+const CHUNK: usize = 64 << 10;
+/// The most bytes of a frame of records, of the threads of an error, and of a text.
+const MAX_RECORDS: usize = 256 << 10;
+const MAX_THREADS: usize = 2_048 * 24;
+const MAX_TEXT: usize = 64 << 10;
+
+/// The frames of the first `length` bytes of a file.
+#[derive(Debug)]
+struct Frames {
+    file: Arc<File>,
+    length: u64,
+    at: u64,
+    buffer: Vec<u8>,
+    buffer_at: u64,
+}
+
+enum Next {
+    /// Where it is in the buffer.
+    Payload(Range<usize>),
+    Damage,
+    /// The file ends within a frame.
+    Cut,
+    End,
+}
+
+impl Frames {
+    fn new(file: Arc<File>, length: u64) -> Frames {
+        Frames { file, length, at: frame::FRAMES_AT, buffer: Vec::new(), buffer_at: frame::FRAMES_AT }
+    }
+
+    /// Where in the buffer the next `count` bytes are, if the file has that many.
+    fn peek(&mut self, count: usize) -> io::Result<Option<Range<usize>>> {
+        if self.at + count as u64 > self.buffer_at + self.buffer.len() as u64 {
+            self.buffer.resize((self.length.saturating_sub(self.at) as usize).min(count.max(CHUNK)), 0);
+            let filled = read_at(&self.file, self.at, &mut self.buffer)?;
+            self.buffer.truncate(filled);
+            self.buffer_at = self.at;
+        }
+        let start = (self.at - self.buffer_at) as usize;
+        Ok(Some(start..start + count).filter(|range| range.end <= self.buffer.len()))
+    }
+
+    fn next(&mut self) -> io::Result<Next> {
+        if self.at >= self.length {
+            return Ok(Next::End);
+        }
+        let Some(head) = self.peek(HEAD_BYTES)? else { return Ok(self.cut()) };
+        let Some((length, crc)) = self.buffer[head].first_chunk().and_then(frame::parse_head) else {
+            self.at += 1;
+            return Ok(Next::Damage);
+        };
+        self.at += HEAD_BYTES as u64;
+        let Some(payload) = self.peek(length)? else { return Ok(self.cut()) };
+        self.at += length as u64;
+        Ok(if crc32fast::hash(&self.buffer[payload.clone()]) == crc { Next::Payload(payload) } else { Next::Damage })
+    }
+
+    fn cut(&mut self) -> Next {
+        self.at = self.length;
+        Next::Cut
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Decoder {
+    frames: Frames,
+    meaning: Meaning,
+    /// Whether the last thing passed was damage, so that a run of it counts once.
+    in_damage: bool,
+    cut: bool,
+}
+
+/// What it takes to understand a frame.
+#[derive(Debug)]
+struct Meaning {
+    origin: Arc<Origin>,
+    sites: HashMap<u32, Arc<Site>>,
+    /// The descriptor bytes that may still come. A ring's table holds no more.
+    room: u64,
+    ending: Option<Ending>,
+}
+
+impl Decoder {
+    pub(crate) fn new(file: Arc<File>, length: u64, origin: Arc<Origin>) -> Decoder {
+        let meaning = Meaning { origin, sites: HashMap::new(), room: MAX_SITE_BYTES, ending: None };
+        Decoder { frames: Frames::new(file, length), meaning, in_damage: false, cut: false }
+    }
+
+    /// Reads the file through, and returns what it found and how long the file then was.
+    pub(crate) fn survey(file: &Arc<File>, progress: &mut dyn FnMut(u64)) -> io::Result<(Summary, u64)> {
+        // In this order: a recorder writes its last frame, then the state, and then lets go of the lock.
+        let in_use = Lock::is_held(file) == Some(true);
+        let mut opening = [0; frame::FRAMES_AT as usize + 4];
+        if read_at(file, 0, &mut opening)? < opening.len() {
+            return Err(cut_in_header());
+        }
+        let ([_, _, state, _, version], length) = (words(&opening), file.metadata()?.len());
+        if version != frame::VERSION {
+            return Err(other_version("recording", version.into(), frame::VERSION));
+        }
+        let mut summary = read_start(Frames::new(Arc::clone(file), length))?;
+        let mut decoder = Decoder::new(Arc::clone(file), length, Arc::clone(&summary.origin));
+        let alive = if in_use { Some(true) } else { state::is_alive(file, summary.origin.pid, summary.created) };
+        while let Some(event) = decoder.next()? {
+            summary.note(&event);
+            progress(decoder.frames.at);
+        }
+        summary.in_use = in_use;
+        summary.state = match state.checked_sub(1) {
+            Some(index) => STATES.get(index as usize).copied().unwrap_or(State::Unknown),
+            None => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
+        };
+        match decoder.meaning.ending {
+            Some(ending) => summary.end_with(ending),
+            None => summary.incomplete = decoder.cut || (state != 0 && summary.state != State::Faulted),
+        }
+        Ok((summary, length))
+    }
+
+    /// For messages, the first of a batch.
+    pub(crate) fn next(&mut self) -> io::Result<Option<Event>> {
+        loop {
+            let understood = match self.frames.next()? {
+                Next::Payload(payload) => self.meaning.decode(&self.frames.buffer[payload]),
+                Next::Damage => None,
+                Next::Cut => {
+                    self.cut = true;
+                    None
+                }
+                Next::End => return Ok(None),
+            };
+            match (std::mem::replace(&mut self.in_damage, understood.is_none()), understood) {
+                (_, Some(Some(event))) => return Ok(Some(event)),
+                (false, None) => {
+                    return Ok(Some(Event::Lost(Lost::new(LossCause::Incomplete, 1, false, &self.meaning.origin))));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn read_start(mut frames: Frames) -> io::Result<Summary> {
+    let start = match frames.next()? {
+        Next::Payload(payload) => postcard::from_bytes(&frames.buffer[payload]).ok(),
+        Next::Cut | Next::End => return Err(cut_in_header()),
+        Next::Damage => None,
+    };
+    let Some(Frame::Start(start)) = start else {
+        return Err(io::Error::other("the header is damaged: its frame fails its CRC, or passes the limit of 8 MiB"));
+    };
+    if start.wire != WIRE_VERSION {
+        return Err(other_version("recording's wire", start.wire.into(), WIRE_VERSION));
+    }
+    let [program, host, device_name] =
+        [start.program, start.host, start.device_name].map(|text| text[..text.floor_char_boundary(1_024)].to_owned());
+    let origin = Origin { program, host, pid: start.pid, rank: start.rank, device: start.device, device_name };
+    Ok(Summary::new(Arc::new(origin), start.created))
+}
+
+fn text(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
+}
+
+impl Meaning {
+    /// `None` for a payload that no recorder writes.
+    fn decode(&mut self, payload: &[u8]) -> Option<Option<Event>> {
+        Some(match postcard::from_bytes(payload).ok()? {
+            Frame::Start(_) => None,
+            Frame::Site { number, descriptor } => {
+                self.room = self.room.checked_sub(descriptor.len() as u64)?;
+                self.sites.insert(number, Arc::new(Site::parse(descriptor).ok()?));
+                None
+            }
+            Frame::Records(bytes) => Some(Event::Message(self.records(bytes)?)),
+            Frame::Lost { cause, count, exact, place } => {
+                let lost = Lost::new(*CAUSES.get(usize::from(cause))?, count, exact, &self.origin);
+                Some(Event::Lost(Lost { place: place.map(|(file, line)| (text(file), line)), ..lost }))
+            }
+            Frame::Error(failure) => Some(Event::Error(self.error(&failure)?)),
+            Frame::Notice(notice) => Some(Event::Notice(text(notice))),
+            Frame::End(ending) => {
+                self.ending = Some(ending);
+                None
+            }
+        })
+    }
+
+    fn records(&self, bytes: &[u8]) -> Option<Message> {
+        let (mut cells, []) = (bytes.len() <= MAX_RECORDS).then_some(bytes)?.as_chunks::<12>() else { return None };
+        let (mut records, mut keys) = (Records::new(Arc::clone(&self.origin)), Vec::new());
+        records.cells.reserve(cells.len());
+        while !cells.is_empty() {
+            let ([key, head @ ..], rest) = cells.split_first_chunk::<4>()?;
+            let header = Header::unpack(head.map(|cell| words(&cell)))?;
+            let data;
+            (data, cells) = rest.split_at_checked((header.lanes.count_ones() * header.lane_cells) as usize)?;
+            let known = keys.iter().rev().take(8).position(|other| other == key);
+            if known.is_none() {
+                let [site, kernel] = words(key).map(|number| self.sites.get(&number).cloned());
+                records.contexts.push(Context { site, kernel });
+                keys.push(*key);
+            }
+            records.cells.extend(data.iter().map(|cell| words::<3>(cell)));
+            records.push(header, keys.len() - 1 - known.unwrap_or(0), 0);
+        }
+        (records.messages != 0).then(|| Message::first_of(Arc::new(records), 0))
+    }
+
+    fn single(&self, single: &Single<'_>) -> Option<Message> {
+        let header = Header::unpack(single.header).filter(|header| header.lanes.is_power_of_two())?;
+        let [site, kernel] = [single.site, single.kernel].map(|bytes| Site::parse(bytes).ok().map(Arc::new));
+        let words: Vec<u32> = single.words.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        (words.len() <= MAX_RECORD_CELLS as usize * 3)
+            .then(|| Records::single(Arc::clone(&self.origin), Context { site, kernel }, header, &words))
+    }
+
+    fn error(&self, failure: &Failure<'_>) -> Option<Error> {
+        let thread = |bytes: &[u8; 24]| Thread { block: words(bytes), thread: words(&bytes[12..]) };
+        let threads = failure.threads.get(..MAX_THREADS).unwrap_or(&failure.threads).as_chunks().0.iter().map(thread);
+        let mut error = match &failure.message {
+            Some(message) => Error::failure(self.single(message)?, threads.collect(), 0),
+            // Such a text is gpulog's own, and is shown as it stands.
+            None => Error::new(*KINDS.get(usize::from(failure.kind))?, escaped(&text(failure.text))),
+        };
+        let details = error.details_mut();
+        (details.count, details.exact) = (failure.count, failure.exact);
+        details.driver_error = failure.driver_error.map(text);
+        details.last_messages = failure.last_messages.iter().flatten().filter_map(|last| self.single(last)).collect();
+        details.last_kernels = failure.last_kernels.into_iter().flatten().map(text).collect();
+        details.origin = Some(Arc::clone(&self.origin));
+        Some(error)
+    }
+}

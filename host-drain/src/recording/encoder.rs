@@ -1,0 +1,141 @@
+//! Events as frames.
+
+use super::frame::{self, CAUSES, Ending, Failure, Frame, KINDS, STATES, Single, Start, few, index_in};
+use crate::batch::Batch;
+use crate::error::Error;
+use crate::event::{Event, Message};
+use crate::origin::Origin;
+use crate::postmortem::state::State;
+use gpulog_decode::Site;
+use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::record::Header;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// A frame of records ends once it has this many bytes. Damage then costs little, and so does a merge of many files.
+const RECORDS_BYTES: usize = 32 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Encoder {
+    file: File,
+    /// What is not written yet.
+    bytes: Vec<u8>,
+    records: Vec<u8>,
+    /// The sites that were written, by address. Each is kept, so that no other takes its address.
+    sites: HashMap<usize, (u32, Arc<Site>)>,
+}
+
+fn put(out: &mut Vec<u8>, words: &[u32]) {
+    out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+}
+
+fn append(out: &mut Vec<u8>, frame: &Frame<'_>) {
+    // Neither a `Vec` nor these types can fail.
+    let payload = postcard::to_stdvec(frame).unwrap_or_default();
+    out.extend_from_slice(&frame::head(&payload));
+    out.extend_from_slice(&payload);
+}
+
+fn single(message: &Message) -> Single<'_> {
+    let header = Header { lanes: 1 << message.lane(), packed: false, ..message.head().header };
+    let [site, kernel] = [&message.context().site, &message.context().kernel]
+        .map(|site| site.as_deref().map_or(&[][..], Site::descriptor));
+    let mut words = Vec::new();
+    put(&mut words, message.words());
+    Single { site, kernel, header: header.pack(), words }
+}
+
+fn failure(error: &Error) -> Failure<'_> {
+    let (details, mut threads) = (error.details(), Vec::new());
+    details.threads.iter().for_each(|at| put(&mut threads, [at.block, at.thread].as_flattened()));
+    Failure {
+        kind: index_in(&KINDS, details.kind),
+        text: if details.message.is_some() { "" } else { &details.text },
+        message: details.message.as_ref().map(single),
+        threads,
+        count: details.count,
+        exact: details.exact,
+        driver_error: error.driver_error(),
+        last_messages: few(details.last_messages.iter().map(single)),
+        last_kernels: few(details.last_kernels.iter().map(String::as_str)),
+    }
+}
+
+impl Encoder {
+    /// Nothing is written yet.
+    pub(crate) fn new(file: File, origin: &Origin, created: u64) -> Encoder {
+        let mut bytes = [frame::MAGIC, [0; 8]].concat();
+        let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
+        let start = Start { wire: WIRE_VERSION, created, program, host, pid, rank, device, device_name };
+        append(&mut bytes, &Frame::Start(start));
+        Encoder { file, bytes, records: Vec::new(), sites: HashMap::new() }
+    }
+
+    /// Hands all that is pending to the system, where a kill can't lose it.
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        let written = self.file.write_all(&self.bytes);
+        self.bytes.clear();
+        written
+    }
+
+    /// `batch` starts with a record's first message.
+    pub(crate) fn write(&mut self, batch: &Batch) -> io::Result<()> {
+        match &batch.first {
+            Event::Message(first) => self.messages(first.clone()),
+            Event::Lost(lost) => {
+                let place = lost.place.as_ref().map(|(file, line)| (file.as_str(), *line));
+                let cause = index_in(&CAUSES, lost.cause);
+                append(&mut self.bytes, &Frame::Lost { cause, count: lost.count, exact: lost.exact, place });
+            }
+            Event::Error(error) => append(&mut self.bytes, &Frame::Error(Box::new(failure(error)))),
+            Event::Notice(notice) => append(&mut self.bytes, &Frame::Notice(notice)),
+        }
+        self.flush()
+    }
+
+    fn messages(&mut self, mut message: Message) {
+        let (mut more, mut last) = (true, (u32::MAX, [0; 2]));
+        while more {
+            let (head, context) = (*message.head(), message.context());
+            if last.0 != head.context {
+                last = (head.context, [self.number(context.site.as_ref()), self.number(context.kernel.as_ref())]);
+            }
+            put(&mut self.records, &[last.1[0], last.1[1], 0]);
+            put(&mut self.records, Header { packed: false, ..head.header }.pack().as_flattened());
+            for _ in 0..head.header.lanes.count_ones() {
+                put(&mut self.records, message.words());
+                more = message.advance();
+            }
+            if !more || self.records.len() >= RECORDS_BYTES {
+                append(&mut self.bytes, &Frame::Records(&self.records));
+                self.records.clear();
+            }
+        }
+    }
+
+    fn number(&mut self, site: Option<&Arc<Site>>) -> u32 {
+        let (Some(site), number) = (site, self.sites.len() as u32 + 1) else { return 0 };
+        let announce = || {
+            append(&mut self.bytes, &Frame::Site { number, descriptor: site.descriptor() });
+            (number, Arc::clone(site))
+        };
+        self.sites.entry(Arc::as_ptr(site).addr()).or_insert_with(announce).0
+    }
+
+    pub(crate) fn set_state(&self, state: State) -> io::Result<()> {
+        self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
+    }
+
+    pub(crate) fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
+        append(&mut self.bytes, &Frame::End(ending));
+        self.flush()?;
+        self.set_state(state)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+}
