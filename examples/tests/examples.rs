@@ -27,3 +27,10 @@ fn throw() {
     let parts = ["pressure -2.5 in cell 41", "failed an assertion in 4 threads", "next launch worked, on 64 cells"];
     assert_prints(env!("CARGO_BIN_EXE_throw"), &parts);
 }
+
+#[test]
+fn postmortem() {
+    let parts =
+        ["1,024 warps seen", "1 warp at ", "block (5,0,0), warp 2: tile 42: summing", "1,023 warps at ", "killed"];
+    assert_prints(env!("CARGO_BIN_EXE_postmortem"), &parts);
+}

@@ -2,5 +2,6 @@
 #![no_std]
 
 pub mod arithmetic;
+pub mod postmortem;
 pub mod throw;
 pub mod trap;

@@ -233,6 +233,19 @@ impl Postmortem {
         })
     }
 
+    /// Whether a file opens as a ring file or a recording does.
+    #[doc(hidden)]
+    pub fn is_log(path: &Path) -> bool {
+        open_log(path).is_ok()
+    }
+
+    /// When a ring file was made, from its header alone.
+    #[doc(hidden)]
+    pub fn ring_started(path: &Path) -> Option<u64> {
+        let (log, true) = open_log(path).ok()? else { return None };
+        Some(ring::read_words(&Source::File(log)).ok()?.get(file::CREATED))
+    }
+
     /// Whether it is a ring file, and not a recording.
     #[doc(hidden)]
     pub fn is_ring(&self) -> bool {

@@ -16,6 +16,7 @@ pub mod filters;
 #[cfg(all(target_arch = "nvptx64", feature = "own-handler"))]
 mod own_handler;
 #[cfg(feature = "all-kernels")]
+pub mod postmortem;
 pub mod ring;
 pub mod switches;
 #[cfg(feature = "all-kernels")]

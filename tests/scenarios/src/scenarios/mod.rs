@@ -20,6 +20,7 @@ mod launches;
 mod lifetime;
 mod live;
 mod outputs;
+mod postmortem;
 mod ring;
 mod switches;
 mod values;
@@ -37,6 +38,7 @@ pub fn all(on_gpu: bool) -> impl Iterator<Item = Scenario> {
         errors::SCENARIOS,
         switches::SCENARIOS,
         launches::SCENARIOS,
+        postmortem::SCENARIOS,
     ];
     subjects.into_iter().flat_map(move |[both, gpu]| both.iter().chain(if on_gpu { gpu } else { &[] })).copied()
 }

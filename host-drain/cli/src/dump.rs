@@ -1,0 +1,59 @@
+//! `gpulog dump`.
+
+use crate::arguments::Dump;
+use crate::printer::Printer;
+use crate::selection::Selection;
+use crate::{files, merge};
+use anyhow::{Result, ensure};
+use gpulog_host::{Event, Postmortem};
+use std::io::{self, IsTerminal};
+
+/// Fewer messages than this are written before a bar could be seen.
+const MANY: u64 = 4 << 20;
+
+pub fn run(dump: &Dump) -> Result<bool> {
+    let paths = files::expand(&dump.files)?;
+    ensure!(dump.save.is_none() || paths.len() == 1, "--save takes one file, and these are {}", paths.len());
+    let logs = files::open(&paths);
+    let mut printer = Printer::new(dump.look, &logs);
+    for log in &logs {
+        // Before anything is shown, so that a closed pipe can't prevent it.
+        dump.save.iter().try_for_each(|path| log.save(path))?;
+        let report = dump.whereabouts.then(|| log.whereabouts_among(&|message| dump.selection.has(message)));
+        printer.verdict(log, report.transpose()?.as_ref())?;
+    }
+    if dump.save.is_none() && !dump.whereabouts {
+        messages(&logs, &dump.selection, dump.last, &mut printer)?;
+        (0..logs.len()).for_each(|file| printer.finish_lines(file));
+        printer.flush()?;
+    }
+    Ok(logs.len() == paths.len())
+}
+
+/// Prints the selected messages, or the `last` of them, with the other events in their places.
+pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, printer: &mut Printer) -> Result<()> {
+    // Counted in a pass of their own, so that any number can be asked for in the same memory.
+    let mut selected = 0u64;
+    for batch in logs.iter().filter(|_| last.is_some()).flat_map(Postmortem::batches) {
+        batch?.for_each(|event| {
+            selected += u64::from(matches!(event, Event::Message(message) if selection.has(message)))
+        });
+    }
+    let (mut to_skip, mut seen) = (selected.saturating_sub(last.unwrap_or(0)), 0);
+    let total = logs.iter().map(Postmortem::messages).sum();
+    let bar = files::progress("writing", total, total >= MANY && !io::stdout().is_terminal());
+    merge::for_each(logs, |file, event| {
+        let shown = match event {
+            Event::Message(message) => {
+                seen += 1;
+                if seen % (1 << 16) == 0 {
+                    bar.set_position(seen);
+                }
+                selection.has(message) && to_skip.checked_sub(1).map(|fewer| to_skip = fewer).is_none()
+            }
+            // In text the verdict has said it.
+            _ => to_skip == 0 || (printer.is_json() && matches!(event, Event::Error(_))),
+        };
+        Ok(if shown { printer.event(file, event) } else { Ok(()) }?)
+    })
+}

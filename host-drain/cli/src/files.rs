@@ -1,0 +1,80 @@
+//! Finding logs, and opening them.
+
+use anyhow::{Context, Result, ensure};
+use gpulog_host::Postmortem;
+use indicatif::{ProgressBar, ProgressStyle};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+/// Files smaller than this are read before a bar could be seen.
+const LONG: u64 = 64 << 20;
+
+pub fn ring_folder(given: Option<PathBuf>) -> PathBuf {
+    let set = env::var_os("GPULOG_DIR").map(|folder| folder.to_str().map_or(folder.clone(), |text| text.trim().into()));
+    given.or(set.filter(|folder| !folder.is_empty()).map(PathBuf::from)).unwrap_or_else(|| "/dev/shm".into())
+}
+
+fn entries(folder: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.with_context(|| folder.display().to_string())?;
+    paths.retain(|path| wanted(path));
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_ring_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("gpulog-") && name.ends_with(".ring")
+}
+
+/// The files that are named as a `Logger` names its ring.
+pub fn rings(folder: &Path) -> Result<Vec<PathBuf>> {
+    entries(folder, is_ring_name)
+}
+
+/// By the time in its header: stores through a mapping leave a file's own times alone.
+pub fn newest_ring() -> Result<PathBuf> {
+    let folder = ring_folder(None);
+    let dated = rings(&folder)?.into_iter().filter_map(|path| Some((Postmortem::ring_started(&path)?, path)));
+    let hint = "a clean exit leaves none; name a file, or set GPULOG_DIR";
+    Ok(dated.max().with_context(|| format!("there is no ring file of yours in {}: {hint}", folder.display()))?.1)
+}
+
+/// The logs that `names` stand for, each once.
+pub fn expand(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut paths = if names.is_empty() { vec![newest_ring()?] } else { Vec::new() };
+    for name in names {
+        if name.is_dir() {
+            let logs = entries(name, Postmortem::is_log)?;
+            ensure!(!logs.is_empty(), "{}: this is a folder with no ring file or recording in it", name.display());
+            paths.extend(logs);
+        } else {
+            paths.push(name.clone());
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    Ok(paths)
+}
+
+/// A bar on stderr, if that is a terminal and the work is `long`.
+pub fn progress(what: &'static str, total: u64, long: bool) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
+    let bar = if long { ProgressBar::new(total) } else { ProgressBar::hidden() };
+    bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())).with_message(what)
+}
+
+/// Opens those that can be read, and says why the others can't.
+pub fn open(paths: &[PathBuf]) -> Vec<Postmortem> {
+    // A large job has more ranks than the usual 1,024 descriptors. If this fails, so do the files past the limit.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
+    let (total, mut done) = (paths.iter().map(size).sum(), 0);
+    let bar = progress("reading", total, total >= LONG);
+    let open = |path: &PathBuf| {
+        let log = Postmortem::open_with_progress(path, &mut |bytes| bar.set_position(done + bytes));
+        done += size(path);
+        log.map_err(|error| bar.suspend(|| crate::complain(error))).ok()
+    };
+    paths.iter().filter_map(open).collect()
+}

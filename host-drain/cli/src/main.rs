@@ -1,0 +1,44 @@
+//! The `gpulog` command. It needs no CUDA.
+//!
+//! In the order that data flows:
+//! - `arguments`: what was asked for, with `selection` for the filters.
+//! - `files`: finding and opening logs.
+//! - `dump` (with `merge`), `tail` and `rings` (list and clean): the verbs.
+//! - `printer`: events as lines on stdout.
+
+mod arguments;
+mod dump;
+mod files;
+mod merge;
+mod printer;
+mod rings;
+mod selection;
+mod tail;
+
+use arguments::Verb;
+use clap::Parser;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+fn complain(error: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "gpulog: {}", gpulog_host::wording::escaped(&format!("{error:#}")));
+}
+
+fn main() -> ExitCode {
+    // Each returns whether it could read every file.
+    let result = match Verb::parse() {
+        Verb::Dump(dump) => dump::run(&dump),
+        Verb::Tail(tail) => tail::run(&tail),
+        Verb::List { folder } => rings::list(folder),
+        Verb::Clean { folder, dry_run } => rings::clean(folder, dry_run),
+    };
+    match result {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(error);
+            ExitCode::FAILURE
+        }
+    }
+}

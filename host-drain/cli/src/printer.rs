@@ -1,0 +1,153 @@
+//! Events as lines on stdout.
+
+use crate::arguments::Look;
+use gpulog_host::output::fragments::Fragments;
+use gpulog_host::output::lines::LineWriter;
+use gpulog_host::wording::escaped;
+use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State};
+use gpulog_protocol::site::{Level, Syntax};
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+const BUFFER: usize = 64 << 10;
+const BOLD: &str = "\x1b[1m";
+const RED: &str = "\x1b[31m";
+const YELLOW: &str = "\x1b[33m";
+const DIM: &str = "\x1b[2m";
+const RESET: &str = "\x1b[0m";
+
+pub struct Printer {
+    page: Page,
+    lines: LineWriter,
+    /// For each file.
+    fragments: Vec<Fragments>,
+}
+
+struct Page {
+    look: Look,
+    colour: bool,
+    /// What starts each file's lines.
+    labels: Vec<String>,
+    bytes: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+/// The shortest names that tell the files apart.
+fn labels(logs: &[Postmortem]) -> Vec<String> {
+    fn process(origin: &Origin) -> String {
+        origin.rank.map_or_else(|| format!("{}:{}", origin.host, origin.pid), |rank| format!("rank {rank}"))
+    }
+    let namings: [fn(&Postmortem) -> String; 3] = [
+        |log| process(log.origin()),
+        |log| process(log.origin()) + &log.origin().device.map_or(String::new(), |gpu| format!(" GPU {gpu}")),
+        |log| format!("{} {}", process(log.origin()), log.path().display()),
+    ];
+    let differ =
+        |naming: &&fn(&Postmortem) -> String| logs.iter().map(naming).collect::<HashSet<_>>().len() == logs.len();
+    let naming = namings.iter().find(differ).unwrap_or(&namings[2]);
+    logs.iter()
+        .map(|log| if logs.len() == 1 { String::new() } else { format!("[{}] ", escaped(&naming(log))) })
+        .collect()
+}
+
+impl Page {
+    /// Adds the lines that `write` makes, each behind its time and origin.
+    #[inline]
+    fn add(&mut self, file: usize, message: Option<&Message>, level: Level, write: impl FnOnce(&mut Vec<u8>)) {
+        let colour = match level {
+            Level::Error if self.colour => RED,
+            Level::Warn if self.colour => YELLOW,
+            Level::Debug | Level::Trace if self.colour => DIM,
+            _ => "",
+        };
+        let label = &self.labels[file];
+        if self.look.format == LineFormat::Json || (colour.is_empty() && label.is_empty() && !self.look.time) {
+            return write(&mut self.bytes);
+        }
+        self.scratch.clear();
+        write(&mut self.scratch);
+        for line in self.scratch.split_inclusive(|&byte| byte == b'\n') {
+            if let Some(message) = message.filter(|_| self.look.time) {
+                let _ = write!(self.bytes, "{} ", humantime::format_rfc3339_nanos(message.time()));
+            }
+            let reset = if colour.is_empty() { "" } else { RESET };
+            for part in [label.as_bytes(), colour.as_bytes(), &line[..line.len() - 1], reset.as_bytes(), b"\n"] {
+                self.bytes.extend_from_slice(part);
+            }
+        }
+    }
+}
+
+impl Printer {
+    pub fn new(look: Look, logs: &[Postmortem]) -> Printer {
+        let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let page = Page { look, colour, labels: labels(logs), bytes: Vec::new(), scratch: Vec::new() };
+        Printer {
+            page,
+            lines: LineWriter::new(look.format),
+            fragments: logs.iter().map(|_| Fragments::default()).collect(),
+        }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.page.look.format == LineFormat::Json
+    }
+
+    /// With `whereabouts`, that report comes right under the file's name.
+    pub fn verdict(&mut self, log: &Postmortem, whereabouts: Option<&gpulog_host::Whereabouts>) -> io::Result<()> {
+        if self.is_json() {
+            log.write_json(&mut self.page.bytes);
+            whereabouts.into_iter().for_each(|report| report.write_json(&mut self.page.bytes));
+            return self.flush();
+        }
+        let alarm = if matches!(log.state(), State::Running | State::Exited) { BOLD } else { RED };
+        let [bold, alarm, reset] = [BOLD, alarm, RESET].map(|code| if self.page.colour { code } else { "" });
+        let out = &mut self.page.bytes;
+        for (index, line) in log.to_string().lines().enumerate() {
+            match (index, whereabouts) {
+                (0, Some(report)) => writeln!(out, "{bold}{line}{reset}\n{report}\n")?,
+                (0, None) => writeln!(out, "{bold}{line}{reset}")?,
+                _ if line.starts_with("  state") => writeln!(out, "{alarm}{line}{reset}")?,
+                _ => writeln!(out, "{line}")?,
+            }
+        }
+        out.push(b'\n');
+        self.flush()
+    }
+
+    #[inline]
+    pub fn event(&mut self, file: usize, event: &Event) -> io::Result<()> {
+        if matches!(event, Event::Error(_)) {
+            self.finish_lines(file);
+        }
+        let (joins, Printer { page, lines, fragments }) = (!self.is_json(), &mut *self);
+        match event {
+            Event::Message(message) if joins && message.site().is_some_and(|site| site.syntax() == Syntax::Printf) => {
+                fragments[file].add(message, |first, text| {
+                    page.add(file, Some(first), first.level(), |out| lines.lines(first, text, out));
+                });
+            }
+            Event::Message(message) => {
+                page.add(file, Some(message), message.level(), |out| lines.message(message, out))
+            }
+            Event::Error(error) => {
+                page.add(file, error.details().message.as_ref(), Level::Error, |out| lines.event(event, out));
+            }
+            _ => page.add(file, None, Level::Warn, |out| lines.event(event, out)),
+        }
+        if self.page.bytes.len() >= BUFFER { self.flush() } else { Ok(()) }
+    }
+
+    /// Ends the lines that `printf` left open.
+    pub fn finish_lines(&mut self, file: usize) {
+        let Printer { page, lines, fragments } = self;
+        fragments[file]
+            .finish(|first, text| page.add(file, Some(first), first.level(), |out| lines.lines(first, text, out)));
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        io::stdout().write_all(&self.page.bytes)?;
+        self.page.bytes.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! `gpulog tail`.
+
+use crate::arguments::Tail;
+use crate::printer::Printer;
+use crate::{dump, files};
+use anyhow::Result;
+use gpulog_host::Event;
+use gpulog_host::postmortem::follow::Follower;
+use std::time::Duration;
+
+/// How long it sleeps when the ring has nothing new.
+const PAUSE: Duration = Duration::from_millis(50);
+
+pub fn run(tail: &Tail) -> Result<bool> {
+    let (log, mut follower) = Follower::open(&tail.ring.clone().map_or_else(files::newest_ring, Ok)?)?;
+    let logs = [log];
+    let mut printer = Printer::new(tail.look, &logs);
+    printer.verdict(&logs[0], None)?;
+    dump::messages(&logs, &tail.selection, Some(tail.last), &mut printer)?;
+    drop(logs);
+    let state = loop {
+        printer.flush()?;
+        match (follower.poll()?, follower.ended()) {
+            (Some(batch), _) => batch.try_for_each(|event| match event {
+                Event::Message(message) if !tail.selection.has(message) => Ok(()),
+                _ => printer.event(0, event),
+            })?,
+            (None, Some(state)) => break state,
+            (None, None) => std::thread::sleep(PAUSE),
+        }
+    };
+    printer.finish_lines(0);
+    printer.event(0, &Event::Notice(format!("the log has ended: {}", state.as_str())))?;
+    printer.flush()?;
+    Ok(true)
+}
