@@ -5,7 +5,7 @@ use crate::heap;
 use crate::report::{Floor, Row, Samples};
 use crate::tally::{LineCounter, Tally, checked, number, x_of};
 use anyhow::{Context, Result, ensure};
-use gpulog::{Batch, Event, LineFormat, Logger};
+use gpulog::{Batch, Event, LineFormat, Logger, Postmortem};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -109,4 +109,25 @@ pub fn text_one_core(gpu: &Gpu) -> Result<Vec<Row>> {
     })?;
     ensure!(decoded == written, "the two texts differ");
     Ok(vec![Row::new("text_one_core", "lines/s", ours, Some(baseline), Floor::TimesMore(1.0))])
+}
+
+/// What `gpulog dump` does with a recording, on one thread: a pass for the verdict, then a pass for the lines.
+pub fn dump(gpu: &Gpu) -> Result<Vec<Row>> {
+    let folder = tempfile::tempdir()?;
+    let (path, mut sent) = (folder.path().join("bench.rec"), Tally::default());
+    let log = gpu.logger(builder(DEFAULT_RING).record(&path))?;
+    launch(gpu, 16, &mut sent)?;
+    drop(log);
+    let (mut lines, mut text) = (LineCounter::new()?, Vec::new());
+    let ours = samples(SAMPLES, || {
+        let start = Instant::now();
+        for batch in Postmortem::open(&path)?.batches() {
+            text.clear();
+            batch?.write_lines(LineFormat::Text, &mut text);
+            lines.write_all(&text)?;
+        }
+        lines.expect(sent.messages)?;
+        Ok(sent.messages as f64 / start.elapsed().as_secs_f64())
+    })?;
+    Ok(vec![Row::new("dump", "lines/s", ours, None, Floor::AtLeast(2e6))])
 }

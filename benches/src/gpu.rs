@@ -38,8 +38,22 @@ pub fn samples(count: usize, mut measure: impl FnMut() -> Result<f64>) -> Result
     (0..count).map(|_| measure()).collect()
 }
 
+/// Before any thread starts, so that all inherit it. They are spread out, since neighbours may share a real core.
+fn keep_to_eight_cores() {
+    // SAFETY: the sets are plain bits, and only this thread's affinity changes.
+    unsafe {
+        let (mut allowed, mut kept): (libc::cpu_set_t, libc::cpu_set_t) = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &raw mut allowed);
+        let cores: Vec<usize> =
+            (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed)).collect();
+        cores.iter().step_by((cores.len() / 8).max(1)).take(8).for_each(|&core| libc::CPU_SET(core, &mut kept));
+        libc::sched_setaffinity(0, size_of_val(&kept), &raw const kept);
+    }
+}
+
 impl Gpu {
     pub fn open() -> Result<Gpu> {
+        keep_to_eight_cores();
         let vendor = Vendor::capture()?;
         let context = gpulog::cuda_context(0)?;
         Vendor::enlarge_buffer(&context)?;
@@ -65,7 +79,8 @@ impl Gpu {
     pub fn seconds(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<f64> {
         let start = self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?;
         enqueue()?;
-        let end = self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?;
+        // Blocking, or waiting for it would take one of the cores.
+        let end = self.stream.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
         Ok(f64::from(start.elapsed_ms(&end)?) / 1e3)
     }
 

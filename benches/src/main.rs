@@ -32,6 +32,7 @@ const MEASURES: &[(&str, Measure)] = &[
     ("memory", draining::memory),
     ("text", draining::text),
     ("text_one_core", draining::text_one_core),
+    ("dump", draining::dump),
     ("latency", waiting::latency),
     ("latency_spin", waiting::latency_spin),
     ("idle", waiting::idle),

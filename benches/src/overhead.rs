@@ -60,17 +60,32 @@ fn compare<const N: usize>(
 }
 
 pub fn filtered(gpu: &Gpu) -> Result<Vec<Row>> {
-    let square = |n: u32, (x, y): (u32, u32)| LaunchConfig {
-        grid_dim: (n / x, n / y, 1),
+    const N: u32 = 2_048;
+    // Blocks of `x` by `y` threads, each of which has `span` by `span` results.
+    let cover = |(x, y): (u32, u32), span: u32| LaunchConfig {
+        grid_dim: (N / x / span, N / y / span, 1),
         block_dim: (x, y, 1),
         shared_mem_bytes: 0,
     };
-    let row = |name, [logged, plain]: [Samples; 2]| Row::new(name, "ms", logged, Some(plain), Floor::AtMostTimes(1.02));
-    let stencil = compare(gpu, ["stencil_logged", "stencil_plain"], square(512, (32, 8)), 512, 512 * 512 * 512)?;
-    let product = compare(gpu, ["product_logged", "product_plain"], square(2048, (16, 16)), 2048, 2048 * 2048)?;
-    let (stencil, product) = (row("filtered_stencil", stencil), row("filtered_product", product));
+    let row = |name, floor, [logged, plain]: [Samples; 2]| Row::new(name, "ms", logged, Some(plain), floor);
+    let floor = Floor::AtMostTimes(1.02);
+    let stencil = row(
+        "filtered_stencil",
+        floor,
+        compare(gpu, ["stencil_logged", "stencil_plain"], cover((32, 8), 1), N, N * N * 32)?,
+    );
+    let product = row(
+        "filtered_product",
+        floor,
+        compare(gpu, ["product_logged", "product_plain"], cover((16, 16), 4), N, N * N)?,
+    );
+    let tight = row(
+        "filtered_tight",
+        Floor::None,
+        compare(gpu, ["tight_logged", "tight_plain"], cover((16, 16), 1), N, N * N)?,
+    );
     let worse = if stencil.ratio() > product.ratio() { &stencil } else { &product };
-    Ok(vec![Row { name: "filtered", ..worse.clone() }, stencil, product])
+    Ok(vec![Row { name: "filtered", ..worse.clone() }, stencil, product, tight])
 }
 
 pub fn assert(gpu: &Gpu) -> Result<Vec<Row>> {

@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-/// With the drain and the launching thread, eight cores.
-const READERS: usize = 6;
+const READERS: usize = 4;
 
 /// The `x` that a kernel prints beside `i`.
 pub fn x_of(i: u32) -> f32 {

@@ -15,6 +15,19 @@ pub const BATCH_CELLS: u64 = 16 << 10;
 /// Large buffers to use again. Fresh ones would cost a page fault for every few hundred messages.
 static SPARE: LazyLock<ArrayQueue<Vec<[u32; 3]>>> = LazyLock::new(|| ArrayQueue::new(32));
 
+/// An empty buffer for a batch's cells.
+pub fn spare_cells() -> Vec<[u32; 3]> {
+    SPARE.pop().unwrap_or_default()
+}
+
+/// Keeps a buffer to use again, if it has a batch's size.
+pub fn recycle(mut cells: Vec<[u32; 3]>) {
+    if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(cells.capacity() as u64)) {
+        cells.clear();
+        let _ = SPARE.push(cells);
+    }
+}
+
 /// What a run of records is about.
 #[derive(Clone, Debug, Default)]
 pub struct Context {
@@ -58,13 +71,13 @@ impl Records {
         Records { origin, contexts: Vec::new(), heads: Vec::new(), cells: Vec::new(), messages: 0 }
     }
 
-    /// Adds a record whose cells are the last in `cells`.
+    /// Adds a record whose cells are in `cells`, behind those of the record before it.
     #[inline]
     pub fn push(&mut self, header: Header, context: usize, end: u64) {
-        let lanes = header.lanes.count_ones();
-        let cells_at = self.cells.len() as u32 - lanes * header.lane_cells;
+        let behind = |last: &Head| last.cells_at + last.header.lanes.count_ones() * last.header.lane_cells;
+        let cells_at = self.heads.last().map_or(0, behind);
         self.heads.push(Head { header, end, context: context as u32, cells_at });
-        self.messages += u64::from(lanes);
+        self.messages += u64::from(header.lanes.count_ones());
     }
 
     /// A message that stands alone. `header` has one lane, and its `lane_cells` is set here.
@@ -81,7 +94,7 @@ impl Records {
     /// subscriber that keeps one message keeps them all.
     pub fn take(&mut self) -> Arc<Records> {
         let cells = if self.cells.len() as u64 >= BATCH_CELLS / 2 {
-            mem::replace(&mut self.cells, SPARE.pop().unwrap_or_default())
+            mem::replace(&mut self.cells, spare_cells())
         } else {
             self.cells.drain(..).collect()
         };
@@ -112,9 +125,6 @@ impl Records {
 
 impl Drop for Records {
     fn drop(&mut self) {
-        if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(self.cells.capacity() as u64)) {
-            self.cells.clear();
-            let _ = SPARE.push(mem::take(&mut self.cells));
-        }
+        recycle(mem::take(&mut self.cells));
     }
 }

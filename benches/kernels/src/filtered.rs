@@ -1,7 +1,11 @@
 use core::arch::{asm, global_asm};
+use core::f32::math::mul_add;
 use gpulog::{ddebug, kernel, thread};
 
-/// A seven-point stencil on a cube of side `n`. Each thread walks up one column.
+/// The slab is this many times as wide as it is high.
+const FLATNESS: u32 = 64;
+
+/// A seven-point stencil on a square slab of side `n`. Each thread walks up one column.
 #[inline(always)]
 unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32) {
     let ([tx, ty, _], [bx, by, _], [width, height, _]) =
@@ -10,33 +14,33 @@ unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32)
     if x == 0 || y == 0 || x >= n - 1 || y >= n - 1 {
         return;
     }
-    let (row, plane) = (n as usize, (n * n) as usize);
-    let mut index = plane + (y * n + x) as usize;
-    let (mut below, mut here) = unsafe { (*input.add(index - plane), *input.add(index)) };
-    for z in 1..n - 1 {
-        let (above, around) = unsafe {
-            let centre = input.add(index);
-            (*centre.add(plane), *centre.sub(1) + *centre.add(1) + *centre.sub(row) + *centre.add(row))
-        };
-        let value = 0.4 * here + 0.1 * (below + above + around);
+    let at = |index: u32| unsafe { *input.add(index as usize) };
+    let mut index = (n + y) * n + x;
+    let (mut below, mut here) = (at(index - n * n), at(index));
+    for z in 1..n / FLATNESS - 1 {
+        let above = at(index + n * n);
+        let value = 0.4 * here + 0.1 * (below + above + at(index - 1) + at(index + 1) + at(index - n) + at(index + n));
         if LOGS {
             ddebug!("plane {z}: {value}");
         }
-        unsafe { *output.add(index) = value };
-        (below, here, index) = (here, above, index + plane);
+        unsafe { *output.add(index as usize) = value };
+        (below, here, index) = (here, above, index + n * n);
     }
 }
 
-const TILE: u32 = 16;
+/// A block is this many threads square, and takes this many terms of its sums at a time.
+const SIDE: u32 = 16;
+/// The most results that a thread has in each direction.
+const MAX_SPAN: u32 = 4;
 
 // Two tiles in shared memory, which Rust has no syntax for.
-global_asm!(".shared .align 16 .f32 tiles[{}];", const 2 * TILE * TILE);
+global_asm!(".shared .align 16 .f32 tiles[{}];", const 2 * SIDE * SIDE * MAX_SPAN);
 
 #[inline(always)]
-fn tile_address(tile: u32, y: u32, x: u32) -> u32 {
+fn tile_address(tile: u32, index: u32) -> u32 {
     let start: u32;
     unsafe { asm!("mov.u32 {}, tiles;", out(reg32) start, options(pure, nomem, nostack)) };
-    start + ((tile * TILE + y) * TILE + x) * 4
+    start + (tile * SIDE * SIDE * MAX_SPAN + index) * 4
 }
 
 #[inline(always)]
@@ -51,27 +55,42 @@ fn store(address: u32, value: f32) {
     unsafe { asm!("st.shared.u32 [{}], {};", in(reg32) address, in(reg32) value.to_bits(), options(nostack)) };
 }
 
-/// The square of a matrix of side `n`, through tiles in shared memory.
+/// The square of a matrix of side `n`, through tiles in shared memory. A thread has `SPAN` by `SPAN` results.
 #[inline(always)]
-unsafe fn product<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32) {
-    let ([tx, ty, _], [bx, by, _]) = (thread::coords(), thread::block_coords());
-    let (column, row) = (bx * TILE + tx, by * TILE + ty);
-    let mut sum = 0.0;
-    for step in 0..n / TILE {
-        let [left, right] = [row * n + step * TILE + tx, (step * TILE + ty) * n + column]
-            .map(|index| unsafe { *input.add(index as usize) });
-        store(tile_address(0, ty, tx), left);
-        store(tile_address(1, ty, tx), right);
+unsafe fn product<const LOGS: bool, const SPAN: usize>(input: *const f32, output: *mut f32, n: u32) {
+    let ([tx, ty, _], [bx, by, _], span) = (thread::coords(), thread::block_coords(), SPAN as u32);
+    let (top, left) = ((by * SIDE + ty) * span, bx * SIDE * span);
+    let at = |y: u32, x: u32| unsafe { *input.add((y * n + x) as usize) };
+    let mut sums = [[0.0; SPAN]; SPAN];
+    for step in 0..n / SIDE {
+        let (mut rows, mut columns) = ([0.0; SPAN], [0.0; SPAN]);
+        for i in 0..SPAN {
+            rows[i] = at(top + i as u32, step * SIDE + tx);
+            columns[i] = at(step * SIDE + ty, left + i as u32 * SIDE + tx);
+        }
+        for i in 0..SPAN {
+            store(tile_address(0, (ty * span + i as u32) * SIDE + tx), rows[i]);
+            store(tile_address(1, (ty * span + i as u32) * SIDE + tx), columns[i]);
+        }
         thread::sync_block();
-        for k in 0..TILE {
-            sum += load(tile_address(0, ty, k)) * load(tile_address(1, k, tx));
+        for k in 0..SIDE {
+            for i in 0..SPAN {
+                rows[i] = load(tile_address(0, (ty * span + i as u32) * SIDE + k));
+                columns[i] = load(tile_address(1, (k * SIDE + tx) * span + i as u32));
+            }
+            for i in 0..SPAN * SPAN {
+                sums[i / SPAN][i % SPAN] = mul_add(rows[i / SPAN], columns[i % SPAN], sums[i / SPAN][i % SPAN]);
+            }
         }
         if LOGS {
-            ddebug!("tile {step}: {sum}");
+            ddebug!("tile {step}: {}", sums[0][0]);
         }
         thread::sync_block();
     }
-    unsafe { *output.add((row * n + column) as usize) = sum };
+    for i in 0..SPAN * SPAN {
+        let (y, x) = (top + (i / SPAN) as u32, left + tx * span + (i % SPAN) as u32);
+        unsafe { *output.add((y * n + x) as usize) = sums[i / SPAN][i % SPAN] };
+    }
 }
 
 #[kernel]
@@ -86,10 +105,20 @@ pub unsafe fn stencil_plain(input: *const f32, output: *mut f32, n: u32) {
 
 #[kernel]
 pub unsafe fn product_logged(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<true>(input, output, n) };
+    unsafe { product::<true, 4>(input, output, n) };
 }
 
 #[kernel]
 pub unsafe fn product_plain(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<false>(input, output, n) };
+    unsafe { product::<false, 4>(input, output, n) };
+}
+
+#[kernel]
+pub unsafe fn tight_logged(input: *const f32, output: *mut f32, n: u32) {
+    unsafe { product::<true, 1>(input, output, n) };
+}
+
+#[kernel]
+pub unsafe fn tight_plain(input: *const f32, output: *mut f32, n: u32) {
+    unsafe { product::<false, 1>(input, output, n) };
 }

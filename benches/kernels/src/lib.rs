@@ -5,7 +5,7 @@
 //! - `checked`: an inner loop with each kind of check.
 #![no_std]
 #![cfg(target_arch = "nvptx64")]
-#![feature(asm_experimental_arch)]
+#![feature(asm_experimental_arch, core_float_math)]
 #![allow(missing_docs, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]
 
 mod checked;

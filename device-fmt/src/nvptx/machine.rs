@@ -50,6 +50,12 @@ pub(crate) fn lane() -> u32 {
     special!("laneid", pure)
 }
 
+/// Zero, though ptxas can't tell: no lane is above lane 31.
+#[inline(always)]
+fn hidden_zero() -> u32 {
+    special!("lanemask_lt") >> 31
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Gpu;
 
@@ -59,9 +65,9 @@ impl Platform for Gpu {
     #[inline(always)]
     fn control(self) -> u64 {
         let value: u64;
-        // It adds zero, but ptxas can't tell. Given one address for all lanes, it would wrap each atomic in votes and
+        // Adds a zero for each lane. Given one address for all lanes, it would wrap each atomic in votes and
         // shuffles to combine theirs, though only one lane ever comes.
-        let zero = special!("lanemask_lt") >> 31;
+        let zero = hidden_zero();
         ptx!(
             "ld.global.u64 {0}, [gpulog_link+{2}]; mad.wide.u32 {0}, {1}, 8, {0};",
             out(reg64) value, in(reg32) zero, const LINK_CONTROL
@@ -166,9 +172,14 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
+    fn zero_after(self, value: u32) -> u32 {
+        value & hidden_zero()
+    }
+
+    #[inline(always)]
     fn opaque_pointer(self, pointer: *const ()) -> *const () {
         // A mere move would not do: ptxas sees through one.
-        pointer.wrapping_byte_add((special!("lanemask_lt") >> 31 << 4) as usize).map_addr(|mut address| {
+        pointer.wrapping_byte_add((hidden_zero() << 4) as usize).map_addr(|mut address| {
             ptx!("// {}", inout(reg64) address, options(nomem));
             address
         })

@@ -108,9 +108,9 @@ pub(super) fn store_header_singly<P: Platform>(
     }
 }
 
-/// Stores a whole warp's record with one instruction: lane `n` has its `n`-th cell.
+/// In lane `n` of a whole warp, the data of the `n`-th cell of its packed record.
 #[inline(always)]
-pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, site: u32, a: u32, b: u32) {
+pub(super) fn packed_cell<P: Platform>(p: P, site: u32, a: u32, b: u32) -> [u32; 3] {
     let lane = p.lane();
     // A cell's first word is always some lane's `a`, and its third a `b`. For its second, lanes below
     // `PACKED_CELLS` are asked for `b` and the others for `a`, so each lane knows what to offer.
@@ -125,10 +125,15 @@ pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, site:
     let header =
         Header { site, lanes: u32::MAX, lane_cells: 1, packed: true, launch, time: p.now(), ..Header::default() };
     let [first, second, _] = header.pack();
-    own = pick(lane == 0, first, pick(lane == 1, second, own));
+    pick(lane == 0, first, pick(lane == 1, second, own))
+}
+
+/// Stores a packed record with one instruction.
+#[inline(always)]
+pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, own: [u32; 3]) {
     // Hidden, or the optimiser gives lane 0 a branch and a store of its own.
-    let lane = p.opaque(lane);
-    if lane < header.cells() {
+    let lane = p.opaque(p.lane());
+    if lane < HEADER_CELLS + PACKED_CELLS {
         store(p, control, position + u64::from(lane), own, u32::from(lane == 0) * TAG_FIRST);
     }
 }

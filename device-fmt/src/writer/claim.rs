@@ -18,8 +18,8 @@ fn group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> u32 {
     p.peers(active, entry.address() ^ u64::from(shape.lane_cells ^ 1) << 48)
 }
 
-/// The usual case: one group, a known site, no filter, and room. Returns the position and, in the leader, the site's
-/// number; or [`NOWHERE`] in every lane, with nothing changed.
+/// The usual case: one group, a known site, no filter, and room. Returns, in the leader, the position and
+/// the site's number; or [`NOWHERE`], with nothing changed.
 #[inline(always)]
 pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape: Shape, active: u32) -> (u64, u32) {
     let (size, id) = (shape.size(active), entry.id());
@@ -32,8 +32,7 @@ pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape
         & (site != 0)
         & (site != NO_SITE)
         & (group(p, entry, shape, active) == active);
-    let position = if usual { reserve_at_once(p, control, size) } else { NOWHERE };
-    (p.broadcast(active, position, p.leader(active)), site)
+    (if usual { reserve_at_once(p, control, size) } else { NOWHERE }, site)
 }
 
 /// Any case, for the first group among `pending`. Returns the position, the site's number and the record's lanes.

@@ -1,6 +1,6 @@
 //! Sending a message: the little that is inlined at a site, and the functions that sites share.
 
-use super::cells::{Shape, fill, store_header, store_header_singly, store_packed};
+use super::cells::{Shape, fill, packed_cell, store_header, store_header_singly, store_packed};
 use super::claim::{LATER, NOWHERE, claim_at_once, claim_first_group};
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
@@ -94,8 +94,15 @@ fn write_lanes_at_once<P: Platform>(
     words: [u32; 3],
 ) -> bool {
     let (position, site) = claim_at_once(p, control, entry, shape, lanes);
+    // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
+    let packed = shape.packs(lanes).then(|| packed_cell(p, site, words[0], words[1]));
+    let made = packed.map_or(0, |[a, b, c]| p.zero_after(a ^ b ^ c));
+    let position = p.broadcast(lanes, position, p.leader(lanes) | made);
     if position != NOWHERE {
-        store_record::<P, false>(p, control, (position, site, lanes), shape, words);
+        match packed {
+            Some(own) => store_packed(p, control, position, own),
+            None => store_record::<P, false>(p, control, (position, site, lanes), Shape::of_cells(1), words),
+        }
     }
     // Keeps the lanes together to the end: one that left early could trap and cut the record short.
     p.ballot(lanes, position != NOWHERE) != 0
@@ -126,7 +133,7 @@ fn store_record<P: Platform, const RARE: bool>(
     words: [u32; 3],
 ) {
     if shape.packs(lanes) {
-        return store_packed(p, control, position, site, words[0], words[1]);
+        return store_packed(p, control, position, packed_cell(p, site, words[0], words[1]));
     }
     (if RARE { store_header_singly } else { store_header })(p, control, position, site, lanes, 1);
     fill(p, control, position, lanes, 1, |out| words.into_iter().for_each(|word| out.put(word)));
@@ -136,6 +143,7 @@ fn store_record<P: Platform, const RARE: bool>(
 #[inline(never)]
 fn begin_record_at_once<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, active: u32) -> u64 {
     let (position, site) = claim_at_once(p, control, entry, Shape::of_cells(cells), active);
+    let position = p.broadcast(active, position, p.leader(active));
     if position != NOWHERE {
         store_header(p, control, position, site, active, cells);
     }

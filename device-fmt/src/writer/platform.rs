@@ -50,7 +50,12 @@ pub trait Platform: Copy {
     fn opaque(self, value: u32) -> u32 {
         value
     }
-    /// The same for a pointer.
+    /// Zero, which a GPU has only once it has `value`. What uses it comes after that.
+    #[inline(always)]
+    fn zero_after(self, _value: u32) -> u32 {
+        0
+    }
+    /// [`opaque`](Self::opaque), for a pointer.
     #[inline(always)]
     fn opaque_pointer(self, pointer: *const ()) -> *const () {
         pointer

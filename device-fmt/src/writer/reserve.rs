@@ -43,10 +43,12 @@ pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape)
 #[inline(always)]
 fn overwrite<P: Platform>(p: P, control: u64, messages: u32, size: u32) -> u64 {
     let position = p.add(control + ctl::HEAD, size.into(), AcqRel);
-    // Acquired by a flush, which reads this before the head: every message counted then lies below that head. The
-    // address depends on the position, so that a GPU keeps that order too.
-    let sent = control + ctl::SENT + u64::from(p.opaque(position as u32) ^ position as u32);
-    let total = p.add(sent, messages.into(), Release) + u64::from(messages);
+    // Never so, but a GPU then waits for the claim before it counts.
+    if position == NOWHERE {
+        return position;
+    }
+    // Acquired by a flush, which reads this before the head: every message counted then lies below that head.
+    let total = p.add(control + ctl::SENT, messages.into(), Release) + u64::from(messages);
     if (position as u32 ^ (position as u32).wrapping_add(size)) >> ctl::MIRROR_SHIFT != 0 {
         p.store(p.wide_setting(control + ctl::FILE) + file::SENT, total, Relaxed);
     }

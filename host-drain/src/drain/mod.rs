@@ -4,11 +4,12 @@
 mod failures;
 pub mod losses;
 pub(crate) mod pace;
+mod read_ahead;
 pub mod recent;
 
 use crate::event::{Event, LossCause};
 use crate::output::fanout::{Allowance, Fanout};
-use crate::records::{BATCH_CELLS, Context, Records};
+use crate::records::{Context, Records, recycle};
 use crate::ring::header::FileHeader;
 use crate::ring::reader::{Found, Reader};
 use crate::ring::region::Region;
@@ -21,6 +22,7 @@ use gpulog_protocol::file;
 use gpulog_protocol::record::Header;
 use losses::Losses;
 pub use losses::Stats;
+use read_ahead::ReadAhead;
 use recent::Recent;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,6 +38,7 @@ pub(crate) struct Drain {
     file: FileHeader,
     region: Region,
     reader: Reader<Region>,
+    ahead: ReadAhead,
     sites: SiteTable,
     pub(crate) fanout: Fanout,
     /// Of the next record. The file's copies are for post-mortems, and never read back.
@@ -69,6 +72,7 @@ impl Drain {
     pub(crate) fn new(file: FileHeader, region: Region, path: Option<PathBuf>) -> Drain {
         Drain {
             reader: Reader::new(region.clone(), file.geometry),
+            ahead: ReadAhead::new(Reader::new(region.clone(), file.geometry)),
             sites: SiteTable::new(region.clone(), file.geometry),
             fanout: Fanout::new(Arc::clone(&file.origin)),
             position: file.start,
@@ -127,7 +131,14 @@ impl Drain {
 
     fn read_batch(&mut self, dead_below: u64) {
         let (from, start) = (self.position, self.losses.delivered);
-        let end = from.saturating_add(BATCH_CELLS.min(self.reader.cells() / 4));
+        let end = match self.ahead.take(from) {
+            Ok(stretch) => {
+                recycle(std::mem::replace(&mut self.batch.cells, stretch.cells));
+                stretch.headers.into_iter().for_each(|header| self.add(header));
+                self.position
+            }
+            Err(end) => end,
+        };
         while self.position < end {
             match self.reader.read(self.position, &mut self.batch.cells) {
                 Found::Record(header) => self.add(header),
