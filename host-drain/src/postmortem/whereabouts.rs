@@ -174,8 +174,9 @@ impl Postmortem {
     }
 
     fn doubts(&self, overflowed: bool) -> Vec<String> {
-        // A ring still holds what a slow output missed.
-        let losses = self.losses().iter().filter(|lost| !(self.is_ring() && lost.cause == LossCause::Slow));
+        // A ring still holds what a slow output missed, and what was overwritten has a doubt of its own.
+        let harmless = |cause| self.is_ring() && matches!(cause, LossCause::Slow | LossCause::Overwritten);
+        let losses = self.losses().iter().filter(|lost| !harmless(lost.cause));
         let lost = losses.fold(0, |sum: u64, lost| sum.saturating_add(lost.count));
         let doubts = [
             (self.overwritten() != 0, "history was overwritten".to_owned()),

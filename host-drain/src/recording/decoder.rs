@@ -131,12 +131,13 @@ impl Decoder {
         }
         summary.in_use = in_use;
         summary.state = match state.checked_sub(1) {
+            _ if state == frame::OPEN_AND_FAULTED => State::Faulted,
             Some(index) => STATES.get(index as usize).copied().unwrap_or(State::Unknown),
             None => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
         };
         match decoder.meaning.ending {
             Some(ending) => summary.end_with(ending),
-            None => summary.incomplete = decoder.cut || (state != 0 && summary.state != State::Faulted),
+            None => summary.incomplete = decoder.cut || !matches!(state, 0 | frame::OPEN_AND_FAULTED),
         }
         Ok((summary, length))
     }

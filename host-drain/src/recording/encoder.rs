@@ -129,6 +129,10 @@ impl Encoder {
         self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
     }
 
+    pub(crate) fn note_fault(&self) -> io::Result<()> {
+        self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
+    }
+
     pub(crate) fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
         append(&mut self.bytes, &Frame::End(ending));
         self.flush()?;

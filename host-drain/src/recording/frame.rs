@@ -10,6 +10,8 @@ pub(crate) const VERSION: u32 = 1;
 /// A `u64`: zero while the recording is open, then one more than an index in [`STATES`]. It is rewritten in place, so
 /// that neither a full disk nor a cut copy can pass for a kill.
 pub(crate) const STATE_AT: u64 = 8;
+/// That word while the recording is open after a fault.
+pub(crate) const OPEN_AND_FAULTED: u32 = 7;
 pub(crate) const FRAMES_AT: u64 = 16;
 /// Four `u32`: the version, the payload's length, its CRC-32, and the CRC-32 of those three.
 pub(crate) const HEAD_BYTES: usize = 16;

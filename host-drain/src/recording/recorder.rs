@@ -78,11 +78,11 @@ impl Output for Recorder {
     fn write(&mut self, batch: &Batch, _: Option<&mut Text>, progress: &mut Progress<'_>) -> io::Result<()> {
         let Some(mut encoder) = self.encoder.take() else { return Ok(()) };
         if let Err(error) = encoder.write(batch) {
-            let _ = encoder.set_state(State::Unknown);
+            let _ = encoder.set_state(self.state());
             return Err(io::Error::new(error.kind(), format!("{}: {error}", self.path.display())));
         }
         if matches!(batch.first, Event::Error(_)) && self.state() == State::Faulted {
-            encoder.set_state(State::Faulted)?;
+            encoder.note_fault()?;
         }
         (0..batch.messages()).for_each(|_| progress.took_one());
         self.encoder = Some(encoder);

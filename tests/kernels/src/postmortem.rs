@@ -1,4 +1,4 @@
-//! Kernels whose ring is read after the fact. The fixtures hold this file's line numbers.
+//! Kernels whose ring is read after the fact.
 
 use crate::Board;
 use gpulog::{dassert, dprint, dwarn, kernel, thread};

@@ -18,7 +18,7 @@ fn texts(log: &Postmortem) -> Vec<String> {
     log.events().filter_map(text).collect()
 }
 
-/// With `GPULOG_FIXTURES` set to a folder, it also writes the fixtures of the `gpulog` command's tests there.
+/// With `FIXTURES_DIR` set to a folder, it also writes the fixtures of the `gpulog` command's tests there.
 fn files_after_a_trap(rig: &Rig) {
     let (recording, saves) = (rig.folder.join("trap.rec"), rig.folder.join("saved"));
     let (log, _events) = rig.start(rig.builder().capacity(8 << 10).tables(2_048, 4, 1).record(&recording).save(&saves));
@@ -40,7 +40,7 @@ fn files_after_a_trap(rig: &Rig) {
         assert_eq!((found.kind(), found.text(), found.line()), (ErrorKind::Assertion, error.text(), error.line()));
     }
     assert_eq!(fs::read_dir(&saves).unwrap().count(), 1);
-    if let Some(folder) = env::var_os("GPULOG_FIXTURES").map(PathBuf::from) {
+    if let Some(folder) = env::var_os("FIXTURES_DIR").map(PathBuf::from) {
         fs::copy(&ring, folder.join("trap.ring")).unwrap();
         fs::copy(&recording, folder.join("trap.rec")).unwrap();
     }

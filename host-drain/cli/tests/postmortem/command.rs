@@ -1,0 +1,99 @@
+//! The command's options and manners.
+
+use crate::bench::{Bench, assert_says, count, counted, greet, json, stdout};
+use gpulog::{ddebug, dprint, dwarn};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+#[test]
+fn filters_select_in_any_case_and_with_spaces() {
+    let bench = Bench::new();
+    bench.record("run", |log| {
+        log.run((2, 2, 1), (2, 2, 1), greet).unwrap();
+        log.run(1, 1, || count(0, 3)).unwrap();
+        log.run(1, 1, || (dwarn!("careful"), ddebug!("detail")).0).unwrap();
+    });
+    let lines = |options: &[&str]| bench.lines(&[&["dump", "run", "--format", " Plain"], options].concat());
+    assert_eq!(lines(&["--level", "WARN "]), ["careful"]);
+    assert_eq!(lines(&["--file", "Command.rs"]), ["careful", "detail"]);
+    assert_eq!(lines(&["--kernel", " count"]), counted(0..3));
+    assert_eq!(lines(&["--kernel", "count", "--last", "2"]), counted(1..3));
+    assert_eq!(lines(&["--block", "(1, 1, 0)", "--thread", "3"]), ["hello from 15"]);
+    assert_eq!(lines(&["--block", "1..2", "--thread", "0..3"]).len(), 6);
+    assert_eq!((lines(&["--last", "0"]).len(), lines(&["--last", "99"]).len()), (0, 21));
+    assert_says(bench.refusal(&["dump", "run", "--level", "loud"]), &["error, warn, info"]);
+    assert_says(bench.refusal(&["dump", "run", "--block", "1,2,3,4"]), &["three coordinates"]);
+    let report = json(&bench.gpulog(&["dump", "run", "--where", "--format=json", "--kernel=greet"]));
+    assert_eq!((&report[1]["event"], &report[1]["groups"][0]["warps"]), (&"where".into(), &4.into()));
+}
+
+#[test]
+fn text_is_exact_in_json_and_can_forge_no_line() {
+    let (bench, text, name) = (Bench::new(), "a\n[block 9] \u{1b}[2J", "x\n\u{1b}y");
+    bench.record(name, |log| log.run(1, 1, || dprint!("{text}")).unwrap());
+    let shown = bench.gpulog(&["dump", name]);
+    assert!(shown.starts_with("x\\n\\u{1b}y\n") && shown.ends_with("] a\\n[block 9] \\u{1b}[2J\n"), "{shown}");
+    let events = json(&bench.gpulog(&["dump", name, "--format", "json"]));
+    assert_eq!(
+        [&events[0]["event"], &events[0]["state"], &events[0]["path"], &events[1]["text"]],
+        ["summary", "exited", name, text]
+    );
+}
+
+#[test]
+fn a_folder_is_merged_by_time_with_origins() {
+    let bench = Bench::new();
+    std::fs::create_dir(bench.path("job")).unwrap();
+    std::fs::write(bench.path("job/slurm.out"), "no log").unwrap();
+    let logs = ["job/a", "job/b"].map(|name| bench.builder().record(bench.path(name)).cpu().unwrap());
+    (0..6).for_each(|n| logs[n as usize % 2].run(1, 1, || count(n, n + 1)).unwrap());
+    let lines = bench.lines(&["dump", "job", "job/a", "--format=plain"]);
+    assert_eq!(lines.len(), 6);
+    for (n, line) in lines.iter().enumerate() {
+        assert!(line.ends_with(&format!("job/{}] n = {n}", ["a", "b"][n % 2])), "{lines:?}");
+    }
+    let events = json(&bench.gpulog(&["dump", "job", "--format=json", "--last=1"]));
+    assert_eq!(events.iter().map(|event| &event["event"]).collect::<Vec<_>>(), ["summary", "summary", "message"]);
+}
+
+#[test]
+fn the_newest_ring_is_the_default_and_can_be_saved_once() {
+    let bench = Bench::new();
+    let logs = [(); 2].map(|()| bench.builder().cpu().unwrap());
+    logs[1].run(1, 1, || count(0, 2)).unwrap();
+    assert_says(bench.gpulog(&["dump", "--save", "kept"]), &["running"]);
+    assert_eq!(bench.lines(&["dump", "kept", "--format=plain"]), counted(0..2));
+    assert_says(bench.refusal(&["dump", "--save", "kept"]), &["it exists"]);
+    assert_says(bench.refusal(&["tail", "kept"]), &["this is a recording"]);
+}
+
+#[test]
+fn tail_follows_until_the_log_ends() {
+    let bench = Bench::new();
+    let log = bench.builder().cpu().unwrap();
+    log.run(1, 1, || count(0, 5)).unwrap();
+    let mut tail = bench.command(&["tail", "-n", "1", "--format=plain"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(tail.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.find(|line| line.starts_with("n = ")).unwrap(), "n = 4");
+    log.run(1, 1, || count(5, 6)).unwrap();
+    assert_eq!(lines.next().unwrap(), "n = 5");
+    drop(log);
+    assert_eq!(lines.collect::<Vec<_>>(), ["gpulog: the log has ended: exited"]);
+    assert!(tail.wait().unwrap().success());
+}
+
+#[test]
+fn it_has_manners() {
+    let bench = Bench::new();
+    bench.record("run", |log| log.run(1, 1, || count(0, 20_000)).unwrap());
+    let mut dump = bench.command(&["dump", "run"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(dump.stdout.take());
+    let output = dump.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let coloured = |set: &[&str]| {
+        stdout(bench.command(&["dump", "run"]).envs(set.iter().map(|name| (name, "1"))).output().unwrap())
+            .contains('\x1b')
+    };
+    assert_eq!([&[][..], &["CLICOLOR_FORCE"], &["CLICOLOR_FORCE", "NO_COLOR"]].map(coloured), [false, true, false]);
+    assert_says(bench.gpulog(&["dump", "--help"]), &["Examples:", "gpulog dump --where"]);
+}
