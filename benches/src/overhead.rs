@@ -74,18 +74,12 @@ pub fn filtered(gpu: &Gpu) -> Result<Vec<Row>> {
         floor,
         compare(gpu, ["stencil_logged", "stencil_plain"], cover((32, 8), 1), N, N * N * 32)?,
     );
-    let product = row(
-        "filtered_product",
-        floor,
-        compare(gpu, ["product_logged", "product_plain"], cover((16, 16), 4), N, N * N)?,
-    );
-    let tight = row(
-        "filtered_tight",
-        Floor::None,
-        compare(gpu, ["tight_logged", "tight_plain"], cover((16, 16), 1), N, N * N)?,
-    );
+    let kernels = ["product_logged", "product_unseen", "product_plain"];
+    let [logged, unseen, plain] = compare(gpu, kernels, cover((16, 16), 4), N, N * N)?;
+    let product = row("filtered_product", floor, [logged, plain.clone()]);
+    let unseen = row("filtered_unseen", Floor::None, [unseen, plain]);
     let worse = if stencil.ratio() > product.ratio() { &stencil } else { &product };
-    Ok(vec![Row { name: "filtered", ..worse.clone() }, stencil, product, tight])
+    Ok(vec![Row { name: "filtered", ..worse.clone() }, stencil, product, unseen])
 }
 
 pub fn assert(gpu: &Gpu) -> Result<Vec<Row>> {

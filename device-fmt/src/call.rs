@@ -46,3 +46,18 @@ pub fn mark(site: Site) {
         backend::mark(site);
     }
 }
+
+/// Runs the body of a kernel that has sites at `level`, which the default filter leaves out.
+///
+/// Even a site that is left out keeps the loop around it from being unrolled. So the body is compiled twice, and the
+/// copy for a filter below `level` has no such site.
+#[inline(always)]
+pub fn with_quiet_copy(level: Level, body: impl FnOnce()) {
+    #[cfg(all(target_arch = "nvptx64", gpulog_quiet_copy))]
+    if level as u8 <= MAX_LEVEL && backend::is_below(level) {
+        body();
+        return backend::end_quiet_copy();
+    }
+    let _ = level;
+    body();
+}

@@ -7,7 +7,7 @@ const FLATNESS: u32 = 64;
 
 /// A seven-point stencil on a square slab of side `n`. Each thread walks up one column.
 #[inline(always)]
-unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32) {
+unsafe fn stencil(input: *const f32, output: *mut f32, n: u32, log: impl Fn(u32, f32)) {
     let ([tx, ty, _], [bx, by, _], [width, height, _]) =
         (thread::coords(), thread::block_coords(), thread::block_dim());
     let (x, y) = (bx * width + tx, by * height + ty);
@@ -20,9 +20,7 @@ unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32)
     for z in 1..n / FLATNESS - 1 {
         let above = at(index + n * n);
         let value = 0.4 * here + 0.1 * (below + above + at(index - 1) + at(index + 1) + at(index - n) + at(index + n));
-        if LOGS {
-            ddebug!("plane {z}: {value}");
-        }
+        log(z, value);
         unsafe { *output.add(index as usize) = value };
         (below, here, index) = (here, above, index + n * n);
     }
@@ -30,17 +28,17 @@ unsafe fn stencil<const LOGS: bool>(input: *const f32, output: *mut f32, n: u32)
 
 /// A block is this many threads square, and takes this many terms of its sums at a time.
 const SIDE: u32 = 16;
-/// The most results that a thread has in each direction.
-const MAX_SPAN: u32 = 4;
+/// The results that a thread has in each direction.
+const SPAN: usize = 4;
 
 // Two tiles in shared memory, which Rust has no syntax for.
-global_asm!(".shared .align 16 .f32 tiles[{}];", const 2 * SIDE * SIDE * MAX_SPAN);
+global_asm!(".shared .align 16 .f32 tiles[{}];", const 2 * SIDE * SIDE * SPAN as u32);
 
 #[inline(always)]
 fn tile_address(tile: u32, index: u32) -> u32 {
     let start: u32;
     unsafe { asm!("mov.u32 {}, tiles;", out(reg32) start, options(pure, nomem, nostack)) };
-    start + (tile * SIDE * SIDE * MAX_SPAN + index) * 4
+    start + (tile * SIDE * SIDE * SPAN as u32 + index) * 4
 }
 
 #[inline(always)]
@@ -55,9 +53,9 @@ fn store(address: u32, value: f32) {
     unsafe { asm!("st.shared.u32 [{}], {};", in(reg32) address, in(reg32) value.to_bits(), options(nostack)) };
 }
 
-/// The square of a matrix of side `n`, through tiles in shared memory. A thread has `SPAN` by `SPAN` results.
+/// The square of a matrix of side `n`, through tiles in shared memory.
 #[inline(always)]
-unsafe fn product<const LOGS: bool, const SPAN: usize>(input: *const f32, output: *mut f32, n: u32) {
+unsafe fn product(input: *const f32, output: *mut f32, n: u32, log: impl Fn(u32, f32)) {
     let ([tx, ty, _], [bx, by, _], span) = (thread::coords(), thread::block_coords(), SPAN as u32);
     let (top, left) = ((by * SIDE + ty) * span, bx * SIDE * span);
     let at = |y: u32, x: u32| unsafe { *input.add((y * n + x) as usize) };
@@ -82,9 +80,7 @@ unsafe fn product<const LOGS: bool, const SPAN: usize>(input: *const f32, output
                 sums[i / SPAN][i % SPAN] = mul_add(rows[i / SPAN], columns[i % SPAN], sums[i / SPAN][i % SPAN]);
             }
         }
-        if LOGS {
-            ddebug!("tile {step}: {}", sums[0][0]);
-        }
+        log(step, sums[0][0]);
         thread::sync_block();
     }
     for i in 0..SPAN * SPAN {
@@ -95,30 +91,31 @@ unsafe fn product<const LOGS: bool, const SPAN: usize>(input: *const f32, output
 
 #[kernel]
 pub unsafe fn stencil_logged(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { stencil::<true>(input, output, n) };
+    unsafe { stencil(input, output, n, |z, value| ddebug!("plane {z}: {value}")) };
 }
 
 #[kernel]
 pub unsafe fn stencil_plain(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { stencil::<false>(input, output, n) };
+    unsafe { stencil(input, output, n, |_, _| {}) };
 }
 
 #[kernel]
 pub unsafe fn product_logged(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<true, 4>(input, output, n) };
+    unsafe { product(input, output, n, |step, sum| ddebug!("tile {step}: {sum}")) };
 }
 
 #[kernel]
 pub unsafe fn product_plain(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<false, 4>(input, output, n) };
+    unsafe { product(input, output, n, |_, _| {}) };
+}
+
+/// `#[kernel]` does not see this site, and so makes no copy without it.
+#[inline(always)]
+fn log_tile(step: u32, sum: f32) {
+    ddebug!("tile {step}: {sum}");
 }
 
 #[kernel]
-pub unsafe fn tight_logged(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<true, 1>(input, output, n) };
-}
-
-#[kernel]
-pub unsafe fn tight_plain(input: *const f32, output: *mut f32, n: u32) {
-    unsafe { product::<false, 1>(input, output, n) };
+pub unsafe fn product_unseen(input: *const f32, output: *mut f32, n: u32) {
+    unsafe { product(input, output, n, log_tile) };
 }

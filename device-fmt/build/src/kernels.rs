@@ -34,7 +34,12 @@ impl Kernels {
             features: Vec::new(),
             default_features: true,
             debug_assertions: env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some(),
-            switches: Switches { max_level: MaxLevel::default(), panics: Panics::default(), marks: true },
+            switches: Switches {
+                max_level: MaxLevel::default(),
+                panics: Panics::default(),
+                marks: true,
+                quiet_copy: true,
+            },
         }
     }
 
@@ -96,7 +101,7 @@ impl Kernels {
     /// Builds the crate, and returns the path of its PTX. In a build script, it also tells cargo which files to watch
     /// and passes on the crate's warnings.
     pub fn build(&self) -> Result<PathBuf, Error> {
-        let settings = Settings {
+        let mut settings = Settings {
             arch: Arch::parse(&self.arch)?,
             features: &self.features,
             default_features: self.default_features,
@@ -114,7 +119,11 @@ impl Kernels {
         }
 
         toolchain::require_rust_src()?;
-        let built = compile::compile(&package, &settings, &folder)?;
+        let mut built = compile::compile(&package, &settings, &folder)?;
+        if crate::switches::doubles_shared_memory(&built.ptx) {
+            settings.switches.quiet_copy = false;
+            built = compile::compile(&package, &settings, &folder)?;
+        }
         fs::write(&path, built.ptx).map_err(Error::io("write", &path))?;
         if script_target.is_some() {
             built.inputs.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));

@@ -38,6 +38,8 @@ pub(crate) struct Switches {
     pub max_level: MaxLevel,
     pub panics: Panics,
     pub marks: bool,
+    /// Whether a kernel with debug or trace sites is compiled once more, without them.
+    pub quiet_copy: bool,
 }
 
 impl Switches {
@@ -60,7 +62,32 @@ impl Switches {
             level.map(|level| format!("--cfg=gpulog_max_level=\"{level}\"")),
             handler.map(|handler| format!("--cfg=gpulog_panic=\"{handler}\"")),
             (!self.marks).then(|| "--cfg=gpulog_no_marks".to_owned()),
+            self.quiet_copy.then(|| "--cfg=gpulog_quiet_copy".to_owned()),
         ];
         flags.into_iter().flatten().collect()
+    }
+}
+
+/// Whether a kernel that was compiled twice declares shared memory in its body, and so would take twice as much.
+pub(crate) fn doubles_shared_memory(ptx: &str) -> bool {
+    let declares = |body: &str| body.split([' ', '\t', '\n', '{', ';']).any(|word| word == ".shared");
+    let mut bodies = ptx.split(".entry ").skip(1).filter_map(|rest| rest.split("\n}").next());
+    bodies.any(|body| body.contains("// gpulog: end of the quiet copy") && declares(body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::doubles_shared_memory;
+
+    #[test]
+    fn only_a_declaration_inside_a_copied_kernel_is_doubled() {
+        let kernel = |body: &str| format!(".visible .entry k()\n{{\n\t{body}\n\tret;\n}}\n");
+        let (copied, declares) = ("// gpulog: end of the quiet copy", "{ .shared .align 4 .b8 tile[64]; }");
+        assert!(doubles_shared_memory(&kernel(&format!("{declares}\n{copied}"))));
+        assert!(!doubles_shared_memory(&(kernel(declares) + &kernel(copied))));
+        assert!(!doubles_shared_memory(&format!(
+            ".shared .b8 tile[64];\n{}",
+            kernel(&format!("ld.shared.u32 a, [b];\n{copied}"))
+        )));
     }
 }

@@ -41,6 +41,21 @@ pub fn expand(options: TokenStream, function: ParseStream) -> Result<TokenStream
     let private = quote!(::gpulog::__private);
     let message = Message { format: sig.ident.unraw().to_string(), args: Vec::new() };
     let mark = Site { private: private.clone(), action: Action::Mark, code: None, message }.expand()?;
+    let body =
+        match [("ddebug", quote!(Debug)), ("dtrace", quote!(Trace))].into_iter().find(|(name, _)| names(&body, name)) {
+            Some((_, level)) => {
+                quote!(#private::call::with_quiet_copy(#private::Level::#level, #[inline(always)] || #body))
+            }
+            None => body.into_token_stream(),
+        };
     let unsafety = sig.unsafety.take();
     Ok(quote!(#private::entry_point! { [#(#attrs)* #[allow(unused_braces)] #vis #unsafety] #sig { #mark; #body } }))
+}
+
+fn names(tree: &TokenTree, name: &str) -> bool {
+    match tree {
+        TokenTree::Ident(ident) => ident == name,
+        TokenTree::Group(group) => group.stream().into_iter().any(|tree| names(&tree, name)),
+        _ => false,
+    }
 }

@@ -35,6 +35,21 @@ pub(crate) fn enabled(level: Level) -> bool {
     level as u32 <= gate::<GATE_LEVEL>() && (gate::<GATE_BLOCKS>() == 0 || block_passes())
 }
 
+/// Whether the filter leaves `level` out. Where that is known, so is the answer of [`enabled`].
+#[cfg(gpulog_quiet_copy)]
+#[inline(always)]
+pub(crate) fn is_below(level: Level) -> bool {
+    level as u32 > gate::<GATE_LEVEL>()
+}
+
+/// Keeps the optimiser from joining the two copies again, and tells the build helper that there are two.
+#[cfg(gpulog_quiet_copy)]
+#[inline(always)]
+pub(crate) fn end_quiet_copy() {
+    // SAFETY: a comment.
+    unsafe { asm!("// gpulog: end of the quiet copy", options(nomem, nostack)) };
+}
+
 #[inline(never)]
 fn block_passes() -> bool {
     let control = Gpu.control();
