@@ -48,6 +48,8 @@ pub use gpulog_decode::{Arg, Args, Value};
 pub use logger::Logger;
 pub use logger::builder::Builder;
 pub use logger::run::{CpuBuffer, Dim};
+#[doc(hidden)]
+pub use logger::shared::AddedSink;
 pub use origin::Origin;
 pub use output::lines::LineFormat;
 pub use output::sink::Sink;

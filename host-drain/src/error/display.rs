@@ -36,7 +36,11 @@ impl Error {
             Some(kernel) => write!(f, "kernel `{}`", escaped(kernel))?,
             None => f.write_str("an unknown kernel")?,
         }
-        write!(f, " {did} in {}{}", Count(details.count, "thread"), if details.exact { "" } else { " or more" })?;
+        write!(f, " {did}")?;
+        if let Some(exception) = details.message.as_ref().and_then(|message| message.site()?.exception()) {
+            write!(f, " {}", escaped(exception))?;
+        }
+        write!(f, " in {}{}", Count(details.count, "thread"), if details.exact { "" } else { " or more" })?;
         if let Some(code) = self.code() {
             write!(f, ", with code {code}")?;
         }

@@ -7,6 +7,7 @@ mod evidence;
 mod exit;
 mod memory;
 pub(crate) mod run;
+pub(crate) mod shared;
 mod shutdown;
 
 use crate::drain::pace::Pace;
