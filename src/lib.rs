@@ -41,6 +41,8 @@
 
 #[doc(hidden)]
 pub use gpulog_device::__private;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use gpulog_device::DEVICE_HEADER;
 pub use gpulog_device::{
     Format, Level, dassert, dassert_eq, dassert_ne, ddbg, ddebug, debug_dassert, derror, dprint, dthrow, dtrace, dwarn,
     half, kernel, thread,

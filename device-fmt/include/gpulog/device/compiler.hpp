@@ -1,0 +1,64 @@
+// What differs between compilers. Like every file of this folder it includes nothing, so that their concatenation,
+// <gpulog/device.hpp>, suits NVRTC.
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define GPULOG_ON_DEVICE_ 1
+#elif !defined(GPULOG_HOSTED_)
+#error "<gpulog/device.hpp> is for modules with no host code: include <gpulog/gpulog.hpp>"
+#endif
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define GPULOG_FOR_GPU_ 1
+#define GPULOG_ANYWHERE_ __host__ __device__
+#define GPULOG_INLINE_ __device__ __forceinline__
+#else
+#define GPULOG_ANYWHERE_
+#define GPULOG_INLINE_ inline
+#endif
+
+// A function that all sites share, so that each adds only a call.
+#if defined(__CUDACC__) && (defined(__CUDACC_RTC__) || defined(__NVCC__))
+#define GPULOG_SHARED_ __device__ __noinline__
+#elif defined(GPULOG_FOR_GPU_)
+#define GPULOG_SHARED_ __device__ __attribute__((noinline))
+#else
+#define GPULOG_SHARED_
+#endif
+
+#ifdef GPULOG_ON_DEVICE_
+#define GPULOG_EVERYWHERE_ __host__ GPULOG_INLINE_
+#else
+#define GPULOG_EVERYWHERE_ GPULOG_ANYWHERE_ inline
+#endif
+
+// A cold loop that was unrolled would cost every kernel registers.
+#ifdef GPULOG_ON_DEVICE_
+#define GPULOG_ROLLED_ _Pragma("unroll 1")
+#else
+#define GPULOG_ROLLED_
+#endif
+
+namespace gpulog::detail {
+
+using u8 = unsigned char;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+static_assert(sizeof(long) == 8 && sizeof(void*) == 8, "gpulog needs a platform where long and pointers have 64 bits");
+
+template <class T>
+GPULOG_ANYWHERE_ constexpr T smaller(T a, T b) {
+    return b < a ? b : a;
+}
+
+/// 0, 1, ... `count - 1`, as `Indices`.
+template <u32...>
+struct Indices {};
+template <u32 count, u32... built>
+struct CountTo : CountTo<count - 1, count - 1, built...> {};
+template <u32... built>
+struct CountTo<0, built...> {
+    using Type = Indices<built...>;
+};
+
+}  // namespace gpulog::detail

@@ -1,0 +1,13 @@
+// The two symbols through which kernels find the ring. The link's third word is the nanoseconds of a tick of an AMD
+// GPU's clock.
+
+#if defined(GPULOG_FOR_GPU_) && defined(GPULOG_HOSTED_)
+// Each translation unit has its own, since sharing them would need relocatable device code.
+static __device__ __attribute__((aligned(16))) gpulog::detail::u64 gpulog_link[3] = {gpulog::detail::wire::kVersion};
+static __constant__ __attribute__((aligned(8))) gpulog::detail::u32 gpulog_gate[2];
+#elif defined(GPULOG_FOR_GPU_)
+extern "C" {
+alignas(16) __device__ gpulog::detail::u64 gpulog_link[3] = {gpulog::detail::wire::kVersion};
+alignas(8) __constant__ gpulog::detail::u32 gpulog_gate[2];
+}
+#endif

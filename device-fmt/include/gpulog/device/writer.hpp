@@ -1,0 +1,530 @@
+// From the lanes that reach a site together to records. It follows device-fmt/src/writer, step for step.
+//
+// A platform `P` has only static functions. `Nvidia` describes each of them. Nothing here names an ordering: a GPU
+// never issues a store before the branch that guards it is decided, tags stand in for release, and the writer calls
+// `P::fence` wherever that is not enough.
+
+namespace gpulog::detail {
+
+/// The three words of data of a cell.
+struct Cell {
+    u32 a, b, c;
+};
+
+/// Two words that are read together.
+struct Pair {
+    u64 low, high;
+};
+
+/// The three words that stand for 32 consecutive threads of a block, from the vendor's coordinates.
+template <class Index, class Dim>
+GPULOG_INLINE_ Cell pack_warp(Index block, Dim block_dim, u32 thread) {
+    return {block.x, block.y | block.z << 16, block_dim.x | block_dim.y << 11 | thread / record::kLanes << 22};
+}
+
+template <class P>
+struct Writer {
+    /// In place of a position: this lane's message has none, and needs none.
+    static constexpr u64 kNowhere = ~0ull;
+    /// In place of a position: this lane goes in a later record.
+    static constexpr u64 kLater = ~0ull - 1;
+
+    /// Sends one message from each lane that is here.
+    template <class... V>
+    GPULOG_INLINE_ static void send(const u32* entry, const V&... values) {
+        if constexpr ((... && V::kFixed)) {
+            constexpr u32 words = (0 + ... + V::kWords);
+            write(entry, gather<(words == 1 || words == 2 ? 2 : cells_for(words) * record::kCellWords)>(values...));
+        } else {
+            write(entry, values...);
+        }
+    }
+
+    /// Notes in the file that this launch runs the kernel of `entry`.
+    GPULOG_INLINE_ static void mark(const u32* entry) {
+        const u64 control = P::control();
+        if (control == 0) return;
+        const u32 site = announce(control, entry).site;
+        const u64 launch = P::launch() & record::kLaunchMask, time = P::now();
+        const u32 index = u32(launch) & P::setting(control + ctl::kMarkMask);
+        // One access and no fence, which would cost more than an empty kernel does.
+        P::store_cell(P::wide_setting(control + ctl::kMarks) + index * record::kCellBytes,
+                      {u32(launch), (site == ctl::kNoSite ? 0 : site) | u32(launch >> 32) << 16, u32(time)},
+                      u32(time >> 32));
+    }
+
+    /// Whether the filter lets this block print.
+    GPULOG_SHARED_ static bool block_passes() {
+        const u64 control = P::control();
+        return control != 0 && P::block() >= P::wide_setting(control + ctl::kFilterBlockStart) &&
+               P::block() < P::wide_setting(control + ctl::kFilterBlockEnd);
+    }
+
+    GPULOG_INLINE_ static u64 id_of(const u32* entry) {
+        return u64(entry[site::kEntryId / 4 + 1]) << 32 | entry[site::kEntryId / 4];
+    }
+
+    GPULOG_INLINE_ static u32 words_of(const u32* entry) { return entry_words(entry[site::kEntryLength / 4]); }
+
+    GPULOG_INLINE_ static void copy_entry(const u32* entry, u64 address) {
+        GPULOG_ROLLED_
+        for (u32 word = 0; word < words_of(entry); ++word) P::store_word(address + word * 4, entry[word]);
+    }
+
+    /// Waits, within a bound, until another writer has raised a word to `least`. Returns the word.
+    GPULOG_INLINE_ static u64 wait_for(u64 address, u64 least) {
+        const u32 began = u32(P::now());
+        GPULOG_ROLLED_
+        for (;;) {
+            const u64 value = P::load(address);
+            if (value >= least || u32(P::now()) - began >= u32(ctl::kStall)) return value;
+            P::pause(256);
+        }
+    }
+
+private:
+    // ---- Messages. The sites of one shape share two functions, so that each adds only the moving of its values. ----
+
+    /// What decides the size of a record, beside its lanes.
+    struct Shape {
+        u32 lane_cells;
+        /// A message of two words at the most.
+        bool is_pair;
+
+        GPULOG_INLINE_ bool packs(u32 lanes) const { return is_pair && lanes == ~0u; }
+        GPULOG_INLINE_ u32 size(u32 lanes) const {
+            return packs(lanes) ? record::kHeaderCells + record::kPackedCells
+                                : record_cells(P::count(lanes), lane_cells);
+        }
+    };
+
+    /// A record's position and lanes and, in its leader, the site's number.
+    struct Claim {
+        u64 position;
+        u32 site, lanes;
+    };
+
+    GPULOG_ANYWHERE_ static constexpr u32 cells_for(u32 words) {
+        return (words + record::kCellWords - 1) / record::kCellWords;
+    }
+
+    GPULOG_INLINE_ static u32 record_cells(u32 lanes, u32 lane_cells) {
+        return record::kHeaderCells + lanes * lane_cells;
+    }
+
+    GPULOG_INLINE_ static bool is_among(u32 lanes) { return (lanes >> P::lane() & 1) != 0; }
+
+    GPULOG_INLINE_ static Shape shape_of(Gathered<2>) { return {1, true}; }
+
+    template <class... V>
+    GPULOG_INLINE_ static Shape shape_of(V... values) {
+        return {smaller(cells_for((0 + ... + values.words())), record::kMaxRecordCells), false};
+    }
+
+    template <class... V>
+    GPULOG_INLINE_ static void write(const u32* entry, V... values) {
+        P::each_warp([&](u32 active) {
+            if (!write_at_once(entry, active, values...)) write_each_group(entry, active, values...);
+        });
+    }
+
+    /// Sends the messages in the usual case, or does nothing and returns false. It is a function of its own since
+    /// ptxas makes every access dearer in one that may wait.
+    template <class... V>
+    GPULOG_SHARED_ static bool write_at_once(const u32* entry, u32 active, V... values) {
+        const u64 control = P::control();
+        if (control == 0) return true;
+        // Twice, since a whole warp's mask is a constant, and needs no check before each shuffle.
+        if (active == ~0u) return write_lanes_at_once(control, entry, ~0u, values...);
+        return write_lanes_at_once(control, entry, active, values...);
+    }
+
+    template <class... V>
+    GPULOG_INLINE_ static bool write_lanes_at_once(u64 control, const u32* entry, u32 lanes, V... values) {
+        const Claim claim = claim_at_once(control, entry, shape_of(values...), lanes);
+        if (claim.position != kNowhere) store_record<true>(control, claim, values...);
+        // Keeps the lanes together to the end: one that left early could trap and cut the record short.
+        return P::ballot(lanes, claim.position != kNowhere) != 0;
+    }
+
+    /// Claims and fills one record after another, until every lane is served.
+    ///
+    /// Lanes of different sites arrive together when the compiler merges their code. Were two groups to claim side by
+    /// side, one could be held at a point of reconvergence with its space unwritten while the other waited for room.
+    template <class... V>
+    GPULOG_SHARED_ static void write_each_group(const u32* entry, u32 active, V... values) {
+        const u64 control = P::control();
+        GPULOG_ROLLED_
+        for (u32 pending = control != 0 ? active : 0; pending != 0;) {
+            const Claim claim = claim_first_group(control, entry, shape_of(values...), active, pending);
+            if (claim.position < kLater) store_record<false>(control, claim, values...);
+            // Also keeps the lanes together to the end, as above.
+            pending = P::ballot(active, claim.position == kLater);
+        }
+    }
+
+    // ---- Claiming. All of `active` call these. ----
+
+    /// The lanes of `active` that have this one's site and size.
+    GPULOG_INLINE_ static u32 group_of(const u32* entry, Shape shape, u32 active) {
+        return P::peers(active, reinterpret_cast<u64>(entry) ^ u64(shape.lane_cells ^ 1) << 48);
+    }
+
+    /// The usual case: one group, a known site, no filter, and room. Otherwise every lane gets `kNowhere`.
+    GPULOG_INLINE_ static Claim claim_at_once(u64 control, const u32* entry, Shape shape, u32 active) {
+        const u64 id = id_of(entry);
+        const Pair known = P::cached_pair(control + place_of(id, 0));
+        const u32 size = shape.size(active), site = u32(known.high);
+        // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
+        const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
+        const bool is_known = (known.low == id) & (site != 0) & (site != ctl::kNoSite);
+        const bool together = group_of(entry, shape, active) == active;
+        const u64 position = (leads & small & is_known & together) ? reserve_at_once(control, size) : kNowhere;
+        return {P::broadcast(active, position, P::leader(active)), site, active};
+    }
+
+    /// Any case, for the first group among `pending`. `kNowhere` means that this lane's message is done with: sent
+    /// earlier, filtered out, or counted lost.
+    GPULOG_INLINE_ static Claim claim_first_group(u64 control, const u32* entry, Shape shape, u32 active, u32 pending) {
+        const u32 group = group_of(entry, shape, active) & pending, cells = shape.lane_cells;
+        if (!is_among(pending)) return {kNowhere, 0, 0};
+        if ((group & (0 - pending)) == 0) return {kLater, 0, 0};
+        // A group that is too large for one record is split. A lane that is too large alone stays, to be counted.
+        const u32 most = P::setting(control + ctl::kMaxRecord);
+        const bool stays = record_cells(P::rank(group) + 1, cells) <= most || record_cells(1, cells) > most;
+        const u32 staying = P::ballot(group, stays);
+        if (!stays) return {kLater, 0, 0};
+        const Prepared ready = prepare(control, entry, cells, staying);
+        if (!is_among(ready.lanes)) return {kNowhere, 0, 0};
+        const u64 position = P::rank(ready.lanes) == 0 ? reserve(control, ready.lanes, shape) : kNowhere;
+        return {P::broadcast(ready.lanes, position, P::leader(ready.lanes)), ready.site, ready.lanes};
+    }
+
+    struct Prepared {
+        u32 site, lanes;
+    };
+
+    /// Filters, and announces the site. Returns its number and the lanes that are left.
+    GPULOG_INLINE_ static Prepared prepare(u64 control, const u32* entry, u32 cells, u32 group) {
+        const bool passes = thread_passes(control) && place_passes(control, entry);
+        const u32 lanes = P::ballot(group, passes);
+        if (!passes) return {0, 0};
+        u64 answer = 0;
+        if (P::rank(lanes) == 0) {
+            const Announced found = announce(control, entry);
+            u32 kept = P::count(lanes);
+            if (found.site != ctl::kNoSite) kept = within_cap(control, found.place, kept);
+            const bool too_large = record_cells(1, cells) > P::setting(control + ctl::kMaxRecord);
+            if (too_large || found.site == ctl::kNoSite) {
+                count_lost(control, too_large ? ctl::kLostTooLarge : ctl::kLostNoSite, kept);
+                kept = 0;
+            }
+            answer = u64(kept) << 32 | found.site;
+        }
+        answer = P::broadcast(lanes, answer, P::leader(lanes));
+        return {u32(answer), P::ballot(lanes, P::rank(lanes) < u32(answer >> 32))};
+    }
+
+    // ---- The filter ----
+
+    GPULOG_INLINE_ static bool thread_passes(u64 control) {
+        const u32 thread = P::thread();
+        return thread >= P::setting(control + ctl::kFilterThreadStart) &&
+               thread < P::setting(control + ctl::kFilterThreadEnd);
+    }
+
+    GPULOG_INLINE_ static bool place_passes(u64 control, const u32* entry) {
+        u32 wanted = P::setting(control + ctl::kFilterFileLength);
+        if (wanted == 0) return true;
+        const u32 line = P::setting(control + ctl::kFilterLine);
+        u32 path = entry[site::kEntryFileLength / 4] & 0xffff;
+        if ((line != 0 && line != entry[site::kEntryLine / 4]) || path < wanted) return false;
+        const u8* file = reinterpret_cast<const u8*>(entry) + site::kEntryFile;
+        // From the end, where paths differ soonest.
+        GPULOG_ROLLED_
+        while (wanted-- != 0) {
+            const u32 byte = file[--path], lower = byte - 'A' < 26 ? byte | 0x20 : byte;
+            if (u8(P::setting(control + ctl::kFilterFile + (wanted & ~3u)) >> wanted % 4 * 8) != lower) return false;
+        }
+        return path == 0 || file[path - 1] == '/';
+    }
+
+    /// How many of `messages` the cap lets through. The rest are counted at the site's `place`.
+    GPULOG_INLINE_ static u32 within_cap(u64 control, u32 place, u32 messages) {
+        const u64 cap = P::wide_setting(control + ctl::kFilterCap);
+        if (cap == ~0ull) return messages;
+        const u64 seen = P::add(control + place + ctl::kPlaceSeen, messages);
+        const u32 kept = u32(smaller<u64>(cap - smaller(cap, seen), messages));
+        if (kept != messages) P::add(control + place + ctl::kPlaceOver, messages - kept);
+        return kept;
+    }
+
+    // ---- Announcing ----
+
+    struct Announced {
+        u32 place, site;
+    };
+
+    GPULOG_INLINE_ static u32 place_of(u64 id, u32 probe) {
+        return u32(ctl::kSet + (u32(id >> 32) + probe) % ctl::kSetPlaces * ctl::kPlaceBytes);
+    }
+
+    /// Returns the offset of the site's place in the set, and its number or `kNoSite`.
+    GPULOG_INLINE_ static Announced announce(u64 control, const u32* entry) {
+        GPULOG_ROLLED_
+        for (u32 probe = 0; probe < ctl::kSetProbes; ++probe) {
+            const u64 id = id_of(entry);
+            const u32 place = place_of(id, probe);
+            const Pair known = P::cached_pair(control + place);
+            if (known.low == id && known.high != 0) return {place, u32(known.high)};
+            const u64 found = known.low != 0 ? known.low : P::swap_if(control + place + ctl::kPlaceId, 0, id);
+            if (found == 0) {
+                const u32 site = copy_to_table(control, entry);
+                P::store(control + place + ctl::kPlaceSite, site);
+                return {place, site};
+            }
+            if (found == id) {
+                const u32 site = u32(wait_for(control + place + ctl::kPlaceSite, 1));
+                return {place, site == 0 ? ctl::kNoSite : site};
+            }
+        }
+        return {0, ctl::kNoSite};
+    }
+
+    GPULOG_INLINE_ static u32 copy_to_table(u64 control, const u32* entry) {
+        const u32 bytes = (words_of(entry) * 4 + site::kEntryAlign - 1) / site::kEntryAlign * site::kEntryAlign;
+        const u64 offset = P::add(control + ctl::kSiteBytesTaken, bytes);
+        if (offset + bytes > P::setting(control + ctl::kSiteBytes)) return ctl::kNoSite;
+        copy_entry(entry, P::wide_setting(control + ctl::kSites) + offset);
+        // Without it a record could reach the host before the entry that explains it.
+        P::fence();
+        return u32(offset) / site::kEntryAlign + 1;
+    }
+
+    // ---- Taking space: admit, then claim. One lane does this for its record. ----
+
+    /// Whether `size` cells from `start` end within `limit`. The two are never 2^31 cells apart, so their low halves
+    /// tell.
+    GPULOG_INLINE_ static bool fits(u64 start, u32 size, u64 limit) {
+        return int(u32(limit) - u32(start)) >= int(size);
+    }
+
+    /// Returns the position of `size` cells if there is room for them now; otherwise `kNowhere`.
+    GPULOG_INLINE_ static u64 reserve_at_once(u64 control, u32 size) {
+        const u64 limit = P::load(control + ctl::kLimit);
+        if (fits(P::add(control + ctl::kAdmitted, size), size, limit)) return P::add(control + ctl::kHead, size);
+        // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
+        P::add(control + ctl::kAdmitted, 0 - u64(size));
+        return kNowhere;
+    }
+
+    /// Returns the position of a record for `lanes`, or counts their messages lost and returns `kNowhere`.
+    GPULOG_INLINE_ static u64 reserve(u64 control, u32 lanes, Shape shape) {
+        if (P::setting(control + ctl::kWhenFull) == ctl::kWhenFullOverwrite) {
+            return overwrite(control, P::count(lanes), shape.size(lanes));
+        }
+        const u64 position = wait_for_room(control, lanes, shape);
+        if (position == kNowhere) count_lost(control, ctl::kLostFull, P::count(lanes));
+        return position;
+    }
+
+    GPULOG_INLINE_ static u64 overwrite(u64 control, u32 messages, u32 size) {
+        const u64 position = P::add(control + ctl::kHead, size);
+        // A flush reads this count before the head, so every message in it must lie below that head. The address
+        // depends on the position, so that a GPU keeps that order.
+        const u64 total =
+            P::add(control + ctl::kSent + (P::opaque(u32(position)) ^ u32(position)), messages) + messages;
+        if ((u32(position) ^ (u32(position) + size)) >> ctl::kMirrorShift != 0) {
+            P::store(P::wide_setting(control + ctl::kFile) + file::kSent, total);
+        }
+        return position;
+    }
+
+    /// The clock in steps of about a microsecond, which fits one register.
+    GPULOG_INLINE_ static u32 coarse(u64 nanoseconds) { return u32(nanoseconds >> 10); }
+
+    GPULOG_INLINE_ static u32 since(u32 then) { return coarse(P::now()) - then; }
+
+    /// Whether the record fits above a counter. Its size is worked out afresh, since a value held across the loop
+    /// below costs every kernel a register.
+    GPULOG_INLINE_ static bool has_room(u64 control, u64 counter, u32 lanes, Shape shape) {
+        const u64 limit = P::load(control + ctl::kLimit);
+        return fits(P::load(control + counter), shape.size(P::opaque(lanes)), limit);
+    }
+
+    /// Returns a position, or `kNowhere` when the policy or a bound says to give up.
+    GPULOG_INLINE_ static u64 wait_for_room(u64 control, u32 lanes, Shape shape) {
+        const u32 began = coarse(P::now());
+        GPULOG_ROLLED_
+        for (;;) {
+            // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
+            if (has_room(control, ctl::kAdmitted, lanes, shape)) {
+                const u64 position = reserve_at_once(control, shape.size(P::opaque(lanes)));
+                if (position != kNowhere) return position;
+            }
+            refresh(control);
+            const bool drops = P::setting(control + ctl::kWhenFull) == ctl::kWhenFullDrop;
+            if (drops || P::load(control + ctl::kStalledAt) == P::load(control + ctl::kLimit)) {
+                // Only on a reading from after this call began. The head holds no size that is about to be taken back.
+                const u32 before = since(began);
+                const bool fresh = since(coarse(P::load(control + ctl::kReadAt))) < before;
+                if (fresh && !has_room(control, ctl::kHead, lanes, shape)) return kNowhere;
+            }
+            const u32 stall = coarse(ctl::kStall);
+            if (since(began) >= stall && since(coarse(P::load(control + ctl::kMovedAt))) >= stall) {
+                P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
+                return kNowhere;
+            }
+            if (since(began) >= coarse(ctl::kMaxWait)) return kNowhere;
+            // As long again as it has waited: a crowd of waiters must leave the counters to those that have room.
+            P::pause(smaller(since(began), 256u) << 10);
+        }
+    }
+
+    /// Copies the file's limit, if that is due and no other writer takes it on. A read across the bus is slow, and
+    /// thousands at once would hold up the records too.
+    GPULOG_INLINE_ static void refresh(u64 control) {
+        const u64 last = P::load(control + ctl::kReadBegun), now = P::now();
+        if (now - last < ctl::kReadEvery || P::swap_if(control + ctl::kReadBegun, last, now) != last) return;
+        const u64 limit = P::load(P::wide_setting(control + ctl::kFile) + file::kLimit);
+        if (limit > P::load(control + ctl::kLimit)) {
+            P::store(control + ctl::kMovedAt, now);
+            P::raise(control + ctl::kLimit, limit);
+            // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
+            P::device_fence();
+        }
+        P::store(control + ctl::kReadAt, now);
+    }
+
+    /// Counts exactly on the device, and mirrors a lower bound to the file, where it outlives a fault.
+    GPULOG_INLINE_ static void count_lost(u64 control, u32 cause, u32 messages) {
+        const u64 total = P::add(control + ctl::kLost + cause * 8, messages) + messages;
+        P::store(P::wide_setting(control + ctl::kFile) + file::kLost + cause * 8, total);
+    }
+
+    // ---- Storing the tagged cells of a claimed record. Nothing here waits. ----
+
+    /// Where a cell goes, and its tag. Working this out before the cell's data holds the fewest registers.
+    struct Target {
+        u64 address;
+        u32 tag;
+
+        GPULOG_INLINE_ void store(Cell cell) const { P::store_cell(address, cell, tag); }
+    };
+
+    GPULOG_INLINE_ static Target target(u64 control, u64 position, bool first = false) {
+        static_assert(ctl::kRingMask == ctl::kRing + 8 && ctl::kRingShift == ctl::kRing + 12);
+        const Pair ring = P::cached_pair(control + ctl::kRing);
+        const u32 index = P::opaque(u32(position) & u32(ring.high)), lap = u32(position >> (ring.high >> 32 & 63));
+        const u32 tag = lap << record::kTagLapShift | record::kTagWritten | (first ? record::kTagFirst : 0);
+        return {ring.low + index * record::kCellBytes, tag};
+    }
+
+    GPULOG_INLINE_ static Cell pick(bool take, Cell one, Cell other) {
+        return {take ? one.a : other.a, take ? one.b : other.b, take ? one.c : other.c};
+    }
+
+    /// `cells` is what the header says of the messages' size.
+    GPULOG_INLINE_ static Cell first_cell(Claim claim, u32 cells) {
+        return {claim.site, claim.lanes, cells | u32((P::launch() & record::kLaunchMask) >> 32) << 16};
+    }
+
+    GPULOG_INLINE_ static Cell time_cell() {
+        const u64 time = P::now();
+        return {u32(time), u32(time >> 32), u32(P::launch())};
+    }
+
+    /// The header's cell `index`, or `other` past its end.
+    GPULOG_INLINE_ static Cell header_cell(u32 index, Claim claim, u32 cells, Cell other = {}) {
+        other = pick(index == 2, P::warp(), other);
+        other = pick(index == 1, time_cell(), other);
+        return pick(index == 0, first_cell(claim, cells), other);
+    }
+
+    /// The lanes share the header's cells out, so that three lanes or more send it in one transfer.
+    GPULOG_INLINE_ static void store_header(u64 control, Claim claim, u32 cells) {
+        if (P::count(claim.lanes) < record::kHeaderCells) return store_header_singly(control, claim, cells);
+        const u32 index = P::rank(claim.lanes);
+        const Target to = target(control, claim.position + index, index == 0);
+        if (index < record::kHeaderCells) to.store(header_cell(index, claim, cells));
+    }
+
+    /// The same from the leader alone, in more transfers and fewer registers.
+    GPULOG_INLINE_ static void store_header_singly(u64 control, Claim claim, u32 cells) {
+        const auto store = [&](u32 index) {
+            // The vote also keeps the assembler from starting on this cell early.
+            if (P::rank(P::ballot(claim.lanes, true)) != 0) return;
+            const Target to = target(control, claim.position + index, index == 0);
+            to.store(index == 0 ? first_cell(claim, cells) : index == 1 ? time_cell() : P::warp());
+        };
+        store(0);
+        store(1);
+        store(2);
+    }
+
+    template <bool usual, class... V>
+    GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V... values) {
+        const Shape shape = shape_of(values...);
+        if (shape.packs(claim.lanes)) return store_packed(control, claim, values...);
+        usual ? store_header(control, claim, shape.lane_cells) : store_header_singly(control, claim, shape.lane_cells);
+        CellWriter out(control, claim);
+        (values.encode(out), ...);
+        out.finish();
+    }
+
+    /// No other shape packs.
+    template <class... V>
+    GPULOG_INLINE_ static void store_packed(u64, Claim, V...) {}
+
+    /// Stores a whole warp's record with one instruction: lane `n` has its `n`-th cell.
+    GPULOG_INLINE_ static void store_packed(u64 control, Claim claim, Gathered<2> pair) {
+        const u32 a = pair.held[0], b = pair.held[1];
+        // Hidden, or the optimiser gives lane 0 a branch and a store of its own.
+        const u32 lane = P::opaque(P::lane());
+        const Target to = target(control, claim.position + lane, lane == 0);
+        const auto fetch = [&](u32 index, u32 offer) {
+            const u32 place = lane + record::kLanes - record::kHeaderCells + index * record::kPackedCells;
+            return P::broadcast(~0u, offer, place % record::kLanes);
+        };
+        // A cell's first word is always some lane's `a`, and its third a `b`. For its second, lanes below
+        // `kPackedCells` are asked for `b` and the others for `a`, so each lane knows what to offer.
+        const Cell data{fetch(0, a), fetch(1, lane < record::kPackedCells ? b : a), fetch(2, b)};
+        const Cell own = header_cell(lane, claim, 1 | record::kPacked, data);
+        if (lane < record::kHeaderCells + record::kPackedCells) to.store(own);
+    }
+
+    /// Gathers one lane's words into the cells that it claimed.
+    class CellWriter {
+    public:
+        GPULOG_INLINE_ CellWriter(u64 control, Claim claim)
+            : control_(control),
+              position_(claim.position + record::kHeaderCells + P::rank(claim.lanes)),
+              stride_(P::count(claim.lanes)) {}
+
+        GPULOG_INLINE_ void put(u32 word) {
+            const Cell cell{older_, newer_, word};
+            older_ = newer_;
+            newer_ = word;
+            if (++held_ == record::kCellWords) flush(cell);
+        }
+
+        /// Pads with zeros.
+        GPULOG_INLINE_ void finish() {
+            if (held_ != 0) flush(held_ == 1 ? Cell{newer_, 0, 0} : Cell{older_, newer_, 0});
+        }
+
+    private:
+        u64 control_, position_;
+        u32 stride_;
+        /// The last two words, of which `held_` are not stored yet.
+        u32 older_ = 0, newer_ = 0, held_ = 0;
+
+        GPULOG_INLINE_ void flush(Cell cell) {
+            target(control_, position_).store(cell);
+            position_ += stride_;
+            held_ = 0;
+        }
+    };
+};
+
+}  // namespace gpulog::detail

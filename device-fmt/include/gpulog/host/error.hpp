@@ -1,0 +1,138 @@
+// gpulog's own exception. It needs no linking.
+
+#include <memory>
+#include <stdexcept>
+
+namespace gpulog {
+
+/// A thread of a launch.
+struct Thread {
+    Dim block, thread;
+};
+
+namespace detail {
+struct Errors;
+}
+
+/// A failure in a kernel, or an error of gpulog's own. `what()` is the whole report.
+class Error : public std::runtime_error {
+public:
+    enum class Kind {
+        /// `GPULOG_THROW`.
+        thrown = GPULOG_ERROR_THROW,
+        /// `GPULOG_ASSERT`.
+        assertion = GPULOG_ERROR_ASSERTION,
+        /// A kernel written in Rust panicked.
+        panic = GPULOG_ERROR_PANIC,
+        /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+        fault = GPULOG_ERROR_FAULT,
+        /// A launch was refused, or would be.
+        launch = GPULOG_ERROR_LAUNCH,
+        /// A time limit ran out.
+        timeout = GPULOG_ERROR_TIMEOUT,
+        /// A setting or an argument is not valid.
+        setting = GPULOG_ERROR_SETTING,
+        /// A module can't be attached.
+        module = GPULOG_ERROR_MODULE,
+        /// There is no driver, or it refused a call.
+        driver = GPULOG_ERROR_DRIVER,
+        /// A file, or a resource of the system, can't be had.
+        io = GPULOG_ERROR_IO,
+    };
+
+    Kind kind() const noexcept { return parts_->kind; }
+    /// The message alone. For an assertion it opens with the condition; for a fault it is the driver's words.
+    const std::string& text() const noexcept { return parts_->event.text; }
+    /// The name of the type that was thrown, or empty.
+    const std::string& type_name() const noexcept { return parts_->type_name; }
+    /// The arguments, as the first thread to fail gave them.
+    const std::vector<Value>& args() const noexcept { return parts_->event.args; }
+    const std::string& file() const noexcept { return parts_->event.file; }
+    unsigned line() const noexcept { return parts_->event.line; }
+    /// The kernel that failed, or empty if that is not certain.
+    const std::string& kernel() const noexcept { return parts_->event.kernel; }
+    /// The threads that failed, in grid order. Of many, the first 32 warps (on the CPU, threads) to fail.
+    const std::vector<Thread>& threads() const noexcept { return parts_->threads; }
+    /// How many threads of the launch failed in this place.
+    std::uint64_t count() const noexcept { return parts_->event.count; }
+    /// False if more may have failed, or would have: after a trap, and before a synchronize.
+    bool count_is_exact() const noexcept { return parts_->event.count_is_exact; }
+    /// The file that is kept for `gpulog dump`, or empty.
+    const std::string& kept_file() const noexcept { return parts_->kept_file; }
+    /// The errors that came after this one, and are returned with it.
+    const std::vector<Error>& others() const noexcept { return parts_->others; }
+
+private:
+    friend struct detail::Errors;
+
+    struct Parts {
+        Kind kind = Kind::thrown;
+        Event event;
+        std::string type_name, kept_file;
+        std::vector<Thread> threads;
+        std::vector<Error> others;
+    };
+
+    Error(const std::string& report, std::shared_ptr<const Parts> parts)
+        : std::runtime_error(report), parts_(std::move(parts)) {}
+
+    /// Shared, so that copying an exception can't throw.
+    std::shared_ptr<const Parts> parts_;
+};
+
+namespace detail {
+
+struct FreeError {
+    void operator()(gpulog_error* error) const { gpulog_error_free(error); }
+};
+
+using OwnedError = std::unique_ptr<gpulog_error, FreeError>;
+
+/// Makes errors.
+struct Errors {
+    static Error from_library(const gpulog_error& error, bool with_others = true) {
+        auto parts = new_parts();
+        parts->kind = Error::Kind(error.kind);
+        copy_event(*error.event, parts->event);
+        parts->type_name = error.exception;
+        parts->kept_file = error.kept_file;
+        for (std::size_t index = 0; index < error.thread_count; ++index) {
+            parts->threads.push_back({dim_of(error.threads[index].block), dim_of(error.threads[index].thread)});
+        }
+        for (const gpulog_error* other = error.next; other && with_others; other = other->next) {
+            parts->others.push_back(from_library(*other, false));
+        }
+        return Error(error.report, std::move(parts));
+    }
+
+    /// The failure of a site in host code.
+    static Error from_host(const SiteText& site, const std::string& message, std::vector<Value> args) {
+        auto parts = new_parts();
+        const bool thrown = site.kind == site::kKindThrow;
+        const std::string condition(site.condition.bytes, site.condition.length);
+        parts->kind = thrown ? Error::Kind::thrown : Error::Kind::assertion;
+        parts->type_name.assign(site.exception.bytes, site.exception.length);
+        Event& event = parts->event;
+        event.text = condition + (thrown || site.format.length == 0 ? "" : ": ") + message;
+        event.args = std::move(args);
+        event.file = site.file.bytes;
+        event.line = site.line;
+        event.count = 1;
+        char line[16];
+        snprintf(line, sizeof line, ":%u", site.line);
+        const std::string did = thrown ? "threw " + parts->type_name : "failed an assertion";
+        return Error("host code " + did + "\n  " + event.text + "\n  at " + event.file + line, parts);
+    }
+
+private:
+    /// `std::make_shared` would define a unique symbol, and a shared object that has one is never unloaded.
+    static std::shared_ptr<Error::Parts> new_parts() { return std::shared_ptr<Error::Parts>(new Error::Parts); }
+};
+
+/// Throws what a call of the library returned, if anything.
+inline void throw_if(gpulog_error* returned) {
+    if (const OwnedError error{returned}) throw Errors::from_library(*error);
+}
+
+}  // namespace detail
+}  // namespace gpulog

@@ -1,0 +1,201 @@
+// The Logger: the same class under every compiler, so that any translation unit may make or use one.
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+namespace gpulog {
+
+/// How the console writes.
+enum class LineFormat { text = GPULOG_FORMAT_TEXT, plain = GPULOG_FORMAT_PLAIN, json = GPULOG_FORMAT_JSON };
+
+/// What a thread does when the ring has no room for its message.
+enum class WhenFull {
+    wait = GPULOG_WHEN_FULL_WAIT,
+    drop = GPULOG_WHEN_FULL_DROP,
+    overwrite = GPULOG_WHEN_FULL_OVERWRITE
+};
+
+/// What a failure does once it is reported: stop the kernel, which ends the context, or end only its own thread.
+enum class OnThrow { trap = GPULOG_ON_THROW_TRAP, exit = GPULOG_ON_THROW_EXIT };
+
+/// The counts of a ring: `delivered`, `lost`, `exact`, `limited` and `skipped`.
+using Stats = gpulog_stats;
+
+/// The settings of a `Logger`. One that is left alone comes from its environment variable, or has its default.
+struct Options {
+    /// Which messages leave the device, as in "debug,block=3,thread=0..4,file=solver.cu:40,limit=100". `GPULOG`.
+    std::optional<std::string> filter;
+    /// `GPULOG_FORMAT`.
+    std::optional<LineFormat> format;
+    /// The ring's bytes, from 4 KiB to 16 GiB. `GPULOG_CAPACITY`.
+    std::optional<std::uint64_t> capacity;
+    /// `GPULOG_WHEN_FULL`.
+    std::optional<WhenFull> when_full;
+    /// `GPULOG_ON_THROW`.
+    std::optional<OnThrow> on_throw;
+    /// The folder for the ring file. `GPULOG_DIR`.
+    std::optional<std::string> dir;
+    /// Whether events go to stdout and stderr.
+    bool console = true;
+    /// For `Logger::run`, even in a program that has kernels for a GPU.
+    bool cpu = false;
+    /// Gets every event, in order, on a thread of its own. One that throws is reported once, and gets nothing more.
+    std::function<void(const Event&)> sink;
+};
+
+/// The text of <gpulog/device.hpp>, for NVRTC. It includes nothing.
+inline const char* device_header() { return gpulog_device_header(); }
+
+/// A ring that kernels print into, and the thread that drains it. Any thread may call. Every error is an exception.
+///
+/// It is for the device that is current when it is made; in a program with no kernels for a GPU, it is for the CPU.
+/// The `Logger`s of one device share a ring, and the last to end delivers what is left.
+class Logger {
+public:
+    /// Leave `unit` alone: it is how the calling file's runtime is found.
+    explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
+
+    explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here()) {
+        gpulog_options raw{};
+        raw.size = sizeof raw;
+        raw.filter = options.filter ? options.filter->c_str() : nullptr;
+        raw.dir = options.dir ? options.dir->c_str() : nullptr;
+        // To the library zero means unset, and one byte is refused as zero should be.
+        raw.capacity = options.capacity == 0u ? 1 : options.capacity.value_or(0);
+        raw.format = std::uint32_t(options.format.value_or(LineFormat()));
+        raw.when_full = std::uint32_t(options.when_full.value_or(WhenFull()));
+        raw.on_throw = std::uint32_t(options.on_throw.value_or(OnThrow()));
+        raw.no_console = !options.console;
+        raw.cpu = options.cpu;
+        raw.sink = options.sink ? Sink::take : nullptr;
+        raw.release = Sink::release;
+        raw.user = new Sink{options.sink, {}};
+        raw.unit = unit;
+        gpulog_logger* made = nullptr;
+        detail::throw_if(gpulog_logger_new(&raw, &made));
+        logger_.reset(made);
+    }
+
+    /// Waits for the device, delivers everything, and throws the kernels' error: a `GPULOG_THROW`'s own type, or else
+    /// a `gpulog::Error`. It also reports a launch that was refused on this thread.
+    void synchronize() { conclude(gpulog_logger_synchronize(logger_.get(), nullptr)); }
+
+    /// The same for one `cudaStream_t` or `hipStream_t`. The errors are those of every stream.
+    void synchronize(void* stream) { conclude(gpulog_logger_synchronize(logger_.get(), &stream)); }
+
+    /// Throws a pending error without waiting for the GPU, for code that does not own the synchronize.
+    void check() { conclude(gpulog_logger_check(logger_.get())); }
+
+    /// Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.
+    void flush() { detail::throw_if(gpulog_logger_flush(logger_.get())); }
+
+    /// Waits for the kernels that were launched, and replaces the filter for later ones.
+    void set_filter(const std::string& filter) {
+        detail::throw_if(gpulog_logger_set_filter(logger_.get(), filter.c_str()));
+    }
+
+    /// Connects a `CUmodule` or a `hipModule_t`. Detach it before it is unloaded, unless the `Logger` ends first.
+    void attach(void* module) { detail::throw_if(gpulog_logger_attach(logger_.get(), module)); }
+
+    void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
+
+    /// Connects kernels that were loaded after this was made, if they were built by hipcc or with -rdc. Others
+    /// connect themselves.
+    void attach() { detail::throw_if(gpulog_logger_attach_units(logger_.get())); }
+
+    /// Calls `kernel` once for each thread of a grid, on the CPU's threads, and ends as `synchronize` does. An
+    /// exception that leaves the kernel stops the launch, and is thrown here.
+    void run(Dim grid, Dim block, const std::function<void()>& kernel) {
+        const std::uint32_t sides[2][3] = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}};
+        Launch launch{kernel, {false}, nullptr};
+        detail::OwnedError error(gpulog_logger_run(logger_.get(), sides[0], sides[1], Launch::run_thread, &launch));
+        if (launch.escaped) std::rethrow_exception(launch.escaped);
+        conclude(error.release());
+    }
+
+    /// All that is known of the last error that `synchronize`, `check` or `run` threw, whatever its type was.
+    std::optional<Error> last_error() const {
+        if (!last_) return std::nullopt;
+        const Lock lock(last_->busy);
+        return last_->error;
+    }
+
+    /// The counts so far. They are complete after a flush or a synchronize.
+    Stats stats() const { return gpulog_logger_stats(logger_.get()); }
+
+    /// The ring file; empty if the ring had to go in memory that a kill takes with it.
+    std::string path() const { return gpulog_logger_path(logger_.get()); }
+
+private:
+    using Lock = std::lock_guard<std::mutex>;
+
+    struct Sink {
+        std::function<void(const Event&)> callback;
+        Event event;
+
+        static bool take(void* user, const gpulog_event* event) noexcept {
+            Sink& sink = *static_cast<Sink*>(user);
+            try {
+                detail::copy_event(*event, sink.event);
+                sink.callback(sink.event);
+                return true;
+            } catch (...) {
+                return false;
+            }
+        }
+
+        static void release(void* user) noexcept { delete static_cast<Sink*>(user); }
+    };
+
+    struct Launch {
+        const std::function<void()>& kernel;
+        std::atomic<bool> failed;
+        std::exception_ptr escaped;
+
+        static bool run_thread(void* user, gpulog_cpu_thread* thread) noexcept {
+            std::jmp_buf frame;
+            thread->frame = &frame;
+            if (setjmp(frame) != 0) return true;
+            return static_cast<Launch*>(user)->call();
+        }
+
+        __attribute__((noinline)) bool call() noexcept {
+            try {
+                kernel();
+                return true;
+            } catch (...) {
+                if (!failed.exchange(true)) escaped = std::current_exception();
+                return false;
+            }
+        }
+    };
+
+    struct Free {
+        void operator()(gpulog_logger* logger) const { gpulog_logger_free(logger); }
+    };
+
+    struct Last {
+        std::mutex busy;
+        std::optional<Error> error;
+    };
+
+    std::unique_ptr<gpulog_logger, Free> logger_;
+    std::unique_ptr<Last> last_{new Last};
+
+    void conclude(gpulog_error* returned) {
+        const detail::OwnedError raw(returned);
+        if (!raw) return;
+        const Error error = detail::Errors::from_library(*raw);
+        if (last_) {
+            const Lock lock(last_->busy);
+            last_->error = error;
+        }
+        if (raw->raise) raw->raise(raw->event->text, raw->event->text_length);
+        throw error;
+    }
+};
+
+}  // namespace gpulog

@@ -1,0 +1,6 @@
+//! Names the shared library as it is installed, and keeps it loaded: its threads may outlive a `dlclose`.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libgpulog.so.{},-z,nodelete", env!("CARGO_PKG_VERSION_MAJOR"));
+}

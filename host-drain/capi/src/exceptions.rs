@@ -1,0 +1,52 @@
+//! The C++ types that kernels throw, by the names that their descriptors give.
+
+use crate::boundary::infallible;
+use gpulog_protocol::site;
+use parking_lot::Mutex;
+use std::ffi::c_char;
+
+/// Throws an exception with this text.
+pub type gpulog_raise = Option<unsafe extern "C" fn(text: *const c_char, length: usize)>;
+
+/// For gpulog's own headers: a type that a file throws. Each name is hashed as a descriptor is.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct gpulog_exception {
+    name: u64,
+    file: u64,
+    raise: gpulog_raise,
+}
+
+/// Each with the address at which it was registered.
+static KNOWN: Mutex<Vec<(usize, gpulog_exception)>> = Mutex::new(Vec::new());
+
+/// For gpulog's own headers: registers a type until it is removed.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub extern "C" fn gpulog_exception_add(exception: Option<&gpulog_exception>) {
+    infallible(|| KNOWN.lock().extend(exception.map(|exception| (std::ptr::from_ref(exception).addr(), *exception))));
+}
+
+/// For gpulog's own headers: undoes `gpulog_exception_add`.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub extern "C" fn gpulog_exception_remove(exception: *const gpulog_exception) {
+    infallible(|| KNOWN.lock().retain(|&(address, _)| address != exception.addr()));
+}
+
+/// What throws the type that `file` calls `name`, unless it could be the wrong one.
+pub(crate) fn find(name: &str, file: &str) -> gpulog_raise {
+    let hashes = [name, file].map(|text| site::id(text.as_bytes()));
+    let known = KNOWN.lock();
+    let named = || known.iter().map(|(_, exception)| exception).filter(|exception| exception.name == hashes[0]);
+    let mut in_file = named().filter(|exception| exception.file == hashes[1]);
+    // In an unnamed namespace, each translation unit has a type of its own under the one name.
+    let is_local = ["<unnamed>", "anonymous"].iter().any(|mark| name.contains(mark));
+    let found = match in_file.next() {
+        first if is_local => first.filter(|_| in_file.next().is_none()),
+        first => first.or_else(|| named().next()),
+    };
+    found?.raise
+}

@@ -1,0 +1,182 @@
+// What only an NVIDIA GPU can show: NVRTC's modules, refused launches, faults, streams and resets.
+
+#include "expectations.hpp"
+
+#include <cuda.h>
+
+#include <algorithm>
+#include <thread>
+
+#define DRIVER(name, ...) CHECK_EQ(gpulog::detail::unit::call_driver(#name, __VA_ARGS__), cudaSuccess)
+
+/// kernels.cuh, as NVRTC compiled it.
+static CUmodule nvrtc_module() {
+    static CUmodule module;
+    CHECK_EQ(cudaFree(nullptr), cudaSuccess);
+    if (!module) DRIVER(cuModuleLoad, &module, library_file("cpp-nvrtc.ptx").c_str());
+    return module;
+}
+
+static CUfunction nvrtc_kernel(const std::string& name) {
+    CUfunction function = nullptr;
+    DRIVER(cuModuleGetFunction, &function, nvrtc_module(), name.c_str());
+    return function;
+}
+
+static void launch_module(const std::string& name, unsigned blocks, unsigned threads, unsigned arg) {
+    void* args[] = {&arg};
+    DRIVER(cuLaunchKernel, nvrtc_kernel(name), blocks, 1u, 1u, threads, 1u, 1u, 0u, CUstream(), +args, nullptr);
+}
+
+static void from_nvrtc(gpulog::Logger& log, const std::string& name, unsigned blocks, unsigned threads, unsigned arg) {
+    log.attach(nvrtc_module());
+    launch_module(name, blocks, threads, arg);
+    log.synchronize();
+}
+
+// nvcc saw this type too, in scenarios.cu.
+TEST(nvrtc_trap) { expect_a_trap(from_nvrtc); }
+TEST(nvrtc_flood_waits) { expect_a_flood(from_nvrtc, gpulog::WhenFull::wait); }
+TEST(nvrtc_flood_drops) { expect_a_flood(from_nvrtc, gpulog::WhenFull::drop); }
+TEST(nvrtc_assertion_traps) { expect_an_assertion(from_nvrtc, {}); }
+TEST(nvrtc_assertion_exits) { expect_an_assertion(from_nvrtc, exiting()); }
+
+TEST(nvrtc_alone_saw_the_type) {
+    Recorder log;
+    const auto error = THROWN(gpulog::Error, from_nvrtc(log, "throw_unknown", 1, 1, 3));
+    CHECK(error.type_name() == "solver::Unknown" && error.text() == "value 3");
+}
+
+TEST(nvrtc_module_is_silent_once_detached) {
+    Recorder log;
+    from_nvrtc(log, "flood", 1, 1, 1);
+    log.detach(nvrtc_module());
+    launch_module("flood", 1, 1, 1);
+    log.synchronize();
+    CHECK_EQ(log.text(), "0 0\n");
+    CHECK_HAS(THROWN(gpulog::Error, gpulog::check_launch(nvrtc_kernel("flood"), 1, 32, 1 << 20)).what(),
+              "shared memory");
+    DRIVER(cuModuleUnload, nvrtc_module());
+}
+
+__global__ void say(int value) { GPULOG_PRINTF("%d\n", value); }
+
+/// Needs as many registers as it may have.
+__global__ void __maxnreg__(168) heavy(float* data) {
+    float held[192];
+#pragma unroll
+    for (int at = 0; at < 192; ++at) held[at] = static_cast<volatile float*>(data)[at];
+#pragma unroll
+    for (int at = 0; at < 192; ++at) static_cast<volatile float*>(data)[at] = held[191 - at];
+}
+
+TEST(a_refused_launch_is_explained) {
+    const std::string registers = "168 registers each needs 86,016, and has 65,536; at most 384 threads fit";
+    gpulog::check_launch(heavy, 1, 384);
+    CHECK_HAS(THROWN(gpulog::Error, gpulog::check_launch(heavy, 1, dim3(512))).what(), registers);
+    heavy<<<1, 512>>>(nullptr);
+    CHECK_HAS(gpulog::explain_launch(cudaGetLastError(), heavy, 1, 512).what(), registers);
+    say<<<1, 2048>>>(1);
+    CHECK_HAS(gpulog::explain_launch(cudaGetLastError(), say, 1, 2048).what(), "too large a block: 2,048 threads");
+    say<<<1, 1, 100'000>>>(1);
+    CHECK_HAS(gpulog::explain_launch(cudaGetLastError(), say, 1, 1, 100'000).what(), "too much shared memory");
+    CHECK_HAS(gpulog::explain_launch(cudaErrorLaunchOutOfResources, say, 1, 1).what(),
+              "cause unknown: too many resources");
+
+    Recorder log;
+    heavy<<<1, 512>>>(nullptr);
+    say<<<1, 1>>>(2);
+    CHECK_HAS(THROWN(gpulog::Error, log.synchronize()).what(), "a launch was refused: too many resources");
+    CHECK_EQ(log.text(), "2\n");
+    log.synchronize();
+}
+
+__global__ void stray(int* nowhere) {
+    GPULOG_KERNEL();
+    GPULOG_PRINTF("before\n");
+    *nowhere = 1;
+}
+
+TEST(an_illegal_address_is_a_fault) {
+    Recorder log;
+    stray<<<1, 1>>>(nullptr);
+    const auto error = THROWN(gpulog::Error, log.synchronize());
+    CHECK(error.kind() == gpulog::Error::Kind::fault && log.text() == "before\n");
+    CHECK_HAS(error.what(), "illegal memory access");
+    CHECK_HAS(error.what(), "the last to start was `stray`");
+    CHECK_EQ(THROWN(gpulog::Error, log.synchronize()).text(), error.text());
+}
+
+/// Thread 32 fails, while the first warp waits for the host, for some seconds at the most.
+__global__ void fail_and_spin(volatile int* flag) {
+    GPULOG_THROW_IF(threadIdx.x == 32, std::range_error, "early");
+    int round = 0;
+    while (*flag == 0 && ++round < 20'000) __nanosleep(1'000'000);
+    if (threadIdx.x == 0) GPULOG_PRINTF("flag %d\n", *flag);
+}
+
+TEST(check_and_flush_wait_for_no_kernel) {
+    Recorder log(exiting());
+    int* flag = nullptr;
+    cudaStream_t stream = nullptr;
+    CHECK(cudaMallocHost(&flag, sizeof *flag) == cudaSuccess && cudaStreamCreate(&stream) == cudaSuccess);
+    *flag = 0;
+    fail_and_spin<<<1, 33, 0, stream>>>(flag);
+    THROWN(std::range_error, while (cudaStreamQuery(stream) == cudaErrorNotReady) log.check());
+    log.flush();
+    *flag = 1;
+    log.synchronize(stream);
+    CHECK_EQ(log.text(), "flag 1\n");
+}
+
+TEST(a_graph_prints_at_each_replay) {
+    Recorder log;
+    cudaStream_t stream = nullptr;
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    say<<<1, 1, 0, stream>>>(3);
+    log.flush();
+    CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess && log.all.empty());
+    CHECK_EQ(cudaGraphInstantiate(&replay, graph), cudaSuccess);
+    for (int round = 0; round < 3; ++round) cudaGraphLaunch(replay, stream);
+    std::thread([&] { log.synchronize(stream); }).join();
+    CHECK_EQ(log.text(), "3\n3\n3\n");
+}
+
+TEST(a_logger_outlives_a_reset) {
+    {
+        Recorder before;
+        say<<<1, 1>>>(1);
+        before.synchronize();
+        CHECK_EQ(cudaDeviceReset(), cudaSuccess);
+        CHECK_HAS(THROWN(gpulog::Error, before.synchronize()).what(), "the device was reset");
+        Recorder after;
+        say<<<1, 1>>>(2);
+        after.synchronize();
+        CHECK(before.text() == "1\n" && after.text() == "2\n");
+    }
+    CHECK_EQ(cudaGetLastError(), cudaSuccess);
+}
+
+TEST(kernels_outlive_their_logger) {
+    {
+        Recorder first;
+        say<<<1, 1>>>(1);
+    }
+    say<<<1, 1>>>(2);
+    CHECK_EQ(cudaDeviceSynchronize(), cudaSuccess);
+    Recorder second;
+    say<<<1, 1>>>(3);
+    second.synchronize();
+    CHECK_EQ(second.text(), "3\n");
+}
+
+TEST(a_static_logger_delivers_after_main) {
+    const std::string output = output_of([] {
+        static gpulog::Logger log;
+        say<<<200, 32>>>(4);
+    });
+    CHECK_EQ(std::count(output.begin(), output.end(), '\n'), 6'400);
+}

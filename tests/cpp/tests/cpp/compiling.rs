@@ -1,0 +1,96 @@
+//! What must compile, link or be refused.
+
+use anyhow::Result;
+use xshell::{Cmd, cmd};
+
+use crate::folder;
+
+/// The errors of a compiler that must fail.
+fn errors(compile: Cmd) -> Result<String> {
+    let output = compile.ignore_status().output()?;
+    assert!(!output.status.success(), "it compiled");
+    Ok(String::from_utf8([output.stdout, output.stderr].concat())?)
+}
+
+#[test]
+fn host_code_needs_no_linking() -> Result<()> {
+    let Some(folder) = folder("host_code_needs_no_linking", &["nvcc"])? else { return Ok(()) };
+    let program = folder.path("bin/host_only")?;
+    let failures = "3 is odd\n\
+                    host code threw Plain\n  no string\n  at compile/host_only.cpp:13\n\
+                    host code failed an assertion\n  1 % 2 == 0\n  at compile/host_only.cpp:23\n";
+    let gcc = folder.compiler("g++").args(["-DGPULOG_MAX_LEVEL=debug", "-Wshadow", "-Wconversion", "-fno-rtti"]);
+    for (compile, most) in [(gcc, "debug\n"), (folder.nvcc().args(["-x", "cu"]), "trace\ndebug\n")] {
+        compile.args(["compile/host_only.cpp", "-o"]).arg(&program).run()?;
+        for (filter, verbose) in [("", ""), ("block=3, Trace", most)] {
+            let output = cmd!(folder.sh, "{program}").env("GPULOG", filter).output()?;
+            assert_eq!(String::from_utf8(output.stdout)?, format!("{verbose}info 1\n{failures}"));
+            assert_eq!(output.stderr, b"warn\n");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_format_is_a_compile_error_at_its_line() -> Result<()> {
+    let Some(folder) = folder("a_bad_format_is_a_compile_error_at_its_line", &["clang++", "nvcc"])? else {
+        return Ok(());
+    };
+    let host = |name| folder.compiler(name).args(["-fsyntax-only", "-xc++"]);
+    let device = folder.nvcc().args(["-c", "-o"]).arg(folder.objects.join("refused.o"));
+    let source = folder.sh.read_file("compile/refused.cu")?;
+    for compile in [host("g++"), host("clang++"), device] {
+        let errors = errors(compile.arg("compile/refused.cu"))?;
+        for (number, line) in (1..).zip(source.lines()) {
+            let Some((_, wanted)) = line.split_once(");").and_then(|(_, rest)| rest.split_once("// ")) else {
+                continue;
+            };
+            let places = [format!("refused.cu:{number}:"), format!("line {number} of compile/refused.cu")];
+            assert!(errors.contains(wanted), "no error says {wanted:?}:\n{errors}");
+            assert!(places.iter().any(|place| errors.contains(place)), "no error names line {number}:\n{errors}");
+        }
+    }
+    let variable = "#include <gpulog/gpulog.hpp>\nvoid f(const char* format) { GPULOG_PRINTF(format); }";
+    assert!(errors(host("g++").arg("-").stdin(variable))?.contains("<stdin>:2"));
+    Ok(())
+}
+
+#[test]
+fn a_module_needs_only_the_device_header() -> Result<()> {
+    let Some(folder) = folder("a_module_needs_only_the_device_header", &["nvcc"])? else { return Ok(()) };
+    let (source, ptx) = (folder.objects.join("module.cu"), folder.objects.join("module.ptx"));
+    let compile = |detail: &str| {
+        let kernel = format!("extern \"C\" __global__ void k(int n) {{ GPULOG_WARN(\"%d\", n); {detail} }}");
+        folder.sh.write_file(&source, [gpulog_device::DEVICE_HEADER, &kernel].concat())?;
+        cmd!(folder.sh, "nvcc -ptx -std=c++17 -DGPULOG_MAX_LEVEL=warn {source} -o {ptx}").quiet().run()?;
+        anyhow::Ok(folder.sh.read_file(&ptx)?)
+    };
+    let without = compile("")?;
+    assert!(without.contains(" gpulog_link[") && without.contains(" gpulog_gate["));
+    assert!(without == compile("GPULOG_PRINTF(\"%d\", 100 / n);")?, "a site above the maximum level left a trace");
+    assert!(errors(folder.compiler("g++").args(["-fsyntax-only", "-xc++"]).arg(source))?.contains("gpulog.hpp>"));
+    Ok(())
+}
+
+#[test]
+fn the_interface_works_from_c() -> Result<()> {
+    let Some(folder) = folder("the_interface_works_from_c", &["gcc"])? else { return Ok(()) };
+    let (program, linking) = (folder.path("bin/from_c")?, folder.linking());
+    cmd!(folder.sh, "gcc -std=c99 -pedantic -Wall -Wextra -Werror -I../../device-fmt/include compile/from_c.c")
+        .args(["-o".as_ref(), program.as_os_str()])
+        .args(linking)
+        .run()?;
+    let output = cmd!(folder.sh, "{program}").env("GPULOG_DIR", &folder.objects).read()?;
+    let expected = [
+        "when_full is 9: use 0 to 3",
+        "the argument `logger` is null",
+        "the argument `logger` is null",
+        "fine",
+        "the argument `filter` is null",
+        "this Logger is for the CPU, and takes no module",
+        "a thread trapped",
+    ];
+    assert_eq!(output.lines().collect::<Vec<_>>(), expected);
+    folder.sh.remove_path(&folder.objects)?;
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Builds each suite, and runs each of its tests in a process of its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use gpulog_cpp_tests::Folder;
+use xshell::cmd;
+
+use crate::folder;
+
+fn harness(folder: &Folder) -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| folder.harness().unwrap())
+}
+
+fn names(folder: &Folder, suite: &Path) -> Result<Vec<String>> {
+    let names: Vec<String> = cmd!(folder.sh, "{suite} list").read()?.lines().map(str::to_owned).collect();
+    assert!(!names.is_empty(), "{} has no tests", suite.display());
+    Ok(names)
+}
+
+fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
+    let mut failures = String::new();
+    for name in names(folder, suite)? {
+        let output = cmd!(folder.sh, "timeout -s KILL 300 {suite} run {name}").ignore_status().output()?;
+        if !output.status.success() {
+            failures += &format!("---- {name} ----\n{}", String::from_utf8_lossy(&output.stderr));
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+    Ok(())
+}
+
+fn on_the_cpu(test: &str, compiler: &str, flags: &[&str]) -> Result<()> {
+    let Some(folder) = folder(test, &[compiler])? else { return Ok(()) };
+    let suite = folder.path(&format!("tests/{test}"))?;
+    let build = folder.compiler(compiler).args([harness(&folder), "-o".as_ref(), &suite]).args(flags);
+    build.arg("-pthread").args(folder.linking()).run()?;
+    run_all(&folder, &suite)
+}
+
+#[test]
+fn scenarios_under_gcc() -> Result<()> {
+    on_the_cpu("scenarios_under_gcc", "g++", &["-O2", "-xc++", "suites/scenarios.cu"])
+}
+
+#[test]
+fn scenarios_under_clang() -> Result<()> {
+    on_the_cpu("scenarios_under_clang", "clang++", &["-xc++", "suites/scenarios.cu"])
+}
+
+#[test]
+fn the_writer_as_a_wave_of_64() -> Result<()> {
+    on_the_cpu("the_writer_as_a_wave_of_64", "g++", &["suites/wave.cpp"])
+}
+
+#[test]
+fn suites_under_nvcc_and_nvrtc() -> Result<()> {
+    let Some(folder) = folder("suites_under_nvcc_and_nvrtc", &["nvcc"])? else { return Ok(()) };
+    folder.bench("bin/cpp-bench")?;
+    let has_gpu = cmd!(folder.sh, "nvidia-smi -L").read().is_ok_and(|list| list.contains("GPU 0"));
+    for suite in folder.gpu_suites(harness(&folder))? {
+        if has_gpu {
+            run_all(&folder, &suite)?;
+        } else {
+            let (name, count) = (suite.file_name().unwrap_or_default().display(), names(&folder, &suite)?.len());
+            println!("SKIPPED {name}: no GPU, so its {count} tests were only built");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn scenarios_link_under_hipcc() -> Result<()> {
+    let Some(folder) = folder("scenarios_link_under_hipcc", &["hipcc", "nm"])? else { return Ok(()) };
+    let (object, suite) = (folder.objects.join("scenarios.o"), folder.path("tests/hip")?);
+    // Waves of 64 and of 32.
+    let hipcc = || folder.compiler("hipcc").args(["--offload-arch=gfx90a", "--offload-arch=gfx1030"]);
+    hipcc().args(["-O1", "-fPIC", "-xhip", "-c", "suites/scenarios.cu", "-o"]).arg(&object).run()?;
+    // hipcc hands its arguments to a shell, which would expand the `$ORIGIN` among the last two.
+    hipcc().args([&object, harness(&folder), "-o".as_ref(), &suite]).args(&folder.linking()[..2]).run()?;
+    let symbols = cmd!(folder.sh, "nm --demangle {suite}").read()?;
+    let registered = |line: &str| line.contains("Thrown<solver::Diverged") && line.ends_with("::entry");
+    assert!(symbols.lines().any(registered), "a type that only device code names is not registered");
+    Ok(())
+}
