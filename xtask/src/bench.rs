@@ -5,10 +5,11 @@ use std::env;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{setup, workspace};
+use crate::{cpp, setup, workspace};
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
+    cpp::add_bench(sh)?;
     let commit = workspace::commit(sh)?;
     // So that `--json FILE` lands where the caller stands.
     sh.change_dir(env::current_dir()?);

@@ -8,7 +8,7 @@ use object::{Object, ObjectSection};
 use regex_lite::Regex;
 use xshell::Shell;
 
-use crate::{ptxas, setup, workspace};
+use crate::{cpp, ptxas, setup, workspace};
 
 const MAX_REGISTERS: u64 = 32;
 const MAX_MORE_FOR_FIFTY: u64 = 4;
@@ -24,24 +24,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     let folder = workspace::target_dir(sh)?.join("footprint");
     let kernels = Kernels::new(sh.current_dir().join("tests/footprint")).out_dir(&folder).debug_assertions(false);
-    let cubin = folder.join("footprint.cubin");
-    let report = ptxas::assemble(sh, &kernels.clone().name("footprint").build()?, &cubin)?;
-
-    let mut faults = Vec::new();
-    println!("{:<18}{:>10}{:>14}{:>14}{:>14}", "kernel", "registers", "spilled bytes", "stack bytes", "code bytes");
-    for what in ["site", "assertion"] {
-        let names = [format!("one_{what}"), format!("fifty_{what}s")];
-        let [one, fifty] = [measure(&names[0], &report, &cubin)?, measure(&names[1], &report, &cubin)?];
-        let limits = [MAX_REGISTERS, one.registers + MAX_MORE_FOR_FIFTY];
-        for ((name, footprint), limit) in names.iter().zip([&one, &fifty]).zip(limits) {
-            let Footprint { registers, spilled, stack, code } = *footprint;
-            println!("{name:<18}{registers:>10}{spilled:>14}{stack:>14}{code:>14}");
-            if registers > limit || spilled > 0 {
-                faults.push(format!("{name} must take at most {limit} registers, and spill nothing"));
-            }
-        }
-        println!("each further {what}: {} bytes of code", fifty.code.saturating_sub(one.code) / 49);
-    }
+    let mut faults = check(sh, "Rust", &kernels.clone().name("footprint").build()?)?;
+    faults.extend(check(sh, "C++", &cpp::footprint_kernels(sh, &folder)?)?);
 
     let kernels = kernels.max_level(MaxLevel::Warn);
     let [without, with] =
@@ -57,6 +41,27 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
+}
+
+/// Prints a table of the kernels in `ptx`, and returns the bounds that they break.
+fn check(sh: &Shell, language: &str, ptx: &Path) -> Result<Vec<String>> {
+    let cubin = ptx.with_extension("cubin");
+    let (report, mut faults) = (ptxas::assemble(sh, ptx, &cubin)?, Vec::new());
+    println!("{:<18}{:>10}{:>14}{:>14}{:>14}", language, "registers", "spilled bytes", "stack bytes", "code bytes");
+    for what in ["site", "assertion"] {
+        let names = [format!("one_{what}"), format!("fifty_{what}s")];
+        let [one, fifty] = [measure(&names[0], &report, &cubin)?, measure(&names[1], &report, &cubin)?];
+        let limits = [MAX_REGISTERS, one.registers + MAX_MORE_FOR_FIFTY];
+        for ((name, footprint), limit) in names.iter().zip([&one, &fifty]).zip(limits) {
+            let Footprint { registers, spilled, stack, code } = *footprint;
+            println!("{name:<18}{registers:>10}{spilled:>14}{stack:>14}{code:>14}");
+            if registers > limit || spilled > 0 {
+                faults.push(format!("{language}: {name} must take at most {limit} registers, and spill nothing"));
+            }
+        }
+        println!("each further {what}: {} bytes of code", fifty.code.saturating_sub(one.code) / 49);
+    }
+    Ok(faults)
 }
 
 fn measure(kernel: &str, report: &str, cubin: &Path) -> Result<Footprint> {

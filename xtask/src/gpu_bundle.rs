@@ -3,6 +3,7 @@
 //! - `run`: the entry point.
 //! - `commit`: what the rest was built from.
 //! - `bin/`: every program of the workspace.
+//! - `lib/`: the library that the C++ programs link, and what they load.
 //! - `tests/`: the suites. Each is a program that prints one test's name a line for `list gpu`, and for
 //!   `run NAME gpu` exits with 0 if that test passes.
 
@@ -12,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{setup, workspace};
+use crate::{cpp, setup, workspace};
 
 const MAX_BYTES: u64 = 40 << 20;
 
@@ -28,8 +29,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     sh.copy_file("xtask/bundle/run", &bundle)?;
     sh.copy_file("xtask/bundle/examples", &tests)?;
 
-    // Programs that cargo does not build join `bin` and `tests` here.
     add_rust_programs(sh, &bin, &tests)?;
+    cpp::add_to_bundle(sh, &bundle)?;
 
     let bytes = size(&bundle)?;
     println!("{}: {:.1} MiB", bundle.display(), bytes as f64 / f64::from(1 << 20));

@@ -1,12 +1,14 @@
 //! `cargo xtask`: every job of the project's developers and of CI.
 //!
 //! Each verb in [`VERBS`] has the module of its name. They share `workspace`, which asks cargo about the packages.
-//! `tally` counts for `test`.
+//! `tally` counts for `test`, and `cpp` builds C++ for several.
 
 mod bench;
+mod cpp;
 mod demo;
 mod footprint;
 mod gpu_bundle;
+mod install;
 mod lint;
 mod outside;
 mod ptxas;
@@ -33,6 +35,7 @@ const VERBS: &[Verb] = &[
     ("outside", "Build projects outside the checkout, from git and from packages", outside::run),
     ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
     ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
+    ("install", "Install the C++ headers, the library and the command: --prefix DIR [--debug]", install::run),
     ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC", setup::run),
 ];
 
