@@ -1,9 +1,10 @@
 //! What a message costs the kernel.
 
-use crate::gpu::{DEFAULT_RING, Gpu, builder, one_block, samples};
+use crate::gpu::{Gpu, builder, one_block, samples};
 use crate::report::{Floor, Row, Samples};
 use crate::tally::checked;
 use anyhow::Result;
+use gpulog::Logger;
 use gpulog::cudarc::driver::PushKernelArg;
 use gpulog_protocol::record::{CELL_BYTES, Header, LANES};
 
@@ -19,12 +20,19 @@ pub fn call(gpu: &Gpu) -> Result<Vec<Row>> {
         unsafe { gpu.stream.launch_builder(&function).arg(&ROUNDS).arg(&mut elapsed).launch(one_block(LANES)) }?;
         Ok(gpu.stream.clone_dtoh(&elapsed)?[0] as f64 / f64::from(ROUNDS))
     };
-    let ours = checked(gpu.logger(builder(DEFAULT_RING))?, |log, sent| {
-        samples(21, || {
-            sent.add_launch(messages);
-            cycles("call").and_then(|cycles| Ok(log.synchronize(&gpu.stream).map(|()| cycles)?))
+    // All alive at once, so that their counters lie in different places of the GPU's cache, near and far.
+    let logs: Vec<Logger> = (0..15).map(|_| gpu.logger(builder(1 << 20))).collect::<Result<_>>()?;
+    let measure = |log: Logger| {
+        log.attach(&gpu.module)?;
+        checked(log, |log, sent| {
+            let launch = || {
+                sent.add_launch(messages);
+                cycles("call").and_then(|cycles| Ok(log.synchronize(&gpu.stream).map(|()| cycles)?))
+            };
+            Ok(samples(5, launch)?.median())
         })
-    })?;
+    };
+    let ours = logs.into_iter().map(measure).collect::<Result<Samples>>()?;
     let vendor =
         samples(7, || cycles("call_vendor").and_then(|cycles| gpu.vendor.expect(gpu, messages).map(|()| cycles)))?;
     Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(30.0))])

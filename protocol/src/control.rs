@@ -69,8 +69,6 @@ constants! {
     /// The most bytes of that name.
     MAX_FILTER_FILE: u32 = 216;
 
-    /// `u64`: the cells admitted, with those of writers that are about to take theirs back.
-    ADMITTED: u64 = 384;
     /// `u64`: the position below which cells are free; a copy of the file's word that only grows.
     LIMIT: u64 = 512;
     /// `u64`: when the latest finished reading of the file's limit began.
@@ -134,8 +132,11 @@ constants! {
     PLACE_OVER: u64 = 24;
     /// The number of a site for which the table had no room.
     NO_SITE: u32 = u32::MAX;
+    /// `u64`: the cells admitted, with those of writers that are about to take theirs back. It is far from `HEAD`,
+    /// since an atomic takes much longer in the far half of a large GPU's cache, and neighbours share a half.
+    ADMITTED: u64 = SET + PLACE_BYTES * SET_PLACES as u64;
     /// The bytes of the control block.
-    CONTROL_BYTES: u64 = SET + PLACE_BYTES * SET_PLACES as u64;
+    CONTROL_BYTES: u64 = ADMITTED + 128;
 
     /// Policy: wait for room, within the bounds below.
     WHEN_FULL_WAIT: u32 = 0;

@@ -46,13 +46,33 @@ fn pick(take: bool, [a, b, c]: [u32; 3], [x, y, z]: [u32; 3]) -> [u32; 3] {
     [select_unpredictable(take, a, x), select_unpredictable(take, b, y), select_unpredictable(take, c, z)]
 }
 
+/// Where cells go. It is read again for each store, which is cheaper than the four registers that it takes.
+#[derive(Clone, Copy)]
+pub(super) struct Ring {
+    address: u64,
+    pub(super) mask: u32,
+    shift: u32,
+}
+
+impl Ring {
+    #[inline(always)]
+    pub(super) fn of<P: Platform>(p: P, control: u64) -> Ring {
+        const { assert!(ctl::RING_MASK == ctl::RING + 8 && ctl::RING_SHIFT == ctl::RING + 12) };
+        let (address, shape) = p.cached_pair(control + ctl::RING);
+        Ring { address, mask: shape as u32, shift: (shape >> 32) as u32 }
+    }
+
+    #[inline(always)]
+    fn store<P: Platform>(self, p: P, position: u64, [a, b, c]: [u32; 3], first: u32) {
+        let (index, tag) = (p.opaque(position as u32 & self.mask), record::tag(position, self.shift) | first);
+        // Acquired by the reader's load of the tag; without it the reader could pair this tag with older data.
+        p.store_cell(self.address + u64::from(index) * CELL_BYTES, [a, b, c, tag], Release);
+    }
+}
+
 #[inline(always)]
-fn store<P: Platform>(p: P, control: u64, position: u64, [a, b, c]: [u32; 3], first: u32) {
-    let (ring, shape) = p.cached_pair(control + ctl::RING);
-    const { assert!(ctl::RING_MASK == ctl::RING + 8 && ctl::RING_SHIFT == ctl::RING + 12) };
-    let (index, tag) = (p.opaque(position as u32 & shape as u32), record::tag(position, (shape >> 32) as u32) | first);
-    // Acquired by the reader's load of the tag; without it the reader could pair this tag with older data.
-    p.store_cell(ring + u64::from(index) * CELL_BYTES, [a, b, c, tag], Release);
+fn store<P: Platform>(p: P, control: u64, position: u64, data: [u32; 3], first: u32) {
+    Ring::of(p, control).store(p, position, data, first);
 }
 
 /// The lanes share the header's cells out, so that three lanes or more send it in one transfer. Only the leader's
@@ -130,11 +150,11 @@ pub(super) fn packed_cell<P: Platform>(p: P, site: u32, a: u32, b: u32) -> [u32;
 
 /// Stores a packed record with one instruction.
 #[inline(always)]
-pub(super) fn store_packed<P: Platform>(p: P, control: u64, position: u64, own: [u32; 3]) {
+pub(super) fn store_packed<P: Platform>(p: P, ring: Ring, position: u64, own: [u32; 3]) {
     // Hidden, or the optimiser gives lane 0 a branch and a store of its own.
     let lane = p.opaque(p.lane());
     if lane < HEADER_CELLS + PACKED_CELLS {
-        store(p, control, position + u64::from(lane), own, u32::from(lane == 0) * TAG_FIRST);
+        ring.store(p, position + u64::from(lane), own, u32::from(lane == 0) * TAG_FIRST);
     }
 }
 

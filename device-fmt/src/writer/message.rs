@@ -1,6 +1,6 @@
 //! Sending a message: the little that is inlined at a site, and the functions that sites share.
 
-use super::cells::{Shape, fill, packed_cell, store_header, store_header_singly, store_packed};
+use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_packed};
 use super::claim::{LATER, NOWHERE, claim_at_once, claim_first_group};
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
@@ -69,43 +69,39 @@ fn hidden<P: Platform, F: Copy, const RARE: bool>(p: P, function: F) -> F {
 
 /// Sends messages of one cell in the usual case, or does nothing and returns `false`.
 ///
-/// The usual case is a function of its own since ptxas makes every access dearer in one that may wait.
+/// It is apart from [`write_cell`], in whose loops ptxas makes every access dearer. Inlining it would save a tenth of
+/// the cycles, for fifteen times the code at each site.
 #[inline(never)]
 fn write_cell_at_once<P: Platform, const PAIR: bool>(p: P, entry: Entry, a: u32, b: u32, c: u32) -> bool {
     let (control, active) = (p.control(), p.active());
     if control == 0 {
         return true;
     }
-    // Twice, since a whole warp's mask is a constant, and needs no check before each shuffle.
-    if active == u32::MAX {
-        write_lanes_at_once(p, control, entry, Shape::of_cell(PAIR), u32::MAX, [a, b, c])
-    } else {
-        write_lanes_at_once(p, control, entry, Shape::of_cell(PAIR), active, [a, b, c])
+    if Shape::of_cell(PAIR).packs(active) {
+        return write_packed_at_once(p, control, entry, a, b);
     }
+    let (position, site) = claim_at_once(p, control, entry, Shape::of_cells(1), active);
+    let position = p.broadcast(active, position, p.leader(active));
+    if position != NOWHERE {
+        store_record::<P, false>(p, control, (position, site, active), Shape::of_cells(1), [a, b, c]);
+    }
+    // Keeps the lanes together to the end: one that left early could trap and cut the record short.
+    p.ballot(active, position != NOWHERE) != 0
 }
 
 #[inline(always)]
-fn write_lanes_at_once<P: Platform>(
-    p: P,
-    control: u64,
-    entry: Entry,
-    shape: Shape,
-    lanes: u32,
-    words: [u32; 3],
-) -> bool {
-    let (position, site) = claim_at_once(p, control, entry, shape, lanes);
+fn write_packed_at_once<P: Platform>(p: P, control: u64, entry: Entry, a: u32, b: u32) -> bool {
+    let (position, site) = claim_at_once(p, control, entry, Shape::of_cell(true), u32::MAX);
     // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
-    let packed = shape.packs(lanes).then(|| packed_cell(p, site, words[0], words[1]));
-    let made = packed.map_or(0, |[a, b, c]| p.zero_after(a ^ b ^ c));
-    let position = p.broadcast(lanes, position, p.leader(lanes) | made);
-    if position != NOWHERE {
-        match packed {
-            Some(own) => store_packed(p, control, position, own),
-            None => store_record::<P, false>(p, control, (position, site, lanes), Shape::of_cells(1), words),
-        }
+    let (ring, own) = (Ring::of(p, control), packed_cell(p, site, a, b));
+    let position = p.broadcast(u32::MAX, position, p.zero_after(own[0] ^ own[1] ^ own[2] ^ ring.mask));
+    if position == NOWHERE {
+        return false;
     }
-    // Keeps the lanes together to the end: one that left early could trap and cut the record short.
-    p.ballot(lanes, position != NOWHERE) != 0
+    store_packed(p, ring, position, own);
+    // Keeps the lanes together, as above.
+    p.ballot(u32::MAX, true);
+    true
 }
 
 /// Sends messages of one cell, in any case.
@@ -133,7 +129,7 @@ fn store_record<P: Platform, const RARE: bool>(
     words: [u32; 3],
 ) {
     if shape.packs(lanes) {
-        return store_packed(p, control, position, packed_cell(p, site, words[0], words[1]));
+        return store_packed(p, Ring::of(p, control), position, packed_cell(p, site, words[0], words[1]));
     }
     (if RARE { store_header_singly } else { store_header })(p, control, position, site, lanes, 1);
     fill(p, control, position, lanes, 1, |out| words.into_iter().for_each(|word| out.put(word)));
