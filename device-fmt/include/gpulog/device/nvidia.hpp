@@ -24,7 +24,7 @@ struct Nvidia {
         u64 control = gpulog_link[ctl::kLinkControl / 8];
         // It adds zero, but ptxas can't tell. Given one address for all lanes, it would wrap each atomic in votes and
         // shuffles to combine theirs, though only one lane ever comes.
-        asm volatile("mad.wide.u32 %0, %1, 8, %0;" : "+l"(control) : "r"(GPULOG_SPECIAL_("lanemask_lt") >> 31));
+        asm volatile("mad.wide.u32 %0, %1, 8, %0;" : "+l"(control) : "r"(zero_after(~0u)));
         return control;
     }
 
@@ -106,6 +106,9 @@ struct Nvidia {
         asm volatile("" : "+r"(value));
         return value;
     }
+
+    /// Zero, though ptxas can't tell: no lane is above lane 31. What uses it comes after `value` is known.
+    GPULOG_INLINE_ static u32 zero_after(u32 value) { return value & GPULOG_SPECIAL_("lanemask_lt") >> 31; }
 
     GPULOG_INLINE_ static u64 launch() {
         u64 value;

@@ -49,6 +49,8 @@ struct Wave : M {
 
     GPULOG_INLINE_ static void rejoin(u32) {}
 
+    GPULOG_INLINE_ static u32 zero_after(u32) { return 0; }
+
     GPULOG_INLINE_ static u32 peers(u32 lanes, u64 key) {
         u32 same = 0;
         GPULOG_ROLLED_

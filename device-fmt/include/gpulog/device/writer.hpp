@@ -141,8 +141,18 @@ private:
 
     template <class... V>
     GPULOG_INLINE_ static bool write_lanes_at_once(u64 control, const u32* entry, u32 lanes, V... values) {
-        const Claim claim = claim_at_once(control, entry, shape_of(values...), lanes);
-        if (claim.position != kNowhere) store_record<true>(control, claim, values...);
+        const Shape shape = shape_of(values...);
+        Claim claim = claim_at_once(control, entry, shape, lanes);
+        // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
+        const Cell packed = shape.packs(lanes) ? packed_cell(claim, values...) : Cell{};
+        const u32 made = shape.packs(lanes) ? P::zero_after(packed.a ^ packed.b ^ packed.c) : 0;
+        claim.position = P::broadcast(lanes, claim.position, P::leader(lanes) | made);
+        if (claim.position != kNowhere && shape.packs(lanes)) {
+            store_packed(packed_target(control, claim), packed);
+        } else if (claim.position != kNowhere) {
+            store_header(control, claim, shape.lane_cells);
+            store_messages(control, claim, values...);
+        }
         // Keeps the lanes together to the end: one that left early could trap and cut the record short.
         return P::ballot(lanes, claim.position != kNowhere) != 0;
     }
@@ -157,7 +167,7 @@ private:
         GPULOG_ROLLED_
         for (u32 pending = control != 0 ? active : 0; pending != 0;) {
             const Claim claim = claim_first_group(control, entry, shape_of(values...), active, pending);
-            if (claim.position < kLater) store_record<false>(control, claim, values...);
+            if (claim.position < kLater) store_record(control, claim, values...);
             // Also keeps the lanes together to the end, as above.
             pending = P::ballot(active, claim.position == kLater);
         }
@@ -170,7 +180,7 @@ private:
         return P::peers(active, reinterpret_cast<u64>(entry) ^ u64(shape.lane_cells ^ 1) << 48);
     }
 
-    /// The usual case: one group, a known site, no filter, and room. Otherwise every lane gets `kNowhere`.
+    /// The usual case: one group, a known site, no filter, and room. Only the leader gets a position.
     GPULOG_INLINE_ static Claim claim_at_once(u64 control, const u32* entry, Shape shape, u32 active) {
         const u64 id = id_of(entry);
         const Pair known = P::cached_pair(control + place_of(id, 0));
@@ -180,7 +190,7 @@ private:
         const bool is_known = (known.low == id) & (site != 0) & (site != ctl::kNoSite);
         const bool together = group_of(entry, shape, active) == active;
         const u64 position = (leads & small & is_known & together) ? reserve_at_once(control, size) : kNowhere;
-        return {P::broadcast(active, position, P::leader(active)), site, active};
+        return {position, site, active};
     }
 
     /// Any case, for the first group among `pending`. `kNowhere` means that this lane's message is done with: sent
@@ -330,10 +340,10 @@ private:
 
     GPULOG_INLINE_ static u64 overwrite(u64 control, u32 messages, u32 size) {
         const u64 position = P::add(control + ctl::kHead, size);
-        // A flush reads this count before the head, so every message in it must lie below that head. The address
-        // depends on the position, so that a GPU keeps that order.
-        const u64 total =
-            P::add(control + ctl::kSent + (P::opaque(u32(position)) ^ u32(position)), messages) + messages;
+        // Never so, but a GPU then waits for the claim before it counts. A flush reads the count before the head, so
+        // every message in it must lie below that head.
+        if (position == kNowhere) return position;
+        const u64 total = P::add(control + ctl::kSent, messages) + messages;
         if ((u32(position) ^ (u32(position) + size)) >> ctl::kMirrorShift != 0) {
             P::store(P::wide_setting(control + ctl::kFile) + file::kSent, total);
         }
@@ -462,26 +472,28 @@ private:
         store(2);
     }
 
-    template <bool usual, class... V>
-    GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V... values) {
-        const Shape shape = shape_of(values...);
-        if (shape.packs(claim.lanes)) return store_packed(control, claim, values...);
-        usual ? store_header(control, claim, shape.lane_cells) : store_header_singly(control, claim, shape.lane_cells);
+    template <class... V>
+    GPULOG_INLINE_ static void store_messages(u64 control, Claim claim, V... values) {
         CellWriter out(control, claim);
         (values.encode(out), ...);
         out.finish();
     }
 
-    /// No other shape packs.
+    /// A whole record, in the fewest registers.
     template <class... V>
-    GPULOG_INLINE_ static void store_packed(u64, Claim, V...) {}
+    GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V... values) {
+        const Shape shape = shape_of(values...);
+        if (shape.packs(claim.lanes)) {
+            const Target to = packed_target(control, claim);
+            return store_packed(to, packed_cell(claim, values...));
+        }
+        store_header_singly(control, claim, shape.lane_cells);
+        store_messages(control, claim, values...);
+    }
 
-    /// Stores a whole warp's record with one instruction: lane `n` has its `n`-th cell.
-    GPULOG_INLINE_ static void store_packed(u64 control, Claim claim, Gathered<2> pair) {
-        const u32 a = pair.held[0], b = pair.held[1];
-        // Hidden, or the optimiser gives lane 0 a branch and a store of its own.
-        const u32 lane = P::opaque(P::lane());
-        const Target to = target(control, claim.position + lane, lane == 0);
+    /// In lane `n` of a whole warp, the data of the `n`-th cell of its packed record.
+    GPULOG_INLINE_ static Cell packed_cell(Claim claim, Gathered<2> pair) {
+        const u32 lane = P::lane(), a = pair.held[0], b = pair.held[1];
         const auto fetch = [&](u32 index, u32 offer) {
             const u32 place = lane + record::kLanes - record::kHeaderCells + index * record::kPackedCells;
             return P::broadcast(~0u, offer, place % record::kLanes);
@@ -489,8 +501,23 @@ private:
         // A cell's first word is always some lane's `a`, and its third a `b`. For its second, lanes below
         // `kPackedCells` are asked for `b` and the others for `a`, so each lane knows what to offer.
         const Cell data{fetch(0, a), fetch(1, lane < record::kPackedCells ? b : a), fetch(2, b)};
-        const Cell own = header_cell(lane, claim, 1 | record::kPacked, data);
-        if (lane < record::kHeaderCells + record::kPackedCells) to.store(own);
+        return header_cell(lane, claim, 1 | record::kPacked, data);
+    }
+
+    /// No other shape packs.
+    template <class... V>
+    GPULOG_INLINE_ static Cell packed_cell(Claim, V...) {
+        return {};
+    }
+
+    GPULOG_INLINE_ static Target packed_target(u64 control, Claim claim) {
+        const u32 lane = P::lane();
+        return target(control, claim.position + lane, lane == 0);
+    }
+
+    /// Stores a packed record with one instruction.
+    GPULOG_INLINE_ static void store_packed(Target to, Cell own) {
+        if (P::lane() < record::kHeaderCells + record::kPackedCells) to.store(own);
     }
 
     /// Gathers one lane's words into the cells that it claimed.
