@@ -1,12 +1,13 @@
 //! One ring for each device. A unit's link can lead to only one, so the `Logger`s of a device share it.
 
+use crate::boundary::infallible;
 use crate::loader;
 use crate::runtime::{GPULOG_VENDOR_AMD, Runtime, gpulog_unit};
 use crate::units;
 use gpulog_host::{Error, ErrorKind, LineFormat, Logger, OnThrow, WhenFull};
 use parking_lot::{Mutex, MutexGuard};
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 /// What a program chose. The rest is left to the environment and the defaults.
 #[derive(Clone, Default)]
@@ -42,6 +43,12 @@ pub(crate) fn alive() -> Vec<Arc<Ring>> {
     let mut rings: Vec<Arc<Ring>> = RINGS.lock().iter().filter_map(Weak::upgrade).collect();
     rings.retain(|ring| !ring.is_forked() && ring.runtime.as_ref().is_some_and(|runtime| !runtime.was_reset()));
     rings
+}
+
+/// As the process exits, the runtime ends its kernels without waiting, and may do so before a static `Logger` is
+/// destroyed. This is registered after the runtime has started, and so runs before that.
+extern "C" fn settle_at_exit() {
+    infallible(|| alive().iter().for_each(|ring| ring.log.settle()));
 }
 
 impl Settings {
@@ -88,6 +95,9 @@ impl Ring {
             let text = "on_throw is `exit`, and an AMD GPU can't end one thread of a wave: use `trap`";
             return Err(Error::new(ErrorKind::Setting, text));
         }
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: this library is never unloaded.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(settle_at_exit) });
         let mut rings = RINGS.lock();
         rings.retain(|ring| ring.strong_count() != 0);
         rings.push(Arc::downgrade(&ring));

@@ -47,6 +47,13 @@ impl Logger {
         }
     }
 
+    /// Waits for the kernels as long as a drop would, and then flushes.
+    pub fn settle(&self) {
+        if !self.core.is_forked() && self.core.ask_idle().recv_timeout(PATIENCE).is_ok() {
+            let _ = self.flush();
+        }
+    }
+
     /// Leaves the ring and the control block in place for ever, for a module that could not be detached.
     pub fn keep_memory(&self) {
         std::mem::forget(Arc::clone(&self.core));

@@ -410,6 +410,18 @@ TEST(a_unit_that_left_at_exit_never_writes_to_freed_memory) {
     run_waves(1, 1, [](u32 thread) { write<One>(thread); });
 }
 
+TEST(exit_waits_for_kernels_before_the_runtime_ends) {
+    const std::string output = output_of([] {
+        // The kernel gets to print only if it is waited for.
+        fake.wait = [](Device, void* const*) { return run_waves(1, 1, write<One, u32>), status(); };
+        fake.open = [](gpulog_device*) { return atexit([] { _exit(0); }), status(); };
+        gpulog_unit_add(&fake);
+        gpulog::Logger log;
+        exit(1);
+    });
+    CHECK_HAS(output, "one 64");
+}
+
 TEST(a_reset_device_is_left_alone) {
     gpulog_unit_add(&fake);
     {
