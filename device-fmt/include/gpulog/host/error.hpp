@@ -33,7 +33,7 @@ public:
         /// A setting or an argument is not valid.
         setting = GPULOG_ERROR_SETTING,
         /// A module can't be attached.
-        module = GPULOG_ERROR_MODULE,
+        bad_module = GPULOG_ERROR_MODULE,
         /// There is no driver, or it refused a call.
         driver = GPULOG_ERROR_DRIVER,
         /// A file, or a resource of the system, can't be had.
