@@ -42,6 +42,13 @@ impl RingFile {
 
     fn map(&mut self, bytes: u64) -> io::Result<Region> {
         self.lock = Some(Lock::hold(&self.path)?);
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: writes to a local.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+        // Asking for more would end the process with a signal.
+        if bytes > limit.rlim_cur {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         // Up front: a store to a page that a full folder can't supply would kill the process.
         loop {
             // SAFETY: a system call on an open descriptor.

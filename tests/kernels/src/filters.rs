@@ -24,3 +24,19 @@ pub fn evaluations(board: &Board, _: u32) {
     ddebug!("{}", add(1));
     ddbg!(add(10));
 }
+
+/// `n` rounds of sites at the rare levels, whose messages differ in size from lane to lane, with a sum live across them.
+#[kernel]
+pub fn rare_levels(board: &Board, n: u32) {
+    let i = thread::global_index() as u32;
+    let mut sum = 0;
+    for round in 0..n {
+        sum += i * round;
+        if i.is_multiple_of(3) {
+            gpulog::dtrace!("{round} {} {sum}", "abcdefghijklmnopqrstuvwxyz".get(..i as usize % 27).unwrap_or(""));
+        } else {
+            ddebug!("{round} {sum}");
+        }
+    }
+    board.set(i, sum);
+}

@@ -6,7 +6,7 @@ use crate::rig::{Launch, Rig, launch};
 use crate::seen::{Seen, sorted};
 
 scenarios! {
-    both: filter_terms, filter_cap, filter_and_arguments, throws_ignore_filters;
+    both: filter_terms, filter_cap, filter_and_arguments, throws_ignore_filters, rare_levels;
     gpu: filter_between_queued_launches;
 }
 
@@ -89,4 +89,27 @@ fn filter_between_queued_launches(rig: &Rig) {
     log.set_filter("warn,block=5").unwrap();
     rig.run(&log, GRID).unwrap();
     assert_eq!(sorted(Seen::queued(&mut events).texts()), texts(&["warn"], (0..40).chain(200..240)));
+}
+
+/// Debug and trace sites have a writer of their own, and their kernel a copy without them.
+fn rare_levels(rig: &Rig) {
+    const ROUNDS: u32 = 20;
+    for filter in ["info", "debug", "trace"] {
+        (0..80).for_each(|i| rig.board().set(i, 0));
+        let (result, seen) =
+            rig.observe(rig.builder().filter(filter).capacity(4 << 10), launch!(filters::rare_levels, 1, 80, ROUNDS));
+        result.unwrap();
+        for i in 0..80 {
+            let sum = |round: u32| i * round * (round + 1) / 2;
+            let expected = (0..ROUNDS).filter_map(|round| match (i % 3, filter) {
+                (0, "trace") => {
+                    Some(format!("{round} {} {}", &"abcdefghijklmnopqrstuvwxyz"[..i as usize % 27], sum(round)))
+                }
+                (0, _) | (_, "info") => None,
+                _ => Some(format!("{round} {}", sum(round))),
+            });
+            assert_eq!(seen.texts_of([0; 3], [i, 0, 0]), expected.collect::<Vec<_>>(), "{filter}");
+            assert_eq!(rig.board().get(i), sum(ROUNDS - 1));
+        }
+    }
 }

@@ -11,7 +11,7 @@ use crate::rig::{Rig, launch};
 use crate::seen::{Seen, assert_says};
 
 scenarios! {
-    both: second_logger;
+    both: second_logger, no_room_for_the_file;
     gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles;
 }
 
@@ -105,4 +105,18 @@ fn raw_handles(rig: &Rig) {
         log.synchronize_raw(ptr::null_mut()).unwrap();
         assert_eq!(Seen::queued(&mut events).texts(), ["0 0", "0 1"]);
     }
+}
+
+fn no_room_for_the_file(rig: &Rig) {
+    // The kernels first, since the driver keeps what it compiles in a file.
+    assert_eq!(rig.printed(launch!(ring::count, 1, 1, 1)).texts(), ["0 0"]);
+    let limit = libc::rlimit { rlim_cur: 8 << 20, rlim_max: 8 << 20 };
+    // SAFETY: a system call that reads a local. This process is the scenario's own.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &raw const limit) }, 0);
+    let (log, mut events) = rig.start(rig.builder());
+    rig.run(&log, launch!(ring::count, 1, 1, 2)).unwrap();
+    let seen = Seen::queued(&mut events);
+    assert_eq!((seen.texts(), seen.notices.len(), log.path()), (vec!["0 0".into(), "0 1".into()], 1, None));
+    assert_says(seen.notices[0].clone(), &["a kill will lose the log"]);
+    assert_eq!(rig.folder.read_dir().unwrap().count(), 0);
 }
