@@ -34,7 +34,6 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kFilterFileLength = 164;
 [[maybe_unused]] constexpr u64 kFilterFile = 168;
 [[maybe_unused]] constexpr u32 kMaxFilterFile = 216;
-[[maybe_unused]] constexpr u64 kAdmitted = 384;
 [[maybe_unused]] constexpr u64 kLimit = 512;
 [[maybe_unused]] constexpr u64 kReadAt = 520;
 [[maybe_unused]] constexpr u64 kReadBegun = 528;
@@ -65,7 +64,8 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kPlaceSeen = 16;
 [[maybe_unused]] constexpr u64 kPlaceOver = 24;
 [[maybe_unused]] constexpr u32 kNoSite = 0xffffffff;
-[[maybe_unused]] constexpr u64 kControlBytes = 279552;
+[[maybe_unused]] constexpr u64 kAdmitted = 279552;
+[[maybe_unused]] constexpr u64 kControlBytes = 279680;
 [[maybe_unused]] constexpr u32 kWhenFullWait = 0;
 [[maybe_unused]] constexpr u32 kWhenFullDrop = 1;
 [[maybe_unused]] constexpr u32 kWhenFullOverwrite = 2;
