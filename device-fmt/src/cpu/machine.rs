@@ -73,13 +73,12 @@ impl Platform for &Thread<'_> {
         (START.0 + START.1.elapsed()).as_nanos() as u64
     }
 
-    /// Longer than asked, since waiting threads share their cores with the drain that they wait for.
+    /// Longer than asked, and the longer the more threads there are: they share their cores with the drain that they
+    /// wait for, and by waking often could starve it.
     fn pause(self, nanoseconds: u32) {
-        self.run.schedule.note_wait();
-        if nanoseconds < 8_000 {
-            std::thread::yield_now();
-        } else {
-            std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds) * 4));
+        match self.run.schedule.crowding() {
+            1 if nanoseconds < 8_000 => std::thread::yield_now(),
+            crowding => std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds.max(8_000)) * 4) * crowding),
         }
     }
 

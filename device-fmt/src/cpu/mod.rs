@@ -41,7 +41,11 @@ pub(crate) fn enabled(level: Level) -> bool {
 }
 
 pub(crate) fn write<A: Encode>(site: Site, args: &A) {
-    with_thread(|thread| writer::write(thread, site, args)).unwrap_or_else(|| direct::print(site, args));
+    with_thread(|thread| {
+        thread.run.schedule.note_print();
+        writer::write(thread, site, args);
+    })
+    .unwrap_or_else(|| direct::print(site, args));
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@
 //! Workers take threads in order and run each to its end. A barrier brings in enough workers for a whole block, so
 //! the oldest block can always finish; threads that spin or hang bring in more.
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
@@ -12,8 +12,8 @@ use std::{io, thread};
 const MAX_WORKERS: u32 = 2_048;
 /// With no thread started for this long, a warp's worth of workers is added.
 const PATIENCE: Duration = Duration::from_millis(10);
-/// While threads wait for the drain, it takes this many times as long.
-const BUSY_ROUNDS: u32 = 20;
+/// While threads print, it takes this many times as long.
+const BUSY_ROUNDS: u32 = 10;
 
 pub(super) struct Schedule {
     blocks: u64,
@@ -23,8 +23,9 @@ pub(super) struct Schedule {
     changed: Condvar,
     trapped: AtomicBool,
     has_barriers: AtomicBool,
-    /// Whether a thread has lately waited for the drain. More threads would only take its core.
-    waited: AtomicBool,
+    /// Whether a thread has lately printed. More such threads would only take the drain's core.
+    printed: AtomicBool,
+    workers: AtomicU32,
 }
 
 /// The next thread to start.
@@ -85,7 +86,8 @@ impl Schedule {
             changed: Condvar::new(),
             trapped: AtomicBool::new(false),
             has_barriers: AtomicBool::new(false),
-            waited: AtomicBool::new(false),
+            printed: AtomicBool::new(false),
+            workers: AtomicU32::new(0),
         }
     }
 
@@ -99,13 +101,13 @@ impl Schedule {
             self.changed.notify_one();
         };
         thread::scope(|scope| {
-            let (mut workers, mut busy_rounds) = (0, 0);
+            let mut busy_rounds = 0;
             let mut wanted = thread::available_parallelism().map_or(2, |cores| cores.get() as u32);
             loop {
-                while workers < wanted.min(MAX_WORKERS) && !self.all_started(&lock(&self.queue)) {
+                while self.workers.load(Relaxed) < wanted.min(MAX_WORKERS) && !self.all_started(&lock(&self.queue)) {
                     let builder = thread::Builder::new().name("gpulog-kernel".into());
                     builder.spawn_scoped(scope, work).inspect_err(|_| self.abandon())?;
-                    workers += 1;
+                    self.workers.fetch_add(1, Relaxed);
                 }
                 let queue = lock(&self.queue);
                 if self.all_started(&queue) {
@@ -115,7 +117,7 @@ impl Schedule {
                 let (queue, wait) = self.changed.wait_timeout(queue, PATIENCE).unwrap_or_else(PoisonError::into_inner);
                 let stood_still = wait.timed_out() && before == (queue.block.index, queue.index);
                 // Still now and then, since those threads may be printing until a later one tells them to stop.
-                busy_rounds = if self.waited.swap(false, Relaxed) { (busy_rounds + 1) % BUSY_ROUNDS } else { 0 };
+                busy_rounds = if self.printed.swap(false, Relaxed) { (busy_rounds + 1) % BUSY_ROUNDS } else { 0 };
                 if stood_still && busy_rounds == 0 {
                     wanted = wanted.saturating_add(32);
                 }
@@ -172,8 +174,15 @@ impl Schedule {
         queue.index = 0;
     }
 
-    pub(super) fn note_wait(&self) {
-        self.waited.store(true, Relaxed);
+    pub(super) fn note_print(&self) {
+        if !self.printed.load(Relaxed) {
+            self.printed.store(true, Relaxed);
+        }
+    }
+
+    /// The workers, in warps' worth: at least 1.
+    pub(super) fn crowding(&self) -> u32 {
+        self.workers.load(Relaxed).div_ceil(32).max(1)
     }
 
     pub(super) fn trapped(&self) -> bool {
