@@ -6,12 +6,13 @@
 
 #include <gpulog/gpulog.hpp>
 
+#include <algorithm>
 #include <fcntl.h>
 #include <unistd.h>
 
 namespace {
 
-constexpr unsigned kCalls = 256, kSamples = 9, kVendorSamples = 3, kThreads = 256;
+constexpr unsigned kCalls = 256, kSamples = 9, kVendorSamples = 3, kThreads = 256, kLoggers = 15;
 
 void must(cudaError_t code) {
     GPULOG_THROW_IF(code != cudaSuccess, std::runtime_error, "%s", cudaGetErrorString(code));
@@ -82,6 +83,20 @@ std::vector<double> ours(Shape shape) {
     return samples;
 }
 
+/// The median under each of several Loggers, whose counters lie in different places of the GPU's cache, near and far.
+std::vector<double> ours_in_many_places(Shape shape) {
+    std::vector<double> medians;
+    for (unsigned logger = 0; logger < kLoggers; ++logger) {
+        std::vector<double> samples = ours(shape);
+        std::sort(samples.begin(), samples.end());
+        medians.push_back(samples[samples.size() / 2]);
+        // Never freed, so that the next Logger gets another place.
+        void* taken = nullptr;
+        must(cudaMalloc(&taken, 100 << 10));
+    }
+    return medians;
+}
+
 void send_stdout_to(int descriptor) {
     fflush(stdout);
     GPULOG_ASSERT(dup2(descriptor, STDOUT_FILENO) >= 0);
@@ -118,8 +133,9 @@ int main(int count, char** args) try {
                     "name a row: cpp_call or cpp_burst");
     must(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, std::size_t(1) << 30));
     const Shape shape = row == "cpp_call" ? Shape{1, 32, kCalls} : full_grid(32);
+    const std::string gpulog = json(shape.blocks == 1 ? ours_in_many_places(shape) : ours(shape));
     // As in the row `burst`, the vendor gets a shorter one, which its buffer holds.
-    const std::string gpulog = json(ours(shape)), baseline = json(vendors(shape.blocks == 1 ? shape : full_grid(2)));
+    const std::string baseline = json(vendors(shape.blocks == 1 ? shape : full_grid(2)));
     printf("{\"gpulog\":%s,\"baseline\":%s}\n", gpulog.c_str(), baseline.c_str());
 } catch (const std::exception& error) {
     fprintf(stderr, "cpp-bench: %s\n", error.what());

@@ -3,8 +3,9 @@
 //! - `gpu` and `vendor`: the kernels, and the vendor's `printf` at its best.
 //! - `tally` and `heap`: checking that every message arrived, and what memory that took.
 //! - `writing`, `draining`, `waiting`, `overhead` and `cpp`: the rows.
-//! - `report`: the table and the JSON.
+//! - `report` and `chart`: the table, the JSON and the image.
 
+mod chart;
 mod cpp;
 mod draining;
 mod gpu;
@@ -45,13 +46,14 @@ const MEASURES: &[(&str, Measure)] = &[
 
 fn main() -> Result<()> {
     let names: Vec<&str> = MEASURES.iter().map(|&(name, _)| name).collect();
-    let usage = format!("Usage: bench [--json FILE] [ROW...]\nRows: {}", names.join(", "));
+    let usage = format!("Usage: bench [--json FILE] [--chart FILE.svg] [ROW...]\nRows: {}", names.join(", "));
     let mut arguments = pico_args::Arguments::from_env();
     if arguments.contains(["-h", "--help"]) {
         println!("{usage}");
         return Ok(());
     }
     let json: Option<PathBuf> = arguments.opt_value_from_str("--json")?;
+    let chart: Option<PathBuf> = arguments.opt_value_from_str("--chart")?;
     let commit: Option<String> = arguments.opt_value_from_str("--commit")?;
     let mut wanted: Vec<String> = Vec::new();
     for argument in arguments.finish() {
@@ -73,8 +75,8 @@ fn main() -> Result<()> {
             rows.push(row);
         }
     }
-    if let Some(path) = json {
-        std::fs::write(&path, report::json(commit, &device, &rows)).with_context(|| format!("writing {path:?}"))?;
+    for (path, text) in [(json, report::json(commit, &device, &rows)), (chart, chart::svg(&rows))] {
+        path.iter().try_for_each(|path| std::fs::write(path, &text).with_context(|| format!("writing {path:?}")))?;
     }
     Ok(())
 }

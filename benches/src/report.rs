@@ -81,7 +81,7 @@ impl Row {
 }
 
 /// Three digits or so, with a prefix of the metric system.
-fn short(number: f64) -> String {
+pub fn short(number: f64) -> String {
     let (scale, prefix) =
         [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(scale, _)| number >= scale).unwrap_or((1.0, ""));
     let decimals = (2.0 - (number / scale).log10().floor()).clamp(0.0, 6.0) as usize;

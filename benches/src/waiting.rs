@@ -42,7 +42,7 @@ fn round_trips(
 }
 
 pub fn latency(gpu: &Gpu) -> Result<Vec<Row>> {
-    let ours = round_trips(gpu, 9, |_| std::thread::sleep(Duration::from_secs(1)), Subscription::recv)?;
+    let ours = round_trips(gpu, 15, |_| std::thread::sleep(Duration::from_secs(1)), Subscription::recv)?;
     Ok(vec![Row::new("latency", "us", ours, None, Floor::AtMost(1_000.0))])
 }
 

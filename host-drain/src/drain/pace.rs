@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// How long it spins after the last sign of life.
 const SPIN: Duration = Duration::from_micros(200);
 /// Its longest sleep. The device can't wake it, so this bounds the latency and sets the cost of an idle `Logger`.
-const SLEEP: Duration = Duration::from_micros(1_150);
+const SLEEP: Duration = Duration::from_micros(1_300);
 
 #[derive(Debug, Default)]
 pub(crate) struct Pace {

@@ -145,10 +145,11 @@ private:
         Claim claim = claim_at_once(control, entry, shape, lanes);
         // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
         const Cell packed = shape.packs(lanes) ? packed_cell(claim, values...) : Cell{};
-        const u32 made = shape.packs(lanes) ? P::zero_after(packed.a ^ packed.b ^ packed.c) : 0;
+        const Pair ring = shape.packs(lanes) ? ring_of(control) : Pair{};
+        const u32 made = shape.packs(lanes) ? P::zero_after(packed.a ^ packed.b ^ packed.c ^ u32(ring.high)) : 0;
         claim.position = P::broadcast(lanes, claim.position, P::leader(lanes) | made);
         if (claim.position != kNowhere && shape.packs(lanes)) {
-            store_packed(packed_target(control, claim), packed);
+            store_packed(packed_target(ring, claim), packed);
         } else if (claim.position != kNowhere) {
             store_header(control, claim, shape.lane_cells);
             store_messages(control, claim, values...);
@@ -422,9 +423,17 @@ private:
         GPULOG_INLINE_ void store(Cell cell) const { P::store_cell(address, cell, tag); }
     };
 
-    GPULOG_INLINE_ static Target target(u64 control, u64 position, bool first = false) {
+    /// The ring's address, then its shift above its mask.
+    GPULOG_INLINE_ static Pair ring_of(u64 control) {
         static_assert(ctl::kRingMask == ctl::kRing + 8 && ctl::kRingShift == ctl::kRing + 12);
-        const Pair ring = P::cached_pair(control + ctl::kRing);
+        return P::cached_pair(control + ctl::kRing);
+    }
+
+    GPULOG_INLINE_ static Target target(u64 control, u64 position, bool first = false) {
+        return target(ring_of(control), position, first);
+    }
+
+    GPULOG_INLINE_ static Target target(Pair ring, u64 position, bool first) {
         const u32 index = P::opaque(u32(position) & u32(ring.high)), lap = u32(position >> (ring.high >> 32 & 63));
         const u32 tag = lap << record::kTagLapShift | record::kTagWritten | (first ? record::kTagFirst : 0);
         return {ring.low + index * record::kCellBytes, tag};
@@ -484,7 +493,7 @@ private:
     GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V... values) {
         const Shape shape = shape_of(values...);
         if (shape.packs(claim.lanes)) {
-            const Target to = packed_target(control, claim);
+            const Target to = packed_target(ring_of(control), claim);
             return store_packed(to, packed_cell(claim, values...));
         }
         store_header_singly(control, claim, shape.lane_cells);
@@ -510,9 +519,9 @@ private:
         return {};
     }
 
-    GPULOG_INLINE_ static Target packed_target(u64 control, Claim claim) {
+    GPULOG_INLINE_ static Target packed_target(Pair ring, Claim claim) {
         const u32 lane = P::lane();
-        return target(control, claim.position + lane, lane == 0);
+        return target(ring, claim.position + lane, lane == 0);
     }
 
     /// Stores a packed record with one instruction.
