@@ -83,7 +83,7 @@ struct Writer {
     }
 
 private:
-    // ---- Messages. The sites of one shape share two functions, so that each adds only the moving of its values. ----
+    // ---- Messages. But for a whole warp's pairs, the sites of one shape share two functions. ----
 
     /// What decides the size of a record, beside its lanes.
     struct Shape {
@@ -124,23 +124,25 @@ private:
     template <class... V>
     GPULOG_INLINE_ static void write(const u32* entry, V... values) {
         P::each_warp([&](u32 active) {
-            if (!write_at_once(entry, active, values...)) write_each_group(entry, active, values...);
+            // A whole warp's pairs are inlined: that costs code at each site, and saves an eighth of the cycles.
+            const bool done = shape_of(values...).packs(active) ? write_at_once(entry, ~0u, values...)
+                                                                : write_apart_at_once(entry, active, values...);
+            if (!done) write_each_group(entry, active, values...);
         });
     }
 
-    /// Sends the messages in the usual case, or does nothing and returns false. It is a function of its own since
-    /// ptxas makes every access dearer in one that may wait.
+    /// Apart from `write_each_group`, since ptxas makes every access dearer in a function that may wait.
     template <class... V>
-    GPULOG_SHARED_ static bool write_at_once(const u32* entry, u32 active, V... values) {
-        const u64 control = P::control();
-        if (control == 0) return true;
-        // Twice, since a whole warp's mask is a constant, and needs no check before each shuffle.
-        if (active == ~0u) return write_lanes_at_once(control, entry, ~0u, values...);
-        return write_lanes_at_once(control, entry, active, values...);
+    GPULOG_SHARED_ static bool write_apart_at_once(const u32* entry, u32 active, V... values) {
+        // Saying so leaves the packed form out of this copy.
+        return !shape_of(values...).packs(active) && write_at_once(entry, active, values...);
     }
 
+    /// Sends the messages in the usual case, or does nothing and returns false.
     template <class... V>
-    GPULOG_INLINE_ static bool write_lanes_at_once(u64 control, const u32* entry, u32 lanes, V... values) {
+    GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V... values) {
+        const u64 control = P::control();
+        if (control == 0) return true;
         const Shape shape = shape_of(values...);
         Claim claim = claim_at_once(control, entry, shape, lanes);
         // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
