@@ -10,7 +10,7 @@ use crate::{setup, workspace};
 const DEVICE_BUILDS: &[(Option<&str>, &[&str])] = &[
     (Some("--all-features"), &["--cfg=gpulog_max_level=\"off\"", "--cfg=gpulog_no_marks"]),
     (None, &["--cfg=gpulog_panic=\"formatted\""]),
-    (None, &["--cfg=gpulog_panic=\"location\""]),
+    (None, &["--cfg=gpulog_panic=\"location\"", "--cfg=gpulog_quiet_copy"]),
 ];
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
