@@ -66,6 +66,8 @@ pub fn latency(gpu: &Gpu) -> Result<Vec<Row>> {
     for _ in 0..ROUNDS {
         std::thread::sleep(Duration::from_secs(1));
         for answerer in &mut answerers {
+            // Drains fall into step with each other, so a call made as one answers would always wait a whole sleep.
+            std::thread::sleep(Duration::from_millis(10).mul_f64((ours.len() as f64 * 0.618).fract()));
             ours.push(answerer.ask(Subscription::recv)?);
         }
     }
