@@ -1,62 +1,58 @@
-//! The host side of gpulog. This crate is internal: depend on `gpulog`, which re-exports what is public.
+//! The host side of gpulog. This crate is internal: depend on `gpulog`, which re-exports what is stable.
 //!
-//! In the order that data flows:
-//! - `logger`: makes and ends the rest, over a `driver`: `cuda`, the CPU, or one that C code provides.
-//! - `ring`: the file, and the readers of its records, sites and error slots.
-//! - `drain`: reads the ring in order into `records`, and counts losses and failures.
-//! - `event`, `batch`, `error`: what users see of those.
-//! - `output`: a queue for each `subscription` and sink, and events as lines.
-//! - `recording`: the stream in a file. `postmortem`: reads one of those, or a ring file, from outside.
+//! Each layer imports only those above it, and `cargo xtask lint` holds them to that:
+//! - [`process`]: threads, locks, forks and signals.
+//! - [`model`]: what a reader gets. [`render`]: that as text and JSON.
+//! - [`ring`]: the file, one walk over its records, and one assembly of its errors.
+//! - `recording`: a stream in a file. [`postmortem`]: rings and recordings from outside.
+//! - [`delivery`]: a queue for each subscriber and output, and the threads that format.
+//! - [`driver`]: the CPU, CUDA, or what C code provides. `drain`: from a live ring to those queues.
+//! - [`logger`]: one device, from its making to its end. [`registry`]: the process's devices and units.
+//! - [`internal`]: what sibling crates need of the stable types below.
 
-mod batch;
-#[cfg(feature = "cuda")]
-mod cuda;
-#[doc(hidden)]
-pub mod drain;
-#[doc(hidden)]
-pub mod driver;
-#[doc(hidden)]
-pub mod error;
-mod event;
-#[doc(hidden)]
-pub mod launch_limits;
-mod logger;
-mod origin;
-#[doc(hidden)]
-pub mod output;
-#[doc(hidden)]
-pub mod postmortem;
-mod recording;
-#[doc(hidden)]
-pub mod records;
-#[doc(hidden)]
+// In the order of the layers, which the lint reads from here.
+pub mod process;
+
+pub mod model;
+
+pub mod render;
+
 pub mod ring;
-mod settings;
-mod subscription;
-#[doc(hidden)]
-pub mod wording;
 
-pub use batch::Batch;
-#[cfg(feature = "cuda")]
-pub use cuda::{check_launch, cuda_context, explain_launch};
+mod recording;
+
+pub mod postmortem;
+
+pub mod delivery;
+
+pub mod driver;
+
+mod drain;
+
+pub mod logger;
+
+pub mod registry;
+
+pub mod internal;
+
 #[cfg(feature = "cuda")]
 pub use cudarc;
-pub use drain::Stats;
-pub use error::{Error, ErrorKind, Thread};
-pub use event::{Event, LossCause, Lost, Message};
+pub use delivery::sink::Sink;
+pub use delivery::subscription::Subscription;
+#[cfg(feature = "tracing")]
+pub use delivery::tracing::TracingSink;
 pub use gpulog_decode::{Arg, Args, Value};
 pub use logger::Logger;
 pub use logger::builder::Builder;
+#[cfg(feature = "cuda")]
+pub use logger::cuda::{check_launch, cuda_context, explain_launch};
 pub use logger::run::{CpuBuffer, Dim};
-#[doc(hidden)]
-pub use logger::shared::AddedSink;
-pub use origin::Origin;
-pub use output::lines::LineFormat;
-pub use output::sink::Sink;
-#[cfg(feature = "tracing")]
-pub use output::tracing::TracingSink;
+pub use model::batch::Batch;
+pub use model::error::{Error, ErrorKind, Thread};
+pub use model::event::{Event, LossCause, Lost, Stats};
+pub use model::message::Message;
+pub use model::origin::Origin;
+pub use model::settings::{LineFormat, OnThrow, WhenFull};
+pub use model::state::State;
 pub use postmortem::Postmortem;
-pub use postmortem::state::State;
 pub use postmortem::whereabouts::{WarpGroup, Whereabouts};
-pub use settings::{OnThrow, WhenFull};
-pub use subscription::Subscription;

@@ -35,7 +35,7 @@ constants! {
     DEVICE: u64 = 88;
     /// `u64`: when the file was made, in nanoseconds since 1970.
     CREATED: u64 = 96;
-    /// `u64`: added to the device's clock, wrapping, it gives nanoseconds since 1970.
+    /// Host's `u64`: added to the device's clock, wrapping, it gives nanoseconds since 1970. It follows the drift.
     CLOCK_OFFSET: u64 = 104;
     /// The value that stands for no rank or device.
     NONE: u64 = u64::MAX;
@@ -54,6 +54,12 @@ constants! {
     UNWRITTEN: u64 = 408;
     /// Host's `u64`: the position up to which the drain has read.
     POSITION: u64 = 416;
+    /// Host's `u64`: the messages that the drain has read and an output has yet to write.
+    PENDING: u64 = 424;
+    /// Host's `u64`: while there are any, a position that none of them lies below.
+    PENDING_FROM: u64 = 432;
+    /// Host's `u64`: one of the `FAULT_` values, set with the fault's words.
+    FAULT_KIND: u64 = 440;
 
     /// Device's `u64`: a lower bound of the control block's sent count.
     SENT: u64 = 512;
@@ -81,6 +87,11 @@ constants! {
     STATE_FAULTED: u64 = 2;
     /// The `Logger` ended while a kernel may still have been running.
     STATE_ABANDONED: u64 = 3;
+
+    /// The fault is a trap. Under `ON_THROW_TRAP`, the failures in the slots explain it.
+    FAULT_TRAP: u64 = 0;
+    /// The fault is an error of its own, whatever the slots hold.
+    FAULT_UNEXPLAINED: u64 = 1;
 
     /// The fewest cells of a ring: 4 KiB.
     MIN_RING_CELLS: u64 = 1 << 8;

@@ -1,7 +1,7 @@
 //! The run-time filter: its text, as in `debug,block=3,thread=0..4,file=solver.rs:40,limit=100`, and its bytes.
 
 use crate::control as ctl;
-use crate::site::Level;
+use crate::site::{LEVELS, Level};
 use core::ops::Range;
 use std::string::String;
 use std::vec::Vec;
@@ -66,6 +66,25 @@ impl Filter {
         Ok(filter)
     }
 
+    /// Its terms that name blocks, threads or a place, if any: those that a slip can make match nothing.
+    pub fn narrowing_terms(&self) -> Option<String> {
+        let range = |name: &str, range: &Range<u64>| match range.end {
+            u64::MAX => format!("{name}={}..", range.start),
+            end if end == range.start + 1 => format!("{name}={}", range.start),
+            end => format!("{name}={}..{end}", range.start),
+        };
+        let place = |Place { file, line }: &Place| match line {
+            Some(line) => format!("file={file}:{line}"),
+            None => format!("file={file}"),
+        };
+        let terms = [
+            self.blocks.as_ref().map(|blocks| range("block", blocks)),
+            self.threads.as_ref().map(|threads| range("thread", threads)),
+            self.place.as_ref().map(place),
+        ];
+        terms.into_iter().flatten().reduce(|all, term| all + "," + &term)
+    }
+
     /// The words of a module's gate.
     pub fn gate(&self) -> [u32; 2] {
         [self.level.map_or(0, |level| level as u32), self.blocks.is_some().into()]
@@ -98,11 +117,22 @@ impl Filter {
 }
 
 impl Place {
-    /// Reads `FILE` or `FILE:LINE`.
+    /// Reads `FILE`, `FILE:LINE` or, as compilers write it, `FILE:LINE:COLUMN`. Quotes and the column are ignored.
     ///
     /// # Errors
     /// A sentence that says what is wrong.
     pub fn parse(text: &str) -> Result<Place, String> {
+        let unquoted = |text: &str| String::from(text.trim().trim_matches(['"', '\'']).trim());
+        let is_number = |text: &str| text.trim().parse::<u32>().is_ok();
+        let text = unquoted(text);
+        let text = match text.rsplit_once(':') {
+            Some((rest, column))
+                if is_number(column) && rest.rsplit_once(':').is_some_and(|(_, line)| is_number(line)) =>
+            {
+                rest
+            }
+            _ => &text,
+        };
         let (file, line) = match text.rsplit_once(':') {
             Some((file, line)) => match line.trim().parse::<u32>() {
                 Ok(line @ 1..) => (file, Some(line)),
@@ -110,7 +140,7 @@ impl Place {
             },
             None => (text, None),
         };
-        let file = file.trim().trim_start_matches("./").to_ascii_lowercase();
+        let file = unquoted(file).trim_start_matches("./").to_ascii_lowercase();
         if file.is_empty() || file.len() > ctl::MAX_FILTER_FILE as usize {
             return Err(format!("a file name takes 1 to {} bytes, not {}", ctl::MAX_FILTER_FILE, file.len()));
         }
@@ -133,7 +163,7 @@ impl Place {
 /// A sentence that lists the levels.
 pub fn parse_level(text: &str) -> Result<Option<Level>, String> {
     let text = text.trim();
-    match Level::ALL.into_iter().find(|level| level.as_str().eq_ignore_ascii_case(text)) {
+    match LEVELS.into_iter().find(|level| level.as_str().eq_ignore_ascii_case(text)) {
         None if !text.eq_ignore_ascii_case("off") => {
             Err(format!("{text:?} is not a level: use off, error, warn, info, debug or trace"))
         }

@@ -53,10 +53,10 @@ pub enum Level {
     Trace = 5,
 }
 
-impl Level {
-    #[doc(hidden)]
-    pub const ALL: [Level; 5] = [Level::Error, Level::Warn, Level::Info, Level::Debug, Level::Trace];
+/// Every level, the most severe first.
+pub const LEVELS: [Level; 5] = [Level::Error, Level::Warn, Level::Info, Level::Debug, Level::Trace];
 
+impl Level {
     /// The name in lower case, as filters and JSON spell it.
     pub const fn as_str(self) -> &'static str {
         match self {

@@ -22,7 +22,8 @@ pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
     let folder = folder(sh, bundle, &ptxas::tool(sh, "nvcc")?)?;
     eprintln!("Building the C++ suites and benchmark");
     folder.bench("bin/cpp-bench")?;
-    let programs = folder.gpu_suites(&folder.harness()?)?;
+    let mut programs = folder.gpu_suites(&folder.harness()?)?;
+    programs.push(folder.released_gpu_suite()?);
     Ok(cmd!(sh, "strip {programs...}").quiet().run()?)
 }
 

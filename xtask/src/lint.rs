@@ -1,9 +1,9 @@
-//! Runs rustfmt, clippy and rustdoc, with every warning an error.
+//! Checks the layers, and runs rustfmt, clippy and rustdoc with every warning an error.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{setup, workspace};
+use crate::{layers, setup, workspace};
 
 /// Between them, these turn on every piece of device code. The first has no panic handler of gpulog's, so that it can
 /// take the features that bring a crate's own.
@@ -14,6 +14,7 @@ const DEVICE_BUILDS: &[(Option<&str>, &[&str])] = &[
 ];
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
+    layers::check(sh)?;
     setup::rust_src(sh)?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;

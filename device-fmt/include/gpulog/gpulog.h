@@ -1,7 +1,11 @@
 // The C interface of gpulog. C++ programs include <gpulog/gpulog.hpp>, which is built on it.
 //
 // A function that can fail returns null, or an error for `gpulog_error_free`. Any thread may call any function. Texts
-// are UTF-8 and end with a zero byte. Structs that the library hands out may gain fields at their end.
+// are UTF-8 and end with a zero byte.
+//
+// A program that was compiled with this header works with every later library. So `gpulog_options`, which states its
+// size, and the structs that the library hands out one at a time by pointer may gain fields at their end. Every other
+// struct stays exactly as it is, and what it lacks comes with a new struct and a new function.
 
 #ifndef GPULOG_H
 #define GPULOG_H
@@ -15,6 +19,9 @@
 // Code that only holds kernels refers to the library weakly, so that it links without it.
 #define GPULOG_WEAK __attribute__((weak))
 
+// Stands for the CPU, and for an error that concerns no device.
+#define GPULOG_NO_DEVICE -1
+
 // Formats of the console: lines that start with the block and the thread.
 #define GPULOG_FORMAT_TEXT 1
 
@@ -23,6 +30,9 @@
 
 // One object a line.
 #define GPULOG_FORMAT_JSON 3
+
+// As text, behind the rank, the device and the time.
+#define GPULOG_FORMAT_FULL 4
 
 // When the ring is full, a thread waits, within bounds.
 #define GPULOG_WHEN_FULL_WAIT 1
@@ -122,6 +132,25 @@ typedef enum gpulog_value_kind {
     GPULOG_VALUE_OTHER,
 } gpulog_value_kind;
 
+// What became of the process that wrote a file.
+typedef enum gpulog_state {
+    // The file can't tell.
+    GPULOG_STATE_UNKNOWN,
+    // Its logger is alive.
+    GPULOG_STATE_RUNNING,
+    // It ended its logger, or called `exit`.
+    GPULOG_STATE_EXITED,
+    // A kernel trapped or faulted.
+    GPULOG_STATE_FAULTED,
+    // It ended without closing its log.
+    GPULOG_STATE_KILLED,
+    // Its logger ended while a kernel may still have been running.
+    GPULOG_STATE_ABANDONED,
+} gpulog_state;
+
+// The events of a logger or of a file, in order. One thread at a time may use it.
+typedef struct gpulog_events gpulog_events;
+
 // A ring that kernels print into, and the thread that drains it. The loggers of one device share a ring.
 typedef struct gpulog_logger gpulog_logger;
 
@@ -153,7 +182,7 @@ typedef struct gpulog_event {
     struct gpulog_thread thread;
     // Tells the launches of one device apart.
     uint64_t launch;
-    // Nanoseconds since 1970, by the device's clock.
+    // Nanoseconds since 1970: the device's clock, calibrated against the host's.
     uint64_t time;
     // The messages that were lost, or the threads that failed. For a message, 1.
     uint64_t count;
@@ -161,6 +190,8 @@ typedef struct gpulog_event {
     bool count_is_exact;
     const struct gpulog_value *args;
     size_t arg_count;
+    // The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    int32_t device;
 } gpulog_event;
 
 // Throws an exception with this text.
@@ -299,6 +330,10 @@ typedef struct gpulog_options {
     void *user;
     // Null, or the unit whose runtime is to be used.
     const struct gpulog_unit *unit;
+    // For the GPU that `device` names. With no `unit` that is NVIDIA's, over its driver alone, in this thread's
+    // current context if that is on the GPU and otherwise in the primary one. The context must outlive the logger.
+    bool on_device;
+    int32_t device;
 } gpulog_options;
 
 // The counts of a ring. They are complete after a flush or a synchronize.
@@ -314,6 +349,24 @@ typedef struct gpulog_stats {
     // Delivered, but missed by a sink that was stuck or broken.
     uint64_t skipped;
 } gpulog_stats;
+
+// What a ring file or a recording says about its process.
+typedef struct gpulog_postmortem {
+    enum gpulog_state state;
+    // What `gpulog dump` opens with, in a few lines.
+    const char *verdict;
+    // What `gpulog dump --where` adds, or null until `gpulog_postmortem_where` is called.
+    const char *whereabouts;
+    uint32_t pid;
+    // The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    int32_t device;
+    // The messages that the file holds.
+    uint64_t messages;
+    // The messages that were lost: a lower bound.
+    uint64_t lost;
+    // The oldest of the kernels' errors, with the rest as its `next`; or null. They are freed with this.
+    struct gpulog_error *errors;
+} gpulog_postmortem;
 
 #ifdef __cplusplus
 extern "C" {
@@ -359,6 +412,21 @@ GPULOG_WEAK bool gpulog_cpu_send(const uint32_t *entry, const uint32_t *words, s
 // A function of this library must have returned the error, which must not be used again.
 void gpulog_error_free(struct gpulog_error *error);
 
+// Sets `*event` to the next event, which is valid until the next call. It is null if none comes within
+// `milliseconds`, or at the end. Zero only looks.
+struct gpulog_error *gpulog_events_next(struct gpulog_events *events,
+                                        uint64_t milliseconds,
+                                        const struct gpulog_event **event);
+
+// Whether the last `gpulog_events_next` came to the end: that of the file, or of the device's last logger.
+bool gpulog_events_ended(const struct gpulog_events *events);
+
+// Frees it. Null is allowed.
+//
+// # Safety
+// It must not be in use, or be used again.
+void gpulog_events_free(struct gpulog_events *events);
+
 // For gpulog's own headers: registers a type until it is removed.
 //
 GPULOG_WEAK void gpulog_exception_add(const struct gpulog_exception *exception);
@@ -373,8 +441,9 @@ GPULOG_WEAK void gpulog_exception_remove(const struct gpulog_exception *exceptio
 // The texts of each status must be valid.
 struct gpulog_error *gpulog_launch_explain(const struct gpulog_launch *launch, const struct gpulog_status *refusal);
 
-// Makes a logger for this thread's current device, or for the CPU in a program with no kernels for a GPU. With null
-// for `options`, all are zero. The shared objects that hold its callbacks and its unit are never unloaded.
+// Makes a logger for this thread's current device, or for the CPU in a program with no kernels for a GPU, unless the
+// options choose. With null for `options`, all are zero. The shared objects that hold its callbacks and its unit are
+// never unloaded.
 //
 // # Safety
 // The options' texts and functions must be valid.
@@ -393,6 +462,19 @@ void gpulog_logger_free(struct gpulog_logger *logger);
 // # Safety
 // The stream must be valid.
 struct gpulog_error *gpulog_logger_synchronize(const struct gpulog_logger *logger, void *const *stream);
+
+// The same with a time limit, for a kernel that may hang. Past it, the error is of kind `GPULOG_ERROR_TIMEOUT` and
+// says where each warp was last heard from. The kernel runs on. Here a null `*stream` is the legacy default stream.
+//
+// # Safety
+// The stream must be valid until its kernels have ended.
+struct gpulog_error *gpulog_logger_synchronize_timeout(const struct gpulog_logger *logger,
+                                                       void *const *stream,
+                                                       uint64_t milliseconds);
+
+// The events from now on, for `gpulog_events_next` and `gpulog_events_free`. They may outlive the logger. Up to
+// 32 MiB of them wait to be read; a program that then reads none for a second is told what it has missed.
+struct gpulog_error *gpulog_logger_subscribe(const struct gpulog_logger *logger, struct gpulog_events **events);
 
 // Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.
 struct gpulog_error *gpulog_logger_flush(const struct gpulog_logger *logger);
@@ -415,7 +497,8 @@ struct gpulog_error *gpulog_logger_attach_units(const struct gpulog_logger *logg
 // The module must stay loaded until it is detached, or the device's last logger has ended.
 struct gpulog_error *gpulog_logger_attach(const struct gpulog_logger *logger, void *module);
 
-// Undoes `gpulog_logger_attach`, so that the module can be unloaded.
+// Undoes `gpulog_logger_attach`, so that the module can be unloaded. It first waits up to five seconds for the
+// kernels that were launched.
 //
 // # Safety
 // The module must be valid.
@@ -426,6 +509,31 @@ struct gpulog_stats gpulog_logger_stats(const struct gpulog_logger *logger);
 
 // The ring file; empty if the ring had to go in memory that a kill takes with it.
 const char *gpulog_logger_path(const struct gpulog_logger *logger);
+
+// Reads a ring file, dead or live, or a recording. It needs no GPU, and never writes to the file.
+//
+// # Safety
+// The text must be valid.
+struct gpulog_error *gpulog_postmortem_open(const char *path, struct gpulog_postmortem **postmortem);
+
+// Reads the file again for where each warp was last heard from, and sets the field `whereabouts`.
+//
+// # Safety
+// `gpulog_postmortem_open` must have made it, and no other thread may be using it.
+struct gpulog_error *gpulog_postmortem_where(struct gpulog_postmortem *postmortem);
+
+// The file's events from its start, for `gpulog_events_free`. They may outlive the post-mortem.
+//
+// # Safety
+// `gpulog_postmortem_open` must have made it.
+struct gpulog_error *gpulog_postmortem_events(const struct gpulog_postmortem *postmortem,
+                                              struct gpulog_events **events);
+
+// Frees it. Null is allowed.
+//
+// # Safety
+// It must not be in use, or be used again.
+void gpulog_postmortem_free(struct gpulog_postmortem *postmortem);
 
 // For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive.
 //

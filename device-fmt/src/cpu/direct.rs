@@ -1,6 +1,7 @@
 //! The macros outside any launch, where there is no ring.
 
 use crate::encode::{Encode, Site, Words};
+use gpulog_decode::Escaping;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_LENGTH, Level};
 use std::io::Write;
@@ -21,14 +22,14 @@ impl Words for Vec<u32> {
     }
 }
 
-fn render<A: Encode>(site: Site, args: &A, escape: bool) -> (Level, Vec<u8>) {
+fn render<A: Encode>(site: Site, args: &A, escaping: Escaping) -> (Level, Vec<u8>) {
     let entry: Vec<u8> = site.entry.iter().flat_map(|word| word.to_le_bytes()).collect();
     let descriptor = &entry[ENTRY_DESCRIPTOR as usize..][..site.entry[ENTRY_LENGTH as usize / 4] as usize];
     let (mut words, mut text) = (Vec::new(), Vec::new());
     args.encode(&mut words);
     match gpulog_decode::Site::parse(descriptor) {
         Ok(site) => {
-            site.write_text(&words, escape, &mut text);
+            site.write_text(&words, escaping, &mut text);
             (site.level(), text)
         }
         Err(error) => (Level::Error, error.to_string().into_bytes()),
@@ -36,12 +37,12 @@ fn render<A: Encode>(site: Site, args: &A, escape: bool) -> (Level, Vec<u8>) {
 }
 
 pub(super) fn text<A: Encode>(site: Site, args: &A) -> String {
-    String::from_utf8_lossy(&render(site, args, false).1).into_owned()
+    String::from_utf8_lossy(&render(site, args, Escaping::None).1).into_owned()
 }
 
 /// Like `println!`, or `eprintln!` for warnings and errors, but a closed pipe is no panic.
 pub(super) fn print<A: Encode>(site: Site, args: &A) {
-    let (level, mut line) = render(site, args, true);
+    let (level, mut line) = render(site, args, Escaping::Whole);
     line.push(b'\n');
     let _ = if level <= Level::Warn { std::io::stderr().write_all(&line) } else { std::io::stdout().write_all(&line) };
 }

@@ -73,6 +73,17 @@ impl Platform for &Thread<'_> {
         (START.0 + START.1.elapsed()).as_nanos() as u64
     }
 
+    /// It stands still while the process is stopped. So does the drain, and a writer must not give up on it for that.
+    fn waiting_clock(self) -> u64 {
+        /// A waiting thread reads the clock far more often than this.
+        const LONGEST_GAP: u64 = 500_000_000;
+        static READ_AT: AtomicU64 = AtomicU64::new(0);
+        static ELAPSED: AtomicU64 = AtomicU64::new(0);
+        let now = self.now();
+        let gap = now.saturating_sub(READ_AT.fetch_max(now, Ordering::Relaxed)).min(LONGEST_GAP);
+        ELAPSED.fetch_add(gap, Ordering::Relaxed) + gap
+    }
+
     /// Longer than asked, and the longer the more threads there are: they share their cores with the drain that they
     /// wait for, and by waking often could starve it.
     fn pause(self, nanoseconds: u32) {

@@ -12,6 +12,11 @@ use gpulog_protocol::site::Level;
 pub use launch::Launch;
 use launch::{Thread, with_thread};
 
+/// Whether this OS thread is running a thread of a kernel.
+pub fn is_in_launch() -> bool {
+    with_thread(|_| ()).is_some()
+}
+
 pub(crate) fn thread() -> [u32; 3] {
     with_thread(Thread::coords).unwrap_or([0; 3])
 }

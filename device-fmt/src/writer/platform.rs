@@ -43,6 +43,11 @@ pub trait Platform: Copy {
 
     /// The device's clock, in nanoseconds.
     fn now(self) -> u64;
+    /// The clock that bounds a wait, in nanoseconds.
+    #[inline(always)]
+    fn waiting_clock(self) -> u64 {
+        self.now()
+    }
     /// Lets others run for about this long.
     fn pause(self, nanoseconds: u32);
     /// Returns `value`, hidden from the optimiser: a cold loop that it unrolled would cost every kernel registers.

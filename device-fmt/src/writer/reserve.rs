@@ -43,7 +43,7 @@ pub(super) fn reserve<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape)
 #[inline(always)]
 fn overwrite<P: Platform>(p: P, control: u64, messages: u32, size: u32) -> u64 {
     let position = p.add(control + ctl::HEAD, size.into(), AcqRel);
-    // Never so, but a GPU then waits for the claim before it counts.
+    // Never true. The branch makes a GPU wait for the claim, or a flush could see a count that is ahead of the head.
     if position == NOWHERE {
         return position;
     }
@@ -66,14 +66,14 @@ fn coarse(nanoseconds: u64) -> u32 {
 fn age<P: Platform>(p: P, address: u64) -> u32 {
     // Acquires `refresh`, so that the limit read after this is at least as new as this says.
     let then = coarse(p.load(address, Acquire));
-    coarse(p.now()).wrapping_sub(then)
+    coarse(p.waiting_clock()).wrapping_sub(then)
 }
 
 /// Returns a position, or [`NOWHERE`] when the policy or a bound says to give up.
 #[inline(always)]
 fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u64 {
-    let began = coarse(p.now());
-    let waited = || coarse(p.now()).wrapping_sub(began);
+    let began = coarse(p.waiting_clock());
+    let waited = || coarse(p.waiting_clock()).wrapping_sub(began);
     // Worked out afresh each time, since a value held across this loop costs every kernel a register.
     let size = || shape.size(p.opaque(lanes));
     let has_room = |counter: u64| {
@@ -114,7 +114,7 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u
 #[inline(always)]
 fn refresh<P: Platform>(p: P, control: u64) {
     let last = p.load(control + ctl::READ_BEGUN, Relaxed);
-    let now = p.now();
+    let now = p.waiting_clock();
     if now.wrapping_sub(last) >= ctl::READ_EVERY && p.swap_if(control + ctl::READ_BEGUN, last, now) == last {
         // Acquires the reader's release of the space.
         let limit = p.load(p.wide_setting(control + ctl::FILE) + file::LIMIT, Acquire);

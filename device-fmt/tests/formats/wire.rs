@@ -49,7 +49,7 @@ pub struct Sent {
 impl Sent {
     pub fn text(&self) -> String {
         let mut text = Vec::new();
-        self.site.write_text(&self.words, false, &mut text);
+        self.site.write_text(&self.words, gpulog_decode::Escaping::None, &mut text);
         String::from_utf8(text).unwrap()
     }
 

@@ -1,7 +1,7 @@
 //! Crossing between C and Rust: texts, null pointers and panics.
 
 use crate::error::gpulog_error;
-use gpulog_host::{Error, ErrorKind};
+use gpulog_host::{Error, ErrorKind, internal};
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
@@ -12,7 +12,7 @@ pub(crate) fn fallible(body: impl FnOnce() -> Result<(), Error>) -> *mut gpulog_
         .unwrap_or_else(|payload| {
             let why = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
             let text = format!("gpulog panicked, which is a bug in it: {}", why.unwrap_or("no text"));
-            gpulog_error::new(&Error::new(ErrorKind::Io, text))
+            gpulog_error::new(&internal::error(ErrorKind::Io, text))
         })
 }
 
@@ -23,7 +23,7 @@ pub(crate) fn infallible<T: Default>(body: impl FnOnce() -> T) -> T {
 
 /// The argument called `name`, which must not be null.
 pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T, Error> {
-    argument.ok_or_else(|| Error::new(ErrorKind::Setting, format!("the argument `{name}` is null")))
+    argument.ok_or_else(|| internal::error(ErrorKind::Setting, format!("the argument `{name}` is null")))
 }
 
 /// # Safety

@@ -8,8 +8,8 @@ use crate::error::gpulog_error;
 use crate::logger::gpulog_logger;
 use gpulog_device::encode::{Encode, Site, Words};
 use gpulog_device::{call, thread};
-use gpulog_host::{Error, ErrorKind};
-use gpulog_protocol::site::{self, Kind, Level};
+use gpulog_host::{ErrorKind, internal};
+use gpulog_protocol::site::{self, Kind};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,16 +47,16 @@ pub unsafe extern "C" fn gpulog_logger_run(
     user: *mut c_void,
 ) -> *mut gpulog_error {
     fallible(|| {
-        let (ring, kernel, user) = (&required(logger, "logger")?.ring, required(kernel, "kernel")?, user as usize);
-        if ring.runtime.is_some() {
-            return Err(Error::new(
+        let (core, kernel, user) = (required(logger, "logger")?.core(), required(kernel, "kernel")?, user as usize);
+        if core.device().is_some() {
+            return Err(internal::error(
                 ErrorKind::Setting,
                 "this Logger is for a GPU: `run` needs one with the option `cpu`",
             ));
         }
         // SAFETY: the caller's promise.
         let [grid, block] = [grid, block].map(|sides| unsafe { sides.cast::<[u32; 3]>().as_ref() });
-        ring.log.run(*required(grid, "grid")?, *required(block, "block")?, || {
+        core.run(*required(grid, "grid")?, *required(block, "block")?, &|| {
             let mut this = gpulog_cpu_thread {
                 thread: thread::coords(),
                 block: thread::block_coords(),
@@ -93,7 +93,7 @@ fn goes_on(step: impl FnOnce()) -> bool {
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_cpu_enabled(level: u32, enabled: &mut bool) -> bool {
-    goes_on(|| *enabled = Level::ALL.into_iter().any(|known| known as u32 == level && call::enabled(known)))
+    goes_on(|| *enabled = site::LEVELS.into_iter().any(|known| known as u32 == level && call::enabled(known)))
 }
 
 /// For gpulog's own headers: waits for the other threads of the block.

@@ -3,7 +3,7 @@
 use crate::boundary::{infallible, to_c};
 use crate::event::{Storage, gpulog_event, gpulog_thread};
 use crate::exceptions::{self, gpulog_raise};
-use gpulog_host::{Error, ErrorKind};
+use gpulog_host::{Error, ErrorKind, internal};
 use std::ffi::{CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::null_mut;
@@ -80,11 +80,16 @@ fn kind(kind: ErrorKind) -> gpulog_error_kind {
 
 impl gpulog_error {
     pub(crate) fn new(error: &Error) -> *mut gpulog_error {
-        error.others().iter().rev().chain([error]).fold(null_mut(), |next, error| Self::one(error.clone(), next))
+        Self::one(error.clone(), Self::list(error.others()))
+    }
+
+    /// Null for none.
+    pub(crate) fn list(errors: &[Error]) -> *mut gpulog_error {
+        errors.iter().rev().fold(null_mut(), |next, error| Self::one(error.clone(), next))
     }
 
     fn one(source: Error, next: *mut gpulog_error) -> *mut gpulog_error {
-        let exception = source.details().message.as_ref().and_then(|message| message.site()?.exception());
+        let exception = internal::message_of(&source).and_then(|message| internal::site(message)?.exception());
         let kept_file = source.kept_file().map(|path| path.as_os_str().as_bytes());
         let texts =
             [to_c(source.to_string()), to_c(exception.unwrap_or_default()), to_c(kept_file.unwrap_or_default())];

@@ -1,6 +1,6 @@
 //! Events as C structs, and a C function as a sink.
 
-use gpulog_host::{Error, Event, Message, Sink, Value};
+use gpulog_host::{Error, Event, Message, Sink, Value, internal};
 use gpulog_protocol::site::Level;
 use std::ffi::{c_char, c_void};
 use std::io;
@@ -81,7 +81,7 @@ pub struct gpulog_event {
     thread: gpulog_thread,
     /// Tells the launches of one device apart.
     launch: u64,
-    /// Nanoseconds since 1970, by the device's clock.
+    /// Nanoseconds since 1970: the device's clock, calibrated against the host's.
     time: u64,
     /// The messages that were lost, or the threads that failed. For a message, 1.
     count: u64,
@@ -89,6 +89,15 @@ pub struct gpulog_event {
     count_is_exact: bool,
     args: *const gpulog_value,
     arg_count: usize,
+    /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    device: i32,
+}
+
+/// Stands for the CPU, and for an error that concerns no device.
+pub const GPULOG_NO_DEVICE: i32 = -1;
+
+pub(crate) fn device_number(ordinal: Option<u32>) -> i32 {
+    ordinal.map_or(GPULOG_NO_DEVICE, u32::cast_signed)
 }
 
 /// What a `gpulog_event` points into, beside its message. It is used again for the next event.
@@ -149,7 +158,7 @@ impl Storage {
         let (file, line) = place.unwrap_or_default();
         self.texts.iter_mut().for_each(Vec::clear);
         match (text, message) {
-            (None, Some(message)) => message.write_text(false, &mut self.texts[0]),
+            (None, Some(message)) => internal::write_text(message, &mut self.texts[0]),
             _ => self.texts[0].extend(text.unwrap_or_default().as_bytes()),
         }
         self.texts[1].extend(file.as_bytes());
@@ -168,11 +177,12 @@ impl Storage {
             kernel: self.texts[2].as_ptr().cast(),
             thread: thread.unwrap_or_default(),
             launch: message.map_or(0, Message::launch),
-            time: message.map_or(0, |message| message.head().header.time),
+            time: message.map_or(0, internal::nanoseconds),
             count: 1,
             count_is_exact: true,
             args: self.args.as_ptr(),
             arg_count: self.args.len(),
+            device: GPULOG_NO_DEVICE,
         }
     }
 
@@ -183,13 +193,15 @@ impl Storage {
             level: level(Level::Error),
             count: error.count(),
             count_is_exact: error.count_is_exact(),
-            ..self.lay_out(kind, Some(error.text()), place, error.details().message.as_ref())
+            device: device_number(error.device()),
+            ..self.lay_out(kind, Some(error.text()), place, internal::message_of(error))
         }
     }
 
-    fn event(&mut self, event: &Event) -> Option<gpulog_event> {
+    /// An event of this device's stream. The result points into this and into `event`.
+    pub(crate) fn event(&mut self, event: &Event, device: Option<u32>) -> Option<gpulog_event> {
         use gpulog_event_kind::*;
-        Some(match event {
+        let laid_out = match event {
             Event::Message(message) => {
                 self.lay_out(GPULOG_EVENT_MESSAGE, None, Some((message.file(), message.line())), Some(message))
             }
@@ -203,7 +215,8 @@ impl Storage {
                 gpulog_event { count: 0, ..self.lay_out(GPULOG_EVENT_NOTICE, Some(text), None, None) }
             }
             _ => return None,
-        })
+        };
+        Some(gpulog_event { device: device_number(device), ..laid_out })
     }
 }
 
@@ -220,6 +233,7 @@ pub(crate) struct Callback {
     pub(crate) user: *mut c_void,
     /// Set when its handle has ended, so that a sink that was stuck until then starts no new call.
     pub(crate) ended: Arc<AtomicBool>,
+    pub(crate) device: Option<u32>,
     pub(crate) storage: Storage,
 }
 
@@ -228,7 +242,7 @@ unsafe impl Send for Callback {}
 
 impl Sink for Callback {
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        let (Some(sink), Some(event)) = (self.sink, self.storage.event(event)) else { return Ok(()) };
+        let (Some(sink), Some(event)) = (self.sink, self.storage.event(event, self.device)) else { return Ok(()) };
         // SAFETY: the promise of `gpulog_logger_new`'s caller.
         let taken = !self.ended.load(Relaxed) && unsafe { sink(self.user, &raw const event) };
         if taken { Ok(()) } else { Err(io::Error::other("its callback threw, or returned false")) }

@@ -3,7 +3,7 @@
 use crate::boundary::{fallible, required};
 use crate::error::gpulog_error;
 use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_status};
-use gpulog_host::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
+use gpulog_host::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
 
 /// For gpulog's own headers: what a launch asks for, and what its kernel and its device allow.
 #[repr(C)]

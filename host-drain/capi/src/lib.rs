@@ -1,22 +1,25 @@
 //! The C interface of gpulog's host side. `gpulog.h` is generated from it, and the C++ header is built on that.
 //!
 //! In the order that data flows:
-//! - `units` and `exceptions`: what translation units register as they are loaded; `loader` keeps their code there.
-//! - `runtime`: a unit's calls of CUDA or HIP, as a driver. This library makes none of its own.
-//! - `logger`: a handle on one of the `rings`, of which each device has one.
+//! - `units` and `exceptions`: what translation units register as they are loaded.
+//! - `runtime`: a unit's calls of HIP, as a driver. `device`: which GPU a logger is for, and over which driver.
+//! - `options` and `logger`: a lease on that device's ring, in the host's registry.
 //! - `cpu`: a launch on the CPU, and what its threads call.
-//! - `event` and `error`: what comes back. `launch` explains a refused launch, and `boundary` stops panics.
+//! - `event` and `error`: what comes back, to a sink or from `events`. `postmortem` opens a file.
+//! - `launch` explains a refused launch, and `boundary` stops panics.
 #![allow(non_camel_case_types, reason = "the names are C's")]
 
 mod boundary;
 mod cpu;
+mod device;
 mod error;
 mod event;
+mod events;
 mod exceptions;
 mod launch;
-mod loader;
 mod logger;
-mod rings;
+mod options;
+mod postmortem;
 mod runtime;
 mod units;
 

@@ -1,8 +1,9 @@
-//! The calls of CUDA or HIP that a translation unit supplies, and a driver over them.
+//! The calls of CUDA or HIP that a translation unit supplies, and a driver over them for where NVIDIA's does not serve.
 
 use crate::boundary::from_c;
-use gpulog_host::driver::{Driver, DriverError, DriverErrorKind};
-use gpulog_host::{Error, ErrorKind};
+use gpulog_host::Error;
+use gpulog_host::driver::{Clock, Driver, DriverError, DriverErrorKind, Handle, Symbol};
+use gpulog_host::registry::Vendor;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -53,7 +54,7 @@ pub struct gpulog_device {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct gpulog_unit {
-    pub(crate) vendor: u32,
+    vendor: u32,
     pub(crate) current_device: unsafe extern "C" fn(ordinal: *mut c_int) -> gpulog_status,
     /// Fills in all but the ordinal.
     open: unsafe extern "C" fn(device: *mut gpulog_device) -> gpulog_status,
@@ -77,7 +78,7 @@ pub struct gpulog_unit {
     /// Waits for `*stream` or, with null, for the device.
     wait: unsafe extern "C" fn(device: *const gpulog_device, stream: *const *mut c_void) -> gpulog_status,
     /// Finds the link and the gate of `module` or, with null, of this unit.
-    pub(crate) locate: unsafe extern "C" fn(
+    locate: unsafe extern "C" fn(
         device: *const gpulog_device,
         module: *mut c_void,
         symbols: *mut *mut c_void,
@@ -86,24 +87,70 @@ pub struct gpulog_unit {
     pub(crate) last_error: unsafe extern "C" fn(take: bool) -> gpulog_status,
 }
 
+/// The ends of the names, in CUDA and in HIP, of the errors that leave a context useless and have no cause of their own.
+const FAULTS: [&str; 5] = ["IllegalAddress", "MisalignedAddress", "Assert", "LaunchTimeOut", "ECCNotCorrectable"];
+
 impl gpulog_status {
     pub(crate) fn checked(self) -> Result<(), DriverError> {
-        let kind = match self.cause {
-            GPULOG_CAUSE_NONE => return Ok(()),
-            GPULOG_CAUSE_TRAP => DriverErrorKind::Trap,
-            GPULOG_CAUSE_SHUT_DOWN => DriverErrorKind::ShutDown,
-            _ => DriverErrorKind::Other,
-        };
+        if self.cause == GPULOG_CAUSE_NONE {
+            return Ok(());
+        }
         // SAFETY: the runtime's own static texts.
         let [name, text] = [self.name, self.text].map(|text| unsafe { from_c(text) }.unwrap_or(c"").to_string_lossy());
+        let kind = match self.cause {
+            GPULOG_CAUSE_TRAP => DriverErrorKind::Trap,
+            GPULOG_CAUSE_SHUT_DOWN => DriverErrorKind::ShutDown,
+            _ if FAULTS.iter().any(|fault| name.ends_with(fault)) => DriverErrorKind::Fault,
+            _ => DriverErrorKind::Passing,
+        };
         Err(DriverError { kind, words: if name == text { name.into() } else { format!("{text} ({name})") } })
+    }
+}
+
+impl gpulog_device {
+    /// All that a unit of CUDA needs to know of it.
+    pub(crate) fn new(ordinal: u32) -> gpulog_device {
+        gpulog_device { ordinal: ordinal as c_int, name: [0; 256], clock_offset: 0, clock_scale: 0, stream: null_mut() }
+    }
+}
+
+impl gpulog_unit {
+    pub(crate) fn vendor(&self) -> Vendor {
+        if self.vendor == GPULOG_VENDOR_AMD { Vendor::Amd } else { Vendor::Nvidia }
+    }
+
+    /// The addresses of the link and the gate of `module` or, with null, of this unit, if the runtime knows them.
+    ///
+    /// # Safety
+    /// The unit must be loaded, and `module` be null or valid.
+    pub(crate) unsafe fn find(
+        &self,
+        device: &gpulog_device,
+        module: *mut c_void,
+    ) -> Result<Option<[u64; 2]>, DriverError> {
+        let mut symbols = [null_mut(); 2];
+        // SAFETY: the caller's promise.
+        match unsafe { (self.locate)(device, module, symbols.as_mut_ptr()) } {
+            status if status.cause == GPULOG_CAUSE_SYMBOL => Ok(None),
+            status => status.checked().map(|()| Some(symbols.map(|symbol| symbol as u64))),
+        }
+    }
+
+    /// Waits for a stream as this unit's code names it, or with none for the device.
+    ///
+    /// # Safety
+    /// The unit must be loaded, and the stream valid.
+    pub(crate) unsafe fn wait_for(&self, device: &gpulog_device, stream: Option<Handle>) -> Result<(), DriverError> {
+        let stream = stream.as_ref().map_or(std::ptr::null(), |stream| &raw const stream.0);
+        // SAFETY: the caller's promise.
+        unsafe { (self.wait)(device, stream) }.checked()
     }
 }
 
 /// One device, through one unit's runtime.
 pub(crate) struct Runtime {
-    pub(crate) unit: gpulog_unit,
-    device: gpulog_device,
+    unit: gpulog_unit,
+    pub(crate) device: gpulog_device,
     /// The ring, while it is mapped for the device.
     mapped: AtomicPtr<c_void>,
 }
@@ -116,49 +163,19 @@ unsafe impl Sync for Runtime {}
 impl Runtime {
     /// # Safety
     /// The unit's code must stay loaded for ever.
-    pub(crate) unsafe fn open(unit: gpulog_unit, ordinal: c_int) -> Result<Runtime, Error> {
-        let mut device = gpulog_device { ordinal, name: [0; 256], clock_offset: 0, clock_scale: 0, stream: null_mut() };
+    pub(crate) unsafe fn open(unit: gpulog_unit, ordinal: u32) -> Result<Runtime, Error> {
+        let mut device = gpulog_device::new(ordinal);
         // SAFETY: the caller's promise.
         unsafe { (unit.open)(&raw mut device) }.checked().map_err(|error| error.while_trying_to("use the GPU"))?;
         Ok(Runtime { unit, device, mapped: AtomicPtr::default() })
     }
 
-    /// Whether a reset of the device has undone all that was set up. The stream and every address are stale then.
-    pub(crate) fn was_reset(&self) -> bool {
-        let host = self.mapped.load(Relaxed);
-        // SAFETY: it only looks the address up.
-        !host.is_null()
-            && unsafe { (self.unit.mapped_at)(&self.device, host, &mut null_mut()) }.cause == GPULOG_CAUSE_VALUE
-    }
-
-    pub(crate) fn usable(&self) -> Result<(), Error> {
-        let text = "the device was reset after this Logger was made: make the Logger after the reset";
-        if self.was_reset() { Err(Error::new(ErrorKind::Driver, text)) } else { Ok(()) }
+    fn usable(&self) -> Result<&gpulog_device, DriverError> {
+        if self.was_reset() { Err(DriverError::reset()) } else { Ok(&self.device) }
     }
 
     fn call(&self, call: impl FnOnce(&gpulog_device) -> gpulog_status) -> Result<(), DriverError> {
-        if self.was_reset() {
-            return Err(DriverError { kind: DriverErrorKind::ShutDown, words: "the device was reset".to_owned() });
-        }
-        call(&self.device).checked()
-    }
-
-    /// # Safety
-    /// The stream must be valid.
-    pub(crate) unsafe fn wait(&self, stream: Option<&*mut c_void>) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
-        unsafe { (self.unit.wait)(&self.device, stream.map_or(std::ptr::null(), std::ptr::from_ref)) }.checked()
-    }
-
-    /// The addresses of a link and a gate.
-    ///
-    /// # Safety
-    /// `unit` must be loaded, and `module` be null or valid.
-    pub(crate) unsafe fn locate(&self, unit: &gpulog_unit, module: *mut c_void) -> Result<[u64; 2], gpulog_status> {
-        let mut symbols = [null_mut(); 2];
-        // SAFETY: the caller's promise.
-        let status = unsafe { (unit.locate)(&self.device, module, symbols.as_mut_ptr()) };
-        if status.cause == GPULOG_CAUSE_NONE { Ok(symbols.map(|symbol| symbol as u64)) } else { Err(status) }
+        call(self.usable()?).checked()
     }
 }
 
@@ -169,8 +186,8 @@ impl Driver for Runtime {
         (Some(self.device.ordinal as u32), name.to_string_lossy().into_owned())
     }
 
-    fn clock_offset(&self) -> u64 {
-        self.device.clock_offset
+    fn clock(&self) -> Clock {
+        Clock::Device { offset: self.device.clock_offset }
     }
 
     unsafe fn register(&self, host: *mut u8, bytes: usize) -> Result<u64, DriverError> {
@@ -217,7 +234,26 @@ impl Driver for Runtime {
 
     fn wait_idle(&self) -> Result<(), DriverError> {
         // SAFETY: names no stream.
-        unsafe { self.wait(None) }
+        unsafe { self.unit.wait_for(self.usable()?, None) }
+    }
+
+    unsafe fn wait_stream(&self, stream: Handle) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.unit.wait_for(self.usable()?, Some(stream)) }
+    }
+
+    unsafe fn find_symbol(&self, module: Handle, symbol: Symbol) -> Result<Option<u64>, DriverError> {
+        // SAFETY: the caller's promise.
+        let found = unsafe { self.unit.find(self.usable()?, module.0) }?;
+        Ok(found.map(|[link, gate]| if symbol == Symbol::Link { link } else { gate }))
+    }
+
+    /// The stream and every address are stale then.
+    fn was_reset(&self) -> bool {
+        let host = self.mapped.load(Relaxed);
+        // SAFETY: it only looks the address up.
+        !host.is_null()
+            && unsafe { (self.unit.mapped_at)(&self.device, host, &mut null_mut()) }.cause == GPULOG_CAUSE_VALUE
     }
 }
 

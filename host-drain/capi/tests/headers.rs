@@ -1,6 +1,6 @@
 //! The headers that are generated from Rust are checked in. With `GPULOG_BLESS=1`, these tests write them again.
 
-use gpulog_protocol::site::{Kind, Level, Syntax};
+use gpulog_protocol::site::{Kind, Syntax};
 use gpulog_protocol::{WIRE_VERSION, control, file, record, site, slot, types};
 use std::fmt::Write;
 use std::path::Path;
@@ -35,7 +35,7 @@ fn cpp_name(name: &str) -> String {
 fn the_protocol_header_is_current() {
     let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Kernel];
     let named = kinds.map(|kind| (format!("KIND_{kind:?}"), kind as u64)).into_iter();
-    let named = named.chain(Level::ALL.map(|level| (format!("LEVEL_{level}"), level as u64)));
+    let named = named.chain(site::LEVELS.map(|level| (format!("LEVEL_{level}"), level as u64)));
     let named: Vec<_> = named.chain([("SYNTAX_PRINTF".to_owned(), Syntax::Printf as u64)]).collect();
     let site = site::CONSTANTS.iter().copied().chain(named.iter().map(|(name, value)| (name.as_str(), "u8", *value)));
     let modules = [

@@ -1,8 +1,11 @@
 //! The command line.
 
 use crate::selection::Selection;
+use clap::error::ContextValue;
 use clap::{Args, Parser};
 use gpulog_host::LineFormat;
+use gpulog_host::model::settings::{FORMATS, choose};
+use gpulog_host::render::wording::escaped;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -20,7 +23,7 @@ Rings are looked for in GPULOG_DIR, or else /dev/shm. The exit status is 0 whene
 
 /// Tells what a GPU was doing, from gpulog's ring files and recordings.
 #[derive(Debug, Parser)]
-#[command(name = "gpulog", version, after_help = EXAMPLES)]
+#[command(name = "gpulog", bin_name = "gpulog", version, after_help = EXAMPLES)]
 pub enum Verb {
     /// Give a verdict on each file, then its messages
     #[command(after_help = EXAMPLES)]
@@ -79,7 +82,7 @@ pub struct Tail {
 
 #[derive(Clone, Copy, Debug, Args)]
 pub struct Look {
-    /// text, plain (no block and thread) or json
+    /// text, plain (no block and thread), full (with rank, device and time) or json
     #[arg(long, default_value = "text", value_parser = parse_format)]
     pub format: LineFormat,
     /// Start each line with its time
@@ -87,13 +90,33 @@ pub struct Look {
     pub time: bool,
 }
 
-fn parse_format(text: &str) -> Result<LineFormat, &'static str> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "text" => Ok(LineFormat::Text),
-        "plain" => Ok(LineFormat::Plain),
-        "json" => Ok(LineFormat::Json),
-        _ => Err("use one of text, plain, json"),
+impl Verb {
+    /// Reads the command line, or exits with the help or with what is wrong.
+    pub fn from_command_line() -> Verb {
+        Verb::try_parse().unwrap_or_else(|error| escape_arguments(error).exit())
     }
+}
+
+/// A usage error quotes the arguments, which must not steer the terminal.
+fn escape_arguments(mut error: clap::Error) -> clap::Error {
+    let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    let has_controls = |value: &ContextValue| matches!(value, ContextValue::String(text) if escaped(text) != *text);
+    if !quoted.iter().any(|(_, value)| has_controls(value)) {
+        return error;
+    }
+    for (kind, value) in quoted {
+        match value {
+            ContextValue::String(text) => error.insert(kind, ContextValue::String(escaped(&text))),
+            // Tips, which repeat the argument among their own colours.
+            ContextValue::StyledStrs(_) => error.remove(kind),
+            _ => None,
+        };
+    }
+    error
+}
+
+fn parse_format(text: &str) -> Result<LineFormat, String> {
+    choose(FORMATS, text)
 }
 
 fn parse_count(text: &str) -> Result<u64, &'static str> {

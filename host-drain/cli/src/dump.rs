@@ -5,6 +5,8 @@ use crate::printer::Printer;
 use crate::selection::Selection;
 use crate::{files, merge};
 use anyhow::{Result, ensure};
+use gpulog_host::postmortem::whereabouts;
+use gpulog_host::render::wording::Count;
 use gpulog_host::{Event, Postmortem};
 use std::io::{self, IsTerminal};
 
@@ -19,19 +21,24 @@ pub fn run(dump: &Dump) -> Result<bool> {
     for log in &logs {
         // Before anything is shown, so that a closed pipe can't prevent it.
         dump.save.iter().try_for_each(|path| log.save(path))?;
-        let report = dump.whereabouts.then(|| log.whereabouts_among(&|message| dump.selection.has(message)));
+        let report = dump.whereabouts.then(|| whereabouts::among(log, &|message| dump.selection.has(message)));
         printer.verdict(log, report.transpose()?.as_ref())?;
     }
     if dump.save.is_none() && !dump.whereabouts {
-        messages(&logs, &dump.selection, dump.last, &mut printer)?;
+        let selected = messages(&logs, &dump.selection, dump.last, &mut printer)?;
         (0..logs.len()).for_each(|file| printer.finish_lines(file));
         printer.flush()?;
+        let total = logs.iter().map(Postmortem::messages).sum();
+        if selected == 0 && total != 0 {
+            crate::complain(format!("the filters matched none of {}", Count(total, "message")));
+        }
     }
     Ok(logs.len() == paths.len())
 }
 
-/// Prints the selected messages, or the `last` of them, with the other events in their places.
-pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, printer: &mut Printer) -> Result<()> {
+/// Prints the selected messages, or the `last` of them, with the other events in their places. Returns how many were
+/// selected.
+pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, printer: &mut Printer) -> Result<u64> {
     // Counted in a pass of their own, so that any number can be asked for in the same memory.
     let mut selected = 0u64;
     for batch in logs.iter().filter(|_| last.is_some()).flat_map(Postmortem::batches) {
@@ -39,7 +46,7 @@ pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, p
             selected += u64::from(matches!(event, Event::Message(message) if selection.has(message)))
         });
     }
-    let (mut to_skip, mut seen) = (selected.saturating_sub(last.unwrap_or(0)), 0);
+    let (mut to_skip, mut seen, mut matched) = (selected.saturating_sub(last.unwrap_or(0)), 0, 0);
     let total = logs.iter().map(Postmortem::messages).sum();
     let bar = files::progress("writing", total, total >= MANY && !io::stdout().is_terminal());
     merge::for_each(logs, |file, event| {
@@ -49,11 +56,14 @@ pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, p
                 if seen % (1 << 16) == 0 {
                     bar.set_position(seen);
                 }
-                selection.has(message) && to_skip.checked_sub(1).map(|fewer| to_skip = fewer).is_none()
+                let is_selected = selection.has(message);
+                matched += u64::from(is_selected);
+                is_selected && to_skip.checked_sub(1).map(|fewer| to_skip = fewer).is_none()
             }
             // In text the verdict has said it.
             _ => to_skip == 0 || (printer.is_json() && matches!(event, Event::Error(_))),
         };
         Ok(if shown { printer.event(file, event) } else { Ok(()) }?)
-    })
+    })?;
+    Ok(matched)
 }

@@ -1,7 +1,7 @@
 //! Finding logs, and opening them.
 
 use anyhow::{Context, Result, ensure};
-use gpulog_host::Postmortem;
+use gpulog_host::{Postmortem, postmortem};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -35,7 +35,7 @@ pub fn rings(folder: &Path) -> Result<Vec<PathBuf>> {
 /// By the time in its header: stores through a mapping leave a file's own times alone.
 pub fn newest_ring() -> Result<PathBuf> {
     let folder = ring_folder(None);
-    let dated = rings(&folder)?.into_iter().filter_map(|path| Some((Postmortem::ring_started(&path)?, path)));
+    let dated = rings(&folder)?.into_iter().filter_map(|path| Some((postmortem::ring_started(&path)?, path)));
     let hint = "a clean exit leaves none; name a file, or set GPULOG_DIR";
     Ok(dated.max().with_context(|| format!("there is no ring file of yours in {}: {hint}", folder.display()))?.1)
 }
@@ -45,7 +45,7 @@ pub fn expand(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = if names.is_empty() { vec![newest_ring()?] } else { Vec::new() };
     for name in names {
         if name.is_dir() {
-            let logs = entries(name, Postmortem::is_log)?;
+            let logs = entries(name, postmortem::is_log)?;
             ensure!(!logs.is_empty(), "{}: this is a folder with no ring file or recording in it", name.display());
             paths.extend(logs);
         } else {
@@ -72,7 +72,7 @@ pub fn open(paths: &[PathBuf]) -> Vec<Postmortem> {
     let (total, mut done) = (paths.iter().map(size).sum(), 0);
     let bar = progress("reading", total, total >= LONG);
     let open = |path: &PathBuf| {
-        let log = Postmortem::open_with_progress(path, &mut |bytes| bar.set_position(done + bytes));
+        let log = postmortem::open_with_progress(path, &mut |bytes| bar.set_position(done + bytes));
         done += size(path);
         log.map_err(|error| bar.suspend(|| crate::complain(error))).ok()
     };

@@ -16,17 +16,16 @@ mod selection;
 mod tail;
 
 use arguments::Verb;
-use clap::Parser;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn complain(error: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "gpulog: {}", gpulog_host::wording::escaped(&format!("{error:#}")));
+    let _ = writeln!(io::stderr(), "gpulog: {}", gpulog_host::render::wording::escaped(&format!("{error:#}")));
 }
 
 fn main() -> ExitCode {
     // Each returns whether it could read every file.
-    let result = match Verb::parse() {
+    let result = match Verb::from_command_line() {
         Verb::Dump(dump) => dump::run(&dump),
         Verb::Tail(tail) => tail::run(&tail),
         Verb::List { folder } => rings::list(folder),

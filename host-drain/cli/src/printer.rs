@@ -1,11 +1,12 @@
 //! Events as lines on stdout.
 
 use crate::arguments::Look;
-use gpulog_host::output::fragments::Fragments;
-use gpulog_host::output::lines::LineWriter;
-use gpulog_host::wording::escaped;
-use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State};
-use gpulog_protocol::site::{Level, Syntax};
+use gpulog_host::postmortem::{self, verdict};
+use gpulog_host::render::fragments::Fragments;
+use gpulog_host::render::lines::LineWriter;
+use gpulog_host::render::wording::escaped;
+use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State, internal};
+use gpulog_protocol::site::Level;
 use std::collections::HashSet;
 use std::io::{self, Write};
 
@@ -21,6 +22,7 @@ pub struct Printer {
     lines: LineWriter,
     /// For each file.
     fragments: Vec<Fragments>,
+    origins: Vec<Origin>,
 }
 
 struct Page {
@@ -81,11 +83,17 @@ impl Page {
 impl Printer {
     pub fn new(look: Look, logs: &[Postmortem]) -> Printer {
         let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-        let page = Page { look, colour, labels: labels(logs), bytes: Vec::new(), scratch: Vec::new() };
+        // Those lines say whose they are, and when.
+        let (look, labels) = match look.format {
+            LineFormat::Full => (Look { time: false, ..look }, vec![String::new(); logs.len()]),
+            _ => (look, labels(logs)),
+        };
+        let page = Page { look, colour, labels, bytes: Vec::new(), scratch: Vec::new() };
         Printer {
             page,
             lines: LineWriter::new(look.format),
             fragments: logs.iter().map(|_| Fragments::default()).collect(),
+            origins: logs.iter().map(|log| log.origin().clone()).collect(),
         }
     }
 
@@ -96,8 +104,10 @@ impl Printer {
     /// With `whereabouts`, that report comes right under the file's name.
     pub fn verdict(&mut self, log: &Postmortem, whereabouts: Option<&gpulog_host::Whereabouts>) -> io::Result<()> {
         if self.is_json() {
-            log.write_json(&mut self.page.bytes);
-            whereabouts.into_iter().for_each(|report| report.write_json(&mut self.page.bytes));
+            verdict::write_json(log, &mut self.page.bytes);
+            whereabouts
+                .into_iter()
+                .for_each(|report| postmortem::whereabouts::write_json(report, &mut self.page.bytes));
             return self.flush();
         }
         let alarm = if matches!(log.state(), State::Running | State::Exited) { BOLD } else { RED };
@@ -120,9 +130,10 @@ impl Printer {
         if matches!(event, Event::Error(_)) {
             self.finish_lines(file);
         }
-        let (joins, Printer { page, lines, fragments }) = (!self.is_json(), &mut *self);
+        let (joins, Printer { page, lines, fragments, origins }) = (!self.is_json(), &mut *self);
+        let origin = Some(&origins[file]);
         match event {
-            Event::Message(message) if joins && message.site().is_some_and(|site| site.syntax() == Syntax::Printf) => {
+            Event::Message(message) if joins && internal::is_fragment(message) => {
                 fragments[file].add(message, |first, text| {
                     page.add(file, Some(first), first.level(), |out| lines.lines(first, text, out));
                 });
@@ -131,16 +142,16 @@ impl Printer {
                 page.add(file, Some(message), message.level(), |out| lines.message(message, out))
             }
             Event::Error(error) => {
-                page.add(file, error.details().message.as_ref(), Level::Error, |out| lines.event(event, out));
+                page.add(file, internal::message_of(error), Level::Error, |out| lines.event(event, origin, out));
             }
-            _ => page.add(file, None, Level::Warn, |out| lines.event(event, out)),
+            _ => page.add(file, None, Level::Warn, |out| lines.event(event, origin, out)),
         }
         if self.page.bytes.len() >= BUFFER { self.flush() } else { Ok(()) }
     }
 
     /// Ends the lines that `printf` left open.
     pub fn finish_lines(&mut self, file: usize) {
-        let Printer { page, lines, fragments } = self;
+        let Printer { page, lines, fragments, .. } = self;
         fragments[file]
             .finish(|first, text| page.add(file, Some(first), first.level(), |out| lines.lines(first, text, out)));
     }

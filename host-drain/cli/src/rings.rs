@@ -2,8 +2,8 @@
 
 use crate::files;
 use anyhow::Result;
-use gpulog_host::wording::{Count, Grouped, escaped};
-use gpulog_host::{Postmortem, State};
+use gpulog_host::render::wording::{Count, Grouped, escaped};
+use gpulog_host::{Postmortem, State, postmortem};
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -44,9 +44,10 @@ pub fn list(folder: Option<PathBuf>) -> Result<bool> {
 pub fn clean(folder: Option<PathBuf>, dry_run: bool) -> Result<bool> {
     let (paths, mut out) = (files::rings(&files::ring_folder(folder))?, io::stdout());
     let (logs, verb) = (files::open(&paths), if dry_run { "would remove" } else { "removed" });
-    let is_dead = |log: &&Postmortem| !log.is_in_use() && !matches!(log.state(), State::Running | State::Unknown);
+    let is_dead =
+        |log: &&Postmortem| !postmortem::is_in_use(log) && !matches!(log.state(), State::Running | State::Unknown);
     let (mut removed, mut all_done) = (0, logs.len() == paths.len());
-    for log in logs.iter().filter(|log| log.is_ring()).filter(is_dead) {
+    for log in logs.iter().filter(|log| postmortem::is_ring(log)).filter(is_dead) {
         let name = escaped(&log.path().to_string_lossy());
         if let Err(error) = if dry_run { Ok(()) } else { fs::remove_file(log.path()) } {
             crate::complain(format!("{name}: {error}"));

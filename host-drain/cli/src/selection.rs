@@ -1,6 +1,6 @@
 //! Which messages are shown.
 
-use gpulog_host::Message;
+use gpulog_host::{Message, internal};
 use gpulog_protocol::filter::{self, Place};
 use gpulog_protocol::record::LANES;
 use gpulog_protocol::site::Level;
@@ -43,7 +43,7 @@ fn parse_block(text: &str) -> Result<[Range<u64>; 3], String> {
 impl Selection {
     #[inline]
     pub fn has(&self, message: &Message) -> bool {
-        let thread = || u64::from(message.head().header.warp.index * LANES + message.lane());
+        let thread = || u64::from(internal::head(message).header.warp.index * LANES + internal::lane(message));
         let in_block =
             |ranges: &[Range<u64>; 3]| ranges.iter().zip(message.block()).all(|(r, at)| r.contains(&at.into()));
         let in_kernel = |wanted: &String| message.kernel().is_some_and(|name| name.eq_ignore_ascii_case(wanted.trim()));

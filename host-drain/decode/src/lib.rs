@@ -22,14 +22,13 @@ mod site;
 mod text;
 mod value;
 
-pub use escape::write_escaped;
+pub use escape::{Escaping, finish_escaping, write_escaped};
 pub use shape::BadDescriptor;
 pub use site::Site;
 pub use text::MAX_TEXT;
 pub use value::{Arg, Args, MAX_VALUES, Value};
 
 /// Builds descriptors at run time: `Descriptor::new("{}", &[Field("", Type::Leaf(Leaf::U32))]).to_bytes()`.
-#[doc(hidden)]
 pub mod build {
     pub use gpulog_protocol::descriptor::Descriptor;
     pub use gpulog_protocol::types::{Field, Leaf, Named, Type};

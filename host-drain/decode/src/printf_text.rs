@@ -7,6 +7,7 @@ use gpulog_protocol::printf_format::{Conversion, Count};
 use gpulog_protocol::types::Leaf;
 
 use crate::digits;
+use crate::escape::write_printf_argument;
 use crate::quick::Quick;
 use crate::shape::Field;
 use crate::text::{Message, Output, Stop, cut_mark};
@@ -50,7 +51,7 @@ pub(crate) fn shortcut(conversion: &Conversion, args: &[Field]) -> Option<Quick>
     Quick::new(argument, leaf, decimals)
 }
 
-/// With `%c` or `%s`, what this writes need not be UTF-8 unless it is escaped.
+/// With `%c` or `%s`, what this writes need not be UTF-8.
 #[inline(never)]
 pub(crate) fn write(conversion: &Conversion, message: &Message, out: &mut Output) -> Result<(), Stop> {
     let count = |count| match count {
@@ -125,10 +126,7 @@ impl Painter<'_, '_> {
     fn bytes(&mut self, bytes: &[u8], mark: &str) {
         let start = self.out.bytes.len();
         if self.out.escape {
-            for chunk in bytes.utf8_chunks() {
-                self.out.put_untrusted(chunk.valid());
-                self.out.bytes.extend(chunk.invalid().escape_ascii());
-            }
+            write_printf_argument(bytes, self.out.bytes);
         } else {
             self.out.bytes.extend_from_slice(bytes);
         }

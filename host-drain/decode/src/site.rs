@@ -1,7 +1,8 @@
 //! A site, as the host knows it.
 
-use gpulog_protocol::site::{FLAG_CODE, Kind, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax};
+use gpulog_protocol::site::{FLAG_CODE, Kind, LEVELS, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax};
 
+use crate::escape::Escaping;
 use crate::json;
 use crate::shape::{BadDescriptor, Field, Reader, refuse};
 use crate::text::Template;
@@ -35,7 +36,7 @@ impl Site {
         let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Panic, Kind::Kernel];
         let (Some(kind), Some(level), Some(syntax), 0 | FLAG_CODE) = (
             kinds.into_iter().find(|&known| known as u8 == kind),
-            Level::ALL.into_iter().find(|&known| known as u8 == level),
+            LEVELS.into_iter().find(|&known| known as u8 == level),
             [Syntax::Rust, Syntax::Printf].into_iter().find(|&known| known as u8 == syntax),
             flags,
         ) else {
@@ -129,14 +130,11 @@ impl Site {
         Args::new(&self.args, self.without_code(words))
     }
 
-    /// Appends the message's text, which is valid UTF-8.
-    ///
-    /// Without `escape` it is what `format!` or `snprintf` gives, behind the condition of an assertion. With it,
-    /// control characters are escaped, all but the newlines and tabs of the format itself and the newlines of
-    /// `{:#?}`. Words that don't fit the site's types give a text that starts with `<damaged message`.
+    /// Appends the message's text: what `format!` or `snprintf` gives, behind the condition of an assertion. Words
+    /// that don't fit the site's types give a text that starts with `<damaged message`.
     #[inline]
-    pub fn write_text(&self, words: &[u32], escape: bool, out: &mut Vec<u8>) {
-        self.template.write(&self.args, self.without_code(words), escape, out);
+    pub fn write_text(&self, words: &[u32], escaping: Escaping, out: &mut Vec<u8>) {
+        self.template.write(&self.args, self.without_code(words), escaping, out);
     }
 
     /// Appends the message's arguments as a JSON array of `{name, type, value}`.

@@ -8,7 +8,7 @@ use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
 use gpulog_protocol::{printf_format, rust_format};
 
 use crate::digits::put_first;
-use crate::escape::{write_escaped, write_escaped_literal};
+use crate::escape::{self, Escaping, finish_escaping, write_escaped};
 use crate::quick::Quick;
 use crate::shape::Field;
 use crate::value::{Arg, Args};
@@ -92,11 +92,14 @@ struct Literal {
 
 impl Literal {
     /// A format's own `text`, behind a `prefix` that keeps no control character when escaped.
-    fn new(prefix: &str, text: &str) -> Literal {
+    fn new(prefix: &str, text: &str, syntax: Syntax) -> Literal {
         let plain = [prefix, text].concat().into_bytes();
         let mut escaped = Vec::new();
         write_escaped(prefix, &mut escaped);
-        write_escaped_literal(text, &mut escaped);
+        match syntax {
+            Syntax::Rust => escape::write_escaped_literal(text, &mut escaped),
+            Syntax::Printf => escape::write_printf_literal(text, &mut escaped),
+        }
         let short = std::array::from_fn(|at| plain.get(at).copied().unwrap_or(0));
         let short = Some(short).filter(|short| plain.len() <= short.len() && plain == escaped);
         Literal { plain: plain.into(), escaped: escaped.into(), short }
@@ -137,8 +140,9 @@ pub(crate) struct Template {
     offsets: Option<Box<[u32]>>,
     /// The condition and the format, quoted, to tell which message it was that could not be shown.
     quoted: Box<str>,
-    /// Whether a step may write bytes that are not UTF-8, or are only together with their neighbours.
-    has_raw_bytes: bool,
+    /// Whether the text may hold bytes that can be judged only beside their neighbours: parts of a character or of a
+    /// colour.
+    has_sequences: bool,
     pub is_single_line: bool,
 }
 
@@ -150,10 +154,11 @@ impl Template {
             _ => String::new(),
         };
         let quoted = format!("{:?}", prefix.clone() + format).into();
-        let mut literal = |text: &str| Literal::new(&mem::take(&mut prefix), text);
+        let mut literal = |text: &str| Literal::new(&mem::take(&mut prefix), text, syntax);
 
         let mut pieces = Vec::new();
-        let (mut is_single_line, mut has_raw_bytes) = (true, false);
+        let (mut is_single_line, mut has_sequences) =
+            (true, syntax == Syntax::Printf && escape::has_sequences(format.as_bytes()));
         let tail = match syntax {
             _ if kind == Kind::Kernel => literal(format),
             Syntax::Rust => {
@@ -173,7 +178,9 @@ impl Template {
                 let parsed = printf_format::parse(format)?;
                 for (before, conversion) in &parsed.pieces {
                     printf_text::check(conversion, args)?;
-                    has_raw_bytes |= matches!(conversion.letter, b'c' | b's');
+                    let is_text = matches!(conversion.letter.to_ascii_lowercase(), b'c' | b's');
+                    has_sequences |= is_text;
+                    is_single_line &= !is_text;
                     let shortcut = printf_text::shortcut(conversion, args);
                     pieces.push(Piece { before: literal(before), shortcut, step: Step::Printf(*conversion) });
                 }
@@ -192,14 +199,17 @@ impl Template {
                 |piece: &Piece| piece.shortcut.map(|quick| (piece.before.clone(), quick, offsets[quick.arg] as usize));
             pieces.iter().map(shortcut).collect()
         });
-        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_raw_bytes, is_single_line })
+        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_sequences, is_single_line })
     }
 
-    pub fn write(&self, fields: &[Field], words: &[u32], escape: bool, bytes: &mut Vec<u8>) {
-        let start = bytes.len();
+    pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
+        let (start, escape) = (bytes.len(), escaping != Escaping::None);
         if self.write_quickly(words, escape, bytes).is_none() {
             bytes.truncate(start);
             self.write_generally(fields, words, escape, bytes);
+        }
+        if self.has_sequences {
+            settle_sequences(escaping, start, bytes);
         }
     }
 
@@ -219,11 +229,6 @@ impl Template {
         let start = bytes.len();
         if let Err(stop) = self.run(fields, words, &mut Output::new(bytes, escape)) {
             self.explain(stop, start, bytes);
-        }
-        if self.has_raw_bytes
-            && let Cow::Owned(mended) = String::from_utf8_lossy(&bytes[start..])
-        {
-            bytes.splice(start.., mended.into_bytes());
         }
     }
 
@@ -266,5 +271,20 @@ impl Template {
         // What was written so far may have come from the same damage.
         bytes.truncate(start);
         let _ = write!(bytes, "<damaged message: {reason} {}>", self.quoted);
+    }
+}
+
+/// Makes the text from `start` on what `escaping` promises.
+#[inline(never)]
+fn settle_sequences(escaping: Escaping, start: usize, bytes: &mut Vec<u8>) {
+    let settled = match escaping {
+        Escaping::None if str::from_utf8(&bytes[start..]).is_err() => {
+            Cow::Owned(String::from_utf8_lossy(&bytes[start..]).into_owned().into_bytes())
+        }
+        Escaping::Whole => finish_escaping(&bytes[start..]),
+        Escaping::None | Escaping::Fragment => return,
+    };
+    if let Cow::Owned(settled) = settled {
+        bytes.splice(start.., settled);
     }
 }

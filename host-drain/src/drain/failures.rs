@@ -1,19 +1,18 @@
-//! Kernels' failures: announcing each at once, and returning it once.
+//! Kernels' failures: announcing each at once, returning it once, and knowing when its count is exact.
 
 use super::Drain;
 use crate::driver::control::Tally;
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::error::{Error, ErrorKind};
-use crate::event::{Event, Message};
-use crate::ring::header::write_text;
+use crate::model::error::Error;
+use crate::model::event::Event;
+use crate::model::message::Message;
+use crate::model::settings::OnThrow;
+use crate::ring::errors::{self, Errors, Fault};
 use crate::ring::region::Memory;
 use crate::ring::slots::Slot;
-use crate::settings::OnThrow;
-use crate::wording::Count;
 use gpulog_protocol::file;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
@@ -21,61 +20,114 @@ use std::time::{Duration, Instant};
 const SETTLE: Duration = Duration::from_millis(3);
 /// or after this long in any case.
 const ANNOUNCE_BY: Duration = Duration::from_millis(100);
-/// The kernels that a fault lists.
-const LAST_KERNELS: usize = 4;
+/// The launches that are remembered to have had an error returned while they may have been running.
+const MAX_UNFINISHED: usize = 1_024;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Failures {
     /// The ring file, if there is one.
     path: Option<PathBuf>,
     /// The sequence number of the oldest slot in use.
     freed: u64,
-    /// The slots from there on that were announced, with their last messages until they are returned.
-    announced: BTreeMap<u64, Option<Vec<Message>>>,
-    /// For the next slot, once it is whole: since when, and its count and since when that has stood.
-    settling: Option<(Instant, u64, Instant)>,
+    /// The slots from there on that were announced.
+    stages: BTreeMap<u64, Stage>,
+    /// The slot that the last look found empty, and the wall clock before that look.
+    empty: Option<(u64, u64)>,
+    /// The next slot, once it is whole.
+    settling: Option<Settling>,
+    /// For each launch whose error was returned before it was known to have ended, that error's slot. Its later
+    /// failures go to other slots.
+    unfinished: BTreeMap<u64, u64>,
+    /// Launches below this may have been dropped from those.
+    forgotten_below: u64,
     unlisted_returned: u64,
     /// What ended the context. It is returned again and again.
-    fault: Option<DriverError>,
+    fault: Option<Fault>,
     fault_announced: bool,
     /// Whether a kernel has trapped or faulted.
     stopped: bool,
 }
 
+#[derive(Debug)]
+enum Stage {
+    /// With the messages from before it, which later ones may push out of the recent.
+    Announced(Vec<Message>),
+    Returned,
+}
+
+#[derive(Debug)]
+struct Settling {
+    seen_at: Instant,
+    count: u64,
+    counted_at: Instant,
+}
+
 impl Failures {
     pub(super) fn new(path: Option<PathBuf>) -> Failures {
-        Failures {
-            path,
-            freed: 0,
-            announced: BTreeMap::new(),
-            settling: None,
-            unlisted_returned: 0,
-            fault: None,
-            fault_announced: false,
-            stopped: false,
-        }
+        Failures { path, ..Failures::default() }
     }
 
     fn next_unannounced(&self) -> u64 {
-        (self.freed..).find(|sequence| !self.announced.contains_key(sequence)).unwrap_or(self.freed)
+        (self.freed..).find(|sequence| !self.stages.contains_key(sequence)).unwrap_or(self.freed)
+    }
+
+    fn note_unfinished(&mut self, launch: u64, sequence: u64) {
+        self.unfinished.entry(launch).or_insert(sequence);
+        if self.unfinished.len() > MAX_UNFINISHED
+            && let Some((oldest, _)) = self.unfinished.pop_first()
+        {
+            self.forgotten_below = self.forgotten_below.max(oldest + 1);
+        }
     }
 }
 
-/// What is known, beside the file, when errors are collected.
+/// What the driver adds to the file, when errors are collected.
 #[derive(Debug, Default)]
-pub(crate) struct Ending {
-    /// The device's exact counts, by slot; none without a synchronize or after a fault.
+pub(crate) struct Findings {
+    /// The device's counts, by slot.
     pub(crate) tallies: Vec<Tally>,
     pub(crate) unlisted: Option<u64>,
+    /// The launches of the slots below this sequence number had ended before the tallies were read,
+    pub(crate) ended_below: u64,
+    /// and so had this one.
+    pub(crate) ended_launch: Option<u64>,
+    /// Whether launches may share a number, as the replays of a graph do.
+    pub(crate) launches_repeat: bool,
     /// A trap that left the context alive, as one on the CPU does.
     pub(crate) trap: Option<DriverError>,
-    /// Whether to leave the errors pending, for the next caller too.
-    pub(crate) keep: bool,
+}
+
+impl Findings {
+    fn tally(&self, sequence: u64) -> Option<&Tally> {
+        let index = sequence.checked_rem(self.tallies.len() as u64)?;
+        Some(&self.tallies[index as usize]).filter(|tally| tally.whole == sequence + 1)
+    }
+
+    fn has_ended(&self, sequence: u64) -> bool {
+        self.tally(sequence).is_some_and(|tally| sequence < self.ended_below || Some(tally.launch) == self.ended_launch)
+    }
+}
+
+/// What becomes of errors once they are collected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Then {
+    /// They are the next caller's too.
+    StayPending,
+    /// Their slots are freed.
+    AreReturned,
+}
+
+fn fault_of(error: &DriverError) -> Fault {
+    Fault { words: error.words.clone(), is_trap: error.kind == DriverErrorKind::Trap }
 }
 
 impl Drain {
     fn slot(&self, sequence: u64) -> Slot<'_> {
         Slot::new(&self.region, &self.file, sequence)
+    }
+
+    fn traps(&self) -> bool {
+        self.file.on_throw == OnThrow::Trap
     }
 
     pub(crate) fn slots_freed(&self) -> u64 {
@@ -86,46 +138,60 @@ impl Drain {
         self.failures.stopped
     }
 
-    pub(super) fn watch_failures(&mut self) {
+    /// `began_at` is the wall clock from before this look.
+    pub(super) fn watch_failures(&mut self, began_at: u64) {
         loop {
             let sequence = self.failures.next_unannounced();
             if !self.slot(sequence).is_whole() {
+                self.failures.empty = Some((sequence, began_at));
                 return;
             }
             let (now, count) = (Instant::now(), self.slot(sequence).count());
-            let (seen, last_count, still) = self.failures.settling.get_or_insert((now, count, now));
-            if std::mem::replace(last_count, count) != count {
-                *still = now;
+            if let Some((_, empty_at)) = self.failures.empty.take().filter(|&(empty, _)| empty == sequence) {
+                self.calibrate(self.slot(sequence).time(), empty_at);
             }
-            if !((self.caught_up && now - *still >= SETTLE) || now - *seen >= ANNOUNCE_BY) {
+            let settling = self.failures.settling.get_or_insert(Settling { seen_at: now, count, counted_at: now });
+            if settling.count != count {
+                (settling.count, settling.counted_at) = (count, now);
+            }
+            if !((self.caught_up && now - settling.counted_at >= SETTLE) || now - settling.seen_at >= ANNOUNCE_BY) {
                 return;
             }
-            self.read_failure(sequence, None);
+            self.read_failure(sequence, &Findings::default());
         }
     }
 
-    /// Reads a slot, and announces it if that is the first time.
-    fn read_failure(&mut self, sequence: u64, tally: Option<&Tally>) -> Error {
-        let mut error = Slot::new(&self.region, &self.file, sequence).read(&mut self.sites);
-        let traps = self.file.on_throw == OnThrow::Trap;
-        let details = error.details_mut();
-        if let Some(tally) = tally {
-            (details.count, details.exact) = (tally.count, !traps);
+    /// The threads of a slot's launch that failed in its place, by the device's count, and whether that is all.
+    fn count_of(&self, sequence: u64, findings: &Findings) -> Option<(u64, bool)> {
+        let tally = findings.tally(sequence)?;
+        let is_final = !self.traps() && findings.has_ended(sequence) && tally.launch >= self.failures.forgotten_below;
+        let Some(&first) = self.failures.unfinished.get(&tally.launch) else { return Some((tally.count, is_final)) };
+        if findings.launches_repeat || findings.tally(first).is_none() {
+            return Some((tally.count, false));
         }
-        details.origin = Some(Arc::clone(&self.file.origin));
-        details.last_messages = self.recent.before(details.message.as_ref());
-        if traps {
-            self.stop(None);
+        let since_first = (first.min(sequence)..=sequence).filter_map(|earlier| findings.tally(earlier));
+        let same = since_first.filter(|earlier| (earlier.launch, earlier.key) == (tally.launch, tally.key));
+        Some((same.fold(0, |all, earlier| all.saturating_add(earlier.count)), is_final))
+    }
+
+    /// Reads a slot, and announces it if that is the first time.
+    fn read_failure(&mut self, sequence: u64, findings: &Findings) -> Error {
+        let mut error = Slot::new(&self.region, &self.file, sequence).read(&mut self.sites);
+        errors::add_last_messages(&mut error, &self.recent);
+        let details = error.details_mut();
+        (details.count, details.exact) = self.count_of(sequence, findings).unwrap_or((details.count, false));
+        if self.traps() {
+            self.failures.stopped = true;
+            errors::mark_faulted(&self.region);
             details.kept_file.clone_from(&self.failures.path);
         }
-        match self.failures.announced.get(&sequence) {
-            // Later messages may have pushed those from before it out since.
-            Some(Some(earlier)) if earlier.len() > details.last_messages.len() => {
+        match self.failures.stages.get(&sequence) {
+            Some(Stage::Announced(earlier)) if earlier.len() > details.last_messages.len() => {
                 details.last_messages.clone_from(earlier)
             }
             Some(_) => {}
             None => {
-                self.failures.announced.insert(sequence, Some(details.last_messages.clone()));
+                self.failures.stages.insert(sequence, Stage::Announced(details.last_messages.clone()));
                 self.failures.settling = None;
                 self.fanout.send(Event::Error(error.clone()));
             }
@@ -133,18 +199,11 @@ impl Drain {
         error
     }
 
-    /// Notes in the file that a kernel trapped or faulted.
-    fn stop(&mut self, words: Option<&str>) {
-        self.failures.stopped = true;
-        words.into_iter().for_each(|words| write_text(&self.region, file::FAULT, words));
-        self.region.store(file::STATE, file::STATE_FAULTED, Release);
-    }
-
-    /// The context is dead. Only the first cause counts.
-    pub(crate) fn note_fault(&mut self, fault: DriverError) {
-        if self.failures.fault.is_none() && fault.kind != DriverErrorKind::ShutDown {
-            self.stop(Some(&fault.words));
-            self.failures.fault = Some(fault);
+    /// The context has ended. Only the first cause counts, and only if a kernel was that.
+    pub(crate) fn note_end(&mut self, cause: &DriverError) {
+        if self.failures.fault.is_none() && matches!(cause.kind, DriverErrorKind::Trap | DriverErrorKind::Fault) {
+            self.failures.stopped = true;
+            self.failures.fault.insert(fault_of(cause)).write(&self.region);
         }
     }
 
@@ -156,81 +215,77 @@ impl Drain {
             || self.region.get(file::UNLISTED) > failures.unlisted_returned
     }
 
+    pub(crate) fn unlisted_returned(&self) -> u64 {
+        self.failures.unlisted_returned
+    }
+
     /// Announces what is not announced yet, and returns all pending errors as one.
-    pub(crate) fn collect_errors(&mut self, ending: &Ending) -> Option<Error> {
-        let (first, slots) = (self.failures.freed, self.file.geometry.slots);
-        let mut errors: Vec<Error> = Vec::new();
-        for sequence in first..first + slots {
-            let tally = ending.tallies.get((sequence % slots) as usize).filter(|tally| tally.whole == sequence + 1);
-            let returned = matches!(self.failures.announced.get(&sequence), Some(None));
-            // The tally's word counts too, so that a stray write to the slot can't hide a failure.
-            if !returned && (tally.is_some() || self.slot(sequence).is_whole()) {
-                errors.push(self.read_failure(sequence, tally));
-                if !ending.keep {
-                    self.failures.announced.insert(sequence, None);
-                }
-            }
+    pub(crate) fn collect_errors(&mut self, findings: &Findings, then: Then) -> Option<Error> {
+        let failures = self.collect_failures(findings, then);
+        let ever_unlisted = findings.unlisted.unwrap_or_else(|| self.region.get(file::UNLISTED));
+        let unlisted = ever_unlisted.saturating_sub(self.failures.unlisted_returned);
+        let fault = self.failures.fault.clone().or_else(|| findings.trap.as_ref().map(fault_of));
+        let mut errors = errors::assemble(&self.file, &mut self.sites, failures, unlisted, fault.clone());
+        if let Some(error) = errors.unlisted.as_ref().filter(|_| then == Then::AreReturned) {
+            self.failures.unlisted_returned = ever_unlisted;
+            self.notice(error.text().to_owned());
         }
-        while let Some(None) = self.failures.announced.get(&self.failures.freed) {
-            self.failures.announced.remove(&self.failures.freed);
-            self.failures.freed += 1;
-            // Acquired by a failing thread before it takes a slot; without it, it could write under the reads above.
-            self.region.store(file::SLOTS_FREED, self.failures.freed, Release);
+        if let Some(fault) = &fault {
+            self.failures.stopped = true;
+            Fault { is_trap: errors.fault.is_none(), ..fault.clone() }.write(&self.region);
+            errors.fault.iter_mut().for_each(|error| self.announce_fault(error));
         }
-        self.add_unlisted(&mut errors, ending);
-        self.add_fault(&mut errors, ending);
-        let mut errors = errors.into_iter();
-        let mut error = errors.next()?;
-        let details = error.details_mut();
-        details.others = errors.collect();
-        if self.failures.fault.is_some() || ending.trap.is_some() {
-            details.lost = self.losses.total();
-            details.kept_file.clone_from(&self.failures.path);
+        let mut error = as_one(errors)?;
+        if fault.is_some() {
+            error.details_mut().lost = self.losses.total();
+            error.details_mut().kept_file.clone_from(&self.failures.path);
         }
         Some(error)
     }
 
-    fn add_unlisted(&mut self, errors: &mut Vec<Error>, ending: &Ending) {
-        let total = ending.unlisted.unwrap_or_else(|| self.region.get(file::UNLISTED));
-        let unlisted = total.saturating_sub(self.failures.unlisted_returned);
-        if unlisted == 0 {
-            return;
-        }
-        let text = format!("{} failed with no error slot free to say more", Count(unlisted, "thread"));
-        if !ending.keep {
-            self.failures.unlisted_returned = total;
-            self.notice(text.clone());
-        }
-        match errors.first_mut() {
-            Some(first) => first.details_mut().unlisted = unlisted,
-            None => {
-                let mut error = Error::new(ErrorKind::Throw, text);
-                error.details_mut().count = unlisted;
-                errors.push(error);
+    fn collect_failures(&mut self, findings: &Findings, then: Then) -> Vec<Error> {
+        let (first, mut failures) = (self.failures.freed, Vec::new());
+        for sequence in first..first + self.file.geometry.slots {
+            // The tally's word counts too, so that a stray write to the slot can't hide a failure.
+            let is_whole = findings.tally(sequence).is_some() || self.slot(sequence).is_whole();
+            if !is_whole || matches!(self.failures.stages.get(&sequence), Some(Stage::Returned)) {
+                continue;
             }
+            let error = self.read_failure(sequence, findings);
+            if then == Then::AreReturned {
+                self.failures.stages.insert(sequence, Stage::Returned);
+                if let Some(launch) = error.launch().filter(|_| !findings.has_ended(sequence)) {
+                    self.failures.note_unfinished(launch, sequence);
+                }
+            }
+            failures.push(error);
         }
+        while let Some(Stage::Returned) = self.failures.stages.get(&self.failures.freed) {
+            self.failures.stages.remove(&self.failures.freed);
+            self.failures.freed += 1;
+            // Acquired by a failing thread before it takes a slot; without it, it could write under the reads above.
+            self.region.store(file::SLOTS_FREED, self.failures.freed, Release);
+        }
+        failures
     }
 
-    fn add_fault(&mut self, errors: &mut Vec<Error>, ending: &Ending) {
-        let Some(fault) = self.failures.fault.clone().or_else(|| ending.trap.clone()) else { return };
-        self.stop(Some(&fault.words));
-        if let Some(first) = errors.first_mut()
-            && fault.kind == DriverErrorKind::Trap
-            && self.file.on_throw == OnThrow::Trap
-        {
-            first.details_mut().driver_error = self.failures.fault.is_some().then_some(fault.words);
-            return;
-        }
-        let mut error = Error::new(ErrorKind::Fault, fault.words.clone());
-        let details = error.details_mut();
-        details.driver_error = Some(fault.words);
-        details.origin = Some(Arc::clone(&self.file.origin));
-        details.last_messages = self.recent.before(None);
-        details.last_kernels = self.sites.last_kernels(LAST_KERNELS);
-        details.kept_file.clone_from(&self.failures.path);
+    fn announce_fault(&mut self, error: &mut Error) {
+        errors::add_last_messages(error, &self.recent);
+        error.details_mut().kept_file.clone_from(&self.failures.path);
+        // A dead context's fault is announced once. On the CPU, each trap is new.
         if !std::mem::replace(&mut self.failures.fault_announced, self.failures.fault.is_some()) {
             self.fanout.send(Event::Error(error.clone()));
         }
-        errors.push(error);
     }
+}
+
+/// The first error, with the rest as its others.
+fn as_one(Errors { mut failures, mut unlisted, fault }: Errors) -> Option<Error> {
+    if let Some(first) = failures.first_mut() {
+        first.details_mut().unlisted = unlisted.take().map_or(0, |error| error.count());
+    }
+    let mut all = failures.into_iter().chain(unlisted).chain(fault);
+    let mut first = all.next()?;
+    first.details_mut().others = all.collect();
+    Some(first)
 }

@@ -2,50 +2,37 @@
 
 use super::Drain;
 use crate::driver::control::Counters;
-use crate::event::{Event, LossCause, Lost};
-use gpulog_protocol::{control as ctl, file};
+use crate::model::event::{Event, LossCause, Lost, Stats};
+use crate::ring::header::{COUNTED, mirrored_losses};
+use gpulog_protocol::file;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// Between flushes, losses are reported no more often than this.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 
-/// The causes that writers count, in the order of their counters.
-pub const COUNTED: [LossCause; ctl::LOST_CAUSES as usize] =
-    [LossCause::RingFull, LossCause::TooLarge, LossCause::SiteTableFull];
-
-/// What has become of the messages so far. After a flush, `delivered + lost + limited` is what kernels sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Read from the ring, and handed to subscribers and sinks.
-    pub delivered: u64,
-    /// Never read from the ring.
-    pub lost: u64,
-    /// `false` if `lost` is a lower bound, as after a fault.
-    pub exact: bool,
-    /// Held back by the filter's `limit`.
-    pub limited: u64,
-    /// Delivered, but missed by a subscriber or sink that was stuck or broken; once for each that missed it.
-    pub skipped: u64,
+/// The messages that were lost to one cause.
+#[derive(Clone, Copy, Debug, Default)]
+struct Count {
+    known: u64,
+    reported: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Losses {
     pub(super) delivered: u64,
-    /// For each cause, the messages known to be lost, and those of them that were reported.
-    tallies: HashMap<LossCause, (u64, u64)>,
+    counts: HashMap<LossCause, Count>,
     /// The messages over the limit that were reported, by site.
     limited: HashMap<u32, u64>,
-    /// Whether the context is dead, and its exact counts with it.
+    /// Whether the device's exact counts are out of reach for good.
     bounds_only: bool,
     reported_at: Instant,
 }
 
 impl Losses {
     pub(super) fn new() -> Losses {
-        let (tallies, limited) = Default::default();
-        Losses { delivered: 0, tallies, limited, bounds_only: false, reported_at: Instant::now() }
+        let (counts, limited) = Default::default();
+        Losses { delivered: 0, counts, limited, bounds_only: false, reported_at: Instant::now() }
     }
 
     pub(super) fn note(&mut self, cause: LossCause, messages: u64) {
@@ -53,68 +40,71 @@ impl Losses {
     }
 
     fn raise(&mut self, cause: LossCause, total: u64) {
-        let (known, _) = self.tallies.entry(cause).or_default();
-        *known = total.max(*known);
+        let count = self.counts.entry(cause).or_default();
+        count.known = count.known.max(total);
     }
 
     fn known(&self, cause: LossCause) -> u64 {
-        self.tallies.get(&cause).map_or(0, |&(known, _)| known)
+        self.counts.get(&cause).map_or(0, |count| count.known)
     }
 
     pub(super) fn total(&self) -> u64 {
-        self.tallies.values().fold(0, |total, &(known, _)| total.saturating_add(known))
+        self.counts.values().fold(0, |total, count| total.saturating_add(count.known))
     }
 }
 
 impl Drain {
     pub(super) fn watch_losses(&mut self) {
         if self.losses.reported_at.elapsed() >= REPORT_EVERY {
-            self.read_mirrors();
-            self.report_losses();
+            self.report_mirrored_losses();
         }
     }
 
-    fn read_mirrors(&mut self) {
-        for (offset, cause) in (file::LOST..).step_by(8).zip(COUNTED) {
-            self.losses.raise(cause, self.region.get(offset));
-        }
+    /// Reports the losses that the file knows of. The device's counts may add to them later.
+    pub(crate) fn report_mirrored_losses(&mut self) {
+        self.report_losses(mirrored_losses(&self.region));
     }
 
-    fn report_losses(&mut self) {
+    /// `counted` are the writers' totals.
+    fn report_losses(&mut self, counted: [u64; COUNTED.len()]) {
+        COUNTED.into_iter().zip(counted).for_each(|(cause, total)| self.losses.raise(cause, total));
         self.losses.reported_at = Instant::now();
         for cause in COUNTED.into_iter().chain([LossCause::Overwritten, LossCause::Incomplete]) {
-            let Some((known, reported)) = self.losses.tallies.get_mut(&cause) else { continue };
+            let Some(Count { known, reported }) = self.losses.counts.get_mut(&cause) else { continue };
             let count = *known - std::mem::replace(reported, *known);
             if count != 0 {
                 let exact = !self.losses.bounds_only && cause != LossCause::Incomplete;
-                self.fanout.send(Event::Lost(Lost::new(cause, count, exact, &self.file.origin)));
+                self.fanout.send(Event::Lost(Lost { exact, ..Lost::exactly(count, cause, &self.file.origin) }));
                 self.region.set(file::REPORTED_LOST, self.losses.total());
             }
         }
     }
 
-    /// Reports every loss, once the ring is read up to the head in `counters`; with none, the context is dead.
-    pub(crate) fn settle_losses(&mut self, counters: Option<&Counters>) {
-        match counters {
-            Some(counters) => COUNTED.into_iter().zip(counters.lost).for_each(|(cause, n)| self.losses.raise(cause, n)),
-            None => {
-                self.losses.bounds_only = true;
-                self.read_mirrors();
-            }
-        }
+    /// Reports every loss, once the ring is read up to the head in `counters`.
+    pub(crate) fn settle_losses(&mut self, counters: &Counters) {
+        self.count_overwritten(counters.sent);
+        self.report_losses(counters.lost);
+    }
+
+    /// The same by the file's lower bounds, for a device whose counts will never be read again.
+    pub(crate) fn settle_losses_for_good(&mut self) {
+        self.losses.bounds_only = true;
+        self.count_overwritten(self.region.get(file::SENT));
+        self.report_mirrored_losses();
+    }
+
+    fn count_overwritten(&mut self, sent: u64) {
         if self.overwrites() {
-            let sent = counters.map_or_else(|| self.region.get(file::SENT), |counters| counters.sent);
             let accounted = self.losses.delivered.saturating_add(self.losses.known(LossCause::Incomplete));
             self.losses.raise(LossCause::Overwritten, sent.saturating_sub(accounted));
         }
-        self.report_losses();
     }
 
     /// Reports the messages of one site that were over the limit, given all that ever were.
     pub(crate) fn settle_limited(&mut self, site: u32, total: u64) {
         let reported = self.losses.limited.entry(site).or_default();
         if total > *reported {
-            let mut lost = Lost::new(LossCause::Limit, total - *reported, true, &self.file.origin);
+            let mut lost = Lost::exactly(total - *reported, LossCause::Limit, &self.file.origin);
             *reported = total;
             lost.place = self.sites.site(site).map(|site| (site.file().to_owned(), site.line()));
             self.fanout.send(Event::Lost(lost));

@@ -1,98 +1,102 @@
-//! The drain: it reads the ring in order, hands events on, and frees space. Its own thread steps it, and so does a
-//! flush; neither blocks inside it.
+//! The drain: it reads the ring in order, hands events on, and frees space. It makes no driver call and never blocks,
+//! so its own `thread` steps it, and so does a flush.
+//!
+//! `read_ahead` copies for it on more cores, `clock` dates its messages, and `losses` and `failures` count the rest.
 
-mod failures;
-pub mod losses;
-pub(crate) mod pace;
+mod clock;
+pub(crate) mod failures;
+mod losses;
 mod read_ahead;
-pub mod recent;
+pub(crate) mod thread;
 
-use crate::event::{Event, LossCause};
-use crate::output::fanout::{Allowance, Fanout};
-use crate::records::{Context, Records, recycle};
+use crate::delivery::fanout::{Allowance, Fanout};
+use crate::driver::Clock;
+use crate::model::event::{Event, LossCause};
+use crate::model::records::{Context, spare_cells};
+use crate::model::settings::WhenFull;
+use crate::ring::gather::Gather;
 use crate::ring::header::FileHeader;
-use crate::ring::reader::{Found, Reader};
+use crate::ring::reader::Reader;
+use crate::ring::recent::Recent;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
-use crate::settings::WhenFull;
-pub(crate) use failures::Ending;
+use crate::ring::walk::{Holes, Laps, Stop, Walk};
+use clock::{Calibrator, wall_clock};
 use failures::Failures;
-use gpulog_decode::Site;
 use gpulog_protocol::file;
-use gpulog_protocol::record::Header;
 use losses::Losses;
-pub use losses::Stats;
-use read_ahead::ReadAhead;
-use recent::Recent;
+use read_ahead::{Ahead, ReadAhead};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long a launch's first record waits for its mark, which another warp may still be writing.
 const MARK_WAIT: Duration = Duration::from_micros(100);
-/// The latest contexts of a batch that are searched before a new one is made.
-const CONTEXTS_SEARCHED: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Drain {
     file: FileHeader,
     region: Region,
     reader: Reader<Region>,
+    /// The file's copies of this position and the next are for post-mortems, and never read back.
+    walk: Walk,
+    freed_below: u64,
     ahead: ReadAhead,
+    batch: Gather,
     sites: SiteTable,
     pub(crate) fanout: Fanout,
-    /// Of the next record. The file's copies are for post-mortems, and never read back.
-    position: u64,
-    freed_below: u64,
-    batch: Records,
-    /// The site number and launch of each of the batch's contexts.
-    context_keys: Vec<(u32, u64)>,
     /// The newest launch whose mark was looked for.
     newest_launch: Option<u64>,
+    /// Whether the last step found nothing to read.
     caught_up: bool,
-    /// Whether the last thing passed was damage, so that a run of it counts once.
-    in_damage: bool,
-    /// Whether all that a dead context left has been read.
-    exhausted: bool,
+    /// Nobody is left to take a message, so none is read.
+    closed: bool,
+    clock: Calibrator,
+    /// The wall clock before the last such step.
+    empty_at: u64,
     recent: Recent,
     losses: Losses,
     failures: Failures,
 }
 
 /// What a step did.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
-    /// It read, passed or freed something.
-    pub(crate) moved: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// It read, stepped over or freed something.
+    Moved,
     /// It did not read, since a consumer is full.
-    pub(crate) blocked: bool,
+    Blocked,
+    /// There was nothing to read.
+    Idle,
 }
 
 impl Drain {
-    pub(crate) fn new(file: FileHeader, region: Region, path: Option<PathBuf>) -> Drain {
+    pub(crate) fn new(file: FileHeader, region: Region, path: Option<PathBuf>, clock: Clock) -> Drain {
+        let reader = Reader::new(region.clone(), file.geometry);
+        let laps = if file.when_full == WhenFull::Overwrite { Laps::Overtake } else { Laps::Stray };
         Drain {
-            reader: Reader::new(region.clone(), file.geometry),
-            ahead: ReadAhead::new(Reader::new(region.clone(), file.geometry)),
-            sites: SiteTable::new(region.clone(), file.geometry),
-            fanout: Fanout::new(Arc::clone(&file.origin)),
-            position: file.start,
+            walk: Walk::new(file.start, laps),
             freed_below: file.start,
-            batch: Records::new(Arc::clone(&file.origin)),
-            context_keys: Vec::new(),
+            ahead: ReadAhead::new(reader.clone(), &file.origin),
+            batch: Gather::new(&file.origin, spare_cells()),
+            sites: SiteTable::new(region.clone(), file.geometry),
+            fanout: Fanout::default(),
             newest_launch: None,
             caught_up: true,
-            in_damage: false,
-            exhausted: false,
+            closed: false,
+            clock: Calibrator::new(clock),
+            empty_at: file.created,
             recent: Recent::default(),
             losses: Losses::new(),
             failures: Failures::new(path),
+            reader,
             file,
             region,
         }
     }
 
     pub(crate) fn position(&self) -> u64 {
-        self.position
+        self.walk.position
     }
 
     fn overwrites(&self) -> bool {
@@ -103,25 +107,45 @@ impl Drain {
         self.fanout.send(Event::Notice(notice));
     }
 
-    /// Reads one batch. Holes below `dead_below` are stepped over: their writers are known to be dead. `u64::MAX`
-    /// says that all are, and that the head is unknown.
-    pub(crate) fn step(&mut self, dead_below: u64) -> Step {
-        let before = (self.position, self.freed_below);
-        let blocked = !self.free().may_read;
-        if !blocked {
-            self.read_batch(dead_below);
+    /// From now on it leaves what kernels write in the ring, where a post-mortem shows it as not written out.
+    pub(crate) fn stop_reading(&mut self) {
+        self.closed = true;
+    }
+
+    pub(crate) fn has_stopped_reading(&self) -> bool {
+        self.closed
+    }
+
+    /// Reads one batch.
+    pub(crate) fn step(&mut self, holes: Holes) -> Step {
+        let (before, began_at) = ((self.position(), self.freed_below), wall_clock());
+        let blocked = self.free().blocked;
+        if self.closed {
+            return Step::Idle;
         }
-        self.caught_up = !blocked && self.position == before.0;
+        if !blocked {
+            self.read_batch(holes);
+        }
+        self.caught_up = !blocked && self.position() == before.0;
+        if self.caught_up {
+            self.empty_at = began_at;
+        }
         self.watch_losses();
-        self.watch_failures();
-        Step { moved: before != (self.position, self.freed_below), blocked }
+        self.watch_failures(began_at);
+        match (before != (self.position(), self.freed_below), blocked) {
+            (true, _) => Step::Moved,
+            (false, true) => Step::Blocked,
+            (false, false) => Step::Idle,
+        }
     }
 
     /// Frees what every output is done with.
     pub(crate) fn free(&mut self) -> Allowance {
-        let allowance = self.fanout.allowance(self.position, self.reader.cells());
+        let allowance = self.fanout.allowance(self.position());
         // Before the space goes, or a kill in between would lose those messages uncounted.
         self.region.set(file::UNWRITTEN, allowance.unwritten);
+        self.region.set(file::PENDING_FROM, allowance.pending_from);
+        self.region.set(file::PENDING, allowance.pending);
         if allowance.free_below != self.freed_below {
             self.freed_below = allowance.free_below;
             self.reader.free(self.freed_below);
@@ -129,104 +153,69 @@ impl Drain {
         allowance
     }
 
-    fn read_batch(&mut self, dead_below: u64) {
-        let (from, start) = (self.position, self.losses.delivered);
-        let end = match self.ahead.take(from) {
-            Ok(stretch) => {
-                recycle(std::mem::replace(&mut self.batch.cells, stretch.cells));
-                stretch.headers.into_iter().for_each(|header| self.add(header));
-                self.position
+    fn read_batch(&mut self, holes: Holes) {
+        let from = self.position();
+        match self.ahead.take(from) {
+            Ahead::Copied { batch, end } => {
+                self.batch = batch;
+                self.walk.resume_at(end);
             }
-            Err(end) => end,
-        };
-        while self.position < end {
-            match self.reader.read(self.position, &mut self.batch.cells) {
-                Found::Record(header) => self.add(header),
-                // Look again once the batch is on its way: the record may be whole by then.
-                _ if self.batch.messages != 0 => break,
-                found if self.pass(found, dead_below) => {}
-                _ => break,
-            }
+            Ahead::ReadAloneTo(end) => self.walk_to(end, holes),
         }
-        if self.batch.messages != 0 {
-            let records = self.batch.take();
-            self.context_keys.clear();
-            self.losses.delivered = start + records.messages;
-            self.recent.push(Arc::clone(&records));
-            self.fanout.send_records(records, from);
-            self.region.set(file::DELIVERED, self.losses.delivered);
+        if self.position() != from {
+            self.region.set(file::POSITION, self.position());
         }
-        if self.position != from {
-            self.region.set(file::POSITION, self.position);
+        if !self.batch.is_empty() {
+            self.send_batch();
         }
     }
 
-    #[inline]
-    fn add(&mut self, header: Header) {
-        let key = (header.site, header.launch);
-        let known = self.context_keys.iter().rev().take(CONTEXTS_SEARCHED).position(|&other| other == key);
-        if known.is_none() {
-            let context = Context { site: self.sites.site(header.site), kernel: self.kernel(header.launch) };
-            self.batch.contexts.push(context);
-            self.context_keys.push(key);
-        }
-        let context = self.context_keys.len() - 1 - known.unwrap_or(0);
-        self.position += u64::from(header.cells());
-        self.in_damage = false;
-        self.batch.push(
-            Header { time: header.time.wrapping_add(self.file.clock_offset), ..header },
-            context,
-            self.position,
-        );
-    }
-
-    fn kernel(&mut self, launch: u64) -> Option<Arc<Site>> {
-        let is_new = self.newest_launch < Some(launch);
-        self.newest_launch = self.newest_launch.max(Some(launch));
-        // A drain that is behind reads records whose marks have long arrived.
-        let deadline = (is_new && std::mem::take(&mut self.caught_up)).then(|| Instant::now() + MARK_WAIT);
+    fn walk_to(&mut self, end: u64, holes: Holes) {
         loop {
-            let kernel = self.sites.kernel(launch);
-            if kernel.is_some() || deadline.is_none_or(|deadline| Instant::now() >= deadline) {
-                return kernel;
+            match self.walk.read(&self.reader, &mut self.batch, end, holes, |_, _| true) {
+                Stop::Overtaken => self.losses.note(LossCause::Overwritten, 1),
+                // The count of what was sent gives these, and the rest of those above, at the next flush.
+                Stop::Incomplete(_) if self.overwrites() && holes != Holes::AllDead => {}
+                Stop::Incomplete(messages) => self.losses.note(LossCause::Incomplete, messages),
+                Stop::End | Stop::Hole | Stop::Before(_) => return,
             }
         }
     }
 
-    /// Moves past what is not a whole record and never will be. Returns `false` where one may still come.
-    fn pass(&mut self, found: Found, dead_below: u64) -> bool {
-        let (next, messages) = match found {
-            Found::Lapped(ahead) if self.overwrites() => {
-                let oldest = ahead - self.reader.cells() + 1;
-                (self.reader.next_first(oldest, ahead).unwrap_or(ahead), 1)
-            }
-            Found::Damage => (self.position + 1, u64::from(!std::mem::replace(&mut self.in_damage, true))),
-            _ if self.position >= dead_below || self.exhausted => return false,
-            Found::Partial(Some(header)) => {
-                (self.position + u64::from(header.cells()), header.lanes.count_ones().into())
-            }
-            _ => match self.reader.next_first(self.position + 1, dead_below) {
-                Some(next) => (next, 1),
-                None if dead_below != u64::MAX => (dead_below, 1),
-                None => {
-                    self.exhausted = true;
-                    (self.position, self.reader.any_written(self.position, u64::MAX).into())
+    fn send_batch(&mut self) {
+        self.calibrate(self.batch.newest(), self.empty_at);
+        let Drain { sites, newest_launch, caught_up, .. } = self;
+        let records = self.batch.finish(self.clock.calibration(), |source| {
+            let is_new = *newest_launch < Some(source.launch);
+            *newest_launch = (*newest_launch).max(Some(source.launch));
+            // A drain that is behind reads records whose marks have long arrived.
+            let deadline = (is_new && std::mem::take(caught_up)).then(|| Instant::now() + MARK_WAIT);
+            loop {
+                let context: Context = sites.context(source);
+                if context.kernel.is_some() || deadline.is_none_or(|deadline| Instant::now() >= deadline) {
+                    return context;
                 }
-            },
-        };
-        match found {
-            // The count of what was sent gives the rest at the next flush.
-            Found::Lapped(_) if self.overwrites() => self.losses.note(LossCause::Overwritten, messages),
-            _ if self.overwrites() && dead_below != u64::MAX => {}
-            _ => self.losses.note(LossCause::Incomplete, messages),
+            }
+        });
+        self.losses.delivered += records.messages;
+        self.recent.push(Arc::clone(&records));
+        let span = records.heads[0].start()..self.position();
+        self.fanout.send_records(records, span);
+        self.region.set(file::DELIVERED, self.losses.delivered);
+    }
+
+    /// Something that the device stamped with `device_time` has arrived since the wall clock read `absent_at`.
+    fn calibrate(&mut self, device_time: u64, absent_at: u64) {
+        self.clock.observe(device_time, absent_at, wall_clock());
+        let offset = self.clock.calibration().offset;
+        if std::mem::replace(&mut self.file.clock_offset, offset) != offset {
+            self.region.set(file::CLOCK_OFFSET, offset);
         }
-        self.position = next;
-        !self.exhausted
     }
 
     /// Goes back to the writers' head. Only stray bytes that looked like cells can have led past it.
     pub(crate) fn rewind(&mut self, head: u64) {
-        self.position = head;
+        self.walk.resume_at(head);
         self.losses.note(LossCause::Incomplete, 1);
     }
 }

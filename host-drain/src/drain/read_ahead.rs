@@ -3,14 +3,17 @@
 //! Threads copy stretches that lie ahead, each from the first record that starts in it. The drain takes a stretch only
 //! if it starts exactly where the drain stands, so order, holes and damage are still the drain's alone to judge.
 
-use crate::records::{BATCH_CELLS, spare_cells};
-use crate::ring::reader::{Found, Reader};
+use crate::model::origin::Origin;
+use crate::model::records::{BATCH_CELLS, spare_cells};
+use crate::process::threads;
+use crate::ring::gather::Gather;
+use crate::ring::reader::Reader;
 use crate::ring::region::Region;
+use crate::ring::walk::{Holes, Laps, Walk};
 use crossbeam_channel::{Receiver, Sender};
-use gpulog_protocol::record::Header;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::thread;
+use std::sync::Arc;
 
 const MAX_THREADS: usize = 3;
 /// The stretches that are asked for at a time.
@@ -18,10 +21,18 @@ const DEPTH: usize = 8;
 
 /// Consecutive whole records.
 #[derive(Debug)]
-pub(super) struct Stretch {
-    start: u64,
-    pub(super) headers: Vec<Header>,
-    pub(super) cells: Vec<[u32; 3]>,
+struct Stretch {
+    span: Range<u64>,
+    batch: Gather,
+}
+
+/// What lies ahead of the drain.
+#[derive(Debug)]
+pub(super) enum Ahead {
+    /// The next records, which end at this position.
+    Copied { batch: Gather, end: u64 },
+    /// Nobody copies the records below this position.
+    ReadAloneTo(u64),
 }
 
 type Request = (Range<u64>, Sender<Stretch>);
@@ -29,6 +40,7 @@ type Request = (Range<u64>, Sender<Stretch>);
 #[derive(Debug)]
 pub(super) struct ReadAhead {
     reader: Reader<Region>,
+    origin: Arc<Origin>,
     /// To the threads, which start when they are first needed and end with this.
     requests: Option<Sender<Request>>,
     /// Adjoining, and in order.
@@ -36,24 +48,24 @@ pub(super) struct ReadAhead {
 }
 
 impl ReadAhead {
-    pub(super) fn new(reader: Reader<Region>) -> ReadAhead {
-        ReadAhead { reader, requests: None, asked: VecDeque::new() }
+    pub(super) fn new(reader: Reader<Region>, origin: &Arc<Origin>) -> ReadAhead {
+        ReadAhead { reader, origin: Arc::clone(origin), requests: None, asked: VecDeque::new() }
     }
 
-    /// The records from `position` on, if they were copied ahead; otherwise the position up to which the caller
-    /// should read them itself.
-    pub(super) fn take(&mut self, position: u64) -> Result<Stretch, u64> {
+    /// For a drain that stands at `position`.
+    pub(super) fn take(&mut self, position: u64) -> Ahead {
         let alone = position.saturating_add(BATCH_CELLS.min(self.reader.cells() / 4));
         while self.asked.pop_front_if(|(range, _)| range.end <= position).is_some() {}
         self.ask(alone);
         match self.asked.pop_front_if(|(range, _)| range.start <= position) {
             // The wait is short: a thread copies what is there, and waits for nothing.
-            Some((range, reply)) => reply
-                .recv()
-                .ok()
-                .filter(|stretch| stretch.start == position && !stretch.headers.is_empty())
-                .ok_or(range.end),
-            None => Err(self.asked.front().map_or(alone, |(range, _)| range.start.min(alone))),
+            Some((range, reply)) => match reply.recv() {
+                Ok(Stretch { span, batch }) if span.start == position && !batch.is_empty() => {
+                    Ahead::Copied { batch, end: span.end }
+                }
+                _ => Ahead::ReadAloneTo(range.end),
+            },
+            None => Ahead::ReadAloneTo(self.asked.front().map_or(alone, |(range, _)| range.start.min(alone))),
         }
     }
 
@@ -67,7 +79,8 @@ impl ReadAhead {
                 return;
             }
             let (sender, reply) = crossbeam_channel::bounded(1);
-            if self.requests.get_or_insert_with(|| start_threads(&self.reader)).send((range.clone(), sender)).is_err() {
+            let requests = self.requests.get_or_insert_with(|| start_threads(&self.reader, &self.origin));
+            if requests.send((range.clone(), sender)).is_err() {
                 return;
             }
             self.asked.push_back((range, reply));
@@ -76,24 +89,19 @@ impl ReadAhead {
 }
 
 /// With one core, or no thread to be had, nothing receives, and the drain reads alone.
-fn start_threads(reader: &Reader<Region>) -> Sender<Request> {
+fn start_threads(reader: &Reader<Region>, origin: &Arc<Origin>) -> Sender<Request> {
     let (sender, requests) = crossbeam_channel::unbounded::<Request>();
-    for _ in 0..(thread::available_parallelism().map_or(1, usize::from) / 2).min(MAX_THREADS) {
-        let (reader, requests) = (reader.clone(), requests.clone());
-        let work = move || requests.iter().for_each(|(range, reply)| drop(reply.send(copy(&reader, range))));
-        let _ = thread::Builder::new().name("gpulog-reader".to_owned()).spawn(work);
+    for _ in 0..(threads::cores() / 2).min(MAX_THREADS) {
+        let (reader, origin, requests) = (reader.clone(), Arc::clone(origin), requests.clone());
+        let work = move || requests.iter().for_each(|(range, reply)| drop(reply.send(copy(&reader, &origin, range))));
+        let _ = threads::spawn("gpulog-reader", work);
     }
     sender
 }
 
-fn copy(reader: &Reader<Region>, range: Range<u64>) -> Stretch {
+fn copy(reader: &Reader<Region>, origin: &Arc<Origin>, range: Range<u64>) -> Stretch {
     let start = reader.next_first(range.start, range.end).unwrap_or(range.end);
-    let (mut stretch, mut position) = (Stretch { start, headers: Vec::new(), cells: spare_cells() }, start);
-    while position < range.end
-        && let Found::Record(header) = reader.read(position, &mut stretch.cells)
-    {
-        position += u64::from(header.cells());
-        stretch.headers.push(header);
-    }
-    stretch
+    let (mut walk, mut batch) = (Walk::new(start, Laps::Stray), Gather::new(origin, spare_cells()));
+    walk.read(reader, &mut batch, range.end, Holes::Wait, |_, _| true);
+    Stretch { span: start..walk.position, batch }
 }

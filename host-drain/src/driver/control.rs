@@ -1,11 +1,11 @@
 //! The control block: setting it up, and reading its counters.
 
 use super::{Driver, DriverError};
+use crate::model::settings::WhenFull;
 use crate::ring::header::FileHeader;
-use crate::settings::WhenFull;
 use gpulog_protocol::control as ctl;
 use gpulog_protocol::filter::Filter;
-use gpulog_protocol::record::max_record_cells;
+use gpulog_protocol::record::{LAUNCH_MASK, max_record_cells};
 use std::sync::Arc;
 
 /// The device's exact counts at one moment.
@@ -24,6 +24,9 @@ pub(crate) struct Counters {
 pub(crate) struct Tally {
     /// The slot's sequence number plus one, once it is whole.
     pub(crate) whole: u64,
+    /// What failures fold by.
+    pub(crate) launch: u64,
+    pub(crate) key: u64,
     pub(crate) count: u64,
 }
 
@@ -123,6 +126,8 @@ impl Control {
         let words = self.read(ctl::TALLIES, self.file.geometry.slots * ctl::TALLY_BYTES)?;
         let tally = |words: &[u64]| Tally {
             whole: words[ctl::TALLY_WHOLE as usize / 8],
+            launch: words[ctl::TALLY_LAUNCH as usize / 8] & LAUNCH_MASK,
+            key: words[ctl::TALLY_KEY as usize / 8],
             count: words[ctl::TALLY_COUNT as usize / 8],
         };
         Ok(words.chunks(ctl::TALLY_BYTES as usize / 8).map(tally).collect())

@@ -1,8 +1,8 @@
 //! The CPU as a device: its memory is the host's, and its kernels run on threads.
 
-use super::{Driver, DriverError, DriverErrorKind};
+use super::{Clock, Driver, DriverError};
+use crate::process::sync::{Condvar, Mutex};
 use crate::ring::region::Region;
-use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,15 +10,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[derive(Debug, Default)]
 pub struct CpuDriver {
     allocations: Mutex<Vec<Region>>,
-    /// The number of the last launch, and those that are running.
-    launches: Mutex<(u64, BTreeSet<u64>)>,
+    launches: Mutex<Launches>,
     ended: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Launches {
+    last: u64,
+    running: BTreeSet<u64>,
 }
 
 impl CpuDriver {
     /// Returns the number of a launch that starts now.
     pub fn begin_launch(&self) -> u64 {
-        let (last, running) = &mut *self.launches.lock();
+        let Launches { last, running } = &mut *self.launches.lock();
         *last += 1;
         running.insert(*last);
         *last
@@ -26,7 +31,7 @@ impl CpuDriver {
 
     /// Notes that all threads of a launch have ended.
     pub fn end_launch(&self, number: u64) {
-        self.launches.lock().1.remove(&number);
+        self.launches.lock().running.remove(&number);
         self.ended.notify_all();
     }
 }
@@ -43,6 +48,10 @@ impl Driver for CpuDriver {
         (None, "CPU".to_owned())
     }
 
+    fn clock(&self) -> Clock {
+        Clock::Host
+    }
+
     unsafe fn register(&self, host: *mut u8, _: usize) -> Result<u64, DriverError> {
         Ok(host.expose_provenance() as u64)
     }
@@ -50,8 +59,7 @@ impl Driver for CpuDriver {
     unsafe fn unregister(&self, _: *mut u8) {}
 
     fn allocate(&self, bytes: usize) -> Result<u64, DriverError> {
-        let region = Region::anonymous(bytes as u64)
-            .map_err(|error| DriverError { kind: DriverErrorKind::Other, words: error.to_string() })?;
+        let region = Region::anonymous(bytes as u64).map_err(|error| DriverError::passing(error.to_string()))?;
         let address = region.as_ptr().expose_provenance() as u64;
         self.allocations.lock().push(region);
         Ok(address)
@@ -76,9 +84,9 @@ impl Driver for CpuDriver {
     }
 
     fn wait_idle(&self) -> Result<(), DriverError> {
-        let mut launches = self.launches.lock();
-        let last = launches.0;
-        self.ended.wait_while(&mut launches, |(_, running)| running.first().is_some_and(|&oldest| oldest <= last));
+        let launches = self.launches.lock();
+        let last = launches.last;
+        drop(self.ended.wait_while(launches, |now| now.running.first().is_some_and(|&oldest| oldest <= last)));
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 use super::control::gate_word;
 use super::{Driver, DriverError};
-use crate::error::{Error, ErrorKind};
+use crate::model::error::{Error, ErrorKind};
+use crate::process::fork::PerProcess;
+use crate::process::sync::Mutex;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::filter::Filter;
@@ -17,9 +19,30 @@ pub struct Symbols {
     pub link: u64,
     /// Of `gpulog_gate`.
     pub gate: u64,
-    /// The module's owner, if the module can go away without being detached.
-    pub owner: Option<Weak<dyn Any + Send + Sync>>,
+    /// What keeps them loaded.
+    pub owner: Owner,
 }
+
+/// What keeps a module loaded.
+#[derive(Clone, Debug)]
+pub enum Owner {
+    /// The program, until it has detached it or the `Logger` has ended.
+    Program,
+    /// This value. The module may go with it, and need not be detached.
+    Watched(Weak<dyn Any + Send + Sync>),
+    /// This value, which is kept until the module is detached.
+    Kept(Arc<dyn Any + Send + Sync>),
+}
+
+impl Owner {
+    /// The same, kept while the result lives; `None` if the module is gone.
+    fn hold(&self) -> Option<Owner> {
+        if let Owner::Watched(owner) = self { owner.upgrade().map(Owner::Kept) } else { Some(self.clone()) }
+    }
+}
+
+/// Held while a link is set, or tested and then set. Without it, a `Logger` that ends could undo the next one's attach.
+static LINKS: PerProcess<Mutex<()>> = PerProcess::new();
 
 pub(crate) struct Modules {
     driver: Arc<dyn Driver>,
@@ -27,11 +50,13 @@ pub(crate) struct Modules {
     filter: Filter,
     /// By the link's address.
     attached: HashMap<u64, Symbols>,
+    /// Its `Logger` is ending, and would not detach another.
+    closed: bool,
 }
 
 impl Modules {
     pub(crate) fn new(driver: Arc<dyn Driver>, control: u64, filter: Filter) -> Modules {
-        Modules { driver, control, filter, attached: HashMap::new() }
+        Modules { driver, control, filter, attached: HashMap::new(), closed: false }
     }
 
     pub(crate) fn filter(&self) -> &Filter {
@@ -39,36 +64,38 @@ impl Modules {
     }
 
     /// # Safety
-    /// The symbols must stay loaded while their owner lives or, with none, until they are detached.
+    /// Their owner must keep the symbols loaded.
     pub(crate) unsafe fn attach(&mut self, symbols: Symbols) -> Result<(), Error> {
-        // SAFETY: the caller's promise, and the version gives the symbols' sizes.
-        unsafe {
-            check_version(&*self.driver, symbols.link)?;
-            self.write(&symbols, self.control, gate_word(&self.filter)).map_err(refused)?;
+        if self.closed {
+            return Err(Error::new(ErrorKind::Setting, "this Logger has ended"));
         }
+        // SAFETY: the caller's promise.
+        unsafe { check_version(&*self.driver, symbols.link) }?;
         if self.attached.len().is_power_of_two() {
-            self.attached.retain(|_, symbols| symbols.owner.as_ref().is_none_or(|owner| owner.strong_count() != 0));
+            self.attached.retain(|_, symbols| symbols.owner.hold().is_some());
         }
-        self.attached.insert(symbols.link, symbols);
-        Ok(())
+        // First, since a write that fails may still have set the link.
+        self.attached.insert(symbols.link, symbols.clone());
+        let _links = LINKS.get().lock();
+        // SAFETY: the caller's promise, and the version gives the symbols' sizes.
+        unsafe { self.write(&symbols, self.control, gate_word(&self.filter)) }.map_err(refused)
     }
 
+    /// The gate opens last and closes first, so that an open gate has a link behind it even if a write fails.
     unsafe fn write(&self, symbols: &Symbols, control: u64, gate: u64) -> Result<(), DriverError> {
-        // SAFETY: the caller vouches that both are loaded.
-        unsafe {
-            self.driver.write(symbols.link + LINK_CONTROL, &[control])?;
-            self.driver.write(symbols.gate, &[gate])
+        let mut words = [(symbols.link + LINK_CONTROL, control), (symbols.gate, gate)];
+        if control == 0 {
+            words.reverse();
         }
+        // SAFETY: the caller vouches that both are loaded.
+        words.into_iter().try_for_each(|(address, word)| unsafe { self.driver.write(address, &[word]) })
     }
 
     /// Rewrites a module that is still loaded, and that no later `Logger` has taken over.
     fn update(&self, symbols: &Symbols, control: u64, gate: u64) -> Result<(), DriverError> {
-        let held = symbols.owner.as_ref().map(Weak::upgrade);
-        if let Some(None) = held {
-            return Ok(());
-        }
-        let mut current = [0];
-        // SAFETY: `held` keeps the module loaded, or else whoever attached it does.
+        let Some(_held) = symbols.owner.hold() else { return Ok(()) };
+        let (mut current, _links) = ([0], LINKS.get().lock());
+        // SAFETY: its owner keeps the module loaded.
         unsafe {
             self.driver.read(symbols.link + LINK_CONTROL, &mut current)?;
             if current == [self.control] { self.write(symbols, control, gate) } else { Ok(()) }
@@ -80,12 +107,16 @@ impl Modules {
         self.attached.values().try_for_each(|symbols| self.update(symbols, self.control, gate_word(&self.filter)))
     }
 
+    /// After an error the module still counts as attached, since its link may still lead here.
     pub(crate) fn detach(&mut self, link: u64) -> Result<(), DriverError> {
-        self.attached.remove(&link).map_or(Ok(()), |symbols| self.update(&symbols, 0, 0))
+        self.attached.get(&link).map_or(Ok(()), |symbols| self.update(symbols, 0, 0))?;
+        self.attached.remove(&link);
+        Ok(())
     }
 
-    /// Tries every module, and returns the last failure.
-    pub(crate) fn detach_all(&mut self) -> Result<(), DriverError> {
+    /// Refuses modules from now on, tries to detach every one, and returns the last failure.
+    pub(crate) fn close(&mut self) -> Result<(), DriverError> {
+        self.closed = true;
         let links: Vec<u64> = self.attached.keys().copied().collect();
         links.into_iter().filter_map(|link| self.detach(link).err()).last().map_or(Ok(()), Err)
     }

@@ -1,25 +1,31 @@
 //! Making a `Logger` from the program's choices, the environment and the defaults, in that order.
 
+use super::Logger;
+use super::core::Core;
+use super::environment::{self, from_env};
 use super::evidence::Evidence;
-use super::memory::Memory;
-use super::{Core, Logger, no_thread, parse_filter, spawn};
+use super::life::Life;
+use super::memory::{Memory, Size};
+use super::modules::{Attached, parse_filter};
+use crate::delivery::console::Console;
+use crate::delivery::outlet::Consumer;
+use crate::delivery::output::Output;
+use crate::delivery::recorder::Recorder;
+use crate::delivery::sink::{Sink, SinkOutput};
+use crate::delivery::text::TextOutput;
 use crate::drain::Drain;
-use crate::driver::Driver;
+use crate::drain::thread::SharedDrain;
 use crate::driver::cpu::CpuDriver;
 use crate::driver::modules::Modules;
-use crate::error::{Error, ErrorKind};
-use crate::origin::Origin;
-use crate::output::console::Console;
-use crate::output::lines::LineFormat;
-use crate::output::sink::{Sink, SinkOutput};
-use crate::output::text::TextOutput;
-use crate::output::worker::{self, Output};
-use crate::recording::recorder::Recorder;
+use crate::driver::{Clock, Driver};
+use crate::model::error::{Error, ErrorKind};
+use crate::model::origin::Origin;
+use crate::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
+use crate::process::sync::Mutex;
+use crate::process::threads;
 use crate::ring::header::FileHeader;
-use crate::settings::{self, OnThrow, WhenFull, choose, from_env};
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::filter::Filter;
-use parking_lot::Mutex;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,9 +48,35 @@ pub struct Builder {
     record: Option<PathBuf>,
     save: Option<PathBuf>,
     no_console: bool,
-    outputs: Vec<(&'static str, Box<dyn Output>)>,
-    tables: Option<[u64; 3]>,
+    outputs: Vec<(Consumer, Box<dyn Output>)>,
+    tables: Option<Tables>,
     start: u64,
+}
+
+/// Smaller tables than a real file has, for tests and fixtures.
+#[derive(Clone, Copy, Debug)]
+pub struct Tables {
+    /// The site table's bytes.
+    pub site_bytes: u64,
+    /// The launch marks.
+    pub marks: u64,
+    /// The error slots.
+    pub slots: u64,
+}
+
+/// For tests.
+pub fn with_tables(builder: Builder, tables: Tables) -> Builder {
+    Builder { tables: Some(tables), ..builder }
+}
+
+/// For tests of a ring that has gone round many times: the position of its first record.
+pub fn starting_at(builder: Builder, position: u64) -> Builder {
+    Builder { start: position, ..builder }
+}
+
+/// A `Logger` over any driver.
+pub fn build(builder: Builder, driver: Arc<dyn Driver>) -> Result<Logger, Error> {
+    builder.with_driver(driver)
 }
 
 /// The program's choice, or else the variable's.
@@ -64,7 +96,8 @@ impl Builder {
         Builder { format: Some(format), ..self }
     }
 
-    /// The ring's bytes, from 4 KiB to 16 GiB, rounded up to a power of two. `GPULOG_CAPACITY`; by default 16 MiB.
+    /// The ring's bytes, from 4 KiB to 16 GiB, rounded up to a power of two. `GPULOG_CAPACITY`; by default 16 MiB,
+    /// or less if its file would take more than half of the room that is free in its folder.
     pub fn capacity(self, bytes: u64) -> Builder {
         Builder { capacity: Some(bytes), ..self }
     }
@@ -104,26 +137,14 @@ impl Builder {
 
     /// Adds a sink.
     pub fn sink(mut self, sink: impl Sink) -> Builder {
-        self.outputs.push(("a sink", Box::new(SinkOutput(sink))));
+        self.outputs.push((Consumer::Sink("a sink"), Box::new(SinkOutput(sink))));
         self
     }
 
     /// Adds a sink that writes every event to `writer` as whole lines, as the console would.
     pub fn writer(mut self, writer: impl io::Write + Send + 'static, format: LineFormat) -> Builder {
-        self.outputs.push(("a writer", Box::new(TextOutput::new(writer, format))));
+        self.outputs.push((Consumer::Sink("a writer"), Box::new(TextOutput::new(writer, format))));
         self
-    }
-
-    /// Smaller tables than a real file has, for tests and fixtures.
-    #[doc(hidden)]
-    pub fn tables(self, site_bytes: u64, marks: u64, slots: u64) -> Builder {
-        Builder { tables: Some([site_bytes, marks, slots]), ..self }
-    }
-
-    /// The position of the first record, for tests of a ring that has gone round many times.
-    #[doc(hidden)]
-    pub fn start_at(self, position: u64) -> Builder {
-        Builder { start: position, ..self }
     }
 
     /// A `Logger` for kernels that [`Logger::run`] runs on the CPU, with the same ring and drain as on a GPU.
@@ -134,12 +155,11 @@ impl Builder {
         self.with_driver(Arc::new(CpuDriver::default()))
     }
 
-    fn header(&self, driver: &dyn Driver) -> Result<FileHeader, Error> {
+    fn header(&self, driver: &dyn Driver, capacity: u64) -> Result<FileHeader, Error> {
         let invalid = |why: String| Error::new(ErrorKind::Setting, why);
-        let capacity = setting(self.capacity, "GPULOG_CAPACITY", settings::parse_capacity)?;
-        let ring_cells = settings::ring_cells(capacity.unwrap_or(DEFAULT_CAPACITY)).map_err(invalid)?;
+        let ring_cells = environment::ring_cells(capacity).map_err(invalid)?;
         let geometry = match self.tables {
-            Some([site_bytes, marks, slots]) => Geometry { site_bytes, marks, slots, ring_cells },
+            Some(Tables { site_bytes, marks, slots }) => Geometry { site_bytes, marks, slots, ring_cells },
             None => Geometry::with_ring(ring_cells),
         };
         if !geometry.is_valid() {
@@ -154,14 +174,14 @@ impl Builder {
             when_full: when_full.unwrap_or_default(),
             on_throw: on_throw.unwrap_or_default(),
             created: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
-            clock_offset: driver.clock_offset(),
+            clock_offset: if let Clock::Device { offset } = driver.clock() { offset } else { 0 },
             origin: Arc::new(Origin::here(device, device_name)),
         })
     }
 
     fn folder(&self) -> Result<PathBuf, Error> {
         let name = if self.dir.is_some() { "the folder for the ring file" } else { "GPULOG_DIR" };
-        match self.dir.clone().or_else(|| settings::path_from_env("GPULOG_DIR")) {
+        match self.dir.clone().or_else(|| environment::path_from_env("GPULOG_DIR")) {
             Some(folder) if !folder.is_dir() => {
                 Err(Error::new(ErrorKind::Setting, format!("{name} is {folder:?}, and there is no such folder")))
             }
@@ -169,46 +189,50 @@ impl Builder {
         }
     }
 
-    /// A `Logger` over any driver.
-    #[doc(hidden)]
-    pub fn with_driver(mut self, driver: Arc<dyn Driver>) -> Result<Logger, Error> {
+    pub(crate) fn with_driver(mut self, driver: Arc<dyn Driver>) -> Result<Logger, Error> {
         let filter = self.filter.as_deref().map(parse_filter).transpose()?;
         let filter = setting(filter, "GPULOG", Filter::parse)?.unwrap_or_default();
         let format = setting(self.format, "GPULOG_FORMAT", |text| choose(settings::FORMATS, text))?;
-        let (file, folder) = (self.header(&*driver)?, self.folder()?);
+        let capacity = setting(self.capacity, "GPULOG_CAPACITY", environment::parse_capacity)?;
+        let (mut file, folder) = (self.header(&*driver, capacity.unwrap_or(DEFAULT_CAPACITY))?, self.folder()?);
         if !self.no_console {
-            self.outputs
-                .push(("the console", Box::new(TextOutput::new(Console::default(), format.unwrap_or_default()))));
+            let console = TextOutput::new(Console::default(), format.unwrap_or_default());
+            self.outputs.push((Consumer::Console, Box::new(console)));
         }
 
-        let evidence = Evidence::new(self.save.or_else(|| settings::path_from_env("GPULOG_SAVE")))?;
-        let (memory, notice) = Memory::new(&driver, &file, &folder)?;
+        let evidence = Evidence::new(self.save.or_else(|| environment::path_from_env("GPULOG_SAVE")))?;
+        let size = if capacity.is_some() { Size::Chosen } else { Size::Default };
+        let (memory, notice) = Memory::new(&driver, &mut file, &folder, size)?;
         let path = memory.file.as_ref().map(|file| file.path().to_owned());
+        let drain = Arc::new(SharedDrain::new(Drain::new(file.clone(), memory.region.clone(), path, driver.clock())));
+        let modules = Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone());
         let core = Arc::new(Core {
-            drain: Mutex::new(Drain::new(file.clone(), memory.region.clone(), path)),
-            modules: Mutex::new(Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone())),
-            pace: Arc::default(),
-            console: !self.no_console,
+            life: Mutex::new(Life::Open),
+            drain: Arc::clone(&drain),
+            drain_thread: Mutex::default(),
+            attached: Mutex::new(Attached { modules, passed_before: Some(0) }),
+            unfinished_wait: Mutex::default(),
             evidence,
             driver,
             file,
             memory,
         });
         // From here on, an error drops the `Logger`, which cleans up.
-        let mut logger = Logger { core: Arc::clone(&core), thread: None };
-        core.memory.control.set_filter(&filter, &[]).map_err(|error| error.while_trying_to("set the filter"))?;
-        if let Some(pattern) = self.record.or_else(|| settings::path_from_env("GPULOG_RECORD")) {
+        let logger = Logger { core: Arc::clone(&core) };
+        core.memory.control.set_filter(&filter, &[]).map_err(|error| core.refusal("set the filter", error))?;
+        if let Some(pattern) = self.record.or_else(|| environment::path_from_env("GPULOG_RECORD")) {
             match Recorder::start(&pattern, &core.file, &core.memory.region)? {
-                Ok(recorder) => self.outputs.push(("the recording", Box::new(recorder))),
-                Err(notice) => core.drain.lock().notice(notice),
+                Ok(recorder) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
+                Err(notice) => core.notice(notice),
             }
         }
-        for (name, output) in self.outputs {
-            core.drain.lock().fanout.add(worker::start(name, output).map_err(no_thread)?);
+        for (consumer, output) in self.outputs {
+            core.add_output(consumer, output)?;
         }
-        notice.into_iter().for_each(|notice| core.drain.lock().notice(notice));
+        notice.into_iter().for_each(|notice| core.notice(notice));
+        *core.drain_thread.lock() =
+            Some(threads::spawn("gpulog-drain", move || drain.run()).map_err(Error::no_thread)?);
         super::exit::watch(&core);
-        logger.thread = Some(spawn("gpulog-drain", move || core.pace.run(&core.drain))?);
         Ok(logger)
     }
 }

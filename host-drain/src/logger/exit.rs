@@ -1,58 +1,80 @@
-//! Delivering what is left when a process calls `exit`, which drops no `Logger`.
+//! A process that calls `exit`, which drops no `Logger`. Two hooks serve it.
+//!
+//! The first runs among the static destructors, while the vendor's runtime still works. It waits for the kernels and
+//! delivers, but leaves each `Logger` at work, since a later destructor may launch more. The second runs after all of
+//! them, and closes those that were not dropped.
 
-use super::Core;
+use super::closing::Closer;
+use super::core::Core;
+use super::life::{HUNG_KERNEL_TIMEOUT, KERNEL_TIMEOUT};
+use crate::delivery::outlet::Goal;
+use crate::delivery::waiting;
+use crate::drain::failures::Then;
+use crate::process::fork::PerProcess;
+use crate::process::signals::sleep_is_interrupted;
+use crate::process::stopwatch::TICK;
+use crate::process::sync::Mutex;
 use gpulog_protocol::file;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
 
-/// The `Logger`s that have not begun to end.
-static OPEN: Mutex<Vec<Weak<Core>>> = Mutex::new(Vec::new());
-/// The process that last made one. In a forked child that made none, the lock above may be held for ever.
-static OWNER: AtomicU32 = AtomicU32::new(0);
+/// The `Logger`s that are not closed.
+static WATCHED: PerProcess<Mutex<Vec<Weak<Core>>>> = PerProcess::new();
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_DESTRUCTORS: extern "C" fn() = after_destructors;
 
 pub(super) fn watch(core: &Arc<Core>) {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(core));
-    if OWNER.swap(std::process::id(), Relaxed) == 0 {
-        // SAFETY: the hook takes nothing and does not unwind. If there is no room for it, an exit reads as a kill.
-        unsafe { libc::atexit(at_exit) };
-    }
+    WATCHED.get().lock().push(Arc::downgrade(core));
+    // For each `Logger`: hooks run in reverse, and this one's runtime may have registered its own since the last.
+    // SAFETY: the hook takes nothing and does not unwind. If there is no room for it, the second hook remains.
+    unsafe { libc::atexit(among_destructors) };
 }
 
 pub(super) fn forget(core: &Arc<Core>) {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner).retain(|other| other.as_ptr() != Arc::as_ptr(core));
+    WATCHED.get().lock().retain(|other| other.as_ptr() != Arc::as_ptr(core));
 }
 
-extern "C" fn at_exit() {
-    if OWNER.load(Relaxed) != std::process::id() {
-        return;
+fn for_each(end: fn(&Arc<Core>)) {
+    let watched = WATCHED.get().lock().clone();
+    for core in watched.iter().filter_map(Weak::upgrade) {
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            end(&core);
+            // Or the process would be gone in the middle of that.
+            while core.life.lock().is_closing_on_another_thread() && !sleep_is_interrupted(TICK) {}
+        }));
     }
-    let open = std::mem::take(&mut *OPEN.lock().unwrap_or_else(PoisonError::into_inner));
-    for core in open.iter().filter_map(Weak::upgrade) {
-        if !core.is_forked() {
-            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| core.end_at_exit()));
-        }
-        // Dropping the last of these would call the driver.
-        std::mem::forget(core);
-    }
+}
+
+extern "C" fn among_destructors() {
+    for_each(|core| core.begin_exiting());
+}
+
+extern "C" fn after_destructors() {
+    for_each(|core| core.close(Closer::Process));
 }
 
 impl Core {
-    /// The driver may be gone, so it is not called. Whether a kernel still runs is then unknown, and the file stays.
-    fn end_at_exit(&self) {
-        self.read_what_is_there(0);
-        let mut drain = self.drain.lock();
-        drain.settle_losses(None);
-        drain.collect_errors(&Default::default());
-        let stopped = drain.has_stopped();
-        drop(drain);
-        // Or the drain would free the space of messages that no output is left to write.
-        self.pace.stop();
-        if stopped {
-            self.save();
-        } else {
+    fn begin_exiting(&self) {
+        if !self.life.lock().begin_exiting() {
+            return;
+        }
+        let is_known_to_run = self.evidence.names_the_ring() || gpulog_device::cpu::is_in_launch();
+        let kernels = self.await_kernels(if is_known_to_run { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
+        let reading = self.deliver_last(&kernels);
+        self.collect_errors(self.findings(&reading, None), Then::StayPending);
+        if kernels.may_run() {
+            self.life.lock().note_running_kernel();
+            let kept = self.where_kept();
+            self.notice(format!(
+                "the process exits while a kernel may still run, so later messages may be missing{kept}"
+            ));
+        }
+        // Now, in case a later destructor ends the process by force.
+        if !self.drain.lock().has_stopped() {
             self.memory.region.set(file::STATE, file::STATE_EXITED);
         }
-        self.close_outputs();
-        self.memory.file.iter().for_each(|file| file.shrink(&self.memory.region));
+        waiting::finish(&self.outputs(), Goal::Idle);
     }
 }

@@ -2,13 +2,48 @@
 
 use crate::driver::Driver;
 use crate::driver::control::Control;
-use crate::error::{Error, ErrorKind};
-use crate::ring::file::RingFile;
+use crate::model::error::{Error, ErrorKind};
+use crate::render::wording::Grouped;
+use crate::ring::file::{RingFile, Room};
 use crate::ring::header::FileHeader;
 use crate::ring::region::Region;
+use gpulog_protocol::file::Geometry;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The fewest cells that a default ring shrinks to: 64 KiB.
+const MIN_DEFAULT_CELLS: u64 = 4 << 10;
+
+/// Where a ring's size comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Size {
+    Chosen,
+    /// It shrinks to leave half of its folder's free room, which libraries such as NCCL need too.
+    Default,
+}
+
+fn create_file(folder: &Path, wanted: Geometry, size: Size) -> Result<(Geometry, RingFile, Region), String> {
+    // A folder that can't be read may still take the file.
+    let room = Room::of(folder).ok().filter(|_| size == Size::Default);
+    let geometry = match room.as_ref().and_then(Room::free_bytes) {
+        Some(free) => within(wanted, free / 2).ok_or_else(|| {
+            format!("it would take more than half of the {} bytes that are free there", Grouped(free))
+        })?,
+        None => wanted,
+    };
+    let (file, region) = RingFile::create(folder, geometry.file_bytes()).map_err(|error| error.to_string())?;
+    Ok((geometry, file, region))
+}
+
+/// The largest ring up to the one `wanted` whose file takes no more than `bytes`.
+fn within(wanted: Geometry, bytes: u64) -> Option<Geometry> {
+    let halved = |larger: &Geometry| Some(Geometry { ring_cells: larger.ring_cells / 2, ..*larger });
+    let sizes = std::iter::successors(Some(wanted), halved);
+    sizes
+        .take_while(|geometry| geometry.ring_cells >= MIN_DEFAULT_CELLS)
+        .find(|geometry| geometry.file_bytes() <= bytes)
+}
 
 pub(super) struct Memory {
     driver: Arc<dyn Driver>,
@@ -17,23 +52,28 @@ pub(super) struct Memory {
     pub(super) control: Control,
     /// Set once no kernel can reach any of it. Until then, dropping it leaks it.
     unreachable: AtomicBool,
+    /// A module that could not be detached leads here, so it is leaked in any case.
+    pinned: AtomicBool,
 }
 
 impl Memory {
-    /// Puts the ring in a file in `folder` or, with a notice that says why not, in memory of the process's own.
+    /// Puts the ring in a file in `folder` or, with a notice that says why not, in memory of the process's own. It
+    /// sets the size in `header` to what the ring got.
     pub(super) fn new(
         driver: &Arc<dyn Driver>,
-        header: &FileHeader,
+        header: &mut FileHeader,
         folder: &Path,
+        size: Size,
     ) -> Result<(Memory, Option<String>), Error> {
-        let bytes = header.geometry.file_bytes();
         // SAFETY: `drop` unregisters the region before it is unmapped, or leaks it.
-        let register = |region: &Region| unsafe { driver.register(region.as_ptr(), bytes as usize) };
-        let in_file = RingFile::create(folder, bytes).map_err(|error| error.to_string()).and_then(|(file, region)| {
+        let register = |region: &Region| unsafe { driver.register(region.as_ptr(), region.bytes() as usize) };
+        let bytes = header.geometry.file_bytes();
+        let in_file = create_file(folder, header.geometry, size).and_then(|(geometry, file, region)| {
             let base = register(&region).map_err(|error| {
                 file.remove();
                 format!("the driver takes only files in a tmpfs: {}", error.words)
             })?;
+            header.geometry = geometry;
             Ok((Some(file), region, base))
         });
         let notice = in_file.as_ref().err().map(|why| {
@@ -53,7 +93,12 @@ impl Memory {
             file.iter().for_each(RingFile::remove);
             error.while_trying_to("allocate its counters on the device")
         })?;
-        Ok((Memory { driver: Arc::clone(driver), file, region, control, unreachable: AtomicBool::new(false) }, notice))
+        let (unreachable, pinned) = Default::default();
+        Ok((Memory { driver: Arc::clone(driver), file, region, control, unreachable, pinned }, notice))
+    }
+
+    pub(super) fn pin(&self) {
+        self.pinned.store(true, Relaxed);
     }
 
     /// # Safety
@@ -65,7 +110,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if *self.unreachable.get_mut() {
+        if *self.unreachable.get_mut() && !*self.pinned.get_mut() {
             // SAFETY: the promise of `release`.
             unsafe {
                 self.control.free();
@@ -74,5 +119,22 @@ impl Drop for Memory {
         } else {
             std::mem::forget((self.region.clone(), Arc::clone(&self.driver)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eight_default_rings_each_leave_half_of_dockers_64_mib() {
+        let mut free = 64 << 20;
+        let take = |_| {
+            let geometry = within(Geometry::with_ring(1 << 20), free / 2)?;
+            free -= geometry.file_bytes();
+            Some(geometry.ring_cells * 16 / 1_024)
+        };
+        let kib: Vec<_> = (0..8).map(take).collect();
+        assert_eq!(kib, [Some(16_384), Some(16_384), Some(8_192), Some(4_096), Some(512), None, None, None]);
     }
 }

@@ -1,10 +1,12 @@
 //! Launching a kernel on the CPU.
 
-use super::{Logger, no_thread};
+use super::Logger;
+use super::core::Core;
+use super::flush::Waited;
 use crate::driver::cpu::CpuDriver;
+use crate::driver::launch_limits::{DeviceLimits, LaunchShape};
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::error::{Error, ErrorKind};
-use crate::launch_limits::{DeviceLimits, LaunchShape};
+use crate::model::error::{Error, ErrorKind};
 use gpulog_device::cpu::Launch;
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -65,24 +67,28 @@ impl Logger {
     ///
     /// # Errors
     /// The kernel's failure; a grid or block that CUDA would refuse; or a `Logger` that was not made by
-    /// [`cpu`](super::Builder::cpu).
+    /// [`cpu`](super::builder::Builder::cpu).
     pub fn run(&self, blocks: impl Into<Dim>, threads: impl Into<Dim>, kernel: impl Fn() + Sync) -> Result<(), Error> {
-        self.run_grid(blocks.into().0, threads.into().0, &kernel)
+        self.core.run(blocks.into().0, threads.into().0, &kernel)
     }
+}
 
-    fn run_grid(&self, grid: [u32; 3], block: [u32; 3], kernel: &(dyn Fn() + Sync)) -> Result<(), Error> {
-        let core = &self.core;
-        core.usable()?;
-        let cpu: &CpuDriver = (&*core.driver as &dyn Any).downcast_ref().ok_or_else(|| {
+impl Core {
+    /// As [`Logger::run`].
+    pub fn run(&self, grid: [u32; 3], block: [u32; 3], kernel: &(dyn Fn() + Sync)) -> Result<(), Error> {
+        self.usable()?;
+        let cpu: &CpuDriver = (&*self.driver as &dyn Any).downcast_ref().ok_or_else(|| {
             Error::new(ErrorKind::Setting, "`run` is for a Logger made with `cpu()`; on a GPU, launch and synchronize")
         })?;
         DeviceLimits::CUDA.check(None, LaunchShape { grid, block, shared_bytes: 0 })?;
-        let [level, _] = core.modules.lock().filter().gate();
-        let launch = Launch { control: core.memory.control.address(), level, number: cpu.begin_launch(), grid, block };
-        // SAFETY: the control block and the ring are this `Logger`'s, which the call borrows.
+        let [level, _] = self.attached.lock().modules.filter().gate();
+        let launch = Launch { control: self.memory.control.address(), level, number: cpu.begin_launch(), grid, block };
+        // SAFETY: the control block and the ring are freed only with this, which the call borrows.
         let trapped = unsafe { launch.run(kernel) };
         cpu.end_launch(launch.number);
         let trap = || DriverError { kind: DriverErrorKind::Trap, words: "a thread trapped".to_owned() };
-        core.conclude(if trapped.map_err(no_thread)? { Err(trap()) } else { Ok(()) })
+        let ended = if matches!(trapped, Ok(true)) { Err(trap()) } else { Ok(()) };
+        // A launch that lacked threads may have printed and failed too.
+        self.conclude(Waited::Launch(launch.number, ended)).and(trapped.map(drop).map_err(Error::no_thread))
     }
 }

@@ -1,21 +1,21 @@
 //! Following a live ring. Nothing is written to it, so writers never wait for this, and can leave it behind.
 
-use super::replay::{Gathered, Replay};
 use super::ring::{self, Ring};
-use super::source::{Source, Window};
-use super::state::State;
-use super::summary::Summary;
+use super::source::{Activity, Source, Window};
 use super::{Body, Postmortem, open_log, unusable};
-use crate::batch::Batch;
-use crate::drain::losses::COUNTED;
-use crate::error::{Error, ErrorKind};
-use crate::event::{Event, LossCause, Lost, Message};
-use crate::records::BATCH_CELLS;
-use crate::ring::header::FileHeader;
+use crate::model::batch::Batch;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::{Event, LossCause, Lost};
+use crate::model::records::BATCH_CELLS;
+use crate::model::settings::WhenFull;
+use crate::model::state::State;
+use crate::ring::gather::Gather;
+use crate::ring::header::{COUNTED, FileHeader, mirrored_losses};
 use crate::ring::lock::Lock;
-use crate::ring::reader::{Found, Reader};
+use crate::ring::reader::Reader;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
+use crate::ring::walk::{Holes, Laps, Stop, Walk};
 use gpulog_protocol::file;
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
@@ -31,14 +31,14 @@ pub struct Follower {
     file: FileHeader,
     tables: Region,
     sites: SiteTable,
-    position: u64,
-    /// The messages below `position`, seen or missed.
+    walk: Walk,
+    /// The messages below the walk's position, seen or missed.
     passed: u64,
     /// The slots that were reported, and the counts of loss.
     failures: BTreeSet<u64>,
     lost: [u64; COUNTED.len()],
-    /// After a lap or a hole, the rest of a fresh survey.
-    replay: Option<Replay>,
+    /// After writers have passed it, a copy of the ring to catch up from.
+    copy: Option<Window>,
     queued: VecDeque<Event>,
     ended: Option<State>,
 }
@@ -59,11 +59,11 @@ impl Follower {
                 file: ring.file.clone(),
                 sites: SiteTable::new(tables.clone(), ring.file.geometry),
                 tables,
-                position: ring.runs.newest,
+                walk: Walk::new(ring.runs.newest, Laps::Overtake),
                 passed: summary.overwritten.saturating_add(summary.messages),
-                failures: ring.failures.iter().map(|&(sequence, _)| sequence).collect(),
+                failures: ring.sequences.iter().copied().collect(),
                 lost: COUNTED.map(known),
-                replay: None,
+                copy: None,
                 queued: VecDeque::new(),
                 ended: (!summary.in_use).then_some(summary.state),
             };
@@ -79,92 +79,110 @@ impl Follower {
 
     /// The next events, or `None` if there are none for now.
     pub fn poll(&mut self) -> Result<Option<Batch>, Error> {
-        self.next().map(|event| event.map(|first| Batch { first })).map_err(|why| unusable(&self.path, why))
+        if self.queued.is_empty() && self.ended.is_none() {
+            self.look().map_err(|why| unusable(&self.path, why))?;
+        }
+        Ok(self.queued.pop_front().map(|first| Batch { first }))
     }
 
-    fn next(&mut self) -> io::Result<Option<Event>> {
-        if self.queued.is_empty() && self.replay.is_none() && self.ended.is_none() {
-            self.look()?;
-        }
-        if let Some(replay) = &mut self.replay
-            && self.queued.front().is_none_or(|event| matches!(event, Event::Error(_)))
-        {
-            loop {
-                match replay.next()? {
-                    // Failures are reported from the slots, and cells behind the last record may yet become one.
-                    Some(Event::Error(_) | Event::Notice(_)) => {}
-                    Some(Event::Lost(_)) if replay.is_past_the_last_record() && self.ended.is_none() => {}
-                    Some(event) => {
-                        let count = if let Event::Message(first) = &event { first.left() } else { 0 };
-                        self.passed = self.passed.saturating_add(count as u64);
-                        return Ok(Some(event));
-                    }
-                    None => break,
-                }
-            }
-            self.replay = None;
-        }
-        Ok(self.queued.pop_front())
+    fn source(&self) -> Source {
+        Source::File(Arc::clone(&self.log))
     }
 
     fn look(&mut self) -> io::Result<()> {
-        let (source, geometry) = (Source::File(Arc::clone(&self.log)), self.file.geometry);
         let alive = Lock::is_held(&self.log) == Some(true);
-        let (words, window) = (ring::read_words(&source)?, Window::new(source.clone(), true)?);
-        let (reader, mut batch) = (Reader::new(&window, geometry), Gathered::new(&self.file));
-        let (end, mut lapped) = (self.position + BATCH_CELLS, false);
-        while self.position < end {
-            match reader.read(self.position, &mut batch.records.cells) {
-                Found::Record(header) => {
-                    self.position += u64::from(header.cells());
-                    batch.push(header, self.position);
-                }
-                found => {
-                    lapped = matches!(found, Found::Lapped(_));
-                    break;
-                }
+        let words = ring::read_words(&self.source())?;
+        self.file.clock_offset = words.get(file::CLOCK_OFFSET);
+        // If the drain is past a record that is not whole, it never will be.
+        let holes = if alive { Holes::DeadBelow(words.get(file::POSITION)) } else { Holes::AllDead };
+        let mut batch = Gather::new(&self.file.origin, Vec::new());
+        self.read_copy(&mut batch)?;
+        if batch.is_empty() {
+            self.read_file(&mut batch, holes)?;
+        }
+        // After the cells, so that they explain every record.
+        ring::copy_tables(&self.source(), self.file.geometry, &self.tables)?;
+        if !batch.is_empty() {
+            let records = batch.finish(self.file.clock(), |source| self.sites.context(source));
+            self.passed = self.passed.saturating_add(records.messages);
+            self.queued.push_back(Batch::of_records(records).first);
+        } else if self.queued.is_empty() {
+            self.report_losses_and_failures(&words);
+            if !alive {
+                let (_, summary) = Ring::survey(self.source(), &mut |_| {})?;
+                let faults = summary.errors.into_iter().filter(|error| error.kind() == ErrorKind::Fault);
+                self.queued.extend(faults.map(Event::Error));
+                self.ended = Some(summary.state);
             }
         }
-        window.check()?;
-        ring::copy_tables(&source, geometry, &self.tables)?;
-        if batch.records.messages != 0 {
-            self.passed = self.passed.saturating_add(batch.records.messages);
-            self.queued.push_back(Event::Message(Message::first_of(batch.finish(&mut self.sites), 0)));
-            return Ok(());
-        }
-        for (index, cause) in COUNTED.into_iter().enumerate() {
-            let count = words.get(file::LOST + index as u64 * 8).saturating_sub(self.lost[index]);
-            self.lost[index] += count;
-            self.report(cause, count);
-        }
-        // If the drain is past a record that is not whole, it never will be.
-        let summary = (!alive || lapped || words.get(file::POSITION) > self.position).then(|| self.skip(source));
-        let failures = ring::read_failures(&self.tables, &self.file, &mut self.sites);
-        let known = std::mem::replace(&mut self.failures, failures.iter().map(|&(sequence, _)| sequence).collect());
-        let mut errors: Vec<Error> = failures.into_iter().filter(|(n, _)| !known.contains(n)).map(|(_, e)| e).collect();
-        if let Some(summary) = summary.transpose()?.filter(|_| !alive) {
-            errors.extend(summary.errors.into_iter().filter(|error| error.kind() == ErrorKind::Fault));
-            self.ended = Some(summary.state);
-        }
-        self.queued.extend(errors.into_iter().map(Event::Error));
         Ok(())
     }
 
-    /// Goes on at the next whole record, and says what was missed.
-    fn skip(&mut self, source: Source) -> io::Result<Summary> {
-        let (ring, summary) = Ring::survey(source, &mut |_| {})?;
-        if self.position < ring.runs.floor {
-            let missed = summary.overwritten.saturating_sub(self.passed).max(1);
-            self.passed = self.passed.saturating_add(missed);
-            self.report(LossCause::Slow, missed);
+    fn walk_in(&mut self, window: &Window, batch: &mut Gather, holes: Holes) -> io::Result<Stop> {
+        let end = self.walk.position.saturating_add(BATCH_CELLS);
+        let stop = self.walk.read(&Reader::new(window, self.file.geometry), batch, end, holes, |_, _| true);
+        window.check().map(|()| stop)
+    }
+
+    /// The copy serves up to its first hole, since only the file can tell what became of that.
+    fn read_copy(&mut self, batch: &mut Gather) -> io::Result<()> {
+        let Some(copy) = self.copy.take() else { return Ok(()) };
+        let from = self.walk.position;
+        match self.walk_in(&copy, batch, Holes::Wait)? {
+            Stop::End => self.copy = Some(copy),
+            _ if batch.is_empty() => self.walk.resume_at(from),
+            _ => {}
         }
-        let from = self.position;
-        self.position = from.max(ring.runs.newest);
-        self.replay = Some(Replay::new(ring, from)?);
-        Ok(summary)
+        Ok(())
+    }
+
+    /// Reads until it has records, has missed some, or finds nothing more.
+    fn read_file(&mut self, batch: &mut Gather, holes: Holes) -> io::Result<()> {
+        let window = Window::new(self.source(), Activity::Changing)?;
+        loop {
+            let from = self.walk.position;
+            match self.walk_in(&window, batch, holes)? {
+                Stop::Overtaken => return self.catch_up(from),
+                // A cell that the next lap replaces while it is read looks like a hole.
+                Stop::Incomplete(_) if window.saw_change() => return self.catch_up(from),
+                Stop::Incomplete(0) => {}
+                Stop::Incomplete(count) => {
+                    // Under `overwrite`, a writer that was itself overtaken leaves a hole in a healthy ring.
+                    let overwrites = self.file.when_full == WhenFull::Overwrite && holes != Holes::AllDead;
+                    self.report(if overwrites { LossCause::Overwritten } else { LossCause::Incomplete }, count);
+                    return Ok(());
+                }
+                Stop::End | Stop::Hole | Stop::Before(_) => return Ok(()),
+            }
+        }
+    }
+
+    /// Goes on at the oldest record that is left, and says what was missed since the position `from`.
+    fn catch_up(&mut self, from: u64) -> io::Result<()> {
+        let (ring, summary) = Ring::survey(self.source(), &mut |_| {})?;
+        let missed = summary.overwritten.saturating_sub(self.passed).max(1);
+        self.passed = self.passed.saturating_add(missed);
+        self.report(LossCause::Slow, missed);
+        let copy = Window::new(ring.cells.clone(), ring.activity)?;
+        let (oldest, newest) = (ring.runs.floor.max(from + 1), ring.runs.newest.max(self.walk.position));
+        self.walk.resume_at(Reader::new(&copy, self.file.geometry).next_first(oldest, newest).unwrap_or(newest));
+        self.copy = Some(copy);
+        Ok(())
+    }
+
+    fn report_losses_and_failures(&mut self, words: &Region) {
+        for (index, total) in mirrored_losses(words).into_iter().enumerate() {
+            let count = total.saturating_sub(self.lost[index]);
+            self.lost[index] += count;
+            self.report(COUNTED[index], count);
+        }
+        let failures = ring::read_failures(&self.tables, &self.file, &mut self.sites);
+        let known = std::mem::replace(&mut self.failures, failures.iter().map(|&(sequence, _)| sequence).collect());
+        let new = failures.into_iter().filter(|(sequence, _)| !known.contains(sequence));
+        self.queued.extend(new.map(|(_, error)| Event::Error(error)));
     }
 
     fn report(&mut self, cause: LossCause, count: u64) {
-        self.queued.extend((count != 0).then(|| Event::Lost(Lost::new(cause, count, false, &self.file.origin))));
+        self.queued.extend((count != 0).then(|| Event::Lost(Lost::at_least(count, cause, &self.file.origin))));
     }
 }

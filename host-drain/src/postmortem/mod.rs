@@ -1,33 +1,36 @@
 //! Reading a ring file or a recording from outside its `Logger`. No byte of either is trusted.
 //!
 //! In the order that data flows:
-//! - `source`: a ring's bytes, copied and never mapped. `state`: what became of its process.
+//! - `source`: a ring's bytes, copied and never mapped. `liveness`: whether its process lives.
 //! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
 //! - `summary`: what one pass over the events found, and `verdict`: how that reads.
 //! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
+//!
+//! Its free functions are for the `gpulog` command.
 
 pub mod follow;
+mod liveness;
 mod replay;
 mod ring;
 mod runs;
-pub(crate) mod source;
-pub(crate) mod state;
-pub(crate) mod summary;
-mod verdict;
-pub(crate) mod whereabouts;
+mod source;
+mod summary;
+pub mod verdict;
+pub mod whereabouts;
 
-use crate::batch::{self, Batch};
-use crate::error::{Error, ErrorKind};
-use crate::event::{Event, Lost};
-use crate::origin::Origin;
+use crate::model::batch::Batch;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::{Event, Lost};
+use crate::model::origin::Origin;
+use crate::model::state::State;
+use crate::recording::input::cut_in_header;
 use crate::recording::{self, decoder::Decoder, encoder::Encoder};
+use crate::render::wording::escaped;
 use crate::ring::region::Region;
-use crate::wording::escaped;
 use gpulog_protocol::file;
 use replay::Replay;
 use ring::Ring;
 use source::Source;
-use state::State;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -88,37 +91,13 @@ fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
     }
 }
 
-pub(crate) fn cut_in_header() -> io::Error {
-    io::Error::other("the file is incomplete: it ends within its header")
-}
-
-pub(crate) fn other_version(what: &str, found: u64, known: u32) -> io::Error {
-    let age = if found > known.into() { "a newer" } else { "an older" };
-    io::Error::other(format!(
-        "this {what} has {age} format, version {found}, and this gpulog reads version {known}: use {age} gpulog"
-    ))
-}
-
 impl Postmortem {
     /// Reads a ring file or a recording through once. Damage and a missing end are no errors: they show as losses.
     ///
     /// # Errors
     /// [`ErrorKind::Io`] if it can't be read, is no log, has another version's format, or has no usable header.
     pub fn open(path: impl AsRef<Path>) -> Result<Postmortem, Error> {
-        Postmortem::open_with_progress(path.as_ref(), &mut |_| {})
-    }
-
-    /// The same, telling `progress` how many bytes it has read.
-    #[doc(hidden)]
-    pub fn open_with_progress(path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Postmortem, Error> {
-        let mut open = || match open_log(path)? {
-            (file, true) => Postmortem::of_ring(path, Source::File(file), progress),
-            (file, false) => {
-                let (summary, length) = Decoder::survey(&file, progress)?;
-                Ok(Postmortem { path: path.to_owned(), body: Body::Recording(file, length), summary })
-            }
-        };
-        open().map_err(|why| unusable(path, why))
+        open_with_progress(path.as_ref(), &mut |_| {})
     }
 
     /// For the ring of a `Logger` of this process, which may have no file.
@@ -181,9 +160,9 @@ impl Postmortem {
     pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> + Send + use<> {
         let (mut batches, mut rest) = (self.batches(), None::<Batch>);
         std::iter::from_fn(move || {
-            Some(rest.take().map(Ok).or_else(|| batches.next())?.map(|mut batch| {
-                let event = batch.first.clone();
-                rest = batch::advance(&mut batch.first).then_some(batch);
+            Some(rest.take().map(Ok).or_else(|| batches.next())?.map(|batch| {
+                let event;
+                (event, rest) = batch.split_first();
                 event
             }))
         })
@@ -194,7 +173,7 @@ impl Postmortem {
         let mut next: Box<dyn FnMut() -> io::Result<Option<Batch>> + Send> = match &self.body {
             Body::Ring(ring) => {
                 let (mut replay, mut closing) =
-                    (Replay::new(Arc::clone(ring), 0), self.summary.closing.clone().into_iter());
+                    (Replay::new(Arc::clone(ring)), self.summary.closing.clone().into_iter());
                 Box::new(move || {
                     let replay = replay.as_mut().map_err(|error| io::Error::from(error.kind()))?;
                     Ok(replay.next()?.or_else(|| closing.next()).map(|first| Batch { first }))
@@ -232,29 +211,37 @@ impl Postmortem {
             unusable(path, why)
         })
     }
+}
 
-    /// Whether a file opens as a ring file or a recording does.
-    #[doc(hidden)]
-    pub fn is_log(path: &Path) -> bool {
-        open_log(path).is_ok()
-    }
+/// [`Postmortem::open`], telling `progress` how many bytes it has read.
+pub fn open_with_progress(path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Postmortem, Error> {
+    let mut open = || match open_log(path)? {
+        (file, true) => Postmortem::of_ring(path, Source::File(file), progress),
+        (file, false) => {
+            let (summary, length) = Summary::of_recording(&file, progress)?;
+            Ok(Postmortem { path: path.to_owned(), body: Body::Recording(file, length), summary })
+        }
+    };
+    open().map_err(|why| unusable(path, why))
+}
 
-    /// When a ring file was made, from its header alone.
-    #[doc(hidden)]
-    pub fn ring_started(path: &Path) -> Option<u64> {
-        let (log, true) = open_log(path).ok()? else { return None };
-        Some(ring::read_words(&Source::File(log)).ok()?.get(file::CREATED))
-    }
+/// Whether a file opens as a ring file or a recording does.
+pub fn is_log(path: &Path) -> bool {
+    open_log(path).is_ok()
+}
 
-    /// Whether it is a ring file, and not a recording.
-    #[doc(hidden)]
-    pub fn is_ring(&self) -> bool {
-        matches!(self.body, Body::Ring(_))
-    }
+/// When a ring file was made, from its header alone.
+pub fn ring_started(path: &Path) -> Option<u64> {
+    let (log, true) = open_log(path).ok()? else { return None };
+    Some(ring::read_words(&Source::File(log)).ok()?.get(file::CREATED))
+}
 
-    /// Whether a `Logger` still had this very file open.
-    #[doc(hidden)]
-    pub fn is_in_use(&self) -> bool {
-        self.summary.in_use
-    }
+/// Whether it is a ring file, and not a recording.
+pub fn is_ring(log: &Postmortem) -> bool {
+    matches!(log.body, Body::Ring(_))
+}
+
+/// Whether a `Logger` still had this very file open.
+pub fn is_in_use(log: &Postmortem) -> bool {
+    log.summary.in_use
 }

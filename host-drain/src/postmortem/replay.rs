@@ -2,12 +2,14 @@
 
 use super::ring::Ring;
 use super::source::Window;
-use crate::drain::recent::Recent;
-use crate::event::{Event, LossCause, Lost, Message};
-use crate::records::{Context, Records};
-use crate::ring::header::FileHeader;
-use crate::ring::reader::{Found, Reader};
+use crate::model::event::{Event, LossCause, Lost};
+use crate::model::message::Message;
+use crate::ring::errors;
+use crate::ring::gather::Gather;
+use crate::ring::reader::Reader;
+use crate::ring::recent::Recent;
 use crate::ring::site_table::SiteTable;
+use crate::ring::walk::{Holes, Laps, Stop, Walk};
 use gpulog_protocol::record::Header;
 use std::io;
 use std::sync::Arc;
@@ -15,33 +17,47 @@ use std::sync::Arc;
 /// The cells of a batch, about. A merge holds a batch of every file.
 const BATCH_CELLS: u64 = 2 << 10;
 
-/// Records on their way into a batch.
-#[derive(Debug)]
-pub(super) struct Gathered {
-    pub(super) records: Records,
-    /// The site number and launch of each context.
-    keys: Vec<(u32, u64)>,
-    clock_offset: u64,
+/// The messages so far, by what the program had done with them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counts {
+    /// Its drain had read them.
+    pub(super) read: u64,
+    /// It may not have written them out.
+    pub(super) unwritten: u64,
+    pub(super) read_and_unwritten: u64,
 }
 
-impl Gathered {
-    pub(super) fn new(file: &FileHeader) -> Gathered {
-        Gathered { records: Records::new(Arc::clone(&file.origin)), keys: Vec::new(), clock_offset: file.clock_offset }
-    }
+/// What has to be said before the next record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Interruption {
+    Hole,
+    Failure,
+    UnwrittenStart,
+}
 
-    /// Adds the record whose cells were just read.
-    pub(super) fn push(&mut self, header: Header, end: u64) {
-        let key = (header.site, header.launch);
-        let known = self.keys.iter().rev().take(8).position(|&other| other == key);
-        self.keys.extend(known.is_none().then_some(key));
-        let header = Header { time: header.time.wrapping_add(self.clock_offset), ..header };
-        self.records.push(header, self.keys.len() - 1 - known.unwrap_or(0), end);
-    }
+/// What has been said so far.
+#[derive(Debug)]
+struct Told {
+    /// Where the next record starts, if nothing is missing.
+    up_to: u64,
+    failures: usize,
+    unwritten_start: bool,
+}
 
-    pub(super) fn finish(mut self, sites: &mut SiteTable) -> Arc<Records> {
-        let context = |&(site, launch): &(u32, u64)| Context { site: sites.site(site), kernel: sites.kernel(launch) };
-        self.records.contexts = self.keys.iter().map(context).collect();
-        Arc::new(self.records)
+impl Told {
+    /// What comes before the record `next` at `position`, or with none behind the last.
+    fn interruption(&self, ring: &Ring, position: u64, next: Option<&Header>) -> Option<Interruption> {
+        let is_later = |failed: &Message| next.is_none_or(|header| failed.head().header.time < header.time);
+        let failure = ring.failures.get(self.failures).map(|error| error.details().message.as_ref());
+        if position > self.up_to && self.up_to >= ring.runs.floor {
+            Some(Interruption::Hole)
+        } else if failure.is_some_and(|message| message.is_none_or(is_later)) {
+            Some(Interruption::Failure)
+        } else if next.is_some() && !self.unwritten_start && ring.unwritten_from.is_some_and(|from| position >= from) {
+            Some(Interruption::UnwrittenStart)
+        } else {
+            None
+        }
     }
 }
 
@@ -50,133 +66,129 @@ pub(super) struct Replay {
     ring: Arc<Ring>,
     window: Window,
     sites: SiteTable,
+    walk: Walk,
+    /// The index of the run that the walk is in.
     run: usize,
-    position: u64,
-    /// Where the next record starts, if nothing is missing.
-    expected: u64,
-    /// The messages of the partial records since then.
-    partial: u64,
-    failures_sent: usize,
-    unwritten_announced: bool,
-    count_below: Option<u64>,
-    /// The messages so far that lie below `count_below`, and those that the program had not written out.
-    pub(super) counted: u64,
-    pub(super) unwritten: u64,
-    /// Kept only if there is an error to show them with.
+    told: Told,
+    /// The messages that the walk has stepped over since the last record.
+    missing: u64,
+    /// The drain's position, if `counts` are wanted.
+    read_to: Option<u64>,
+    pub(super) counts: Counts,
+    /// Whether it has left out records that were being written.
+    pub(super) moved: bool,
+    /// Kept only if there may be an error to show them with.
     pub(super) recent: Recent,
 }
 
 impl Replay {
-    /// Starts at the first record from `position` on.
-    pub(super) fn new(ring: Arc<Ring>, position: u64) -> io::Result<Replay> {
+    pub(super) fn new(ring: Arc<Ring>) -> io::Result<Replay> {
         Ok(Replay {
-            window: Window::new(ring.cells.clone(), ring.changing)?,
+            window: Window::new(ring.cells.clone(), ring.activity)?,
             sites: SiteTable::new(ring.tables.clone(), ring.file.geometry),
+            // The runs say where each lap's records are.
+            walk: Walk::new(0, Laps::Stray),
             run: 0,
-            position,
-            expected: position.max(ring.file.start),
-            partial: 0,
-            failures_sent: 0,
-            unwritten_announced: false,
-            count_below: None,
-            counted: 0,
-            unwritten: 0,
+            told: Told { up_to: ring.file.start, failures: 0, unwritten_start: false },
+            missing: 0,
+            read_to: None,
+            counts: Counts::default(),
+            moved: false,
             recent: Recent::default(),
             ring,
         })
     }
 
-    pub(super) fn counting_below(self, position: u64) -> Replay {
-        Replay { count_below: Some(position), ..self }
-    }
-
-    pub(super) fn is_past_the_last_record(&self) -> bool {
-        self.position >= self.ring.runs.newest
+    pub(super) fn counting_below(self, read_to: u64) -> Replay {
+        Replay { read_to: Some(read_to), ..self }
     }
 
     /// For messages, the first of a batch.
     pub(super) fn next(&mut self) -> io::Result<Option<Event>> {
-        let mut batch = Gathered::new(&self.ring.file);
-        let mut cells = 0;
-        while cells < BATCH_CELLS {
-            let before = batch.records.cells.len();
-            let header = self.read_record(&mut batch.records.cells);
-            self.window.check()?;
-            let Some(header) = header.filter(|header| !self.interrupts(header)) else {
-                batch.records.cells.truncate(before);
-                if cells == 0 {
-                    return Ok(self.interruption(header));
+        loop {
+            let mut batch = Gather::new(&self.ring.file.origin, Vec::new());
+            let next = self.gather(&mut batch)?;
+            if !batch.is_empty() {
+                return Ok(Some(self.finish(batch)));
+            }
+            let event = match self.told.interruption(&self.ring, self.walk.position, next.as_ref()) {
+                None => return Ok(None),
+                Some(Interruption::Hole) => self.tell_of_hole(next.is_some()),
+                Some(Interruption::Failure) => Some(self.next_failure()),
+                Some(Interruption::UnwrittenStart) => {
+                    self.told.unwritten_start = true;
+                    Some(Event::Notice("the program may not have written out the messages from here on".to_owned()))
                 }
-                break;
             };
-            let messages = u64::from(header.lanes.count_ones());
-            self.counted += if Some(self.position) < self.count_below { messages } else { 0 };
-            self.unwritten += if self.unwritten_announced { messages } else { 0 };
-            cells += u64::from(header.cells());
-            self.position += u64::from(header.cells());
-            (self.expected, self.partial) = (self.position, 0);
-            batch.push(header, self.position);
+            if event.is_some() {
+                return Ok(event);
+            }
         }
-        let records = batch.finish(&mut self.sites);
-        if self.count_below.is_some() || self.failures_sent < self.ring.failures.len() {
-            self.recent.push(Arc::clone(&records));
-        }
-        Ok(Some(Event::Message(Message::first_of(records, 0))))
     }
 
-    /// Moves to the next whole record and reads it, or with none to the end of the last run.
-    fn read_record(&mut self, cells: &mut Vec<[u32; 3]>) -> Option<Header> {
-        let reader = Reader::new(&self.window, self.ring.file.geometry);
-        loop {
-            let run = self.ring.runs.runs.get(self.run)?;
-            self.position = self.position.max(run.start);
-            if self.position >= run.end {
+    /// Walks until `batch` has records, something has to be said before the record that this returns, or the last run
+    /// has ended.
+    fn gather(&mut self, batch: &mut Gather) -> io::Result<Option<Header>> {
+        let (ring, told) = (&*self.ring, &mut self.told);
+        let reader = Reader::new(&self.window, ring.file.geometry);
+        while let Some(run) = ring.runs.runs.get(self.run).filter(|_| batch.is_empty()) {
+            self.walk.position = self.walk.position.max(run.start);
+            if self.walk.position >= run.end {
                 self.run += 1;
                 continue;
             }
-            match reader.read(self.position, cells) {
-                Found::Record(header) => return Some(header),
-                Found::Partial(Some(header)) => self.partial += u64::from(header.lanes.count_ones()),
-                _ => {}
+            let end = run.end.min(self.walk.position + BATCH_CELLS);
+            let stop = self.walk.read(&reader, batch, end, Holes::DeadBelow(run.end), |position, header| {
+                let is_due = told.interruption(ring, position, Some(header)).is_none();
+                if is_due {
+                    told.up_to = position + u64::from(header.cells());
+                }
+                is_due
+            });
+            self.window.check()?;
+            match stop {
+                Stop::Before(header) => return Ok(Some(header)),
+                Stop::Incomplete(messages) => self.missing += messages,
+                Stop::End | Stop::Hole | Stop::Overtaken => {}
             }
-            self.position = reader.next_first(self.position + 1, run.end).unwrap_or(run.end);
         }
+        Ok(None)
     }
 
-    fn follows_hole(&self) -> bool {
-        self.position > self.expected && self.expected >= self.ring.runs.floor
-    }
-
-    fn starts_unwritten(&self) -> bool {
-        !self.unwritten_announced && self.ring.unwritten_from.is_some_and(|from| self.position >= from)
-    }
-
-    fn follows_failure(&self, header: &Header) -> bool {
-        let time = header.time.wrapping_add(self.ring.file.clock_offset);
-        let failure = self.ring.failures.get(self.failures_sent).map(|(_, error)| &error.details().message);
-        failure.is_some_and(|message| message.as_ref().is_none_or(|message| message.head().header.time < time))
-    }
-
-    fn interrupts(&self, header: &Header) -> bool {
-        self.follows_hole() || self.follows_failure(header) || self.starts_unwritten()
-    }
-
-    /// What comes before the record `next`, or with none behind the last.
-    fn interruption(&mut self, next: Option<Header>) -> Option<Event> {
-        if self.follows_hole() {
-            self.expected = self.position;
-            let count = std::mem::take(&mut self.partial).max(1);
-            return Some(Event::Lost(Lost::new(LossCause::Incomplete, count, false, &self.ring.file.origin)));
+    fn finish(&mut self, mut batch: Gather) -> Event {
+        let records = batch.finish(self.ring.file.clock(), |source| self.sites.context(source));
+        self.missing = 0;
+        if let Some(read_to) = self.read_to {
+            let read = records.heads.iter().take_while(|head| head.start() < read_to);
+            let read: u64 = read.map(|head| u64::from(head.header.lanes.count_ones())).sum();
+            self.counts.read += read;
+            if self.told.unwritten_start {
+                self.counts.unwritten += records.messages;
+                self.counts.read_and_unwritten += read;
+            }
         }
-        if next.is_some_and(|header| !self.follows_failure(&header)) {
-            self.unwritten_announced = true;
-            return Some(Event::Notice("the program may not have written out the messages from here on".to_owned()));
+        if self.read_to.is_some() || self.told.failures < self.ring.failures.len() {
+            self.recent.push(Arc::clone(&records));
         }
-        let mut error = self.ring.failures.get(self.failures_sent)?.1.clone();
-        self.failures_sent += 1;
-        let details = error.details_mut();
-        details.origin = Some(Arc::clone(&self.ring.file.origin));
-        details.last_messages = self.recent.before(details.message.as_ref());
-        Some(Event::Error(error))
+        Event::Message(Message::first_of(records, 0))
+    }
+
+    /// In a live ring a hole is a record on its way, and no loss. The drain finds those that stay, and the header
+    /// has its count.
+    fn tell_of_hole(&mut self, records_follow: bool) -> Option<Event> {
+        self.told.up_to = self.walk.position;
+        let count = std::mem::take(&mut self.missing).max(1);
+        if !self.ring.live {
+            return Some(Event::Lost(Lost::at_least(count, LossCause::Incomplete, &self.ring.file.origin)));
+        }
+        let notice = "from here on, messages are left out that were being written as the ring was read";
+        (records_follow && !std::mem::replace(&mut self.moved, true)).then(|| Event::Notice(notice.to_owned()))
+    }
+
+    fn next_failure(&mut self) -> Event {
+        let mut error = self.ring.failures[self.told.failures].clone();
+        self.told.failures += 1;
+        errors::add_last_messages(&mut error, &self.recent);
+        Event::Error(error)
     }
 }

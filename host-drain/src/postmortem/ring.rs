@@ -1,22 +1,24 @@
 //! A ring file at one moment: its header, tables and errors, and what its counts say is missing.
 
-use super::replay::Replay;
+use super::liveness;
+use super::replay::{Counts, Replay};
 use super::runs::Runs;
-use super::source::{Source, Window};
-use super::state::{self, State};
-use super::summary::{LAST_KERNELS, Summary};
-use crate::drain::losses::COUNTED;
-use crate::error::{Error, ErrorKind};
-use crate::event::{Event, LossCause, Lost};
-use crate::origin::Origin;
-use crate::ring::header::FileHeader;
+use super::source::{Activity, Source, Window};
+use super::summary::Summary;
+use crate::model::error::Error;
+use crate::model::event::{Event, LossCause, Lost};
+use crate::model::origin::Origin;
+use crate::model::settings::{self, OnThrow, WhenFull};
+use crate::model::state::State;
+use crate::recording::input::{cut_in_header, other_version};
+use crate::render::wording::Grouped;
+use crate::ring::errors::{self, Fault};
+use crate::ring::header::{COUNTED, FileHeader, mirrored_losses, read_text};
 use crate::ring::lock::Lock;
 use crate::ring::reader::Reader;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
 use crate::ring::slots::Slot;
-use crate::settings::{self, OnThrow, WhenFull};
-use crate::wording::{Count, Grouped};
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::CELL_BYTES;
 use gpulog_protocol::{WIRE_VERSION, slot};
@@ -32,35 +34,32 @@ const MAX_POSITION: u64 = 1 << 62;
 pub(super) struct Ring {
     pub(super) file: FileHeader,
     pub(super) cells: Source,
-    /// Whether `cells` may be changing.
-    pub(super) changing: bool,
+    pub(super) activity: Activity,
+    /// Whether kernels could write to it as it was read, so that a hole may be a record on its way.
+    pub(super) live: bool,
     /// A copy of all that stands before the cells.
     pub(super) tables: Region,
     pub(super) runs: Runs,
     /// Where the messages start that the program had not written out, if it never will.
     pub(super) unwritten_from: Option<u64>,
-    /// The failures in the slots, oldest first, with their sequence numbers.
-    pub(super) failures: Vec<(u64, Error)>,
+    /// The failures in the slots, oldest first, and their sequence numbers.
+    pub(super) failures: Vec<Error>,
+    pub(super) sequences: Vec<u64>,
 }
 
 /// A copy of the header.
 pub(super) fn read_words(source: &Source) -> io::Result<Region> {
     let words = Region::anonymous(file::HEADER_BYTES)?;
-    source.copy_to(&words, 0..file::HEADER_BYTES, false)?;
+    source.copy_to(&words, 0..file::HEADER_BYTES, Activity::AtRest)?;
     Ok(words)
-}
-
-fn read_text(words: &Region, offset: u64) -> String {
-    let bytes = words.copy(offset, file::TEXT_BYTES);
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
 fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
     if length >= CELL_BYTES && words.get(file::VERSION) != u64::from(WIRE_VERSION) {
-        return Err(super::other_version("ring file", words.get(file::VERSION), WIRE_VERSION));
+        return Err(other_version("ring file", words.get(file::VERSION), WIRE_VERSION));
     }
     if length < file::HEADER_BYTES {
-        return Err(super::cut_in_header());
+        return Err(cut_in_header());
     }
     let [site_bytes, marks, slots, ring_cells] =
         [file::SITE_BYTES, file::MARK_COUNT, file::SLOT_COUNT, file::RING_CELLS].map(|offset| words.get(offset));
@@ -94,7 +93,7 @@ fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
 /// Brings the copy of the tables up to date. A slot that the file's end cuts is left out: its values would be wrong.
 pub(super) fn copy_tables(source: &Source, geometry: Geometry, tables: &Region) -> io::Result<()> {
     let slots = (source.length()?.saturating_sub(geometry.slots_at()) / slot::SLOT_BYTES).min(geometry.slots);
-    source.copy_to(tables, geometry.sites_at()..geometry.slots_at() + slots * slot::SLOT_BYTES, false)
+    source.copy_to(tables, geometry.sites_at()..geometry.slots_at() + slots * slot::SLOT_BYTES, Activity::AtRest)
 }
 
 /// The failures that the slots hold, freed or not, oldest first.
@@ -106,6 +105,15 @@ pub(super) fn read_failures(tables: &Region, file: &FileHeader, sites: &mut Site
     sequences.into_iter().map(|sequence| (sequence, Slot::new(tables, file, sequence).read(sites))).collect()
 }
 
+/// Where the messages start that a `Logger` which has ended had not written out. `read_to` is its drain's position, and
+/// the ring holds nothing below `floor`.
+fn unwritten_from(words: &Region, file: &FileHeader, read_to: u64, floor: u64) -> Option<u64> {
+    let freed = words.get(file::LIMIT).checked_sub(file.geometry.ring_cells)?;
+    let pending_from = (words.get(file::PENDING) != 0).then(|| words.get(file::PENDING_FROM));
+    let from = pending_from.filter(|&from| from >= floor).map_or(freed, |from| from.min(freed));
+    (file.start..=read_to).contains(&from).then_some(from)
+}
+
 impl Ring {
     pub(super) fn survey(source: Source, progress: &mut dyn FnMut(u64)) -> io::Result<(Arc<Ring>, Summary)> {
         // Before the header: a `Logger` sets its last state, and only then lets go of the lock.
@@ -114,18 +122,21 @@ impl Ring {
         let file = read_header(&words, length)?;
         let geometry = file.geometry;
         let alive = match &source {
-            Source::File(log) if in_use != Some(true) => state::is_alive(log, file.origin.pid, file.created),
+            Source::File(log) if in_use != Some(true) => liveness::is_alive(log, file.origin.pid, file.created),
             _ => in_use,
         };
-        let (mut cells, mut changing) = (source.clone(), in_use != Some(false));
-        if changing && geometry.ring_cells * CELL_BYTES <= FROZEN_BYTES {
-            let copy = Region::anonymous(geometry.file_bytes())?;
-            source.copy_to(&copy, geometry.ring_at()..geometry.file_bytes(), true)?;
-            (cells, changing) = (Source::Memory(copy), false);
-        }
+        let (cells, activity) = match in_use {
+            Some(false) => (source.clone(), Activity::AtRest),
+            _ if geometry.ring_cells * CELL_BYTES > FROZEN_BYTES => (source.clone(), Activity::Changing),
+            _ => {
+                let copy = Region::anonymous(geometry.file_bytes())?;
+                source.copy_to(&copy, geometry.ring_at()..geometry.file_bytes(), Activity::Changing)?;
+                (Source::Memory(copy), Activity::AtRest)
+            }
+        };
         let plausible = |position: &u64| (file.start..MAX_POSITION).contains(position);
         let read_to = Some(words.get(file::POSITION)).filter(plausible).unwrap_or(file.start);
-        let window = Window::new(cells.clone(), changing)?;
+        let window = Window::new(cells.clone(), activity)?;
         let present = (length.saturating_sub(geometry.ring_at()) / CELL_BYTES).min(geometry.ring_cells);
         let runs = Runs::find(&Reader::new(&window, geometry), present, read_to, progress);
         window.check()?;
@@ -133,82 +144,66 @@ impl Ring {
         let tables = Region::anonymous(geometry.ring_at())?;
         copy_tables(&source, geometry, &tables)?;
         let mut sites = SiteTable::new(tables.clone(), geometry);
-        let failures = read_failures(&tables, &file, &mut sites);
+        let (sequences, failures): (Vec<_>, Vec<_>) = read_failures(&tables, &file, &mut sites).into_iter().unzip();
 
         let mut summary = Summary::new(Arc::clone(&file.origin), file.created);
         let trapped = file.on_throw == OnThrow::Trap && !failures.is_empty();
         summary.state = if trapped { State::Faulted } else { State::of_ring(words.get(file::STATE), alive) };
         summary.in_use = in_use == Some(true);
-        let freed = words.get(file::LIMIT).checked_sub(geometry.ring_cells).filter(plausible);
-        let unwritten_from = freed.filter(|&freed| freed <= read_to && alive != Some(true));
-        let ring = Arc::new(Ring { file, cells, changing, tables, runs, unwritten_from, failures });
+        // A fault ends a GPU's context, but the CPU runs on.
+        let has_stopped = summary.state == State::Faulted && file.origin.device.is_some();
+        let live = alive == Some(true) && !has_stopped;
+        let is_draining = alive == Some(true) && summary.state != State::Abandoned;
+        let unwritten_from = unwritten_from(&words, &file, read_to, runs.floor).filter(|_| !is_draining);
+        let errors::Errors { failures, unlisted, mut fault } =
+            errors::assemble(&file, &mut sites, failures, words.get(file::UNLISTED), Fault::read(&words));
+        let ring = Arc::new(Ring { file, cells, activity, live, tables, runs, unwritten_from, failures, sequences });
 
-        let mut replay = Replay::new(Arc::clone(&ring), 0)?.counting_below(read_to);
+        let mut replay = Replay::new(Arc::clone(&ring))?.counting_below(read_to);
         while let Some(event) = replay.next()? {
             summary.note(&event);
         }
-        (summary.last_kernels, summary.unwritten) = (sites.last_kernels(LAST_KERNELS), replay.unwritten);
-        summary.last_launch = sites.launches().last().map(|(mark, _)| mark.launch);
-        let mut closing = ring.count_losses(&mut summary, &words, &read_words(&source)?, replay.counted);
+        (summary.last_kernels, summary.last_launch) = (sites.last_kernels(), sites.last_launch());
+        (summary.unwritten, summary.moved) = (replay.counts.unwritten, replay.moved);
+        let mut closing = ring.count_losses(&mut summary, &words, &read_words(&source)?, replay.counts);
         if length < geometry.file_bytes() {
             summary.incomplete = true;
             let (has, of) = (Grouped(length), Grouped(geometry.file_bytes()));
             closing.push(Event::Notice(format!("the file is incomplete: it has {has} of its {of} bytes")));
         }
-        closing.extend(ring.closing_errors(&mut summary, &words, &replay).map(Event::Error));
+        fault.iter_mut().for_each(|fault| errors::add_last_messages(fault, &replay.recent));
+        closing.extend(unlisted.into_iter().chain(fault).map(Event::Error));
         closing.iter().for_each(|event| summary.note(event));
         summary.closing = closing;
         Ok((ring, summary))
     }
 
     /// The losses that have no place among the records. `words` is the header from before the cells were read, and
-    /// `later` from after; the drain had read `held_read` of the messages that the ring holds.
-    fn count_losses(&self, summary: &mut Summary, words: &Region, later: &Region, held_read: u64) -> Vec<Event> {
+    /// `later` from after.
+    fn count_losses(&self, summary: &mut Summary, words: &Region, later: &Region, held: Counts) -> Vec<Event> {
         let overwrites = self.file.when_full == WhenFull::Overwrite;
         let holes: u64 = summary.losses.iter().map(|lost| lost.count).sum();
         let sent = if overwrites { words.get(file::SENT).saturating_sub(holes) } else { 0 };
         if self.runs.floor > self.file.start {
-            let read_and_gone = words.get(file::DELIVERED).saturating_sub(held_read);
+            let read_and_gone = words.get(file::DELIVERED).saturating_sub(held.read);
             summary.overwritten = read_and_gone.max(sent.saturating_sub(summary.messages)).max(1);
         }
-        let never_read = sent.saturating_sub(later.get(file::DELIVERED)).saturating_sub(summary.messages - held_read);
-        let mirrors = COUNTED.into_iter().zip((file::LOST..).step_by(8).map(|offset| words.get(offset)));
+        let never_read = sent.saturating_sub(later.get(file::DELIVERED)).saturating_sub(summary.messages - held.read);
+        let mirrors = COUNTED.into_iter().zip(mirrored_losses(words));
         let mut counts: Vec<(LossCause, u64)> = mirrors.filter(|&(_, count)| count != 0).collect();
         if overwrites {
-            counts.insert(0, (LossCause::Overwritten, never_read));
+            // Of a live ring, the copy may lack records that the drain has yet to read. The drain will count.
+            counts.insert(0, (LossCause::Overwritten, if self.live { 0 } else { never_read }));
         }
         counts.push((LossCause::Incomplete, 0));
         // Mirrors lag, and the drain may have had the device's exact counts.
         let known = counts.iter().fold(holes, |sum, &(_, count)| sum.saturating_add(count));
         counts[0].1 = counts[0].1.saturating_add(words.get(file::REPORTED_LOST).saturating_sub(known));
-        counts.push((LossCause::Slow, words.get(file::UNWRITTEN)));
-        let lost = |(cause, count)| Event::Lost(Lost::new(cause, count, false, &self.file.origin));
+        // What an output had yet to write when the process ended, and the ring no longer holds.
+        let is_gone = self.unwritten_from.is_some() && words.get(file::PENDING_FROM) < self.runs.floor;
+        let never_written = if is_gone { words.get(file::PENDING).saturating_sub(held.read_and_unwritten) } else { 0 };
+        counts.push((LossCause::Slow, words.get(file::UNWRITTEN).saturating_add(never_written)));
+        let lost = |(cause, count)| Event::Lost(Lost::at_least(count, cause, &self.file.origin));
         counts.into_iter().filter(|&(_, count)| count != 0).map(lost).collect()
-    }
-
-    /// The errors that have no slot.
-    fn closing_errors(&self, summary: &mut Summary, words: &Region, replay: &Replay) -> impl Iterator<Item = Error> {
-        let mut errors = Vec::new();
-        let (unlisted, fault) = (words.get(file::UNLISTED), read_text(words, file::FAULT));
-        if unlisted != 0 {
-            let text = format!("{} failed with no error slot free to say more", Count(unlisted, "thread"));
-            errors.push(Error::new(ErrorKind::Throw, text));
-            errors[0].details_mut().count = unlisted;
-        }
-        let fault = Some(fault).filter(|fault| !fault.is_empty() && summary.state == State::Faulted);
-        match (summary.errors.last_mut(), fault) {
-            (Some(last), fault) if self.file.on_throw == OnThrow::Trap => last.details_mut().driver_error = fault,
-            (_, Some(fault)) => {
-                let mut error = Error::new(ErrorKind::Fault, fault.clone());
-                let details = error.details_mut();
-                details.driver_error = Some(fault);
-                details.last_messages = replay.recent.before(None);
-                details.last_kernels.clone_from(&summary.last_kernels);
-                errors.push(error);
-            }
-            (_, None) => {}
-        }
-        errors.iter_mut().for_each(|error| error.details_mut().origin = Some(Arc::clone(&self.file.origin)));
-        errors.into_iter()
     }
 }

@@ -1,12 +1,12 @@
 //! A ring file's bytes. They are copied, never mapped: a mapped file that is cut would kill its reader with `SIGBUS`.
 
+use crate::recording::input::read_at;
 use crate::ring::region::{Memory, Region, Word};
 use gpulog_protocol::record::{CELL_BYTES, MAX_RECORD_CELLS};
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -19,18 +19,11 @@ pub(super) enum Source {
     Memory(Region),
 }
 
-/// Reads until `bytes` is full or the file ends, and returns how much that was.
-pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < bytes.len() {
-        match file.read_at(&mut bytes[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
+/// Whether anything writes to a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Activity {
+    AtRest,
+    Changing,
 }
 
 impl Source {
@@ -55,31 +48,31 @@ impl Source {
     }
 
     /// The same for bytes that may be changing. A copy can tear a cell, so one that two copies differ on is zero.
-    fn read_steady(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    fn read_twice(&self, offset: u64, bytes: &mut [u8]) -> io::Result<Activity> {
         let mut again = vec![0; bytes.len()];
         self.read(offset, bytes)?;
         self.read(offset, &mut again)?;
-        if *bytes != *again {
-            let cells = bytes.as_chunks_mut::<16>().0.iter_mut().zip(again.as_chunks::<16>().0);
-            cells.filter(|(first, second)| first != second).for_each(|(cell, _)| *cell = [0; 16]);
+        if *bytes == *again {
+            return Ok(Activity::AtRest);
         }
-        Ok(())
+        let cells = bytes.as_chunks_mut::<16>().0.iter_mut().zip(again.as_chunks::<16>().0);
+        cells.filter(|(first, second)| first != second).for_each(|(cell, _)| *cell = [0; 16]);
+        Ok(Activity::Changing)
     }
 
     /// Makes `range` of `copy` what it is here. Pages that stay zero take no memory.
-    pub(super) fn copy_to(&self, copy: &Region, range: Range<u64>, steady: bool) -> io::Result<()> {
-        self.copy_shifted(copy, range, 0, steady)
+    pub(super) fn copy_to(&self, copy: &Region, range: Range<u64>, expected: Activity) -> io::Result<()> {
+        self.copy_shifted(copy, range, 0, expected).map(drop)
     }
 
-    /// The same for a copy that starts at `origin`.
-    fn copy_shifted(&self, copy: &Region, range: Range<u64>, origin: u64, steady: bool) -> io::Result<()> {
-        let mut chunk = [0; CHUNK as usize];
+    /// The same for a copy that starts at `origin`. Returns what it saw of a source that may be changing.
+    fn copy_shifted(&self, copy: &Region, range: Range<u64>, origin: u64, expected: Activity) -> io::Result<Activity> {
+        let (mut chunk, mut seen) = ([0; CHUNK as usize], Activity::AtRest);
         for start in range.clone().step_by(CHUNK as usize) {
             let bytes = &mut chunk[..(range.end - start).min(CHUNK) as usize];
-            if steady {
-                self.read_steady(start, bytes)?
-            } else {
-                self.read(start, bytes)?
+            match expected {
+                Activity::Changing => seen = seen.max(self.read_twice(start, bytes)?),
+                Activity::AtRest => self.read(start, bytes)?,
             }
             for (at, word) in
                 (start - origin..).step_by(8).zip(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes))
@@ -89,7 +82,7 @@ impl Source {
                 }
             }
         }
-        Ok(())
+        Ok(seen)
     }
 }
 
@@ -97,7 +90,8 @@ impl Source {
 #[derive(Debug)]
 pub(super) struct Window {
     source: Source,
-    steady: bool,
+    expected: Activity,
+    seen: Cell<Activity>,
     /// The start and the end of what `words` holds.
     held: Cell<(u64, u64)>,
     words: Region,
@@ -105,10 +99,16 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// With `steady`, the source may be changing.
-    pub(super) fn new(source: Source, steady: bool) -> io::Result<Window> {
+    pub(super) fn new(source: Source, expected: Activity) -> io::Result<Window> {
         let words = Region::anonymous(u64::from(MAX_RECORD_CELLS) * CELL_BYTES + 2 * CHUNK)?;
-        Ok(Window { source, steady, held: Cell::new((0, 0)), words, error: RefCell::default() })
+        Ok(Window {
+            source,
+            expected,
+            seen: Cell::new(Activity::AtRest),
+            held: Cell::new((0, 0)),
+            words,
+            error: RefCell::default(),
+        })
     }
 
     /// Returns the error of a part that could not be read. What was made of that part means nothing.
@@ -116,12 +116,18 @@ impl Window {
         self.error.take().map_or(Ok(()), Err)
     }
 
+    /// Whether any part changed while it was read.
+    pub(super) fn saw_change(&self) -> bool {
+        self.seen.get() == Activity::Changing
+    }
+
     #[cold]
     fn fill(&self, wanted: Range<u64>) {
         let (start, end) = (wanted.start - wanted.start % CHUNK, wanted.end.next_multiple_of(CHUNK));
         self.held.set((start, end));
-        if let Err(error) = self.source.copy_shifted(&self.words, start..end, start, self.steady) {
-            self.error.replace(Some(error));
+        match self.source.copy_shifted(&self.words, start..end, start, self.expected) {
+            Ok(seen) => self.seen.set(self.seen.get().max(seen)),
+            Err(error) => drop(self.error.replace(Some(error))),
         }
     }
 }

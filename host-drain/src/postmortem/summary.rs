@@ -1,13 +1,19 @@
 //! What one pass over a file's events finds.
 
-use super::state::State;
-use crate::error::Error;
-use crate::event::{Event, Lost, Message};
-use crate::origin::Origin;
+use super::liveness;
+use crate::model::error::Error;
+use crate::model::event::{Event, Lost};
+use crate::model::message::Message;
+use crate::model::origin::Origin;
+use crate::model::state::State;
+use crate::recording::decoder::{self, Decoder, Stage};
 use crate::recording::frame::{Ending, few};
+use crate::ring::lock::Lock;
+use crate::ring::site_table::LAST_KERNELS;
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 
-pub(crate) const LAST_KERNELS: usize = 4;
 /// The errors that are kept, and the bytes of descriptors and arguments in those before the last.
 const MAX_ERRORS: usize = 256;
 const MAX_ERROR_BYTES: usize = 8 << 20;
@@ -22,6 +28,8 @@ pub(crate) struct Summary {
     pub(crate) saved: bool,
     /// Whether the file's end is missing.
     pub(crate) incomplete: bool,
+    /// Whether records are left out that were being written as the ring was read.
+    pub(crate) moved: bool,
     pub(crate) errors: Vec<Error>,
     /// With those that were not kept.
     pub(crate) error_count: u64,
@@ -53,6 +61,7 @@ impl Summary {
             in_use: false,
             saved: false,
             incomplete: false,
+            moved: false,
             errors: Vec::new(),
             error_count: 0,
             error_bytes: 0,
@@ -66,6 +75,33 @@ impl Summary {
         }
     }
 
+    /// Reads a recording through, and returns what it found and how long the file then was.
+    pub(crate) fn of_recording(file: &Arc<File>, progress: &mut dyn FnMut(u64)) -> io::Result<(Summary, u64)> {
+        // In this order: a recorder writes its last frame, then the state, and then lets go of the lock.
+        let in_use = Lock::is_held(file) == Some(true);
+        let opening = decoder::read_opening(file)?;
+        let alive = if in_use { Some(true) } else { liveness::is_alive(file, opening.origin.pid, opening.created) };
+        // A live recorder may be in the middle of a frame, which is no damage.
+        let length = if in_use { decoder::whole_length(file, opening.length)? } else { opening.length };
+        let mut decoder = Decoder::new(Arc::clone(file), length, Arc::clone(&opening.origin));
+        let mut summary = Summary::new(opening.origin, opening.created);
+        while let Some(event) = decoder.next()? {
+            summary.note(&event);
+            progress(decoder.offset());
+        }
+        summary.in_use = in_use;
+        summary.state = match opening.stage {
+            Stage::Open => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
+            Stage::OpenAfterFault => State::Faulted,
+            Stage::Ended(state) => state,
+        };
+        match decoder.take_ending() {
+            Some(ending) => summary.end_with(ending),
+            None => summary.incomplete = decoder.was_cut() || matches!(opening.stage, Stage::Ended(_)),
+        }
+        Ok((summary, length))
+    }
+
     /// Counts an event; for a message, its whole batch.
     pub(crate) fn note(&mut self, event: &Event) {
         match event {
@@ -74,10 +110,7 @@ impl Summary {
                 first.batch_kernels().for_each(|kernel| self.note_kernel(kernel));
             }
             Event::Lost(lost) => match self.losses.iter_mut().find(|total| total.cause == lost.cause) {
-                Some(total) => {
-                    (total.count, total.exact) = (total.count.saturating_add(lost.count), total.exact && lost.exact);
-                    total.place = total.place.take().filter(|place| Some(place) == lost.place.as_ref());
-                }
+                Some(total) => total.add(lost),
                 None => self.losses.push(lost.clone()),
             },
             Event::Error(error) => {
@@ -114,7 +147,7 @@ impl Summary {
         }
     }
 
-    pub(crate) fn end_with(&mut self, ending: Ending) {
+    fn end_with(&mut self, ending: Ending) {
         let kernels;
         Ending {
             saved: self.saved,

@@ -1,9 +1,9 @@
 //! How a post-mortem reads, as text and as JSON.
 
 use super::Postmortem;
-use super::state::State;
-use crate::output::json::Object;
-use crate::wording::{Count, Grouped, escaped};
+use crate::model::state::State;
+use crate::render::json::Object;
+use crate::render::wording::{Count, Grouped, escaped};
 use serde_json::json;
 use std::fmt;
 
@@ -23,36 +23,35 @@ impl Postmortem {
             State::Unknown => "unknown: the file does not say how the process ended",
         }
     }
+}
 
-    /// Appends the `summary` event.
-    #[doc(hidden)]
-    pub fn write_json(&self, out: &mut Vec<u8>) {
-        let summary = &self.summary;
-        let errors = self.errors().iter().map(|error| {
-            json!({ "kind": error.kind().as_str(), "text": error.text(), "kernel": error.kernel(),
+/// Appends the `summary` event.
+pub fn write_json(log: &Postmortem, out: &mut Vec<u8>) {
+    let summary = &log.summary;
+    let errors = log.errors().iter().map(|error| {
+        json!({ "kind": error.kind().as_str(), "text": error.text(), "kernel": error.kernel(),
                     "file": error.file(), "line": error.line(), "count": error.count() })
-        });
-        let losses = self
-            .losses()
-            .iter()
-            .map(|lost| json!({ "cause": lost.cause.as_str(), "count": lost.count, "exact": lost.exact }));
-        Object::event("summary", out)
-            .field("path", self.path.to_string_lossy())
-            .field("program", &summary.origin.program)
-            .origin(Some(self.origin()))
-            .field("device_name", &summary.origin.device_name)
-            .field("started", humantime::format_rfc3339_nanos(self.started()).to_string())
-            .field("state", self.state().as_str())
-            .field("incomplete", summary.incomplete)
-            .field("errors", errors.collect::<Vec<_>>())
-            .field("last_kernels", self.last_kernels())
-            .field("messages", summary.messages)
-            .field("undelivered", summary.unwritten)
-            .field("overwritten", summary.overwritten)
-            .field("lost", self.losses().iter().fold(0, |sum: u64, lost| sum.saturating_add(lost.count)))
-            .field("losses", losses.collect::<Vec<_>>())
-            .end();
-    }
+    });
+    let losses = log
+        .losses()
+        .iter()
+        .map(|lost| json!({ "cause": lost.cause.as_str(), "count": lost.count, "exact": lost.exact }));
+    Object::event("summary", out)
+        .field("path", log.path.to_string_lossy())
+        .field("program", &summary.origin.program)
+        .origin(Some(log.origin()))
+        .field("device_name", &summary.origin.device_name)
+        .field("started", humantime::format_rfc3339_nanos(log.started()).to_string())
+        .field("state", log.state().as_str())
+        .field("incomplete", summary.incomplete)
+        .field("errors", errors.collect::<Vec<_>>())
+        .field("last_kernels", log.last_kernels())
+        .field("messages", summary.messages)
+        .field("undelivered", summary.unwritten)
+        .field("overwritten", summary.overwritten)
+        .field("lost", log.losses().iter().fold(0, |sum: u64, lost| sum.saturating_add(lost.count)))
+        .field("losses", losses.collect::<Vec<_>>())
+        .end();
 }
 
 /// Writes each line of `text` in the second column, behind `name` for the first.
@@ -92,6 +91,9 @@ impl fmt::Display for Postmortem {
         }
         if summary.incomplete {
             messages += "\nthe file is incomplete: its end is missing";
+        }
+        if summary.moved {
+            messages += "\nsome that were being written as the ring was read are left out";
         }
         row(f, "messages", &messages)?;
         let losses: Vec<String> = self.losses().iter().map(ToString::to_string).collect();

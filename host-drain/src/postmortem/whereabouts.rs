@@ -1,12 +1,14 @@
 //! Where each warp was last heard from. In a hang, the warp that stands apart is the suspect.
 
 use super::Postmortem;
-use crate::error::Error;
-use crate::event::{Event, LossCause, Message};
-use crate::origin::Origin;
-use crate::output::json::Object;
-use crate::output::lines::{LineFormat, LineWriter};
-use crate::wording::{Coords, Count, Grouped, escaped};
+use crate::model::error::Error;
+use crate::model::event::{Event, LossCause};
+use crate::model::message::Message;
+use crate::model::origin::Origin;
+use crate::model::settings::LineFormat;
+use crate::render::json::Object;
+use crate::render::lines::LineWriter;
+use crate::render::wording::{Coords, Count, Grouped, escaped};
 use serde_json::json;
 use std::collections::HashMap;
 use std::fmt;
@@ -140,8 +142,7 @@ impl Postmortem {
     }
 
     /// The same, by the messages that are `wanted`.
-    #[doc(hidden)]
-    pub fn whereabouts_among(&self, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
+    fn whereabouts_among(&self, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
         let (mut tracker, mut last) = (Tracker::default(), None);
         self.each_message(|message, ordinal| {
             // A record's first lane speaks for it.
@@ -175,17 +176,23 @@ impl Postmortem {
 
     fn doubts(&self, overflowed: bool) -> Vec<String> {
         // A ring still holds what a slow output missed, and what was overwritten has a doubt of its own.
-        let harmless = |cause| self.is_ring() && matches!(cause, LossCause::Slow | LossCause::Overwritten);
+        let harmless = |cause| super::is_ring(self) && matches!(cause, LossCause::Slow | LossCause::Overwritten);
         let losses = self.losses().iter().filter(|lost| !harmless(lost.cause));
         let lost = losses.fold(0, |sum: u64, lost| sum.saturating_add(lost.count));
         let doubts = [
             (self.overwritten() != 0, "history was overwritten".to_owned()),
             (lost != 0, format!("{} or more went missing", Count(lost, "message"))),
             (self.summary.incomplete, "the file is incomplete".to_owned()),
+            (self.summary.moved, "the ring moved while it was read".to_owned()),
             (overflowed, format!("only the first {} warps were tracked", Grouped(MAX_WARPS as u64))),
         ];
         doubts.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)).collect()
     }
+}
+
+/// [`Postmortem::whereabouts`], by the messages that are `wanted`.
+pub fn among(log: &Postmortem, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
+    log.whereabouts_among(wanted)
 }
 
 impl Whereabouts {
@@ -203,27 +210,26 @@ impl Whereabouts {
     pub fn is_complete(&self) -> bool {
         self.doubts.is_empty()
     }
+}
 
-    /// Appends the `where` event.
-    #[doc(hidden)]
-    pub fn write_json(&self, out: &mut Vec<u8>) {
-        let example = |message: &Message| {
-            json!({ "block": message.block(), "warp": message.head().header.warp.index,
+/// Appends the `where` event.
+pub fn write_json(report: &Whereabouts, out: &mut Vec<u8>) {
+    let example = |message: &Message| {
+        json!({ "block": message.block(), "warp": message.head().header.warp.index,
                     "thread": message.thread(), "text": message.text() })
-        };
-        let groups = self.groups.iter().map(|WarpGroup { warps, messages }| {
-            let (first, examples) = (&messages[0], messages.iter().map(example).collect::<Vec<_>>());
-            json!({ "warps": warps, "file": first.file(), "line": first.line(), "launch": first.launch(),
+    };
+    let groups = report.groups.iter().map(|WarpGroup { warps, messages }| {
+        let (first, examples) = (&messages[0], messages.iter().map(example).collect::<Vec<_>>());
+        json!({ "warps": warps, "file": first.file(), "line": first.line(), "launch": first.launch(),
                     "kernel": first.kernel(), "examples": examples })
-        });
-        Object::event("where", out)
-            .field("warps", self.warps())
-            .field("complete", self.is_complete())
-            .field("silent_kernel", &self.silent)
-            .field("groups", groups.collect::<Vec<_>>())
-            .origin(Some(&self.origin))
-            .end();
-    }
+    });
+    Object::event("where", out)
+        .field("warps", report.warps())
+        .field("complete", report.is_complete())
+        .field("silent_kernel", &report.silent)
+        .field("groups", groups.collect::<Vec<_>>())
+        .origin(Some(&report.origin))
+        .end();
 }
 
 /// The report, with no last newline.

@@ -1,16 +1,14 @@
 //! Frames as events. What is damaged or missing becomes a loss, and reading goes on at the next good frame.
 
 use super::frame::{self, CAUSES, Ending, Failure, Frame, HEAD_BYTES, KINDS, STATES, Single, words};
-use crate::error::{Error, Thread};
-use crate::event::{Event, LossCause, Lost, Message};
-use crate::origin::Origin;
-use crate::postmortem::source::read_at;
-use crate::postmortem::state::{self, State};
-use crate::postmortem::summary::Summary;
-use crate::postmortem::{cut_in_header, other_version};
-use crate::records::{Context, Records};
-use crate::ring::lock::Lock;
-use crate::wording::escaped;
+use super::input::{cut_in_header, other_version, read_at};
+use crate::model::error::{Error, Thread};
+use crate::model::event::{Event, LossCause, Lost};
+use crate::model::message::Message;
+use crate::model::origin::Origin;
+use crate::model::records::{Context, Records};
+use crate::model::state::State;
+use crate::render::wording::escaped;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::file::MAX_SITE_BYTES;
@@ -110,36 +108,19 @@ impl Decoder {
         Decoder { frames: Frames::new(file, length), meaning, in_damage: false, cut: false }
     }
 
-    /// Reads the file through, and returns what it found and how long the file then was.
-    pub(crate) fn survey(file: &Arc<File>, progress: &mut dyn FnMut(u64)) -> io::Result<(Summary, u64)> {
-        // In this order: a recorder writes its last frame, then the state, and then lets go of the lock.
-        let in_use = Lock::is_held(file) == Some(true);
-        let mut opening = [0; frame::FRAMES_AT as usize + 4];
-        if read_at(file, 0, &mut opening)? < opening.len() {
-            return Err(cut_in_header());
-        }
-        let ([_, _, state, _, version], length) = (words(&opening), file.metadata()?.len());
-        if version != frame::VERSION {
-            return Err(other_version("recording", version.into(), frame::VERSION));
-        }
-        let mut summary = read_start(Frames::new(Arc::clone(file), length))?;
-        let mut decoder = Decoder::new(Arc::clone(file), length, Arc::clone(&summary.origin));
-        let alive = if in_use { Some(true) } else { state::is_alive(file, summary.origin.pid, summary.created) };
-        while let Some(event) = decoder.next()? {
-            summary.note(&event);
-            progress(decoder.frames.at);
-        }
-        summary.in_use = in_use;
-        summary.state = match state.checked_sub(1) {
-            _ if state == frame::OPEN_AND_FAULTED => State::Faulted,
-            Some(index) => STATES.get(index as usize).copied().unwrap_or(State::Unknown),
-            None => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
-        };
-        match decoder.meaning.ending {
-            Some(ending) => summary.end_with(ending),
-            None => summary.incomplete = decoder.cut || !matches!(state, 0 | frame::OPEN_AND_FAULTED),
-        }
-        Ok((summary, length))
+    /// The bytes that it has read.
+    pub(crate) fn offset(&self) -> u64 {
+        self.frames.at
+    }
+
+    /// Whether the file has ended within a frame.
+    pub(crate) fn was_cut(&self) -> bool {
+        self.cut
+    }
+
+    /// The last frame, once that is read.
+    pub(crate) fn take_ending(&mut self) -> Option<Ending> {
+        self.meaning.ending.take()
     }
 
     /// For messages, the first of a batch.
@@ -157,7 +138,7 @@ impl Decoder {
             match (std::mem::replace(&mut self.in_damage, understood.is_none()), understood) {
                 (_, Some(Some(event))) => return Ok(Some(event)),
                 (false, None) => {
-                    return Ok(Some(Event::Lost(Lost::new(LossCause::Incomplete, 1, false, &self.meaning.origin))));
+                    return Ok(Some(Event::Lost(Lost::at_least(1, LossCause::Incomplete, &self.meaning.origin))));
                 }
                 _ => {}
             }
@@ -165,7 +146,50 @@ impl Decoder {
     }
 }
 
-fn read_start(mut frames: Frames) -> io::Result<Summary> {
+/// What a recording says before its events.
+#[derive(Debug)]
+pub(crate) struct Opening {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) created: u64,
+    pub(crate) stage: Stage,
+    /// The file's bytes, as of after the stage was read.
+    pub(crate) length: u64,
+}
+
+/// The first `length` bytes of a recording, less a last frame that they cut. For one that is still being written.
+pub(crate) fn whole_length(file: &Arc<File>, length: u64) -> io::Result<u64> {
+    let mut frames = Frames::new(Arc::clone(file), length);
+    loop {
+        let start = frames.at;
+        if matches!(frames.next()?, Next::Cut | Next::End) {
+            return Ok(start);
+        }
+    }
+}
+
+/// How far a recording's writer has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Open,
+    OpenAfterFault,
+    Ended(State),
+}
+
+pub(crate) fn read_opening(file: &Arc<File>) -> io::Result<Opening> {
+    let mut bytes = [0; frame::FRAMES_AT as usize + 4];
+    if read_at(file, 0, &mut bytes)? < bytes.len() {
+        return Err(cut_in_header());
+    }
+    let ([_, _, state, _, version], length) = (words(&bytes), file.metadata()?.len());
+    if version != frame::VERSION {
+        return Err(other_version("recording", version.into(), frame::VERSION));
+    }
+    let stage = match state {
+        0 => Stage::Open,
+        frame::OPEN_AND_FAULTED => Stage::OpenAfterFault,
+        ended => Stage::Ended(STATES.get(ended as usize - 1).copied().unwrap_or(State::Unknown)),
+    };
+    let mut frames = Frames::new(Arc::clone(file), length);
     let start = match frames.next()? {
         Next::Payload(payload) => postcard::from_bytes(&frames.buffer[payload]).ok(),
         Next::Cut | Next::End => return Err(cut_in_header()),
@@ -180,7 +204,7 @@ fn read_start(mut frames: Frames) -> io::Result<Summary> {
     let [program, host, device_name] =
         [start.program, start.host, start.device_name].map(|text| text[..text.floor_char_boundary(1_024)].to_owned());
     let origin = Origin { program, host, pid: start.pid, rank: start.rank, device: start.device, device_name };
-    Ok(Summary::new(Arc::new(origin), start.created))
+    Ok(Opening { origin: Arc::new(origin), created: start.created, stage, length })
 }
 
 fn text(text: &str) -> String {
@@ -199,8 +223,8 @@ impl Meaning {
             }
             Frame::Records(bytes) => Some(Event::Message(self.records(bytes)?)),
             Frame::Lost { cause, count, exact, place } => {
-                let lost = Lost::new(*CAUSES.get(usize::from(cause))?, count, exact, &self.origin);
-                Some(Event::Lost(Lost { place: place.map(|(file, line)| (text(file), line)), ..lost }))
+                let lost = Lost::exactly(count, *CAUSES.get(usize::from(cause))?, &self.origin);
+                Some(Event::Lost(Lost { exact, place: place.map(|(file, line)| (text(file), line)), ..lost }))
             }
             Frame::Error(failure) => Some(Event::Error(self.error(&failure)?)),
             Frame::Notice(notice) => Some(Event::Notice(text(notice))),
@@ -237,7 +261,7 @@ impl Meaning {
         let [site, kernel] = [single.site, single.kernel].map(|bytes| Site::parse(bytes).ok().map(Arc::new));
         let words: Vec<u32> = single.words.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
         (words.len() <= MAX_RECORD_CELLS as usize * 3)
-            .then(|| Records::single(Arc::clone(&self.origin), Context { site, kernel }, header, &words))
+            .then(|| Records::new(Arc::clone(&self.origin)).into_single(Context { site, kernel }, header, &words))
     }
 
     fn error(&self, failure: &Failure<'_>) -> Option<Error> {

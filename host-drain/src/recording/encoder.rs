@@ -1,11 +1,12 @@
 //! Events as frames.
 
 use super::frame::{self, CAUSES, Ending, Failure, Frame, KINDS, STATES, Single, Start, few, index_in};
-use crate::batch::Batch;
-use crate::error::Error;
-use crate::event::{Event, Message};
-use crate::origin::Origin;
-use crate::postmortem::state::State;
+use crate::model::batch::Batch;
+use crate::model::error::Error;
+use crate::model::event::Event;
+use crate::model::message::Message;
+use crate::model::origin::Origin;
+use crate::model::state::State;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::record::Header;
@@ -39,8 +40,13 @@ fn append(out: &mut Vec<u8>, frame: &Frame<'_>) {
     out.extend_from_slice(&payload);
 }
 
+/// The header of a message's record, as a recording holds it.
+fn header(message: &Message) -> Header {
+    Header { packed: false, time: message.nanoseconds(), ..message.head().header }
+}
+
 fn single(message: &Message) -> Single<'_> {
-    let header = Header { lanes: 1 << message.lane(), packed: false, ..message.head().header };
+    let header = Header { lanes: 1 << message.lane(), ..header(message) };
     let [site, kernel] = [&message.context().site, &message.context().kernel]
         .map(|site| site.as_deref().map_or(&[][..], Site::descriptor));
     let mut words = Vec::new();
@@ -104,7 +110,7 @@ impl Encoder {
                 last = (head.context, [self.number(context.site.as_ref()), self.number(context.kernel.as_ref())]);
             }
             put(&mut self.records, &[last.1[0], last.1[1], 0]);
-            put(&mut self.records, Header { packed: false, ..head.header }.pack().as_flattened());
+            put(&mut self.records, header(&message).pack().as_flattened());
             for _ in 0..head.header.lanes.count_ones() {
                 put(&mut self.records, message.words());
                 more = message.advance();

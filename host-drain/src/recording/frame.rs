@@ -1,8 +1,8 @@
 //! A recording's format: the magic, a state word, then frames. Any change to a type here needs a new [`VERSION`].
 
-use crate::error::ErrorKind;
-use crate::event::LossCause;
-use crate::postmortem::state::State;
+use crate::model::error::ErrorKind;
+use crate::model::event::LossCause;
+use crate::model::state::State;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";

@@ -1,6 +1,6 @@
 //! Naming and creating a recording's file.
 
-use crate::origin::Origin;
+use crate::model::origin::Origin;
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io;

@@ -2,13 +2,15 @@
 
 use super::lock::Lock;
 use super::region::Region;
+use crate::process::stopwatch::Stopwatch;
 use memmap2::{Advice, MmapOptions};
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 /// A new ring file. It is locked while this lives, which tells other processes that its `Logger` does.
 #[derive(Debug)]
@@ -16,6 +18,41 @@ pub struct RingFile {
     path: PathBuf,
     file: File,
     lock: Option<Lock>,
+}
+
+/// The room in a folder. While this lives, no other `Logger` that asks for it takes any, so ranks that start together
+/// don't all count the same free bytes.
+#[derive(Debug)]
+pub(crate) struct Room(File);
+
+impl Room {
+    /// Anyone may lock a shared folder, so after this long it goes on without.
+    const TURN_TIMEOUT: Duration = Duration::from_secs(2);
+
+    pub(crate) fn of(folder: &Path) -> io::Result<Room> {
+        let (folder, mut waited) = (File::open(folder)?, Stopwatch::start());
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && waited.elapsed() < Room::TURN_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(Room(folder))
+    }
+
+    /// `None` if the file system names no size.
+    pub(crate) fn free_bytes(&self) -> Option<u64> {
+        // SAFETY: a system call on an open descriptor, which writes to a local that may be all zeros.
+        let (status, found) = unsafe {
+            let mut found: libc::statvfs = std::mem::zeroed();
+            (libc::fstatvfs(self.0.as_raw_fd(), &raw mut found), found)
+        };
+        (status == 0 && found.f_blocks != 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        // Closing would not do: a child that was forked meanwhile has the descriptor too.
+        let _ = self.0.unlock();
+    }
 }
 
 impl RingFile {

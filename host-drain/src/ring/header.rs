@@ -1,9 +1,12 @@
-//! The part of a ring file's header that never changes.
+//! The part of a ring file's header that describes it.
 
 use super::region::{Memory, Region};
-use crate::origin::Origin;
-use crate::settings::{OnThrow, WhenFull};
+use crate::model::event::LossCause;
+use crate::model::origin::Origin;
+use crate::model::records::Calibration;
+use crate::model::settings::{OnThrow, WhenFull};
 use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::control::LOST_CAUSES;
 use gpulog_protocol::file::{self, Geometry};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
@@ -27,7 +30,21 @@ pub struct FileHeader {
     pub origin: Arc<Origin>,
 }
 
+/// The causes of loss that writers count, in the order of their counters.
+pub(crate) const COUNTED: [LossCause; LOST_CAUSES as usize] =
+    [LossCause::RingFull, LossCause::TooLarge, LossCause::SiteTableFull];
+
+/// The lower bounds of those counts that writers mirror in the header.
+pub(crate) fn mirrored_losses(header: &Region) -> [u64; COUNTED.len()] {
+    std::array::from_fn(|cause| header.get(file::LOST + cause as u64 * 8))
+}
+
 impl FileHeader {
+    /// How the device's clock reads by this header alone.
+    pub(crate) fn clock(&self) -> Calibration {
+        Calibration { offset: self.clock_offset, earliest: 0 }
+    }
+
     /// Sets up a zeroed file.
     pub fn write(&self, region: &Region) {
         let Geometry { site_bytes, marks, slots, ring_cells } = self.geometry;
@@ -59,8 +76,14 @@ impl FileHeader {
     }
 }
 
+/// One of the header's texts.
+pub(crate) fn read_text(words: &Region, offset: u64) -> String {
+    let bytes = words.copy(offset, file::TEXT_BYTES);
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
 /// Stores one of the header's texts, cut to its room.
-pub fn write_text(region: &Region, offset: u64, text: &str) {
+pub(crate) fn write_text(region: &Region, offset: u64, text: &str) {
     let mut bytes = [0; file::TEXT_BYTES as usize];
     let length = text.floor_char_boundary(bytes.len());
     bytes[..length].copy_from_slice(&text.as_bytes()[..length]);

@@ -1,9 +1,21 @@
 //! The ring file and its parts. Everything read from one is distrusted: a faulty kernel can write anywhere.
+//!
+//! - `file`, `lock` and `region`: making it, saying that its `Logger` lives, and reaching its words. `header`: the
+//!   part that describes it.
+//! - `reader`: one record's cells. `walk`: one record after another, and the gaps between. `gather`: those as a batch,
+//!   with the sites of `site_table`.
+//! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
+//!
+//! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
 
-pub mod file;
+pub(crate) mod errors;
+pub(crate) mod file;
+pub(crate) mod gather;
 pub mod header;
 pub(crate) mod lock;
 pub mod reader;
+pub(crate) mod recent;
 pub mod region;
-pub mod site_table;
-pub mod slots;
+pub(crate) mod site_table;
+pub(crate) mod slots;
+pub(crate) mod walk;

@@ -1,12 +1,17 @@
 //! Looking sites and kernels up in a ring file.
 
+use super::gather::Source;
 use super::region::Region;
+use crate::model::records::Context;
 use gpulog_decode::Site;
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::record::{CELL_BYTES, Mark};
 use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind};
 use std::collections::HashMap;
 use std::sync::Arc;
+
+/// The kernels that a fault or a verdict lists.
+pub(crate) const LAST_KERNELS: usize = 4;
 
 /// The site table and the launch marks, with each site compiled once.
 #[derive(Debug)]
@@ -62,8 +67,18 @@ impl SiteTable {
         self.kernel_of(mark)
     }
 
+    /// What a record is about.
+    pub(crate) fn context(&mut self, source: Source) -> Context {
+        Context { site: self.site(source.site), kernel: self.kernel(source.launch) }
+    }
+
+    /// The launch that was marked last.
+    pub(crate) fn last_launch(&mut self) -> Option<u64> {
+        self.launches().last().map(|(mark, _)| mark.launch)
+    }
+
     /// The marks that are there, each with its kernel's site, oldest first.
-    pub fn launches(&mut self) -> Vec<(Mark, Arc<Site>)> {
+    fn launches(&mut self) -> Vec<(Mark, Arc<Site>)> {
         let mut launches: Vec<(Mark, Arc<Site>)> = (0..self.geometry.marks)
             .filter_map(|index| self.mark(index).and_then(|mark| Some((mark, self.kernel_of(mark)?))))
             .collect();
@@ -72,10 +87,10 @@ impl SiteTable {
     }
 
     /// The names of the kernels that last started, newest first, each once.
-    pub fn last_kernels(&mut self, most: usize) -> Vec<String> {
+    pub fn last_kernels(&mut self) -> Vec<String> {
         let mut names: Vec<String> = Vec::new();
         for (_, kernel) in self.launches().iter().rev() {
-            if names.len() < most && !names.iter().any(|name| name == kernel.format()) {
+            if names.len() < LAST_KERNELS && !names.iter().any(|name| name == kernel.format()) {
                 names.push(kernel.format().to_owned());
             }
         }

@@ -3,9 +3,9 @@
 use super::header::FileHeader;
 use super::region::{Memory, Region};
 use super::site_table::{SiteTable, read_entry};
-use crate::error::{Error, ErrorKind, Thread};
-use crate::event::Message;
-use crate::records::{Context, Records};
+use crate::model::error::{Error, ErrorKind, Thread};
+use crate::model::message::Message;
+use crate::model::records::{Context, Records};
 use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
 use gpulog_protocol::{site, slot};
 use std::sync::Arc;
@@ -40,6 +40,11 @@ impl<'a> Slot<'a> {
         self.region.get(self.at() + slot::COUNT)
     }
 
+    /// When the first of them failed, on the device's clock.
+    pub fn time(&self) -> u64 {
+        self.region.get(self.at() + slot::TIME)
+    }
+
     fn warp_cell(&self, offset: u64) -> Option<(Warp, u32)> {
         let [a, b, c, last] = self.region.cell(self.at() + offset)?;
         Some((Warp::unpack([a, b, c])?, last))
@@ -48,7 +53,8 @@ impl<'a> Slot<'a> {
     /// The failure in a whole slot, with a count that is a lower bound.
     pub fn read(&self, sites: &mut SiteTable) -> Error {
         let Some(message) = self.message(sites) else {
-            let mut error = Error::new(ErrorKind::Throw, "a kernel failed, and its report was then overwritten");
+            let mut error = Error::new(ErrorKind::Throw, "a kernel failed, and its report was then overwritten")
+                .of(&self.file.origin);
             error.details_mut().count = 1;
             return error;
         };
@@ -81,9 +87,11 @@ impl<'a> Slot<'a> {
         let count = u64::from(self.region.get_u32(at + slot::WORDS)).min((slot::SLOT_BYTES - start) / 4);
         let words: Vec<u32> = (0..count).map(|word| self.region.get_u32(at + start + word * 4)).collect();
         let launch = self.region.get(at + slot::LAUNCH) & LAUNCH_MASK;
-        let time = self.region.get(at + slot::TIME).wrapping_add(self.file.clock_offset);
+        let time = self.time();
         let header = Header { site: 0, lanes: 1 << (lane % LANES), launch, time, warp, ..Header::default() };
         let context = Context { site: Some(site), kernel: sites.kernel(launch) };
-        Some(Records::single(Arc::clone(&self.file.origin), context, header, &words))
+        let mut records = Records::new(Arc::clone(&self.file.origin));
+        records.clock = self.file.clock();
+        Some(records.into_single(context, header, &words))
     }
 }

@@ -4,6 +4,7 @@ use crate::rig::{Raw, Rig, site_of};
 use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::writer;
+use gpulog_host::logger::builder::starting_at;
 
 const ARGS: &[Field] = &[Field("i", Type::Leaf(Leaf::U32)), Field("x", Type::Leaf(Leaf::F32))];
 
@@ -13,7 +14,7 @@ fn cells(rig: &Rig, from: u64, count: u64) -> Vec<[u32; 4]> {
 
 #[test]
 fn two_lanes_across_the_end_of_the_ring() {
-    let mut rig = Rig::new(256, |builder| builder.start_at(764));
+    let mut rig = Rig::new(256, |builder| starting_at(builder, 764));
     let site = site_of(Descriptor { line: 12, file: "k.rs", module: "k", ..Descriptor::new("{i}={x}", ARGS) });
     Lanes::new(rig.control, 0b10010).run(|lane| writer::write(lane, site, &Raw(&[lane.lane, 1.5f32.to_bits()])));
 

@@ -1,6 +1,8 @@
 //! Any bytes in the ring file leave the reader calm.
 
 use crate::rig::{Rig, seeded, site_at};
+use gpulog_host::internal;
+use gpulog_host::logger::Waited;
 use gpulog_host::ring::reader::{Found, Reader};
 use gpulog_host::ring::region::Region;
 use gpulog_host::{Event, LineFormat, OnThrow, WhenFull};
@@ -76,7 +78,7 @@ proptest! {
         scribble(&rig.file, geometry, 4, &cells);
         let mut lines = Vec::new();
         for _ in 0..2 {
-            if let Err(error) = rig.log.conclude(Ok(())) {
+            if let Err(error) = internal::core(&rig.log).conclude(Waited::Device(Ok(()))) {
                 lines.extend(error.to_string().bytes());
             }
             while let Some(batch) = rig.events.try_recv_batch() {

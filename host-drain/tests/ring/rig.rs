@@ -4,7 +4,9 @@ use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::encode::{Encode, Site, Words};
 use gpulog_device::writer;
-use gpulog_host::driver::modules::Symbols;
+use gpulog_host::driver::modules::{Owner, Symbols};
+use gpulog_host::internal;
+use gpulog_host::logger::builder::{Tables, with_tables};
 use gpulog_host::ring::region::Region;
 use gpulog_host::{Builder, Event, Logger, Lost, Message, Subscription};
 use gpulog_protocol::file::Geometry;
@@ -30,13 +32,19 @@ impl Rig {
         let (folder, geometry) =
             (tempfile::tempdir().unwrap(), Geometry { site_bytes: 16_384, marks: 4, slots: 4, ring_cells });
         let builder = Logger::builder().console(false).filter("trace").dir(folder.path()).capacity(ring_cells * 16);
-        let log = configure(builder.tables(geometry.site_bytes, geometry.marks, geometry.slots)).cpu().unwrap();
+        let log = configure(with_tables(
+            builder,
+            Tables { site_bytes: geometry.site_bytes, marks: geometry.marks, slots: geometry.slots },
+        ))
+        .cpu()
+        .unwrap();
         let module = [WIRE_VERSION.into(), 0, 0].map(AtomicU64::new);
         let link = module.as_ptr().expose_provenance() as u64;
         // SAFETY: it is detached before it goes.
-        unsafe { log.attach_symbols(Symbols { link, gate: link + 16, owner: None }) }.unwrap();
+        unsafe { internal::core(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }
+            .unwrap();
         let control = module[1].load(Ordering::Relaxed);
-        log.detach_symbols(link).unwrap();
+        internal::core(&log).detach_symbols(link).unwrap();
         let file = std::fs::OpenOptions::new().read(true).write(true).open(log.path().unwrap()).unwrap();
         let file = Region::new(memmap2::MmapRaw::map_raw(&file).unwrap());
         Rig { events: log.subscribe(), log, control, file, geometry, _folder: folder }
@@ -97,5 +105,5 @@ pub fn site_at(line: u32, level: site::Level) -> Site {
 pub fn holds(message: &Message, words: &[u32]) -> bool {
     let mut padded = words.to_vec();
     padded.resize(words.len().next_multiple_of(3), 0);
-    message.words() == padded
+    internal::words(message) == padded
 }

@@ -1,6 +1,8 @@
 //! The end of the ring, and of the lap counter.
 
 use crate::rig::{Rig, holds, site_at};
+use gpulog_host::internal;
+use gpulog_host::logger::builder::starting_at;
 use gpulog_host::{LossCause, WhenFull};
 use gpulog_protocol::site::Level;
 
@@ -17,7 +19,7 @@ fn records_of_every_size_are_whole_from_every_offset() {
     let site = site_at(1, Level::Info);
     for cells in 3..=CELLS / 8 {
         let start = LAST_LAP_ENDS - CELLS * 3 / 2;
-        let mut rig = Rig::new(CELLS, |builder| builder.start_at(start));
+        let mut rig = Rig::new(CELLS, |builder| starting_at(builder, start));
         // With a spacer that makes the step odd, 256 steps start at 256 different offsets.
         let sizes = [cells, 3 + cells % 2].repeat(CELLS as usize);
         for (first, chunk) in (0..).step_by(8).zip(sizes.chunks(8)) {
@@ -39,7 +41,7 @@ fn a_record_of_every_size_is_whole_across_the_lap_counters_wrap() {
     let site = site_at(1, Level::Info);
     for cells in 3..=CELLS / 8 {
         for before in [1, 2, 3, cells - 1] {
-            let mut rig = Rig::new(CELLS, |builder| builder.start_at(LAST_LAP_ENDS - before));
+            let mut rig = Rig::new(CELLS, |builder| starting_at(builder, LAST_LAP_ENDS - before));
             rig.send(site, &message(1, cells));
             let (messages, _) = rig.flush();
             assert!(messages.len() == 1 && holds(&messages[0], &message(1, cells)));
@@ -50,11 +52,11 @@ fn a_record_of_every_size_is_whole_across_the_lap_counters_wrap() {
 #[test]
 fn overwriting_keeps_the_newest_in_order_and_counts_the_rest() {
     const SENT: u32 = 50_000;
-    let mut rig = Rig::new(CELLS, |builder| builder.when_full(WhenFull::Overwrite).start_at(LAST_LAP_ENDS - 9_000));
+    let mut rig = Rig::new(CELLS, |builder| starting_at(builder.when_full(WhenFull::Overwrite), LAST_LAP_ENDS - 9_000));
     rig.log.run(1, 1, || (0..SENT).for_each(|i| gpulog_device::dprint!("{} {}", i, !i))).unwrap();
     let (messages, losses) = rig.take();
-    let numbers: Vec<u32> = messages.iter().map(|message| message.words()[0]).collect();
-    assert!(messages.iter().all(|message| message.words()[1] == !message.words()[0]));
+    let numbers: Vec<u32> = messages.iter().map(|message| internal::words(message)[0]).collect();
+    assert!(messages.iter().all(|message| internal::words(message)[1] == !internal::words(message)[0]));
     assert!(numbers.is_sorted_by(|a, b| a < b));
     assert_eq!(numbers.last(), Some(&(SENT - 1)));
     assert!(losses.iter().all(|lost| lost.exact && lost.cause == LossCause::Overwritten));

@@ -20,5 +20,13 @@ extern "C" __global__ void check_index(unsigned length) {
 }
 
 #ifdef __CUDACC_RTC__
+/// As `flood`, with 5 ms between the rounds.
+extern "C" __global__ void dawdle(unsigned rounds) {
+    for (unsigned round = 0; round < rounds; ++round) {
+        GPULOG_PRINTF("%u %u\n", blockIdx.x * blockDim.x + threadIdx.x, round);
+        for (int nap = 0; nap < 10; ++nap) __nanosleep(500'000);
+    }
+}
+
 extern "C" __global__ void throw_unknown(unsigned value) { GPULOG_THROW(solver::Unknown, "value %u", value); }
 #endif

@@ -27,7 +27,10 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn new(ptx: &str) -> Gpu {
-        let context = gpulog::cuda_context(0).unwrap();
+        Gpu::in_context(gpulog::cuda_context(0).unwrap(), ptx)
+    }
+
+    pub fn in_context(context: Arc<CudaContext>, ptx: &str) -> Gpu {
         let bytes = size_of::<Board>();
         // SAFETY: a board is valid when zeroed, and this one is never freed. With unified addressing, the GPU knows
         // it by the same address.
@@ -47,8 +50,14 @@ impl Gpu {
 
     /// Captures a launch in a graph, in the mode that forbids most calls to every other thread too.
     pub fn capture(&self, launch: Launch) -> CudaGraph {
+        self.capture_with(launch, || {})
+    }
+
+    /// The same, with a call of `meanwhile` before the capture ends.
+    pub fn capture_with(&self, launch: Launch, meanwhile: impl FnOnce()) -> CudaGraph {
         self.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
         self.launch(launch);
+        meanwhile();
         let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
         self.stream.end_capture(flags).unwrap().unwrap()
     }

@@ -106,6 +106,9 @@ namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kReportedLost = 400;
 [[maybe_unused]] constexpr u64 kUnwritten = 408;
 [[maybe_unused]] constexpr u64 kPosition = 416;
+[[maybe_unused]] constexpr u64 kPending = 424;
+[[maybe_unused]] constexpr u64 kPendingFrom = 432;
+[[maybe_unused]] constexpr u64 kFaultKind = 440;
 [[maybe_unused]] constexpr u64 kSent = 512;
 [[maybe_unused]] constexpr u64 kLost = 520;
 [[maybe_unused]] constexpr u64 kUnlisted = 544;
@@ -118,6 +121,8 @@ namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kStateExited = 1;
 [[maybe_unused]] constexpr u64 kStateFaulted = 2;
 [[maybe_unused]] constexpr u64 kStateAbandoned = 3;
+[[maybe_unused]] constexpr u64 kFaultTrap = 0;
+[[maybe_unused]] constexpr u64 kFaultUnexplained = 1;
 [[maybe_unused]] constexpr u64 kMinRingCells = 256;
 [[maybe_unused]] constexpr u64 kMaxRingCells = 1073741824;
 [[maybe_unused]] constexpr u64 kMaxSiteBytes = 1044480;

@@ -51,11 +51,13 @@ public:
     unsigned line() const noexcept { return parts_->event.line; }
     /// The kernel that failed, or empty if that is not certain.
     const std::string& kernel() const noexcept { return parts_->event.kernel; }
+    /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    int device() const noexcept { return parts_->event.device; }
     /// The threads that failed, in grid order. Of many, the first 32 warps (on the CPU, threads) to fail.
     const std::vector<Thread>& threads() const noexcept { return parts_->threads; }
     /// How many threads of the launch failed in this place.
     std::uint64_t count() const noexcept { return parts_->event.count; }
-    /// False if more may have failed, or would have: after a trap, and before a synchronize.
+    /// False if more may have failed, or would have: after a trap, and until the launch is known to have ended.
     bool count_is_exact() const noexcept { return parts_->event.count_is_exact; }
     /// The file that is kept for `gpulog dump`, or empty.
     const std::string& kept_file() const noexcept { return parts_->kept_file; }

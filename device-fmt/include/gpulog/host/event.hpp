@@ -52,12 +52,15 @@ struct Event {
     Dim block{0, 0, 0}, thread{0, 0, 0};
     /// Tells the launches of one device apart.
     std::uint64_t launch = 0;
-    /// By the device's clock.
+    /// The device's clock, calibrated against the host's.
     std::chrono::system_clock::time_point time;
     /// The messages that were lost, or the threads that failed. For a message, 1.
     std::uint64_t count = 0;
     /// False if `count` is a lower bound.
     bool count_is_exact = true;
+    /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    // It lies in what was padding: objects of several releases share this type's inline functions, and so its size.
+    int device = GPULOG_NO_DEVICE;
 };
 
 namespace detail {
@@ -91,6 +94,7 @@ inline void copy_event(const gpulog_event& from, Event& to) {
     to.time = Clock::time_point(std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(from.time)));
     to.count = from.count;
     to.count_is_exact = from.count_is_exact;
+    to.device = from.device;
 }
 
 }  // namespace detail

@@ -9,7 +9,12 @@
 namespace gpulog {
 
 /// How the console writes.
-enum class LineFormat { text = GPULOG_FORMAT_TEXT, plain = GPULOG_FORMAT_PLAIN, json = GPULOG_FORMAT_JSON };
+enum class LineFormat {
+    text = GPULOG_FORMAT_TEXT,
+    plain = GPULOG_FORMAT_PLAIN,
+    json = GPULOG_FORMAT_JSON,
+    full = GPULOG_FORMAT_FULL
+};
 
 /// What a thread does when the ring has no room for its message.
 enum class WhenFull {
@@ -58,25 +63,13 @@ public:
     /// Leave `unit` alone: it is how the calling file's runtime is found.
     explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
 
-    explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here()) {
-        gpulog_options raw{};
-        raw.size = sizeof raw;
-        raw.filter = options.filter ? options.filter->c_str() : nullptr;
-        raw.dir = options.dir ? options.dir->c_str() : nullptr;
-        // To the library zero means unset, and one byte is refused as zero should be.
-        raw.capacity = options.capacity == 0u ? 1 : options.capacity.value_or(0);
-        raw.format = std::uint32_t(options.format.value_or(LineFormat()));
-        raw.when_full = std::uint32_t(options.when_full.value_or(WhenFull()));
-        raw.on_throw = std::uint32_t(options.on_throw.value_or(OnThrow()));
-        raw.no_console = !options.console;
-        raw.cpu = options.cpu;
-        raw.sink = options.sink ? Sink::take : nullptr;
-        raw.release = Sink::release;
-        raw.user = new Sink{options.sink, {}};
-        raw.unit = unit;
-        gpulog_logger* made = nullptr;
-        detail::throw_if(gpulog_logger_new(&raw, &made));
-        logger_.reset(made);
+    explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here())
+        : Logger(options, std::nullopt, unit) {}
+
+    /// For the GPU of this ordinal, whichever is current. In a file that neither nvcc nor hipcc compiles, that is
+    /// NVIDIA's, over its driver alone.
+    static Logger on_device(int ordinal, const Options& options = {}, const gpulog_unit* unit = detail::unit::here()) {
+        return Logger(options, ordinal, unit);
     }
 
     /// Waits for the device, delivers everything, and throws the kernels' error: a `GPULOG_THROW`'s own type, or else
@@ -100,6 +93,7 @@ public:
     /// Connects a `CUmodule` or a `hipModule_t`. Detach it before it is unloaded, unless the `Logger` ends first.
     void attach(void* module) { detail::throw_if(gpulog_logger_attach(logger_.get(), module)); }
 
+    /// It first waits up to five seconds for the kernels that were launched.
     void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
 
     /// Connects kernels that were loaded after this was made, if they were built by hipcc or with -rdc. Others
@@ -184,6 +178,29 @@ private:
 
     std::unique_ptr<gpulog_logger, Free> logger_;
     std::unique_ptr<Last> last_{new Last};
+
+    Logger(const Options& options, std::optional<int> ordinal, const gpulog_unit* unit) {
+        gpulog_options raw{};
+        raw.size = sizeof raw;
+        raw.filter = options.filter ? options.filter->c_str() : nullptr;
+        raw.dir = options.dir ? options.dir->c_str() : nullptr;
+        // To the library zero means unset, and one byte is refused as zero should be.
+        raw.capacity = options.capacity == 0u ? 1 : options.capacity.value_or(0);
+        raw.format = std::uint32_t(options.format.value_or(LineFormat()));
+        raw.when_full = std::uint32_t(options.when_full.value_or(WhenFull()));
+        raw.on_throw = std::uint32_t(options.on_throw.value_or(OnThrow()));
+        raw.no_console = !options.console;
+        raw.cpu = options.cpu;
+        raw.sink = options.sink ? Sink::take : nullptr;
+        raw.release = Sink::release;
+        raw.user = new Sink{options.sink, {}};
+        raw.unit = unit;
+        raw.on_device = ordinal.has_value();
+        raw.device = ordinal.value_or(0);
+        gpulog_logger* made = nullptr;
+        detail::throw_if(gpulog_logger_new(&raw, &made));
+        logger_.reset(made);
+    }
 
     void conclude(gpulog_error* returned) {
         const detail::OwnedError raw(returned);

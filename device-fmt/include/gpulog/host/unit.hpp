@@ -1,7 +1,7 @@
 // This translation unit as the library sees it: its link and its gate, and the calls of its runtime.
 //
 // All of it is local to the unit, since each shared object may have a copy of the runtime that knows only its own
-// symbols. The library itself calls neither CUDA nor HIP, and so serves both.
+// symbols. The library links neither runtime, and so serves both.
 
 #ifndef GPULOG_FOR_GPU_
 namespace gpulog::detail::unit {
@@ -135,16 +135,17 @@ Code call_driver(const char* name, A... args) {
 class OnDevice {
     void* before_ = nullptr;
     const bool saved_ = call_driver("cuCtxGetCurrent", &before_) == cudaSuccess;
-    /// Relaxed, or these calls would spoil a graph that some thread is capturing.
+    /// Relaxed, or these calls would spoil a graph that some thread is capturing. It is set through the driver, since
+    /// the runtime would make a context on GPU 0 for that.
     cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-    const bool relaxed_ = cudaThreadExchangeStreamCaptureMode(&mode_) == cudaSuccess;
+    const bool relaxed_ = call_driver("cuThreadExchangeStreamCaptureMode", &mode_) == cudaSuccess;
 
 public:
     const Code code;
 
     explicit OnDevice(int ordinal) : code(cudaSetDevice(ordinal)) {}
     ~OnDevice() {
-        if (relaxed_) cudaThreadExchangeStreamCaptureMode(&mode_);
+        if (relaxed_) call_driver("cuThreadExchangeStreamCaptureMode", &mode_);
         if (saved_) call_driver("cuCtxSetCurrent", before_);
     }
 };
@@ -154,7 +155,7 @@ Code find_in_module(void* module, const char* name, void** address) {
     return call_driver("cuModuleGetGlobal", address, &bytes, module, name);
 }
 
-/// `%globaltimer` is the wall clock already.
+/// `%globaltimer` starts from the wall clock, and the library follows its drift.
 Code measure_clock(gpulog_device*) { return cudaSuccess; }
 
 using Properties = cudaDeviceProp;

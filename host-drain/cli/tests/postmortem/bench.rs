@@ -1,6 +1,7 @@
 //! Making logs, and reading them back.
 
 use gpulog::{Builder, Event, Logger, Postmortem, dprint, kernel, thread};
+use gpulog_host::logger::builder::{Tables, with_tables};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use tempfile::TempDir;
@@ -56,7 +57,8 @@ impl Bench {
     }
 
     pub fn builder(&self) -> Builder {
-        Logger::builder().filter("trace").dir(self.0.path()).console(false).capacity(64 << 10).tables(4_096, 16, 4)
+        let builder = Logger::builder().filter("trace").dir(self.0.path()).console(false).capacity(64 << 10);
+        with_tables(builder, Tables { site_bytes: 4_096, marks: 16, slots: 4 })
     }
 
     /// A recording of whatever `run` launches.

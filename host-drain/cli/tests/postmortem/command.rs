@@ -97,3 +97,31 @@ fn it_has_manners() {
     assert_eq!([&[][..], &["CLICOLOR_FORCE"], &["CLICOLOR_FORCE", "NO_COLOR"]].map(coloured), [false, true, false]);
     assert_says(bench.gpulog(&["dump", "--help"]), &["Examples:", "gpulog dump --where"]);
 }
+
+#[test]
+fn a_usage_error_escapes_what_it_quotes() {
+    let bench = Bench::new();
+    for arguments in [
+        &["du\u{1b}[2Jmp"][..],
+        &["dump", "--\u{1b}[2J\n"],
+        &["dump", "--level", "\u{1b}[2J"],
+        &["list", ".", "\u{1b}[2J"],
+    ] {
+        let output = bench.command(arguments).env("CLICOLOR_FORCE", "1").output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(2) && said.contains("\\u{1b}[2J") && !said.contains("\u{1b}[2J"),
+            "{said:?}"
+        );
+    }
+}
+
+#[test]
+fn filters_that_match_nothing_say_so() {
+    let bench = Bench::new();
+    bench.record("run", |log| log.run(1, 3, crate::bench::greet).unwrap());
+    let output = bench.command(&["dump", "run", "--file", "*.rs"]).output().unwrap();
+    assert_eq!(output.stderr, b"gpulog: the filters matched none of 3 messages\n");
+    let full = bench.lines(&["dump", "run", "--file", "\"bench.rs\"", "--thread", "2", "--format", "full"]);
+    assert_says(full.join("\n"), &[" CPU 20", "Z] [block 0,0,0 thread 2,0,0] hello from 2"]);
+}

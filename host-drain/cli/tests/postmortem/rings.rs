@@ -1,7 +1,9 @@
 //! Rings and recordings through the library.
 
 use crate::bench::{Bench, assert_says, count, counted, greet, texts};
-use gpulog::{ErrorKind, Event, OnThrow, Postmortem, State, WhenFull, dprint, dthrow};
+use gpulog::{ErrorKind, Event, LossCause, OnThrow, Postmortem, State, WhenFull, dprint, dthrow};
+use gpulog_host::internal;
+use gpulog_host::logger::builder::starting_at;
 use gpulog_host::postmortem::follow::Follower;
 use std::fs;
 use std::time::Duration;
@@ -11,7 +13,7 @@ fn a_ring_that_went_round_gives_its_last_lap_in_order_and_counts_the_rest() {
     // The second start is just short of where the tags' lap number wraps.
     for (policy, start) in [(WhenFull::Wait, 0), (WhenFull::Wait, (1 << 42) - 19_001), (WhenFull::Overwrite, 0)] {
         let bench = Bench::new();
-        let log = bench.builder().when_full(policy).start_at(start).cpu().unwrap();
+        let log = starting_at(bench.builder().when_full(policy), start).cpu().unwrap();
         log.run(1, 1, || count(0, 5_000)).unwrap();
         let found = Postmortem::open(log.path().unwrap()).unwrap();
         assert_eq!(texts(&found), counted(5_000 - 1_024..5_000));
@@ -38,6 +40,35 @@ fn a_ring_being_written_gives_only_whole_messages_and_is_not_disturbed() {
         }
     });
     assert_eq!((log.stats().delivered, log.stats().lost), (200_000, 0));
+}
+
+#[test]
+fn a_healthy_live_ring_and_its_recording_show_no_damage() {
+    let bench = Bench::new();
+    let log = bench.builder().record(bench.path("run")).cpu().unwrap();
+    let (_, mut follower) = Follower::open(log.path().unwrap()).unwrap();
+    let (mut followed, mut missed) = (0, 0);
+    let mut follow = || {
+        while let Some(batch) = follower.poll().unwrap() {
+            batch.for_each(|event| match event {
+                Event::Message(_) => followed += 1,
+                Event::Lost(lost) if lost.cause == LossCause::Slow => missed += lost.count,
+                other => panic!("{other:?}"),
+            });
+        }
+    };
+    std::thread::scope(|scope| {
+        let writers = scope.spawn(|| log.run(4, 4, || (0..20_000u64).for_each(|n| dprint!("{:?}", [n; 8]))));
+        for round in (0u32..).take_while(|_| !writers.is_finished()) {
+            let found =
+                Postmortem::open(if round.is_power_of_two() { bench.path("run") } else { log.path().unwrap().into() });
+            let found = found.unwrap();
+            assert!(found.losses().is_empty() && !found.to_string().contains("incomplete"), "{found}");
+            follow();
+        }
+    });
+    follow();
+    assert!(followed > 0 && followed + missed <= 320_000, "{followed} and {missed}");
 }
 
 #[test]
@@ -109,7 +140,7 @@ fn a_timeout_reports_the_warps_and_keeps_its_files() {
     let log = bench.builder().save(bench.path("saved")).cpu().unwrap();
     let ring = log.path().unwrap().to_owned();
     log.run(2, 64, greet).unwrap();
-    let [_, error] = [(); 2].map(|()| log.timed_out(Duration::from_secs(3)));
+    let [_, error] = [(); 2].map(|()| internal::core(&log).timed_out(Duration::from_secs(3)));
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert_says(&error, &["within 3s", "4 warps seen in kernel `greet`", "the log is kept: gpulog dump", "/saved/"]);
     drop(log);

@@ -5,8 +5,8 @@ mod digits;
 mod escaping;
 mod printf;
 
-use gpulog_decode::Site;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
+use gpulog_decode::{Escaping, Site};
 use gpulog_protocol::site::Syntax;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -28,7 +28,7 @@ fn rust_site(format: &str, types: &[Type]) -> Site {
 
 fn text(site: &Site, words: &[u32], escape: bool) -> String {
     let mut out = b"before ".to_vec();
-    site.write_text(words, escape, &mut out);
+    site.write_text(words, if escape { Escaping::Whole } else { Escaping::None }, &mut out);
     String::from_utf8(out).unwrap().strip_prefix("before ").unwrap().to_string()
 }
 

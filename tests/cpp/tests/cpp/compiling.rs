@@ -87,7 +87,7 @@ fn the_interface_works_from_c() -> Result<()> {
         "the argument `logger` is null",
         "fine",
         "the argument `filter` is null",
-        "this Logger is for the CPU, and takes no module",
+        "this Logger is for the CPU, and takes no module: for a GPU, set the option `on_device`",
         "a thread trapped",
     ];
     assert_eq!(output.lines().collect::<Vec<_>>(), expected);

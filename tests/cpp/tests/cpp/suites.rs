@@ -20,7 +20,7 @@ fn names(folder: &Folder, suite: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
+pub fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
     let mut failures = String::new();
     for name in names(folder, suite)? {
         let output = cmd!(folder.sh, "timeout -s KILL 300 {suite} run {name}").ignore_status().output()?;
@@ -34,10 +34,7 @@ fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
 
 fn on_the_cpu(test: &str, compiler: &str, flags: &[&str]) -> Result<()> {
     let Some(folder) = folder(test, &[compiler])? else { return Ok(()) };
-    let suite = folder.path(&format!("tests/{test}"))?;
-    let build = folder.compiler(compiler).args([harness(&folder), "-o".as_ref(), &suite]).args(flags);
-    build.arg("-pthread").args(folder.linking()).run()?;
-    run_all(&folder, &suite)
+    run_all(&folder, &folder.host_suite(test, compiler, flags, harness(&folder))?)
 }
 
 #[test]
@@ -53,6 +50,21 @@ fn scenarios_under_clang() -> Result<()> {
 #[test]
 fn the_writer_as_a_wave_of_64() -> Result<()> {
     on_the_cpu("the_writer_as_a_wave_of_64", "g++", &["suites/wave.cpp"])
+}
+
+#[test]
+fn whole_processes() -> Result<()> {
+    on_the_cpu("whole_processes", "g++", &["-O1", "suites/process.cpp"])
+}
+
+#[test]
+fn over_a_mock_driver() -> Result<()> {
+    let Some(folder) = folder("over_a_mock_driver", &[])? else { return Ok(()) };
+    let driver = folder.path("mock/libcuda.so.1")?;
+    folder.sh.copy_file(std::env::current_exe()?.with_file_name("libgpulog_mock_cuda.so"), &driver)?;
+    let suite = folder.host_suite("mock", "g++", &["suites/driver.cpp", "suites/mock.cpp"], harness(&folder))?;
+    folder.sh.set_var("LD_LIBRARY_PATH", driver.with_file_name(""));
+    run_all(&folder, &suite)
 }
 
 #[test]

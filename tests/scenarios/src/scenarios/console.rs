@@ -113,7 +113,7 @@ fn program_overrides_environment(rig: &Rig) {
 fn bad_settings(rig: &Rig) {
     for (name, value, advice) in [
         ("GPULOG", "loud", "error, warn, info, debug or trace"),
-        ("GPULOG_FORMAT", "xml", "text, plain, json"),
+        ("GPULOG_FORMAT", "xml", "text, plain, json, full"),
         ("GPULOG_CAPACITY", "lots", "64K"),
         ("GPULOG_WHEN_FULL", "block", "wait, drop, overwrite"),
         ("GPULOG_ON_THROW", "ignore", "trap, exit"),

@@ -12,7 +12,8 @@ use crate::seen::{Seen, assert_says};
 
 scenarios! {
     both: second_logger, no_room_for_the_file;
-    gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles;
+    gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles,
+        attach_and_detach, two_contexts, drop_during_a_capture, module_of_the_first_release;
 }
 
 fn second_logger(rig: &Rig) {
@@ -105,6 +106,58 @@ fn raw_handles(rig: &Rig) {
         log.synchronize_raw(ptr::null_mut()).unwrap();
         assert_eq!(Seen::queued(&mut events).texts(), ["0 0", "0 1"]);
     }
+}
+
+fn attach_and_detach(rig: &Rig) {
+    let gpu = rig.gpu();
+    let (log, function) = (rig.builder().cuda(&gpu.context).unwrap(), gpu.module.load_function("count").unwrap());
+    let mut events = log.subscribe();
+    type Change<'a> = &'a (dyn Fn() -> Result<(), gpulog::Error> + Sync);
+    let changes: [(Change, usize); 4] = [
+        (&|| log.attach(&gpu.module), 2),
+        (&|| log.detach(&gpu.module), 0),
+        (&|| log.attach_function(&function), 2),
+        (&|| log.detach_function(&function), 0),
+    ];
+    for (change, messages) in changes {
+        // On a thread with no current context.
+        std::thread::scope(|scope| scope.spawn(change).join().unwrap()).unwrap();
+        rig.run(&log, launch!(ring::count, 1, 1, 2)).unwrap();
+        assert_eq!(Seen::queued(&mut events).messages.len(), messages);
+    }
+}
+
+fn two_contexts(rig: &Rig) {
+    let (first, mut first_events) = rig.start(rig.builder());
+    let context = gpulog::cudarc::driver::CudaContext::new_non_primary(0, 0).unwrap();
+    let other = crate::gpu::Gpu::in_context(context, ptx!("quiet"));
+    let second = rig.exiting().cuda(&other.context).unwrap();
+    assert_eq!(first.attach(&other.module).unwrap_err().kind(), ErrorKind::Module);
+    second.attach(&other.module).unwrap();
+    other.launch(launch!(switches::print_and_throw, 1, 1, 3));
+    rig.run(&first, launch!(ring::count, 1, 1, 2)).unwrap();
+    let error = second.synchronize(&other.stream).unwrap_err();
+    assert_eq!((error.text(), error.device(), second.stats().delivered), ("thrown", Some(0), 2));
+    assert_eq!(Seen::queued(&mut first_events).texts(), ["0 0", "0 1"]);
+}
+
+fn drop_during_a_capture(rig: &Rig) {
+    let (gpu, (log, mut events)) = (rig.gpu(), rig.start(rig.builder()));
+    gpu.launch_on(&gpu.context.new_stream().unwrap(), launch!(ring::count, 100, 32, 10)).unwrap();
+    let graph = gpu.capture_with(launch!(ring::count, 1, 1, 1), || drop(log));
+    assert_eq!(Seen::queued(&mut events).messages.len(), 32_000);
+    graph.launch().unwrap();
+    gpu.stream.synchronize().unwrap();
+    assert_eq!(rig.folder.read_dir().unwrap().count(), 0);
+}
+
+/// The build `quiet`, as the first release made it.
+fn module_of_the_first_release(rig: &Rig) {
+    rig.load(include_str!("../../fixtures/first-release.ptx"));
+    let (result, seen) = rig.observe(rig.exiting(), launch!(switches::print_and_throw, 4, 32, 3));
+    let error = result.unwrap_err();
+    assert_eq!((error.text(), error.count(), error.count_is_exact()), ("thrown", 128, true));
+    assert_eq!((seen.messages.len(), seen.texts_of([3, 0, 0], [31, 0, 0])), (256, vec!["error".into(), "warn".into()]));
 }
 
 fn no_room_for_the_file(rig: &Rig) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 use std::{env, fs, path::PathBuf};
 
 use gpulog::{ErrorKind, Event, Postmortem, State};
+use gpulog_host::logger::builder::{Tables, with_tables};
 
 use crate::rig::{Rig, launch};
 use crate::seen::{assert_says, sorted};
@@ -21,7 +22,8 @@ fn texts(log: &Postmortem) -> Vec<String> {
 /// With `FIXTURES_DIR` set to a folder, it also writes the fixtures of the `gpulog` command's tests there.
 fn files_after_a_trap(rig: &Rig) {
     let (recording, saves) = (rig.folder.join("trap.rec"), rig.folder.join("saved"));
-    let (log, _events) = rig.start(rig.builder().capacity(8 << 10).tables(2_048, 4, 1).record(&recording).save(&saves));
+    let small = with_tables(rig.builder().capacity(8 << 10), Tables { site_bytes: 2_048, marks: 4, slots: 1 });
+    let (log, _events) = rig.start(small.record(&recording).save(&saves));
     let ring = log.path().unwrap().to_owned();
     let error = rig.run(&log, launch!(postmortem::a_bit_of_everything, 1, 40, 38)).unwrap_err();
     let saved = error.kept_file().unwrap();

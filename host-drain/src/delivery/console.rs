@@ -1,0 +1,69 @@
+//! Standard output and standard error, by their descriptors: a thread that holds `stdout`'s lock can't stop this.
+
+use super::stdio::{HostLines, await_room};
+use super::text::{Channel, Destination, Outcome};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::FileTypeExt;
+
+/// The process's console.
+#[derive(Debug, Default)]
+pub(crate) struct Console {
+    host_lines: HostLines,
+    out_failed: bool,
+}
+
+impl Console {
+    /// Writes whole lines to one of the two streams.
+    fn write_lines(&mut self, channel: Channel, mut lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let descriptor = if channel == Channel::Out { libc::STDOUT_FILENO } else { libc::STDERR_FILENO };
+        // SAFETY: the standard descriptors belong to the whole process, and this never closes one.
+        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+        // A longer write to a pipe can be split, and another process's lines land inside one of ours. One to a slow
+        // terminal would show no progress for seconds.
+        let splits = lines.len() > libc::PIPE_BUF && {
+            let kind = file.metadata()?.file_type();
+            kind.is_fifo() || kind.is_socket() || file.is_terminal()
+        };
+        while !lines.is_empty() {
+            let end = if splits { whole_lines(lines, libc::PIPE_BUF) } else { lines.len() };
+            match self.host_lines.behind(descriptor, || Write::write(&mut &*file, &lines[..end])) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) if written == lines.len() => break,
+                Ok(written) => {
+                    on_part(&lines[..written]);
+                    lines = &lines[written..];
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => await_room(descriptor),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The length of as many lines as fit `room`, or of the first if that alone does not.
+fn whole_lines(lines: &[u8], room: usize) -> usize {
+    let is_end = |byte: &u8| *byte == b'\n';
+    let last = lines[..room.min(lines.len())].iter().rposition(is_end).or_else(|| lines.iter().position(is_end));
+    last.map_or(lines.len(), |last| last + 1)
+}
+
+impl Destination for Console {
+    /// One stream goes on when the other is closed.
+    fn write(&mut self, channel: Channel, lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<Outcome> {
+        let Err(error) = self.write_lines(channel, lines, on_part) else { return Ok(Outcome::Written) };
+        if channel == Channel::Out && !std::mem::replace(&mut self.out_failed, true) {
+            self.notice(format!("gpulog: lines are being lost, since stdout takes no more: {error}\n").as_bytes());
+        }
+        Ok(Outcome::Refused)
+    }
+
+    fn notice(&mut self, line: &[u8]) {
+        // If stderr fails too, there is nowhere left to say so.
+        let _ = self.write_lines(Channel::Err, line, &mut |_| {});
+    }
+}

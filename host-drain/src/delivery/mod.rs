@@ -1,0 +1,23 @@
+//! Taking events from the drain to those who want them. A *consumer* is a subscriber or an *output*, which is the
+//! console, a sink or the recorder.
+//!
+//! - `fanout`: all of a `Logger`'s consumers. `outlet`: the queue of one. `waiting`: how long each is waited for.
+//! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
+//! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder` and `text` are outputs.
+//! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
+
+pub(crate) mod console;
+pub(crate) mod doorbell;
+pub(crate) mod fanout;
+mod format_pool;
+pub(crate) mod outlet;
+pub(crate) mod output;
+pub(crate) mod recorder;
+pub(crate) mod sink;
+mod stdio;
+pub mod subscription;
+pub(crate) mod text;
+#[cfg(feature = "tracing")]
+pub(crate) mod tracing;
+pub(crate) mod waiting;
+mod waker;

@@ -1,0 +1,500 @@
+//! The bounded queue between the drain and one consumer. The drain never blocks in it, and it runs no user's code.
+//!
+//! It keeps the account of that consumer: every message that it is *offered* is *written*, *missed* or still pending.
+
+use crate::model::batch::Batch;
+use crate::model::event::{Event, LossCause, Lost};
+use crate::model::origin::Origin;
+use crate::process::sync::{Condvar, Mutex};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
+use std::time::Duration;
+
+/// The bytes of messages that a queue holds. Other events have as much again.
+const ROOM: usize = 32 << 20;
+/// With this much queued, more threads are worth having.
+const BACKLOG: usize = 256 << 10;
+/// In `Outlet::kept_from`: nothing is kept back.
+const NOTHING_KEPT: u64 = u64::MAX;
+
+/// Who is at the other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Consumer {
+    /// What is queued for it counts as delivered.
+    Subscriber,
+    /// It keeps its messages in the ring until it has written them. Notices call it by this name.
+    Sink(&'static str),
+    /// The same. Its queue also holds whatever would fit the ring, and is waited for at the end without limit.
+    Console,
+}
+
+impl Consumer {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Consumer::Subscriber => "a subscriber",
+            Consumer::Sink(name) => name,
+            Consumer::Console => "the console",
+        }
+    }
+}
+
+/// What a consumer is to do next.
+#[derive(Clone, Debug)]
+pub(crate) enum Task {
+    Write(Batch),
+    Flush,
+}
+
+/// Something queued.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    task: Task,
+    messages: u64,
+    /// The memory that it takes.
+    weight: usize,
+    /// Where its messages stand in the ring; empty for other events.
+    span: Range<u64>,
+}
+
+impl Entry {
+    pub(crate) fn of_messages(batch: Batch, messages: u64, bytes: usize, span: Range<u64>) -> Entry {
+        Entry { task: Task::Write(batch), messages, weight: bytes + size_of::<Entry>(), span }
+    }
+
+    pub(crate) fn of_event(event: Event) -> Entry {
+        let weight = if matches!(event, Event::Error(_)) { 32 << 10 } else { 256 };
+        Entry { task: Task::Write(Batch { first: event }), messages: 0, weight, span: 0..0 }
+    }
+
+    fn start(&self) -> Option<u64> {
+        (self.messages != 0).then_some(self.span.start)
+    }
+
+    fn cells(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+}
+
+/// A task that an output's thread has taken.
+#[derive(Debug)]
+pub(crate) struct Taken {
+    pub(crate) task: Task,
+    pub(crate) messages: u64,
+    /// Whether much more is waiting.
+    pub(crate) backlog: bool,
+}
+
+/// How far an output is to get.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Goal {
+    /// It has served the flush of this number, or is stuck.
+    Flushed(u64),
+    /// It has nothing left to do.
+    Idle,
+    /// It was closed, and has been dropped.
+    Ended,
+}
+
+/// See the module.
+#[derive(Debug)]
+pub(crate) struct Outlet {
+    pub(crate) consumer: Consumer,
+    pub(crate) origin: Arc<Origin>,
+    ring_cells: u64,
+    queue: Mutex<Queue>,
+    /// For the consumer: something is queued, or nothing ever will be.
+    filled: Condvar,
+    /// For whoever waits for a [`Goal`].
+    finished: Condvar,
+    /// Whether taking would not block, for a subscriber that spins.
+    ready: AtomicBool,
+    /// The consumer is gone. Atomic, since in a forked child the lock may never open.
+    abandoned: AtomicBool,
+    /// An end has waited for it in vain, so no later end does.
+    written_off: AtomicBool,
+    /// Grows whenever the consumer gets anything done.
+    progress: AtomicU64,
+    written: AtomicU64,
+    /// The position below which the output is done with the ring.
+    written_to: AtomicU64,
+    /// Where the messages start that it is done with, but has kept back unwritten.
+    kept_from: AtomicU64,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    entries: VecDeque<Entry>,
+    /// The weight and the ring's cells of those.
+    bytes: usize,
+    cells: u64,
+    /// For each entry that is taken and not finished, oldest first, where its messages start.
+    in_hand: VecDeque<Option<u64>>,
+    /// Not waited for until it has caught up.
+    stuck: bool,
+    /// Whether anything was queued since the last request to flush.
+    unflushed: bool,
+    flushes_asked: u64,
+    flushes_served: u64,
+    closed: bool,
+    ended: bool,
+    /// Its output has failed, and gets nothing more.
+    broken: bool,
+    /// Why, until the others have been told.
+    report: Option<String>,
+    offered: u64,
+    missed: u64,
+    /// Those of the missed that a `Lost` has told the output of.
+    told: u64,
+    /// Errors and notices for which there was no room, and of which it has not been told.
+    left_out: u64,
+    /// A subscriber has found nothing, and is to be woken.
+    wants_waking: bool,
+}
+
+/// What the drain needs to know of an outlet.
+#[derive(Debug)]
+pub(crate) struct Standing {
+    /// The lowest position that must stay in the ring.
+    pub(crate) holds: Option<u64>,
+    /// It is waited for, and has no room for more.
+    pub(crate) blocks: bool,
+    /// It is waited for, and kernels may soon have to wait too.
+    pub(crate) presses: bool,
+    pub(crate) missed: u64,
+    /// The messages that an output has yet to write, and a position that none of them lies below.
+    pub(crate) pending: u64,
+    pub(crate) pending_from: Option<u64>,
+    /// Why its output ended, the first time that this is asked after.
+    pub(crate) report: Option<String>,
+}
+
+impl Queue {
+    fn append(&mut self, entry: Entry) {
+        (self.bytes, self.cells) = (self.bytes + entry.weight, self.cells + entry.cells());
+        self.unflushed = matches!(entry.task, Task::Write(_));
+        self.entries.push_back(entry);
+    }
+
+    /// Queues a loss, or adds it to one of the same cause that ends the queue.
+    fn append_loss(&mut self, lost: Lost) {
+        let events = self.entries.iter_mut().rev().filter_map(|entry| match &mut entry.task {
+            Task::Write(batch) => Some(&mut batch.first),
+            Task::Flush => None,
+        });
+        // As many as there are causes, so that a queue that stays full stops growing.
+        let mut losses =
+            events.map_while(|event| if let Event::Lost(lost) = event { Some(lost) } else { None }).take(8);
+        match losses.find(|last| last.cause == lost.cause) {
+            Some(last) => last.add(&lost),
+            None => self.append(Entry::of_event(Event::Lost(lost))),
+        }
+    }
+
+    fn miss(&mut self, messages: u64, origin: &Arc<Origin>) {
+        self.missed += messages;
+        self.append_loss(Lost::exactly(messages, LossCause::Slow, origin));
+    }
+
+    fn miss_queued_messages(&mut self, origin: &Arc<Origin>) {
+        let messages = self.entries.iter().map(|entry| entry.messages).sum();
+        self.entries.retain(|entry| entry.messages == 0);
+        (self.bytes, self.cells) = (self.entries.iter().map(|entry| entry.weight).sum(), 0);
+        self.miss(messages, origin);
+    }
+
+    fn ask_flush(&mut self) {
+        if self.unflushed && !self.closed && !self.broken {
+            self.flushes_asked += 1;
+            self.append(Entry { task: Task::Flush, messages: 0, weight: size_of::<Entry>(), span: 0..0 });
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.entries.is_empty() && self.in_hand.is_empty()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.closed || !self.entries.is_empty()
+    }
+
+    fn has_reached(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Flushed(request) => self.flushes_served >= request || self.stuck || self.broken,
+            Goal::Idle => self.is_idle(),
+            Goal::Ended => self.ended,
+        }
+    }
+}
+
+/// The drain's side.
+impl Outlet {
+    pub(crate) fn new(consumer: Consumer, origin: &Arc<Origin>, ring_cells: u64) -> Arc<Outlet> {
+        Arc::new(Outlet {
+            consumer,
+            origin: Arc::clone(origin),
+            ring_cells,
+            queue: Mutex::default(),
+            filled: Condvar::default(),
+            finished: Condvar::default(),
+            ready: AtomicBool::new(false),
+            abandoned: AtomicBool::new(false),
+            written_off: AtomicBool::new(false),
+            progress: AtomicU64::new(0),
+            written: AtomicU64::new(0),
+            written_to: AtomicU64::new(0),
+            kept_from: AtomicU64::new(NOTHING_KEPT),
+        })
+    }
+
+    /// Changes the queue, then wakes the consumer.
+    fn change<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {
+        let mut queue = self.queue.lock();
+        let result = change(&mut queue);
+        self.ready.store(queue.is_ready(), Relaxed);
+        drop(queue);
+        self.filled.notify_all();
+        result
+    }
+
+    /// Queues an entry, or with no room counts it missed.
+    pub(crate) fn push(&self, entry: Entry) {
+        self.change(|queue| {
+            if queue.closed {
+                return;
+            }
+            queue.offered += entry.messages;
+            let fits_ring = self.consumer == Consumer::Console && queue.cells + entry.cells() <= self.ring_cells;
+            match entry.task {
+                _ if queue.broken => queue.missed += entry.messages,
+                _ if queue.bytes < ROOM || (entry.messages != 0 && fits_ring) => queue.append(entry),
+                _ if entry.messages != 0 => queue.miss(entry.messages, &self.origin),
+                _ if self.has_room_for_others(queue) => queue.append(entry),
+                Task::Write(Batch { first: Event::Lost(lost) }) => queue.append_loss(lost),
+                _ => queue.left_out += 1,
+            }
+        });
+    }
+
+    fn has_room_for_others(&self, queue: &Queue) -> bool {
+        /// A cell of the ring takes no more memory than this, even alone in its batch.
+        const CELL_WEIGHT: usize = 256;
+        let beyond_room = if self.consumer == Consumer::Console { queue.cells as usize * CELL_WEIGHT } else { 0 };
+        queue.bytes < 2 * ROOM + beyond_room
+    }
+
+    /// For a drain that has read up to `position`. One that is stuck holds no more than half of the ring, and a sink
+    /// then misses what is queued for it.
+    pub(crate) fn standing(&self, position: u64) -> Standing {
+        let is_far_behind = |from: u64| position.saturating_sub(from) >= self.ring_cells / 2;
+        let is_output = self.consumer != Consumer::Subscriber;
+        let mut queue = self.queue.lock();
+        if matches!(self.consumer, Consumer::Sink(_))
+            && queue.stuck
+            && queue.entries.iter().find_map(Entry::start).is_some_and(is_far_behind)
+        {
+            queue.miss_queued_messages(&self.origin);
+        }
+        let starts = queue.in_hand.iter().copied().chain(queue.entries.iter().map(Entry::start));
+        let oldest = is_output.then(|| starts.flatten().next()).flatten();
+        let oldest = oldest.map(|from| from.max(self.written_to.load(Relaxed)));
+        let lowest_held = if queue.stuck { position.saturating_sub(self.ring_cells / 2) } else { 0 };
+        let blocks = !queue.stuck && queue.bytes >= ROOM;
+        let kept_from = Some(self.kept_from.load(Relaxed)).filter(|&from| from != NOTHING_KEPT);
+        Standing {
+            holds: oldest.map(|from| from.max(lowest_held)),
+            blocks,
+            presses: blocks || (!queue.stuck && oldest.is_some_and(is_far_behind)),
+            missed: queue.missed,
+            pending: if is_output { queue.offered - queue.missed - self.written.load(Relaxed) } else { 0 },
+            pending_from: oldest.into_iter().chain(kept_from).min(),
+            report: queue.report.take(),
+        }
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Relaxed)
+    }
+
+    pub(crate) fn progress(&self) -> u64 {
+        self.progress.load(Relaxed)
+    }
+
+    /// The messages that an output has neither written nor been told that it lost.
+    pub(crate) fn untold(&self) -> u64 {
+        let queue = self.queue.lock();
+        queue.offered.saturating_sub(self.written.load(Relaxed) + queue.told)
+    }
+
+    /// Stops waiting for it, if it has anything to do.
+    pub(crate) fn give_up(&self) {
+        let mut queue = self.queue.lock();
+        queue.stuck = !queue.is_idle();
+    }
+
+    pub(crate) fn write_off(&self) {
+        self.written_off.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_written_off(&self) -> bool {
+        self.written_off.load(Relaxed)
+    }
+
+    /// Asks the output to flush what is queued.
+    pub(crate) fn ask_flush(&self) -> Goal {
+        self.change(|queue| {
+            queue.ask_flush();
+            Goal::Flushed(queue.flushes_asked)
+        })
+    }
+
+    /// Ends the stream behind what is queued.
+    pub(crate) fn close(&self) {
+        self.change(|queue| {
+            if self.consumer != Consumer::Subscriber {
+                queue.ask_flush();
+            }
+            queue.closed = true;
+        });
+    }
+
+    /// Whether it reaches `goal` within `limit`.
+    pub(crate) fn reaches(&self, goal: Goal, limit: Duration) -> bool {
+        self.finished.wait_while_for(self.queue.lock(), limit, |queue| !queue.has_reached(goal)).has_reached(goal)
+    }
+}
+
+/// The consumer's side.
+impl Outlet {
+    fn pop(&self, queue: &mut Queue) -> Option<Entry> {
+        let entry = queue.entries.pop_front()?;
+        (queue.bytes, queue.cells) = (queue.bytes - entry.weight, queue.cells - entry.cells());
+        if queue.left_out != 0 && queue.bytes < ROOM {
+            let count = std::mem::take(&mut queue.left_out);
+            let notice = format!("errors or notices are missing, since this output did not keep up: {count} of them");
+            queue.append(Entry::of_event(Event::Notice(notice)));
+        }
+        self.ready.store(queue.is_ready(), Relaxed);
+        self.progress.fetch_add(1, Relaxed);
+        Some(entry)
+    }
+
+    /// A subscriber's next batch, if one comes within `limit`; `None` at the end.
+    pub(crate) fn receive(&self, limit: Option<Duration>) -> Poll<Option<Batch>> {
+        let is_waiting = |queue: &mut Queue| !queue.is_ready();
+        let mut queue = match limit {
+            None => self.filled.wait_while(self.queue.lock(), is_waiting),
+            Some(limit) => self.filled.wait_while_for(self.queue.lock(), limit, is_waiting),
+        };
+        let entry = self.pop(&mut queue);
+        queue.stuck &= !queue.is_idle();
+        match entry.map(|entry| entry.task) {
+            Some(Task::Write(batch)) => Poll::Ready(Some(batch)),
+            _ if queue.closed => Poll::Ready(None),
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Whether [`receive`](Self::receive) may have an answer at once. It takes no lock.
+    pub(crate) fn seems_ready(&self) -> bool {
+        self.ready.load(Relaxed)
+    }
+
+    /// Makes [`await_waking`](Self::await_waking) return once something is queued.
+    pub(crate) fn ask_waking(&self) {
+        self.change(|queue| queue.wants_waking = true);
+    }
+
+    /// Returns `false` once the subscriber is gone.
+    pub(crate) fn await_waking(&self) -> bool {
+        let is_due = |queue: &Queue| queue.wants_waking && (queue.is_ready() || self.is_abandoned());
+        self.filled.wait_while(self.queue.lock(), |queue| !is_due(queue)).wants_waking = false;
+        !self.is_abandoned()
+    }
+
+    pub(crate) fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+    }
+
+    /// Blocks an output's thread until there is a task, or never will be.
+    pub(crate) fn await_task(&self) {
+        drop(self.filled.wait_while(self.queue.lock(), |queue| !queue.is_ready()));
+    }
+
+    /// An output's next task, if one is queued. Each is to be finished, in this order.
+    pub(crate) fn take(&self) -> Option<Taken> {
+        let mut queue = self.queue.lock();
+        let entry = self.pop(&mut queue)?;
+        queue.in_hand.push_back(entry.start());
+        Some(Taken { task: entry.task, messages: entry.messages, backlog: queue.bytes >= BACKLOG })
+    }
+
+    pub(crate) fn finish(&self, task: &Task) {
+        let mut queue = self.queue.lock();
+        queue.in_hand.pop_front();
+        queue.flushes_served += u64::from(matches!(task, Task::Flush));
+        queue.stuck &= !queue.is_idle();
+        self.progress.fetch_add(1, Relaxed);
+        drop(queue);
+        self.finished.notify_all();
+    }
+
+    /// The output has written so many more messages, or with zero a part of one.
+    #[inline]
+    pub(crate) fn wrote(&self, messages: u64) {
+        self.written.fetch_add(messages, Relaxed);
+        self.progress.fetch_add(1, Relaxed);
+    }
+
+    /// So many that it had counted as written have not arrived after all.
+    pub(crate) fn unwrote(&self, messages: u64) {
+        self.written.fetch_sub(messages, Relaxed);
+    }
+
+    /// It could not write these, and goes on with the next.
+    pub(crate) fn failed_to_write(&self, messages: u64) {
+        self.queue.lock().missed += messages;
+    }
+
+    /// It has written this loss out.
+    pub(crate) fn told_of(&self, lost: &Lost) {
+        self.queue.lock().told += if lost.cause == LossCause::Slow { lost.count } else { 0 };
+    }
+
+    /// It is done with the ring below `position`.
+    pub(crate) fn reached(&self, position: u64) {
+        self.written_to.fetch_max(position, Relaxed);
+    }
+
+    /// It has kept messages back, from this position on.
+    pub(crate) fn keeps(&self, from: Option<u64>) {
+        self.kept_from.store(from.unwrap_or(NOTHING_KEPT), Relaxed);
+    }
+
+    /// The output has failed. All that it has not written is missed.
+    pub(crate) fn break_off(&self, report: String) {
+        let mut queue = self.queue.lock();
+        let (offered, written) = (queue.offered, self.written.load(Relaxed));
+        let Queue { closed, told, .. } = *queue;
+        *queue = Queue {
+            closed,
+            told,
+            offered,
+            missed: offered - written,
+            broken: true,
+            report: Some(report),
+            ..Queue::default()
+        };
+        drop(queue);
+        self.keeps(None);
+        self.finished.notify_all();
+    }
+
+    /// The output has been dropped.
+    pub(crate) fn end(&self) {
+        self.queue.lock().ended = true;
+        self.finished.notify_all();
+    }
+}

@@ -1,0 +1,105 @@
+//! The output that records a `Logger`'s whole stream.
+
+use super::outlet::Outlet;
+use super::output::Output;
+use super::text::Text;
+use crate::model::batch::Batch;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::Event;
+use crate::model::state::State;
+use crate::process::fork::PerProcess;
+use crate::process::sync::Mutex;
+use crate::recording::encoder::Encoder;
+use crate::recording::frame::{Ending, few};
+use crate::recording::path;
+use crate::render::wording::escaped;
+use crate::ring::header::FileHeader;
+use crate::ring::lock::Lock;
+use crate::ring::region::Region;
+use crate::ring::site_table::SiteTable;
+use gpulog_protocol::file;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Recorder {
+    path: PathBuf,
+    /// `None` once it has failed.
+    encoder: Option<Encoder>,
+    region: Region,
+    sites: SiteTable,
+    _lock: Option<Lock>,
+}
+
+/// The `Logger`s of one process share its environment, so the second to ask for a name gets `NAME.1`.
+fn create(wanted: &Path) -> io::Result<(PathBuf, File)> {
+    static CREATED: PerProcess<Mutex<Vec<PathBuf>>> = PerProcess::new();
+    let mut created = CREATED.get().lock();
+    let (mut path, mut number) = (wanted.to_owned(), 0);
+    while created.contains(&path) && path.exists() {
+        number += 1;
+        path = wanted.with_added_extension(number.to_string());
+    }
+    let file = path::create(&path)?;
+    created.push(path.clone());
+    Ok((path, file))
+}
+
+impl Recorder {
+    /// The inner error is a notice: a full disk must not stop the program.
+    pub(crate) fn start(pattern: &Path, file: &FileHeader, region: &Region) -> Result<Result<Recorder, String>, Error> {
+        let explain = |path: &Path, why: String| format!("gpulog can't record to {}: {why}", path.display());
+        let wanted = path::expand(pattern, &file.origin)
+            .map_err(|why| Error::new(ErrorKind::Setting, escaped(&explain(pattern, why))))?;
+        let started = create(&wanted).and_then(|(path, log)| {
+            // Some network file systems have no locks. The state then reads as unknown until it is set.
+            let _lock = Lock::hold(&path).ok();
+            let mut encoder = Encoder::new(log, &file.origin, file.created);
+            encoder.flush()?;
+            let sites = SiteTable::new(region.clone(), file.geometry);
+            Ok(Recorder { path, encoder: Some(encoder), region: region.clone(), sites, _lock })
+        });
+        started.map(Ok).or_else(|error| {
+            let hint =
+                if error.kind() == io::ErrorKind::AlreadyExists { "; remove it, or put %p in the name" } else { "" };
+            let why = explain(&wanted, format!("{error}{hint}"));
+            match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Ok(Err(why)),
+                _ => Err(Error::new(ErrorKind::Io, escaped(&why))),
+            }
+        })
+    }
+
+    fn state(&self) -> State {
+        State::of_ring(self.region.get(file::STATE), None)
+    }
+}
+
+impl Output for Recorder {
+    fn write(&mut self, batch: &Batch, _: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
+        let Some(mut encoder) = self.encoder.take() else { return Ok(()) };
+        if let Err(error) = encoder.write(batch) {
+            let _ = encoder.set_state(self.state());
+            return Err(io::Error::new(error.kind(), format!("{}: {error}", self.path.display())));
+        }
+        if matches!(batch.first, Event::Error(_)) && self.state() == State::Faulted {
+            encoder.note_fault()?;
+        }
+        outlet.wrote(batch.messages() as u64);
+        if let Event::Lost(lost) = &batch.first {
+            outlet.told_of(lost);
+        }
+        self.encoder = Some(encoder);
+        Ok(())
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        let Some(mut encoder) = self.encoder.take() else { return };
+        let last_launch = self.sites.last_launch();
+        let ending = Ending { last_kernels: few(self.sites.last_kernels()), last_launch, ..Ending::default() };
+        // The stream has ended, so there is nobody to tell. A reader sees that the last frame is missing.
+        let _ = encoder.end(self.state(), ending).or_else(|_| encoder.set_state(self.state()));
+    }
+}

@@ -1,0 +1,75 @@
+//! Users' own outputs.
+
+use super::outlet::Outlet;
+use super::output::Output;
+use super::text::Text;
+use crate::model::batch::Batch;
+use crate::model::event::Event;
+use std::io;
+use std::time::{Duration, Instant};
+
+/// Gets every event of a `Logger`, in order, on a thread of its own.
+///
+/// The ring keeps a message until every sink has taken it and flushed, so a slow sink slows kernels down. One that
+/// makes no progress for a second is not waited for, and gets an [`Event::Lost`] for what it missed. One that fails
+/// or panics is reported once and gets nothing more.
+///
+/// A closure that takes `&Event` is a sink.
+pub trait Sink: Send + 'static {
+    /// Takes one event.
+    ///
+    /// # Errors
+    /// Any error ends this sink.
+    fn event(&mut self, event: &Event) -> io::Result<()>;
+
+    /// Writes out what is buffered. Called after each batch of events.
+    ///
+    /// # Errors
+    /// Any error ends this sink.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<F: FnMut(&Event) + Send + 'static> Sink for F {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        self(event);
+        Ok(())
+    }
+}
+
+/// How often a slow sink is flushed within a batch, so that the ring moves.
+const FLUSH_EVERY: Duration = Duration::from_millis(50);
+
+pub(crate) struct SinkOutput<S>(pub(crate) S);
+
+impl<S: Sink> SinkOutput<S> {
+    /// `taken` are the messages since the last flush, which a failure leaves in the sink's buffer.
+    fn flush_taken(&mut self, taken: u64, outlet: &Outlet) -> io::Result<()> {
+        self.0.flush().inspect_err(|_| outlet.unwrote(taken))
+    }
+}
+
+impl<S: Sink> Output for SinkOutput<S> {
+    fn write(&mut self, batch: &Batch, _: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
+        let (mut flushed_at, mut taken, mut position) = (Instant::now(), 0, 0);
+        batch.try_for_each(|event| {
+            self.0.event(event)?;
+            match event {
+                Event::Message(message) => {
+                    outlet.wrote(1);
+                    (taken, position) = (taken + 1, message.passed());
+                }
+                Event::Lost(lost) => outlet.told_of(lost),
+                _ => {}
+            }
+            if flushed_at.elapsed() >= FLUSH_EVERY {
+                self.flush_taken(std::mem::take(&mut taken), outlet)?;
+                outlet.reached(position);
+                flushed_at = Instant::now();
+            }
+            io::Result::Ok(())
+        })?;
+        self.flush_taken(taken, outlet)
+    }
+}

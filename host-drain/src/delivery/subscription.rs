@@ -1,0 +1,125 @@
+//! The stream of events that a program reads.
+
+use super::doorbell::Doorbell;
+use super::outlet::Outlet;
+use super::waker::WakerThread;
+use crate::model::batch::Batch;
+use crate::model::event::Event;
+use futures_core::Stream;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+/// The events of a `Logger` from the moment of [`subscribe`](crate::Logger::subscribe) on. It ends, behind the last
+/// event, when the `Logger` is dropped.
+///
+/// It is a [`Stream`] for any executor, and has blocking forms for programs with none. Its queue holds 32 MiB. When
+/// that is full, kernels wait for it; if it then takes nothing for a second, it gets an [`Event::Lost`] for what it
+/// misses until it has caught up.
+#[derive(Debug)]
+pub struct Subscription {
+    outlet: Arc<Outlet>,
+    doorbell: Arc<Doorbell>,
+    /// Started by the first poll that finds nothing.
+    waker: Option<WakerThread>,
+    /// What is left of the batch whose events are being taken one by one.
+    rest: Option<Batch>,
+}
+
+/// The next event if one comes within `limit`; `None` at the end.
+pub fn recv_within(events: &mut Subscription, limit: Duration) -> Poll<Option<Event>> {
+    events.doorbell.ring();
+    events.next_batch(Some(limit)).map(|batch| batch.map(|batch| events.first_of(batch)))
+}
+
+impl Subscription {
+    pub(crate) fn new(outlet: Arc<Outlet>, doorbell: Arc<Doorbell>) -> Subscription {
+        Subscription { outlet, doorbell, waker: None, rest: None }
+    }
+
+    fn first_of(&mut self, batch: Batch) -> Event {
+        let event;
+        (event, self.rest) = batch.split_first();
+        event
+    }
+
+    /// In a forked child nothing feeds the queue, and its lock may never open.
+    fn is_forked(&self) -> bool {
+        self.outlet.origin.pid != std::process::id()
+    }
+
+    fn next_batch(&mut self, limit: Option<Duration>) -> Poll<Option<Batch>> {
+        match self.rest.take() {
+            None if !self.is_forked() => self.outlet.receive(limit),
+            rest => Poll::Ready(rest),
+        }
+    }
+
+    fn poll_batch(&mut self, waker: &Waker) -> Poll<Option<Batch>> {
+        let batch = self.next_batch(Some(Duration::ZERO));
+        if batch.is_pending() {
+            self.waker = self.waker.take().or_else(|| WakerThread::start(&self.outlet).ok());
+            match &self.waker {
+                Some(thread) => thread.register(waker, &self.outlet),
+                // With no thread to be had, the task has to spin.
+                None => waker.wake_by_ref(),
+            }
+        }
+        batch
+    }
+
+    /// Blocks until the next event; `None` at the end.
+    pub fn recv(&mut self) -> Option<Event> {
+        self.recv_batch().map(|batch| self.first_of(batch))
+    }
+
+    /// The next event if one is queued. While a program spins on this, the drain does too, for the lowest latency.
+    pub fn try_recv(&mut self) -> Option<Event> {
+        self.try_recv_batch().map(|batch| self.first_of(batch))
+    }
+
+    /// Waits for the next event; `None` at the end. Cancelling it loses nothing.
+    pub async fn recv_async(&mut self) -> Option<Event> {
+        self.recv_batch_async().await.map(|batch| self.first_of(batch))
+    }
+
+    /// Blocks until the next batch, which is the quickest way to read; `None` at the end.
+    pub fn recv_batch(&mut self) -> Option<Batch> {
+        if let Poll::Ready(batch) = self.next_batch(None) { batch } else { None }
+    }
+
+    /// The next batch if one is queued.
+    pub fn try_recv_batch(&mut self) -> Option<Batch> {
+        if (self.rest.is_some() || self.outlet.seems_ready())
+            && let Poll::Ready(batch) = self.next_batch(Some(Duration::ZERO))
+        {
+            return batch;
+        }
+        self.doorbell.ring();
+        None
+    }
+
+    /// Waits for the next batch; `None` at the end. Cancelling it loses nothing.
+    pub async fn recv_batch_async(&mut self) -> Option<Batch> {
+        std::future::poll_fn(|context| self.poll_batch(context.waker())).await
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        let batch = ready!(self.poll_batch(context.waker()));
+        Poll::Ready(batch.map(|batch| self.first_of(batch)))
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.outlet.abandon();
+        if self.waker.is_some() && !self.is_forked() {
+            self.outlet.ask_waking();
+        }
+    }
+}

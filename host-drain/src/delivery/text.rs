@@ -1,0 +1,238 @@
+//! An output of lines.
+
+use super::outlet::Outlet;
+use super::output::Output;
+use crate::model::batch::Batch;
+use crate::model::event::Event;
+use crate::model::message::Message;
+use crate::model::settings::LineFormat;
+use crate::render::fragments::Fragments;
+use crate::render::lines::LineWriter;
+use gpulog_protocol::site::{Level, Syntax};
+use std::io;
+
+/// Lines are written, and their space in the ring freed, in pieces of about this many bytes.
+const PIECE_BYTES: usize = 32 << 10;
+
+/// Which of the console's two streams a line belongs on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Channel {
+    /// Standard output.
+    #[default]
+    Out,
+    /// Standard error.
+    Err,
+}
+
+/// What became of some lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Written,
+    /// They were not written, but others may be.
+    Refused,
+}
+
+/// Takes whole lines.
+pub(crate) trait Destination: Send {
+    /// Writes and flushes them. If that takes several steps, `on_part` gets each part but the last, once it is out.
+    fn write(&mut self, channel: Channel, lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<Outcome>;
+
+    /// Says something that JSON has no form for.
+    fn notice(&mut self, _line: &[u8]) {}
+}
+
+impl<W: io::Write + Send> Destination for W {
+    fn write(&mut self, _: Channel, lines: &[u8], _: &mut dyn FnMut(&[u8])) -> io::Result<Outcome> {
+        self.write_all(lines).and_then(|()| self.flush()).map(|()| Outcome::Written)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Piece {
+    channel: Channel,
+    /// Its end in the bytes.
+    end: usize,
+    /// The messages whose text ends in it.
+    messages: u64,
+    /// The position in the ring below which every message is in this piece, an earlier one, or an unfinished line.
+    position: u64,
+}
+
+/// Lines that are ready to write.
+#[derive(Debug, Default)]
+pub(crate) struct Text {
+    bytes: Vec<u8>,
+    pieces: Vec<Piece>,
+    open: Piece,
+    open_start: usize,
+}
+
+impl Text {
+    /// Gets ready for lines on `channel`.
+    #[inline]
+    fn on(&mut self, channel: Channel) -> &mut Vec<u8> {
+        if channel != self.open.channel || self.bytes.len() - self.open_start >= PIECE_BYTES {
+            self.close_piece();
+            self.open.channel = channel;
+        }
+        &mut self.bytes
+    }
+
+    fn close_piece(&mut self) {
+        if self.bytes.len() != self.open_start || self.open.messages != 0 {
+            self.pieces.push(Piece { end: self.bytes.len(), ..self.open });
+            (self.open.messages, self.open_start) = (0, self.bytes.len());
+        }
+    }
+
+    /// Whether formatting `batch` needs nothing of the batches before it.
+    pub(super) fn can_prepare(format: LineFormat, batch: &Batch) -> bool {
+        let Event::Message(first) = &batch.first else { return false };
+        format == LineFormat::Json || first.batch_sites().all(|site| site.syntax() != Syntax::Printf)
+    }
+
+    /// Formats such a batch, if it fits a bounded buffer. Returns whether it did.
+    pub(super) fn prepare(&mut self, format: LineFormat, batch: &Batch) -> bool {
+        const MAX_BYTES: usize = 4 << 20;
+        let Event::Message(first) = &batch.first else { return false };
+        let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
+        while self.bytes.len() < MAX_BYTES {
+            let out = self.on(channel(format, message.level()));
+            lines.message(&message, out);
+            while message.advance_in_record() {
+                lines.message(&message, out);
+            }
+            self.open.messages += u64::from(message.rank()) + 1;
+            self.open.position = message.head().end;
+            if !message.advance() {
+                return true;
+            }
+        }
+        self.clear();
+        false
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.pieces.clear();
+        (self.open, self.open_start) = (Piece::default(), 0);
+    }
+}
+
+#[inline]
+fn channel(format: LineFormat, level: Level) -> Channel {
+    if level <= Level::Warn && format != LineFormat::Json { Channel::Err } else { Channel::Out }
+}
+
+/// Writes events to a [`Destination`].
+pub(crate) struct TextOutput<D> {
+    destination: D,
+    format: LineFormat,
+    lines: LineWriter,
+    fragments: Fragments,
+    text: Text,
+}
+
+impl<D: Destination> TextOutput<D> {
+    /// An output of lines in this format.
+    pub(crate) fn new(destination: D, format: LineFormat) -> Self {
+        let (lines, fragments, text) = (LineWriter::new(format), Fragments::default(), Text::default());
+        TextOutput { destination, format, lines, fragments, text }
+    }
+
+    fn add(&mut self, event: &Event, outlet: &Outlet) {
+        match event {
+            Event::Message(message) => self.add_message(message),
+            Event::Notice(_) if self.format == LineFormat::Json => {
+                let mut line = Vec::new();
+                LineWriter::new(LineFormat::Plain).event(event, None, &mut line);
+                self.destination.notice(&line);
+            }
+            _ => {
+                if matches!(event, Event::Error(_)) {
+                    self.end_lines();
+                }
+                self.lines.event(event, Some(&outlet.origin), self.text.on(channel(self.format, Level::Error)));
+            }
+        }
+    }
+
+    fn add_message(&mut self, message: &Message) {
+        let TextOutput { format, lines, fragments, text, .. } = self;
+        let held_before = fragments.held();
+        if message.is_fragment() && *format != LineFormat::Json {
+            fragments.add(message, |first, line| lines.lines(first, line, text.on(channel(*format, first.level()))));
+        } else {
+            lines.message(message, text.on(channel(*format, message.level())));
+        }
+        text.open.messages += 1 + held_before - fragments.held();
+        text.open.position = message.passed();
+    }
+
+    /// Ends the lines that `printf` left open.
+    fn end_lines(&mut self) {
+        let TextOutput { format, lines, fragments, text, .. } = self;
+        let held = fragments.held();
+        fragments.finish(|first, line| lines.lines(first, line, text.on(channel(*format, first.level()))));
+        text.open.messages += held;
+    }
+
+    fn send_own_text(&mut self, outlet: &Outlet) -> io::Result<Outcome> {
+        // Before their space is freed, so that after a kill the file still tells of the unfinished lines.
+        self.fragments.held_from().inspect(|&from| outlet.keeps(Some(from)));
+        let outcome = send(&mut self.destination, &mut self.text, outlet)?;
+        outlet.keeps(self.fragments.held_from());
+        Ok(outcome)
+    }
+}
+
+/// The outcome is that of the last piece.
+fn send(destination: &mut impl Destination, text: &mut Text, outlet: &Outlet) -> io::Result<Outcome> {
+    text.close_piece();
+    let (mut start, mut outcome) = (0, Outcome::Written);
+    for piece in &text.pieces {
+        let mut left = piece.messages;
+        let mut on_part = |part: &[u8]| {
+            // A line counts as a message, so that a slow reader's progress shows.
+            let lines = (part.iter().filter(|&&byte| byte == b'\n').count() as u64).min(left.saturating_sub(1));
+            left -= lines;
+            outlet.wrote(lines);
+        };
+        outcome = destination.write(piece.channel, &text.bytes[start..piece.end], &mut on_part)?;
+        match outcome {
+            Outcome::Written => outlet.wrote(left),
+            Outcome::Refused => outlet.failed_to_write(left),
+        }
+        outlet.reached(piece.position);
+        start = piece.end;
+    }
+    text.clear();
+    Ok(outcome)
+}
+
+impl<D: Destination> Output for TextOutput<D> {
+    fn format(&self) -> Option<LineFormat> {
+        Some(self.format)
+    }
+
+    fn write(&mut self, batch: &Batch, prepared: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
+        if let Some(text) = prepared {
+            return send(&mut self.destination, text, outlet).map(drop);
+        }
+        if !(Text::can_prepare(self.format, batch) && self.text.prepare(self.format, batch)) {
+            batch.try_for_each(|event| {
+                self.add(event, outlet);
+                if self.text.bytes.len() < PIECE_BYTES { Ok(()) } else { self.send_own_text(outlet).map(drop) }
+            })?;
+        }
+        if let (Outcome::Written, Event::Lost(lost)) = (self.send_own_text(outlet)?, &batch.first) {
+            outlet.told_of(lost);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, outlet: &Outlet) -> io::Result<()> {
+        self.end_lines();
+        self.send_own_text(outlet).map(drop)
+    }
+}

@@ -1,0 +1,72 @@
+//! The drain's thread: spinning while messages flow or someone spins for them, and asleep otherwise.
+
+use super::{Drain, Step};
+use crate::delivery::doorbell::Doorbell;
+use crate::process::sync::{Mutex, MutexGuard};
+use crate::ring::walk::Holes;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// How long it spins after the last sign of life.
+const SPIN: Duration = Duration::from_micros(200);
+/// Its longest sleep. The device can't wake it, so this bounds the latency and sets the cost of an idle `Logger`.
+const SLEEP: Duration = Duration::from_micros(1_300);
+
+/// A drain, between its thread and the program's.
+#[derive(Debug)]
+pub(crate) struct SharedDrain {
+    drain: Mutex<Drain>,
+    /// The program's threads that wait for the lock. The drain's own would otherwise take it again before they wake.
+    waiting: AtomicUsize,
+    stopped: AtomicBool,
+    pub(crate) doorbell: Arc<Doorbell>,
+}
+
+impl SharedDrain {
+    pub(crate) fn new(drain: Drain) -> SharedDrain {
+        let (waiting, stopped, doorbell) = Default::default();
+        SharedDrain { drain: Mutex::new(drain), waiting, stopped, doorbell }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Drain> {
+        self.waiting.fetch_add(1, Relaxed);
+        let drain = self.drain.lock();
+        self.waiting.fetch_sub(1, Relaxed);
+        drain
+    }
+
+    /// The thread's body.
+    pub(crate) fn run(&self) {
+        self.doorbell.listen();
+        let mut busy_at = Instant::now();
+        while !self.stopped.load(Relaxed) {
+            let step = self.drain.lock().step(Holes::Wait);
+            self.let_others_in();
+            let idle = busy_at.elapsed();
+            if step == Step::Moved || (idle >= SPIN && self.doorbell.answer()) {
+                busy_at = Instant::now();
+            } else if idle < SPIN {
+                thread::yield_now();
+            } else {
+                thread::park_timeout((idle / 4).min(SLEEP));
+            }
+        }
+    }
+
+    /// Bounded, or threads that never stop asking for counts would keep the drain from its work.
+    fn let_others_in(&self) {
+        if self.waiting.load(Relaxed) != 0 {
+            let began = Instant::now();
+            while self.waiting.load(Relaxed) != 0 && began.elapsed() < SPIN {
+                thread::yield_now();
+            }
+        }
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+        self.doorbell.ring();
+    }
+}

@@ -1,0 +1,118 @@
+//! What a `Logger` shares with the threads and hooks that work for it, and its consumers.
+
+use super::evidence::Evidence;
+use super::life::Life;
+use super::memory::Memory;
+use super::modules::Attached;
+use super::waits::IdleWait;
+use crate::delivery::outlet::{Consumer, Outlet};
+use crate::delivery::output::{self, Output};
+use crate::delivery::subscription::Subscription;
+use crate::drain::thread::SharedDrain;
+use crate::driver::{Driver, DriverError};
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::Stats;
+use crate::process::sync::Mutex;
+use crate::ring::header::FileHeader;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+/// A `Logger` without its ownership: it goes on existing after it has ended, and then refuses what it can't do.
+///
+/// Its locks are taken in this order: `attached`, then `drain`. No user's code runs under either.
+pub struct Core {
+    pub(crate) driver: Arc<dyn Driver>,
+    pub(crate) file: FileHeader,
+    pub(super) life: Mutex<Life>,
+    pub(super) drain: Arc<SharedDrain>,
+    pub(super) drain_thread: Mutex<Option<JoinHandle<()>>>,
+    pub(super) attached: Mutex<Attached>,
+    pub(super) memory: Memory,
+    pub(super) evidence: Evidence,
+    /// A wait for the device that ran out of time, and whose thread still waits.
+    pub(super) unfinished_wait: Mutex<Option<IdleWait>>,
+}
+
+impl Core {
+    /// The device that it is for.
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.driver
+    }
+
+    /// The GPU's ordinal; `None` on the CPU.
+    pub fn device(&self) -> Option<u32> {
+        self.file.origin.device
+    }
+
+    /// In a forked child the threads are gone, locks may be held for ever, and the ring is the parent's.
+    pub(crate) fn is_forked(&self) -> bool {
+        self.file.origin.pid != std::process::id()
+    }
+
+    /// Fails in a forked child, and once it has ended.
+    pub fn usable(&self) -> Result<(), Error> {
+        let refusal = if self.is_forked() {
+            "this Logger belongs to the parent process: make one after the fork"
+        } else if self.life.lock().takes_work() {
+            return Ok(());
+        } else {
+            "this Logger has ended"
+        };
+        Err(Error::new(ErrorKind::Setting, refusal))
+    }
+
+    /// The error of a call for which the driver would not `what`.
+    pub(super) fn refusal(&self, what: &str, error: DriverError) -> Error {
+        error.while_trying_to(what).of(&self.file.origin)
+    }
+
+    fn new_outlet(&self, consumer: Consumer) -> Arc<Outlet> {
+        Outlet::new(consumer, &self.file.origin, self.file.geometry.ring_cells)
+    }
+
+    /// As [`Logger::subscribe`](super::Logger::subscribe).
+    pub fn subscribe(&self) -> Subscription {
+        let outlet = self.new_outlet(Consumer::Subscriber);
+        if self.is_forked() {
+            outlet.close();
+        } else {
+            self.drain.lock().fanout.add(Arc::clone(&outlet));
+        }
+        Subscription::new(outlet, Arc::clone(&self.drain.doorbell))
+    }
+
+    /// Gives `output` every event from now on, behind the notices given so far.
+    pub(crate) fn add_output(&self, consumer: Consumer, output: Box<dyn Output>) -> Result<Arc<Outlet>, Error> {
+        let outlet = self.new_outlet(consumer);
+        output::start(&outlet, output).map_err(Error::no_thread)?;
+        self.drain.lock().fanout.add(Arc::clone(&outlet));
+        Ok(outlet)
+    }
+
+    pub(super) fn outputs(&self) -> Vec<Arc<Outlet>> {
+        self.drain.lock().fanout.outputs()
+    }
+
+    /// Sends a notice to every consumer.
+    pub(crate) fn notice(&self, notice: impl Into<String>) {
+        if !self.is_forked() {
+            self.drain.lock().notice(notice.into());
+        }
+    }
+
+    /// Leaves the ring and the control block in place for ever, for a module that can't be detached.
+    pub(crate) fn pin_memory(&self) {
+        self.memory.pin();
+    }
+
+    /// As [`Logger::stats`](super::Logger::stats).
+    pub fn stats(&self) -> Stats {
+        if self.is_forked() { Stats::default() } else { self.drain.lock().stats() }
+    }
+
+    /// As [`Logger::path`](super::Logger::path).
+    pub fn path(&self) -> Option<&Path> {
+        self.memory.file.as_ref().map(|file| file.path())
+    }
+}

@@ -1,0 +1,69 @@
+//! Explaining a launch from the attributes of its function and its device.
+
+use super::describe;
+use crate::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
+use crate::model::error::Error;
+use cudarc::driver::sys::{self, CUdevice_attribute as Device, CUfunction_attribute as Function, CUresult};
+use cudarc::driver::{CudaFunction, DriverError, LaunchConfig, result};
+
+fn limits(function: &CudaFunction) -> Result<(DeviceLimits, FunctionLimits), DriverError> {
+    // This also makes the function's context current, which the lines below rely on.
+    let of_function = |attribute: Function| function.get_attribute(attribute).map(|value| value as u32);
+    let function = FunctionLimits {
+        registers: of_function(Function::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+        threads: of_function(Function::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        static_shared_bytes: of_function(Function::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.into(),
+        dynamic_shared_bytes: of_function(Function::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into(),
+    };
+    let mut device = 0;
+    // SAFETY: writes to a local.
+    unsafe { sys::cuCtxGetDevice(&raw mut device) }.result()?;
+    // SAFETY: the driver has just named this device.
+    let get = |attribute: Device| unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as u32);
+    let device = DeviceLimits {
+        grid: [
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+        ],
+        block: [
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+            get(Device::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+        ],
+        threads: get(Device::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        registers: get(Device::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)?,
+        shared_bytes: get(Device::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.into(),
+    };
+    Ok((device, function))
+}
+
+fn shape(config: LaunchConfig) -> LaunchShape {
+    LaunchShape {
+        grid: config.grid_dim.into(),
+        block: config.block_dim.into(),
+        shared_bytes: config.shared_mem_bytes.into(),
+    }
+}
+
+/// Says beforehand whether a launch would be refused: for its registers, its block, its grid or its shared memory.
+///
+/// # Errors
+/// [`ErrorKind::Launch`](crate::ErrorKind::Launch), with the numbers and what would fit.
+pub fn check_launch(function: &CudaFunction, config: LaunchConfig) -> Result<(), Error> {
+    let (device, function) =
+        limits(function).map_err(|error| describe(error.0).while_trying_to("read the kernel's attributes"))?;
+    device.check(Some(function), shape(config))
+}
+
+/// Explains why the driver refused a launch, as [`check_launch`] would have. Where the cause is unknown, the error
+/// says so in the driver's words.
+pub fn explain_launch(error: DriverError, function: &CudaFunction, config: LaunchConfig) -> Error {
+    let about_shape =
+        matches!(error.0, CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    let words = describe(error.0).words;
+    match limits(function) {
+        Ok((device, function)) => device.explain(function, shape(config), words, about_shape),
+        Err(_) => unexplained(&words),
+    }
+}

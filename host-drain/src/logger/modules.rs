@@ -1,0 +1,140 @@
+//! Connecting modules to a `Logger`, and changing the filter that they share.
+
+use super::core::Core;
+use super::flush::Writers;
+use super::life::KERNEL_TIMEOUT;
+use crate::driver::control::Capped;
+use crate::driver::modules::{Modules, Owner, Symbols, check_version};
+use crate::driver::{DriverError, Handle, Symbol};
+use crate::model::error::{Error, ErrorKind};
+use gpulog_protocol::filter::Filter;
+
+/// Looks one module's symbols up.
+pub(super) type Finder<'a> = &'a dyn Fn(Symbol) -> Result<Option<u64>, DriverError>;
+
+/// The modules, and what their filter has let through.
+pub(super) struct Attached {
+    pub(super) modules: Modules,
+    /// The messages that had passed any filter when this one was set; `None` once it has been judged.
+    pub(super) passed_before: Option<u64>,
+}
+
+pub(super) fn parse_filter(filter: &str) -> Result<Filter, Error> {
+    Filter::parse(filter).map_err(|why| Error::new(ErrorKind::Setting, format!("filter {filter:?}: {why}")))
+}
+
+impl Core {
+    /// Attaches a module by the addresses of its symbols.
+    ///
+    /// # Safety
+    /// Their owner must keep them loaded.
+    pub unsafe fn attach_symbols(&self, symbols: Symbols) -> Result<(), Error> {
+        self.usable()?;
+        // SAFETY: the caller's promise.
+        unsafe { self.attached.lock().modules.attach(symbols) }.map_err(|error| error.of(&self.file.origin))
+    }
+
+    /// Detaches the module whose link is at this address, once the kernels that were launched have ended: they would
+    /// fall silent in the middle.
+    pub fn detach_symbols(&self, link: u64) -> Result<(), Error> {
+        self.usable()?;
+        if self.await_kernels(KERNEL_TIMEOUT).may_run() {
+            self.notice("a module was detached while a kernel may still run, so its later messages are not shown");
+        }
+        match self.attached.lock().modules.detach(link) {
+            Err(error) if !error.is_sticky() => Err(self.refusal("detach the module", error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Attaches a `CUmodule` or a `hipModule_t`.
+    ///
+    /// # Safety
+    /// It must stay loaded until it is detached, or this has ended.
+    pub unsafe fn attach_module(&self, module: Handle) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.attach_found(&|symbol| self.driver.find_symbol(module, symbol), Owner::Program) }
+    }
+
+    /// Undoes that.
+    ///
+    /// # Safety
+    /// The module must be valid.
+    pub unsafe fn detach_module(&self, module: Handle) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        self.detach_found(&|symbol| unsafe { self.driver.find_symbol(module, symbol) })
+    }
+
+    /// # Safety
+    /// As for [`attach_symbols`](Self::attach_symbols).
+    pub(super) unsafe fn attach_found(&self, find: Finder<'_>, owner: Owner) -> Result<(), Error> {
+        self.usable()?;
+        let find = |symbol| find(symbol).map_err(|error| self.refusal("attach the module", error));
+        let unfit = |why: &str| Error::new(ErrorKind::Module, why).of(&self.file.origin);
+        let Some(link) = find(Symbol::Link)? else {
+            self.notice("a module was attached that has no gpulog in it, so it will print nothing");
+            return Ok(());
+        };
+        if self.driver.is_foreign(link) {
+            return Err(unfit("the module is loaded in another context than this Logger's"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            // First, since a module of another version may have no gate.
+            check_version(&*self.driver, link)?;
+            let gate = find(Symbol::Gate)?.ok_or_else(|| unfit("the module has gpulog's link, and no gate"))?;
+            self.attach_symbols(Symbols { link, gate, owner })
+        }
+    }
+
+    pub(super) fn detach_found(&self, find: Finder<'_>) -> Result<(), Error> {
+        self.usable()?;
+        let link = find(Symbol::Link).map_err(|error| self.refusal("detach the module", error))?;
+        link.map_or(Ok(()), |link| self.detach_symbols(link))
+    }
+
+    /// As [`Logger::set_filter`](super::Logger::set_filter).
+    pub fn set_filter(&self, filter: &str) -> Result<(), Error> {
+        let (filter, refused) = (parse_filter(filter)?, |error| self.refusal("set the filter", error));
+        self.usable()?;
+        self.driver.wait_idle().map_err(refused)?;
+        if self.attached.lock().modules.filter().narrowing_terms().is_some() || filter.narrowing_terms().is_some() {
+            // So that what has passed is all counted.
+            self.deliver(None, Writers::MayRun);
+            self.say_if_nothing_matched();
+        }
+        let capped = self.settle_limited().map_err(refused)?;
+        let mut attached = self.attached.lock();
+        self.memory.control.set_filter(&filter, &capped).map_err(refused)?;
+        attached.passed_before = Some(self.passed());
+        attached.modules.set_filter(filter).map_err(refused)
+    }
+
+    /// Reports what the filter's limit has held back, and returns the sites that have met it.
+    pub(super) fn settle_limited(&self) -> Result<Vec<Capped>, DriverError> {
+        if self.attached.lock().modules.filter().cap.is_none() {
+            return Ok(Vec::new());
+        }
+        let capped = self.memory.control.capped_sites()?;
+        let mut drain = self.drain.lock();
+        capped.iter().for_each(|site| drain.settle_limited(site.site, site.over));
+        Ok(capped)
+    }
+
+    fn passed(&self) -> u64 {
+        let stats = self.stats();
+        stats.delivered.saturating_add(stats.lost).saturating_add(stats.limited)
+    }
+
+    /// For a filter whose time is over. Silence could otherwise be taken for code that never ran.
+    pub(super) fn say_if_nothing_matched(&self) {
+        let mut attached = self.attached.lock();
+        let matched_nothing = attached.passed_before.take() == Some(self.passed());
+        let filter = attached.modules.filter();
+        if let Some(terms) = filter.narrowing_terms().filter(|_| matched_nothing && filter.level.is_some()) {
+            let hint =
+                if terms.contains(['*', '?']) { "; file= takes the end of a path, with no wildcard" } else { "" };
+            self.notice(format!("no message matched the filter {terms}{hint}"));
+        }
+    }
+}

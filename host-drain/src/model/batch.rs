@@ -1,0 +1,63 @@
+//! Events in bulk.
+
+use super::event::Event;
+use super::message::Message;
+use super::records::Records;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+/// Consecutive events, which can be visited with no allocation or reference counting for each.
+///
+/// It is `Send`, so batches can be spread over cores.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// For a message, the rest of its records follow.
+    pub(crate) first: Event,
+}
+
+impl Batch {
+    /// The messages of `records`, which has some.
+    pub(crate) fn of_records(records: Arc<Records>) -> Batch {
+        Batch { first: Event::Message(Message::first_of(records, 0)) }
+    }
+
+    /// The number of messages among the events.
+    pub fn messages(&self) -> usize {
+        if let Event::Message(first) = &self.first { first.left() } else { 0 }
+    }
+
+    /// Calls `visit` with each event, in order.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(&Event)) {
+        let Ok(()) = self.try_for_each(|event| {
+            visit(event);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    /// The same, until `visit` fails.
+    ///
+    /// # Errors
+    /// The first that `visit` returns.
+    #[inline]
+    pub fn try_for_each<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
+        let mut event = self.first.clone();
+        loop {
+            visit(&event)?;
+            if !advance(&mut event) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Its first event, and what follows that.
+    pub(crate) fn split_first(mut self) -> (Event, Option<Batch>) {
+        (self.first.clone(), advance(&mut self.first).then_some(self))
+    }
+}
+
+/// Turns `event` into the next of its batch, if there is one.
+#[inline]
+fn advance(event: &mut Event) -> bool {
+    if let Event::Message(message) = event { message.advance() } else { false }
+}

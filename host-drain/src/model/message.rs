@@ -1,0 +1,239 @@
+//! One thread's part of a record.
+
+use super::origin::Origin;
+use super::records::{Context, Head, Records};
+use gpulog_decode::{Arg, Escaping, Site};
+use gpulog_protocol::record::Header;
+use gpulog_protocol::site::{Level, Syntax};
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// What one thread printed. Its text is made only when asked for.
+///
+/// A clone is cheap, and keeps the batch that the message came in: at most about a megabyte.
+#[derive(Clone)]
+pub struct Message {
+    records: Arc<Records>,
+    record: u32,
+    /// The record's lanes from this message's on; never zero.
+    lanes: u32,
+    rank: u32,
+}
+
+impl Message {
+    #[inline]
+    pub(crate) fn first_of(records: Arc<Records>, record: usize) -> Message {
+        Message { lanes: records.heads[record].header.lanes, records, record: record as u32, rank: 0 }
+    }
+
+    /// Becomes the next message of its batch, or returns `false` and stays the last.
+    #[inline]
+    pub(crate) fn advance(&mut self) -> bool {
+        self.advance_in_record()
+            || self.records.heads.get(self.record as usize + 1).is_some_and(|next| {
+                (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
+                true
+            })
+    }
+
+    /// The same, as far as the end of its record.
+    #[inline]
+    pub(crate) fn advance_in_record(&mut self) -> bool {
+        let rest = self.lanes & (self.lanes - 1);
+        if rest != 0 {
+            (self.lanes, self.rank) = (rest, self.rank + 1);
+        }
+        rest != 0
+    }
+
+    /// How many messages of its record come before it.
+    pub(crate) fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    #[inline]
+    pub(crate) fn head(&self) -> &Head {
+        &self.records.heads[self.record as usize]
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &Context {
+        &self.records.contexts[self.head().context as usize]
+    }
+
+    #[inline]
+    pub(crate) fn site(&self) -> Option<&Site> {
+        self.context().site.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn words(&self) -> &[u32] {
+        self.records.words(self.head(), self.rank)
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self) -> u32 {
+        self.lanes.trailing_zeros()
+    }
+
+    /// The position in the ring below which all is done with, once this message and those before it are.
+    #[inline]
+    pub(crate) fn passed(&self) -> u64 {
+        if self.lanes.is_power_of_two() { self.head().end } else { self.head().start() }
+    }
+
+    /// The known sites of its whole batch.
+    pub(crate) fn batch_sites(&self) -> impl Iterator<Item = &Site> {
+        self.records.contexts.iter().filter_map(|context| context.site.as_deref())
+    }
+
+    /// The known kernels of its whole batch, oldest first.
+    pub(crate) fn batch_kernels(&self) -> impl Iterator<Item = &str> {
+        self.records.contexts.iter().filter_map(|context| context.kernel.as_deref().map(Site::format))
+    }
+
+    /// This message and the rest of its batch.
+    pub(crate) fn left(&self) -> usize {
+        let later = &self.records.heads[self.record as usize + 1..];
+        (self.lanes.count_ones() + later.iter().map(|head| head.header.lanes.count_ones()).sum::<u32>()) as usize
+    }
+
+    /// The same message, without the rest of its batch.
+    pub(crate) fn detached(&self) -> Message {
+        let header = Header { lanes: 1 << self.lane(), packed: false, ..self.head().header };
+        let mut alone = Records::new(Arc::clone(&self.records.origin));
+        alone.clock = self.records.clock;
+        alone.into_single(self.context().clone(), header, self.words())
+    }
+
+    /// Whether it is a piece of a line, as `printf`'s messages are.
+    #[inline]
+    pub(crate) fn is_fragment(&self) -> bool {
+        self.site().is_some_and(|site| site.syntax() == Syntax::Printf)
+    }
+
+    /// When it was printed, in nanoseconds since 1970.
+    #[inline]
+    pub(crate) fn nanoseconds(&self) -> u64 {
+        self.records.clock.to_host(self.head().header.time)
+    }
+
+    /// Appends the text.
+    #[inline]
+    pub(crate) fn write_text(&self, escaping: Escaping, out: &mut Vec<u8>) {
+        match self.site() {
+            Some(site) => site.write_text(self.words(), escaping, out),
+            None => self.write_unknown(out),
+        }
+    }
+
+    #[cold]
+    fn write_unknown(&self, out: &mut Vec<u8>) {
+        let _ = write!(out, "<unknown site {}; bytes:", self.head().header.site);
+        for byte in self.words().iter().flat_map(|word| word.to_le_bytes()) {
+            let _ = write!(out, " {byte:02x}");
+        }
+        out.push(b'>');
+    }
+
+    pub(crate) fn text_with(&self, escaping: Escaping) -> String {
+        let mut text = Vec::new();
+        self.write_text(escaping, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
+    /// The text, exactly as `format!` (or in C++ `snprintf`) gives it.
+    pub fn text(&self) -> String {
+        self.text_with(Escaping::None)
+    }
+
+    /// The arguments, with their names and types.
+    #[inline]
+    pub fn args(&self) -> impl Iterator<Item = Arg<'_>> {
+        let mut args = self.site().map(|site| site.args(self.words()));
+        std::iter::from_fn(move || args.as_mut()?.next())
+    }
+
+    /// The level. A message whose site is unknown, which takes a damaged file, is a warning.
+    #[inline]
+    pub fn level(&self) -> Level {
+        self.site().map_or(Level::Warn, Site::level)
+    }
+
+    /// The source file, as its compiler named it; empty if the site is unknown.
+    pub fn file(&self) -> &str {
+        self.site().map_or("", Site::file)
+    }
+
+    /// The line in that file; zero if the site is unknown.
+    pub fn line(&self) -> u32 {
+        self.site().map_or(0, Site::line)
+    }
+
+    /// The Rust module's path; empty if there is none.
+    pub fn module(&self) -> &str {
+        self.site().map_or("", Site::module)
+    }
+
+    /// The block's coordinates in the grid.
+    #[inline]
+    pub fn block(&self) -> [u32; 3] {
+        self.head().header.warp.block
+    }
+
+    /// The thread's coordinates in its block.
+    #[inline]
+    pub fn thread(&self) -> [u32; 3] {
+        self.head().header.warp.thread(self.lane())
+    }
+
+    /// A number that tells the launches of one context apart. Replays of a CUDA graph share theirs.
+    #[inline]
+    pub fn launch(&self) -> u64 {
+        self.head().header.launch
+    }
+
+    /// The kernel's name, if its launch was marked.
+    pub fn kernel(&self) -> Option<&str> {
+        self.context().kernel.as_deref().map(Site::format)
+    }
+
+    /// The GPU's ordinal; `None` on the CPU.
+    pub fn device(&self) -> Option<u32> {
+        self.origin().device
+    }
+
+    /// When it was printed: the device's clock, calibrated against the host's.
+    #[inline]
+    pub fn time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.nanoseconds())
+    }
+
+    /// The process and device that it comes from.
+    pub fn origin(&self) -> &Origin {
+        &self.records.origin
+    }
+}
+
+/// The text, as [`Message::text`] gives it.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text())
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("text", &self.text())
+            .field("level", &self.level())
+            .field("file", &self.file())
+            .field("line", &self.line())
+            .field("block", &self.block())
+            .field("thread", &self.thread())
+            .field("launch", &self.launch())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,73 @@
+//! The choices that a program or its environment makes, and their names.
+
+use gpulog_protocol::control;
+
+/// What a thread does when the ring has no room for its message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum WhenFull {
+    /// Waits. It gives up, and counts the message lost, if no room is freed for 2 s, or after 10 s in all.
+    #[default]
+    Wait = control::WHEN_FULL_WAIT,
+    /// Counts the message lost.
+    Drop = control::WHEN_FULL_DROP,
+    /// Writes over the oldest messages, which are counted lost if they were not read yet. It never waits.
+    Overwrite = control::WHEN_FULL_OVERWRITE,
+}
+
+/// What a throw, a failed assertion or a panic does once it is reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum OnThrow {
+    /// Stops the kernel. On a GPU that ends the context.
+    #[default]
+    Trap = control::ON_THROW_TRAP,
+    /// Ends only its own thread.
+    Exit = control::ON_THROW_EXIT,
+}
+
+/// How events are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LineFormat {
+    /// Lines that start with the block and the thread, and with the level unless it is `info`.
+    #[default]
+    Text,
+    /// The text alone.
+    Plain,
+    /// One JSON object a line.
+    Json,
+    /// As `Text`, behind the rank (or else the process), the device and the time: for jobs whose output is mixed.
+    Full,
+}
+
+/// Each choice by its name.
+pub const WHEN_FULL: &[(&str, WhenFull)] =
+    &[("wait", WhenFull::Wait), ("drop", WhenFull::Drop), ("overwrite", WhenFull::Overwrite)];
+/// Likewise.
+pub const ON_THROW: &[(&str, OnThrow)] = &[("trap", OnThrow::Trap), ("exit", OnThrow::Exit)];
+/// Likewise.
+pub const FORMATS: &[(&str, LineFormat)] =
+    &[("text", LineFormat::Text), ("plain", LineFormat::Plain), ("json", LineFormat::Json), ("full", LineFormat::Full)];
+
+/// The choice that `text` names, in any case.
+pub fn choose<T: Copy>(choices: &[(&str, T)], text: &str) -> Result<T, String> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    found.map(|&(_, choice)| choice).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
+        format!("use one of {}", names.join(", "))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_choice_lists_the_good_ones() {
+        assert_eq!(choose(WHEN_FULL, " Drop "), Ok(WhenFull::Drop));
+        assert_eq!(choose(WHEN_FULL, "block"), Err("use one of wait, drop, overwrite".to_owned()));
+    }
+}

@@ -1,0 +1,47 @@
+//! Keeping the program's signals off gpulog's threads, and letting them end a wait.
+
+use libc::{c_int, sigset_t};
+use std::time::Duration;
+
+/// What a thread raises in itself by a fault. Blocked, these would end the process past its handlers.
+const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
+/// What a profiler sends to whichever thread is running.
+const PROFILING: [c_int; 2] = [libc::SIGPROF, libc::SIGVTALRM];
+/// What asks a program to stop what it is doing. A child's end or a resized window does not.
+const INTERRUPTIONS: [c_int; 7] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGALRM, libc::SIGUSR1, libc::SIGUSR2];
+
+fn all_but(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    // SAFETY: the set is filled before it is read.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigfillset(&raw mut set);
+        signals.into_iter().for_each(|signal| _ = libc::sigdelset(&raw mut set, signal));
+        set
+    }
+}
+
+/// Runs `body` with `set` blocked too. A thread that `body` starts keeps that mask.
+fn blocking<R>(set: sigset_t, body: impl FnOnce() -> R) -> R {
+    // SAFETY: both sets are locals, and only this thread's mask changes.
+    unsafe {
+        let mut before = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, &raw mut before);
+        let result = body();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        result
+    }
+}
+
+/// Runs `start`, whose new thread then takes none of the program's signals. For that thread, a closed pipe or a file
+/// at its size limit is an error, and not the end of the program.
+pub(super) fn deaf<R>(start: impl FnOnce() -> R) -> R {
+    blocking(all_but(FAULTS.into_iter().chain(PROFILING)), start)
+}
+
+/// Sleeps, and returns whether the program's handler of an interrupting signal ran on this thread meanwhile.
+pub(crate) fn sleep_is_interrupted(time: Duration) -> bool {
+    // SAFETY: with no descriptors, `poll` only sleeps.
+    let sleep = || unsafe { libc::poll(std::ptr::null_mut(), 0, time.as_millis() as c_int) };
+    blocking(all_but(INTERRUPTIONS), sleep) == -1
+}

@@ -1,0 +1,41 @@
+//! gpulog's own threads.
+
+use super::signals;
+use super::stopwatch::{Stopwatch, TICK};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use std::io;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    signals::deaf(|| thread::Builder::new().name(name.to_owned()).spawn(body))
+}
+
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// A call that may never return, on a thread of its own.
+#[derive(Debug)]
+pub(crate) struct Background<T>(Receiver<T>);
+
+impl<T: Send + 'static> Background<T> {
+    /// With no thread to be had, it is a call that gives no result.
+    pub(crate) fn start(call: impl FnOnce() -> T + Send + 'static) -> Background<T> {
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        let _ = spawn("gpulog-wait", move || drop(sender.send(call())));
+        Background(receiver)
+    }
+
+    /// Its result, once, if that comes within `limit`.
+    pub(crate) fn wait(&self, limit: Duration) -> Result<T, RecvTimeoutError> {
+        let mut waited = Stopwatch::start();
+        loop {
+            let left = limit.saturating_sub(waited.elapsed());
+            match self.0.recv_timeout(left.min(TICK)) {
+                Err(RecvTimeoutError::Timeout) if !left.is_zero() => {}
+                result => return result,
+            }
+        }
+    }
+}

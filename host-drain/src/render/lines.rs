@@ -1,0 +1,175 @@
+//! Events as lines.
+
+use super::json;
+use super::wording::escaped;
+use crate::model::batch::Batch;
+use crate::model::error::Error;
+use crate::model::event::Event;
+use crate::model::message::Message;
+use crate::model::origin::Origin;
+use crate::model::settings::LineFormat;
+use gpulog_decode::Escaping;
+use gpulog_protocol::site::Level;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+/// A short text in an array, which is quicker to copy whole and cut than to copy by its length.
+#[derive(Clone, Copy, Debug)]
+struct Short<const N: usize> {
+    bytes: [u8; N],
+    length: usize,
+}
+
+impl<const N: usize> Short<N> {
+    fn coordinates(before: &str, coordinates: [u32; 3], after: &str) -> Self {
+        let mut short = Short { bytes: [0; N], length: 0 };
+        let mut put = |text: &str| {
+            short.bytes[short.length..][..text.len()].copy_from_slice(text.as_bytes());
+            short.length += text.len();
+        };
+        for (lead, coordinate) in [before, ",", ","].into_iter().zip(coordinates) {
+            put(lead);
+            put(itoa::Buffer::new().format(coordinate));
+        }
+        put(after);
+        short
+    }
+
+    #[inline]
+    fn append_to(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.bytes);
+        out.truncate(end);
+    }
+}
+
+/// The end of the prefix, for each thread of a flat block.
+static FLAT: LazyLock<Vec<Short<16>>> =
+    LazyLock::new(|| (0..1024).map(|x| Short::coordinates("", [x, 0, 0], "] ")).collect());
+
+/// What starts a line of the format `full`. gpulog's own lines have no time.
+fn write_whose(origin: &Origin, time: Option<SystemTime>, out: &mut Vec<u8>) -> io::Result<()> {
+    match origin.rank {
+        Some(rank) => write!(out, "[rank {rank}")?,
+        None => write!(out, "[pid {}", origin.pid)?,
+    }
+    match origin.device {
+        Some(ordinal) => write!(out, " GPU {ordinal}")?,
+        None => write!(out, " CPU")?,
+    }
+    time.into_iter().try_for_each(|time| write!(out, " {}", humantime::format_rfc3339_nanos(time)))?;
+    write!(out, "] ")
+}
+
+impl Batch {
+    /// Appends the events as the console would show them, in whole lines of UTF-8.
+    pub fn write_lines(&self, format: LineFormat, out: &mut Vec<u8>) {
+        let mut writer = LineWriter::new(format);
+        self.for_each(|event| writer.event(event, None, out));
+    }
+}
+
+/// Appends events to a buffer, each as whole lines.
+#[derive(Clone, Debug)]
+pub struct LineWriter {
+    format: LineFormat,
+    /// The last block, and the start of its prefix.
+    block: Option<([u32; 3], Short<48>)>,
+    flat: &'static [Short<16>],
+}
+
+impl LineWriter {
+    /// A writer of lines in this format.
+    pub fn new(format: LineFormat) -> LineWriter {
+        LineWriter { format, block: None, flat: &FLAT }
+    }
+
+    /// Any event. `stream` is whose events these are, which a notice does not say itself.
+    #[inline]
+    pub fn event(&mut self, event: &Event, stream: Option<&Origin>, out: &mut Vec<u8>) {
+        let is_json = self.format == LineFormat::Json;
+        match event {
+            Event::Message(message) => self.message(message, out),
+            Event::Lost(lost) if is_json => json::lost(lost, out),
+            Event::Lost(lost) => self.remark(&lost.to_string(), Some(lost.origin()), out),
+            Event::Error(error) if is_json => json::error(error, out),
+            Event::Error(error) => self.error(error, out),
+            // JSON has no form for a notice.
+            Event::Notice(_) if is_json => {}
+            Event::Notice(notice) => self.remark(&escaped(notice), stream, out),
+        }
+    }
+
+    /// Each line of `text`, which is escaped already, as said by gpulog itself.
+    pub fn remark(&self, text: &str, origin: Option<&Origin>, out: &mut Vec<u8>) {
+        for line in text.lines() {
+            if let Some(origin) = origin.filter(|_| self.format == LineFormat::Full) {
+                let _ = write_whose(origin, None, out);
+            }
+            let _ = writeln!(out, "gpulog: {line}");
+        }
+    }
+
+    fn error(&mut self, error: &Error, out: &mut Vec<u8>) {
+        match &error.details().message {
+            Some(message) => self.lines(message, error.summary().as_bytes(), out),
+            None => self.remark(&error.summary(), error.origin(), out),
+        }
+    }
+
+    /// A message. A fragment of `printf`'s is a line too: joining them is for [`Fragments`](super::fragments::Fragments).
+    #[inline]
+    pub fn message(&mut self, message: &Message, out: &mut Vec<u8>) {
+        if self.format == LineFormat::Json {
+            return json::message(message, out);
+        }
+        match message.site() {
+            Some(site) if site.is_single_line() => {
+                self.prefix(message, site.level(), out);
+                site.write_text(message.words(), Escaping::Whole, out);
+                out.push(b'\n');
+            }
+            _ => {
+                let start = out.len();
+                message.write_text(Escaping::Whole, out);
+                let mut text = out.split_off(start);
+                if message.is_fragment() {
+                    text.pop_if(|last| *last == b'\n');
+                }
+                self.lines(message, &text, out);
+            }
+        }
+    }
+
+    /// Each line of `text`, which is escaped already, as said by `message`'s thread.
+    pub fn lines(&mut self, message: &Message, text: &[u8], out: &mut Vec<u8>) {
+        for line in text.split(|&byte| byte == b'\n') {
+            self.prefix(message, message.level(), out);
+            out.extend_from_slice(line);
+            out.push(b'\n');
+        }
+    }
+
+    #[inline]
+    fn prefix(&mut self, message: &Message, level: Level, out: &mut Vec<u8>) {
+        match self.format {
+            LineFormat::Text => {}
+            LineFormat::Full => drop(write_whose(message.origin(), Some(message.time()), out)),
+            LineFormat::Plain | LineFormat::Json => return,
+        }
+        let block = message.block();
+        match &self.block {
+            Some((last, start)) if *last == block => start.append_to(out),
+            _ => self.block.insert((block, Short::coordinates("[block ", block, " thread "))).1.append_to(out),
+        }
+        match message.thread() {
+            [x, 0, 0] => self.flat[x as usize].append_to(out),
+            thread => Short::<24>::coordinates("", thread, "] ").append_to(out),
+        }
+        if level != Level::Info {
+            out.extend_from_slice(level.as_str().as_bytes());
+            out.extend_from_slice(b": ");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Events and errors as text and JSON.
+//!
+//! - `lines`: any event as whole lines, with `json` for that format. `fragments` joins `printf`'s pieces first.
+//! - `report`: how an error reads. `wording`: numbers and users' text within gpulog's own sentences.
+
+pub mod fragments;
+pub mod json;
+pub mod lines;
+pub(crate) mod report;
+pub mod wording;

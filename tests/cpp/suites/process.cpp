@@ -1,0 +1,285 @@
+// Whole processes on the CPU, from outside: slow pipes, signals, kills, exits, and their own use of stdout.
+
+#include <gpulog/cpu.hpp>
+
+#include "harness.hpp"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <regex>
+#include <thread>
+
+using namespace std::chrono_literals;
+using Kind = gpulog::Event::Kind;
+
+/// A program whose stdout and stderr are one pipe, which nobody reads until `finish`.
+class Piped {
+    int output_[2], ready_[2];
+
+public:
+    pid_t pid;
+    int status = -1;
+
+    /// `body` gets a function that ends the parent's `await_ready`.
+    explicit Piped(const std::function<void(const std::function<void()>& ready)>& body) {
+        CHECK(pipe(output_) == 0 && pipe(ready_) == 0 && setenv("GPULOG_FORMAT", "plain", 1) == 0);
+        if ((pid = fork()) == 0) {
+            for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) dup2(output_[1], descriptor);
+            body([&] { CHECK(write(ready_[1], "", 1) == 1); });
+            exit(0);
+        }
+        close(output_[1]);
+        close(ready_[1]);
+    }
+
+    void await_ready() {
+        char byte;
+        CHECK(read(ready_[0], &byte, 1) == 1);
+    }
+
+    /// Whether it has ended, with nothing read.
+    bool has_ended() { return waitpid(pid, &status, WNOHANG) != 0; }
+
+    std::string finish() {
+        std::string output;
+        char bytes[1 << 16];
+        for (ssize_t count; (count = read(output_[0], bytes, sizeof bytes)) > 0;) output.append(bytes, count);
+        waitpid(pid, &status, 0);
+        return output;
+    }
+};
+
+static void print_lines(gpulog::Logger& log, int count) {
+    log.run(1, 1, [=] {
+        for (int line = 0; line < count; ++line) GPULOG_PRINTF("line %d\n", line);
+    });
+}
+
+static std::string lines(int count) {
+    std::string text;
+    for (int line = 0; line < count; ++line) text += "line " + std::to_string(line) + "\n";
+    return text;
+}
+
+static std::uint64_t occurrences(const std::string& text, const std::string& part) {
+    std::uint64_t count = 0;
+    for (auto at = text.find(part); at != text.npos; at = text.find(part, at + 1)) ++count;
+    return count;
+}
+
+static gpulog::Options ring_of(std::uint64_t bytes, gpulog::WhenFull policy = gpulog::WhenFull::wait) {
+    gpulog::Options options;
+    options.capacity = bytes;
+    options.when_full = policy;
+    return options;
+}
+
+/// The one ring file that a test's program has left.
+static gpulog_postmortem* open_ring() {
+    const std::filesystem::directory_iterator files(getenv("GPULOG_DIR"));
+    gpulog_postmortem* found = nullptr;
+    CHECK(files != end(files) && !gpulog_postmortem_open(files->path().c_str(), &found));
+    return found;
+}
+
+TEST(a_program_waits_for_its_reader_at_its_end) {
+    // Nearly all of the ring, so that its space is freed before the reader comes. One ends by `exit`.
+    const auto program = [](bool drops) {
+        return Piped([=](auto ready) {
+            gpulog::Logger log(ring_of(2 << 20));
+            print_lines(log, 32'000);
+            ready();
+            if (!drops) exit(0);
+        });
+    };
+    Piped programs[] = {program(true), program(false)};
+    for (Piped& each : programs) each.await_ready();
+    // Longer than any other output is waited for.
+    std::this_thread::sleep_for(7s);
+    for (Piped& each : programs) CHECK(!each.has_ended() && each.finish() == lines(32'000) && each.status == 0);
+}
+
+TEST(a_signal_ends_that_wait_and_the_file_has_the_rest) {
+    Piped program([](auto ready) {
+        struct sigaction action {};
+        action.sa_handler = [](int) {};
+        action.sa_flags = SA_RESTART;
+        for (const int signal : {SIGINT, SIGCHLD}) sigaction(signal, &action, nullptr);
+        gpulog::Logger log;
+        print_lines(log, 20'000);
+        ready();
+    });
+    program.await_ready();
+    for (int round = 0; round < 100; ++round) kill(program.pid, SIGCHLD), std::this_thread::sleep_for(20ms);
+    CHECK(!program.has_ended());
+    while (!program.has_ended()) kill(program.pid, SIGINT), std::this_thread::sleep_for(20ms);
+    const gpulog_postmortem* ring = open_ring();
+    CHECK(program.status == 0 && ring->messages == 20'000);
+    CHECK_HAS(ring->verdict, "the program may not have written out");
+}
+
+TEST(what_a_slow_pipe_loses_is_reported_once_and_exactly) {
+    Piped program([](auto ready) {
+        gpulog::Logger log(ring_of(1 << 20));
+        print_lines(log, 700'000);
+        ready();
+    });
+    program.await_ready();
+    const std::string output = program.finish();
+    std::smatch report;
+    const std::string last = output.substr(output.find("gpulog: "));
+    CHECK(std::regex_match(last, report, std::regex("gpulog: lost ([0-9,]+) messages: this output did not keep up\n")));
+    CHECK_EQ(occurrences(output, "line ") + std::stoul(std::regex_replace(report[1].str(), std::regex(","), "")), 700'000);
+}
+
+TEST(what_was_read_and_never_written_counts_as_lost_after_a_kill) {
+    Piped program([](auto) {
+        gpulog::Logger log(ring_of(1 << 20, gpulog::WhenFull::overwrite));
+        log.run(1, 1, [&] {
+            for (unsigned line = 0; line < 50'000; ++line) {
+                GPULOG_PRINTF("line %d\n", line);
+                while (line % 1'000 == 999 && log.stats().delivered <= line) std::this_thread::yield();
+            }
+            raise(SIGKILL);
+        });
+    });
+    while (!program.has_ended()) std::this_thread::sleep_for(10ms);
+    const gpulog_postmortem* ring = open_ring();
+    CHECK(ring->state == GPULOG_STATE_KILLED && ring->messages == 16'384);
+    CHECK_EQ(occurrences(program.finish(), "\n") + ring->lost + ring->messages, 50'000);
+}
+
+TEST(a_line_with_no_newline_is_counted_after_a_kill) {
+    const auto lost_after = [](unsigned others) {
+        Piped program([=](auto) {
+            gpulog::Logger log(ring_of(64 << 10));
+            log.run(2, 1, [&] {
+                if (blockIdx.x == 0) GPULOG_PRINTF("unfinished");
+                while (blockIdx.x == 1 && log.stats().delivered == 0) std::this_thread::yield();
+                for (unsigned line = 0; blockIdx.x == 1 && line < others; ++line) GPULOG_PRINTF("line %d\n", line);
+                while (blockIdx.x == 1 && log.stats().delivered <= others) std::this_thread::yield();
+                if (blockIdx.x == 1) raise(SIGKILL);
+            });
+        });
+        CHECK_EQ(occurrences(program.finish(), "unfinished"), 0);
+        gpulog_postmortem* ring = open_ring();
+        for (const auto& file : std::filesystem::directory_iterator(getenv("GPULOG_DIR"))) remove(file);
+        return ring;
+    };
+    const gpulog_postmortem *kept = lost_after(10), *overwritten = lost_after(5'000);
+    CHECK(kept->messages == 11 && kept->lost == 0 && overwritten->lost == 1);
+    CHECK_HAS(kept->verdict, "may not have written out 11");
+}
+
+TEST(a_stopped_process_loses_nothing) {
+    Piped program([](auto ready) {
+        std::uint64_t got = 0;
+        gpulog::Options options = ring_of(64 << 10);
+        options.console = false;
+        options.sink = [&](const gpulog::Event& event) {
+            CHECK(event.kind == Kind::message);
+            // By now the ring is full, and the kernel waits for this sink.
+            if (++got % 5'000 == 0) std::this_thread::sleep_for(100ms), ready(), raise(SIGSTOP), std::this_thread::sleep_for(100ms);
+        };
+        gpulog::Logger log(options);
+        print_lines(log, 9'000);
+        CHECK_EQ(got, 9'000);
+    });
+    program.await_ready();
+    CHECK(waitpid(program.pid, &program.status, WUNTRACED) == program.pid && WIFSTOPPED(program.status));
+    // Longer than both the drain and the writers wait.
+    std::this_thread::sleep_for(2'500ms);
+    kill(program.pid, SIGCONT);
+    CHECK_EQ(program.finish(), "");
+    CHECK_EQ(program.status, 0);
+}
+
+TEST(a_launch_in_a_static_destructor_arrives) {
+    struct Solver {
+        std::unique_ptr<gpulog::Logger> log;
+        ~Solver() {
+            log->run(1, 1, [] { GPULOG_PRINTF("last check\n"); });
+        }
+    };
+    Piped program([](auto) {
+        static Solver solver;
+        solver.log = std::make_unique<gpulog::Logger>();
+        print_lines(*solver.log, 1);
+    });
+    CHECK_EQ(program.finish(), "line 0\nlast check\n");
+    CHECK(std::filesystem::is_empty(getenv("GPULOG_DIR")));
+}
+
+TEST(kernel_lines_keep_their_place_among_the_hosts) {
+    std::string expected;
+    for (int step = 0; step < 1'000; ++step) expected += "step " + std::to_string(step) + " on the host\n" + lines(1);
+    Piped program([](auto) {
+        gpulog::Logger log;
+        for (int step = 0; step < 1'000; ++step) printf("step %d on the host\n", step), print_lines(log, 1);
+    });
+    CHECK(program.finish() == expected);
+}
+
+TEST(lines_stay_whole_beside_a_host_that_prints_in_pieces) {
+    Piped program([](auto) {
+        gpulog::Logger log;
+        std::thread kernel([&] { print_lines(log, 20'000); });
+        for (int step = 0; step < 20'000; ++step) flockfile(stdout), printf("host "), printf("%d\n", step), funlockfile(stdout);
+        kernel.join();
+    });
+    std::istringstream output(program.finish());
+    int next[2] = {};
+    for (std::string line; std::getline(output, line);) {
+        const bool of_host = line[0] == 'h';
+        CHECK_EQ(line, (of_host ? "host " : "line ") + std::to_string(next[of_host]++));
+    }
+    CHECK(next[0] == 20'000 && next[1] == 20'000);
+}
+
+TEST(a_program_that_keeps_stdouts_lock_holds_nothing_up) {
+    Piped program([](auto) {
+        printf("host\n");
+        gpulog::Logger log(ring_of(64 << 10));
+        flockfile(stdout);
+        print_lines(log, 50'000);
+        funlockfile(stdout);
+    });
+    CHECK(program.finish() == lines(50'000) + "host\n");
+}
+
+TEST(printfs_newlines_tabs_characters_and_colours_act_as_its_own) {
+    const std::string output = output_of([] {
+        gpulog::Logger().run(1, 1, [] {
+            for (int i = 0; i < 4; ++i) GPULOG_PRINTF("%d%c", i, i % 2 ? '\n' : ' ');
+            GPULOG_PRINTF("%s", "a\tb\nc\n");
+            GPULOG_PRINTF("%c%c ", 0xc3, 0xa9);
+            for (const char byte : {'\xc3', '\xa9', '\xc2', '\x9b', '\xff', '\n'}) GPULOG_PRINTF("%c", byte);
+            GPULOG_PRINTF("\033[%dmred\033[0m \033[2J %s\r\n", 31, "\033[31m");
+        });
+    });
+    std::string expected;
+    for (const char* line : {"0 1", "2 3", "a\tb", "c", "é é\\u{9b}\\xff", "\033[31mred\033[0m \\u{1b}[2J \\u{1b}[31m\\r"}) {
+        expected += "[block 0,0,0 thread 0,0,0] " + std::string(line) + "\n";
+    }
+    CHECK_EQ(output, expected);
+}
+
+TEST(a_file_filter_takes_what_people_type_and_says_if_nothing_matched) {
+    const auto through = [](const std::string& filter) {
+        return output_of([&] {
+            setenv("GPULOG_FORMAT", "plain", 1);
+            gpulog::Logger(filtered(filter.c_str())).run(1, 1, [] { GPULOG_PRINTF("here\n"); });
+        });
+    };
+    const std::string line = std::to_string(__LINE__ - 3);
+    CHECK_EQ(through("file=process.cpp:" + line + ":12"), "here\n");
+    CHECK_EQ(through("file=\"process.cpp\""), "here\n");
+    CHECK_EQ(through("file='process.cpp':" + line), "here\n");
+    CHECK_EQ(through("block=7"), "gpulog: no message matched the filter block=7\n");
+    CHECK_HAS(through("file=*.cpp"), "no message matched the filter file=*.cpp; file= takes the end of a path");
+    CHECK_EQ(through("warn"), "");
+}

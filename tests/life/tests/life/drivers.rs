@@ -1,0 +1,87 @@
+//! Calls that the driver refuses, and what a device's clock reads.
+
+use crate::assert_says;
+use crate::gpu::{Call, Gpu, Rig, quiet};
+use gpulog::{ErrorKind, Event, Postmortem, State, Subscription, dprint};
+use gpulog_host::driver::DriverErrorKind;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::SystemTime;
+
+fn notices(events: &mut Subscription) -> String {
+    let notice = |event| if let Event::Notice(notice) = event { Some(notice + "\n") } else { None };
+    std::iter::from_fn(|| events.try_recv()).filter_map(notice).collect()
+}
+
+#[test]
+fn a_refused_call_fails_once_and_the_next_works() {
+    let rig = Rig::new(quiet().filter("limit=1"));
+    for call in [Call::Read, Call::Wait] {
+        rig.gpu.launch(2, || dprint!("one")).join().unwrap();
+        rig.gpu.refuse(call, 1);
+        let error = rig.synchronize().unwrap_err();
+        assert_eq!((error.kind(), error.driver_error(), error.device()), (ErrorKind::Driver, Some("not now"), Some(0)));
+        rig.synchronize().unwrap();
+    }
+    let stats = rig.log.stats();
+    assert_eq!((stats.delivered, stats.limited, stats.exact), (1, 3, true));
+
+    // The limit starts afresh only if its counts could be read.
+    rig.gpu.refuse(Call::Read, 1);
+    assert_eq!(rig.log.set_filter("limit=1").unwrap_err().kind(), ErrorKind::Driver);
+    rig.log.set_filter("limit=1").unwrap();
+    assert_eq!(Postmortem::open(rig.log.path().unwrap()).unwrap().state(), State::Running);
+}
+
+#[test]
+fn a_context_that_was_destroyed_is_no_success_and_no_fault() {
+    let rig = Rig::new(quiet());
+    rig.gpu.end_with(DriverErrorKind::Destroyed);
+    assert_eq!(rig.synchronize().unwrap_err().kind(), ErrorKind::Driver);
+    assert!(!rig.log.stats().exact);
+}
+
+#[test]
+fn an_end_that_cannot_detach_keeps_the_memory_and_says_so() {
+    let Rig { log, gpu, folder: _folder } = Rig::new(quiet());
+    let (mut events, path) = (log.subscribe(), log.path().unwrap().to_owned());
+    gpu.refuse(Call::Write, u32::MAX);
+    drop(log);
+    assert_says(notices(&mut events), &["could not detach a module, so later messages are not shown: not now"]);
+    assert!(!gpu.freed.load(SeqCst));
+
+    gpu.launch(1, || dprint!("late")).join().unwrap();
+    assert_says(Postmortem::open(path).unwrap(), &["abandoned", "1, of which the program may not have written out 1"]);
+}
+
+#[test]
+fn a_call_that_outlives_its_logger_gets_what_the_end_found() {
+    let Rig { log, gpu, folder: _folder } = Rig::new(quiet());
+    let mut events = log.subscribe();
+    gpu.launch(1, || dprint!("last"));
+    let flushed = log.flush_async();
+    drop(log);
+    let mut flushed = std::pin::pin!(flushed);
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    loop {
+        if let std::task::Poll::Ready(result) = flushed.as_mut().poll(&mut context) {
+            break result.unwrap();
+        }
+    }
+    assert!(matches!(events.recv(), Some(Event::Message(_))) && events.recv().is_none());
+}
+
+#[test]
+fn a_clock_that_is_a_minute_off_gives_the_hosts_time_live_and_in_files() {
+    for clock_offset in [60_000_000_000, 60_000_000_000u64.wrapping_neg()] {
+        let (before, saved) = (SystemTime::now(), tempfile::tempdir().unwrap());
+        let rig = Rig::on(Gpu { clock_offset, ..Gpu::default() }, quiet().record(saved.path().join("run")));
+        let mut events = rig.log.subscribe();
+        rig.gpu.launch(1, || dprint!("now"));
+        rig.synchronize().unwrap();
+        let first = |path: &std::path::Path| Postmortem::open(path).unwrap().events().next().unwrap().unwrap();
+        for event in [events.recv().unwrap(), first(rig.log.path().unwrap()), first(&saved.path().join("run"))] {
+            let Event::Message(message) = event else { panic!("{event:?}") };
+            assert!((before..=SystemTime::now()).contains(&message.time()), "{:?}", message.time());
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! A `Logger` from its making to its end, over a `gpu` that runs its kernels on the CPU and fails on demand.
+//!
+//! `accounts` is the property that nothing is lost in silence. `drivers`, `failures` and `consumers` have single cases.
+
+mod accounts;
+mod consumers;
+mod drivers;
+mod failures;
+mod gpu;
+
+#[track_caller]
+fn assert_says(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}

@@ -1,0 +1,27 @@
+//! A stand-in for `libcuda.so.1` with four GPUs. Device memory is the host's, and kernels run on the CPU.
+//!
+//! It copies what was measured of the real driver: `cuCtxSynchronize` ruins a capture and `cuMemFree` does not, graphs
+//! are numbered from one, and a trap ends its context.
+//!
+//! - `state`: what it knows. `calls`: the driver's functions. `kernels`: those of every module.
+//! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves.
+#![allow(non_snake_case, reason = "the names are the driver's")]
+
+mod calls;
+mod kernels;
+mod state;
+
+use std::ffi::{CStr, c_char};
+
+/// Makes the next `times` calls of the function `name` fail with `code`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mock_fail(name: *const c_char, code: state::Code, times: u32) {
+    // SAFETY: tests pass a literal.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
+    state::lock().failures.insert(name, (code, times));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mock_ring_is_registered() -> bool {
+    !state::lock().registered.is_empty()
+}

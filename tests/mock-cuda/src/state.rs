@@ -1,0 +1,103 @@
+//! Contexts, and what is running in them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+pub type Code = u32;
+pub const INVALID_VALUE: Code = 1;
+pub const INVALID_DEVICE: Code = 101;
+pub const INVALID_CONTEXT: Code = 201;
+pub const NOT_FOUND: Code = 500;
+pub const NOT_READY: Code = 600;
+pub const LAUNCH_FAILED: Code = 719;
+pub const CAPTURE_UNSUPPORTED: Code = 900;
+pub const CAPTURE_INVALIDATED: Code = 901;
+
+pub const DEVICES: i32 = 4;
+
+#[derive(Debug, Default)]
+pub struct Context {
+    pub device: i32,
+    /// The streams of the launches that are running, by their numbers.
+    pub running: BTreeMap<u64, usize>,
+    /// The streams that capture, with the code that each capture will end with.
+    pub captures: BTreeMap<usize, Code>,
+    pub fault: Option<Code>,
+}
+
+#[derive(Debug)]
+pub struct State {
+    /// By handle.
+    pub contexts: BTreeMap<usize, Context>,
+    /// Each device's primary context, once it was retained.
+    pub primaries: BTreeMap<i32, usize>,
+    /// The context of each module, by its address.
+    pub modules: BTreeMap<usize, usize>,
+    pub registered: BTreeSet<usize>,
+    /// For a function's name, the code that it is to fail with, and how often.
+    pub failures: BTreeMap<String, (Code, u32)>,
+    pub graphs: usize,
+    last_number: usize,
+}
+
+static STATE: Mutex<State> = Mutex::new(State {
+    contexts: BTreeMap::new(),
+    primaries: BTreeMap::new(),
+    modules: BTreeMap::new(),
+    registered: BTreeSet::new(),
+    failures: BTreeMap::new(),
+    graphs: 0,
+    last_number: 100,
+});
+pub static LAUNCH_ENDED: Condvar = Condvar::new();
+
+thread_local! {
+    /// With no destructor, since calls come during `exit` too.
+    pub static STACK: std::mem::ManuallyDrop<RefCell<Vec<usize>>> = const { std::mem::ManuallyDrop::new(RefCell::new(Vec::new())) };
+}
+
+pub fn lock() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap()
+}
+
+pub fn current() -> Result<usize, Code> {
+    STACK.with(|stack| stack.borrow().last().copied()).ok_or(INVALID_CONTEXT)
+}
+
+/// Calls `visit` with the current context, unless a fault has ended that.
+pub fn in_context<R>(visit: impl FnOnce(&mut Context) -> R) -> Result<R, Code> {
+    let mut state = lock();
+    let context = state.contexts.get_mut(&current()?).ok_or(INVALID_CONTEXT)?;
+    context.fault.map_or_else(|| Ok(visit(context)), Err)
+}
+
+/// Waits for the launches so far of one stream, or of all.
+pub fn wait(stream: Option<usize>) -> Result<(), Code> {
+    let (context, state) = (current()?, lock());
+    let last = state.last_number as u64;
+    let is_awaited = |(&launch, &on): (&u64, &usize)| launch <= last && stream.is_none_or(|stream| stream == on);
+    drop(LAUNCH_ENDED.wait_while(state, |state| state.contexts[&context].running.iter().any(is_awaited)));
+    in_context(|_| ())
+}
+
+impl State {
+    /// For a handle or a launch.
+    pub fn new_number(&mut self) -> usize {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn new_context(&mut self, device: i32) -> usize {
+        let handle = self.new_number();
+        self.contexts.insert(handle, Context { device, ..Context::default() });
+        handle
+    }
+
+    /// The failure that a test has asked for, if any is left.
+    pub fn injected(&mut self, name: &str) -> Result<(), Code> {
+        let Some((code, times @ 1..)) = self.failures.get_mut(name) else { return Ok(()) };
+        *times -= 1;
+        Err(*code)
+    }
+}
