@@ -1,13 +1,18 @@
 //! Builds the projects of `tests/outside` away from the checkout, with gpulog obtained as users obtain it.
 
 use std::env;
-use std::os::unix::fs::symlink;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{setup, workspace};
+
+/// What tells cudarc not to ask nvcc.
+const CUDA_VERSION: &str = "CUDARC_CUDA_VERSION";
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
@@ -20,8 +25,13 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
         |manifest: String| manifest.replace("= \"0.1\"", &format!("= {{ git = {url:?}, rev = {commit:?} }}"));
     let from_packages = |manifest: String| if manifest.contains("[workspace]") { manifest + &patch } else { manifest };
 
-    run_program(&project(sh, "program", &scratch.join("git"), from_git)?)?;
-    run_program(&project(sh, "program", &scratch.join("packages"), from_packages)?)?;
+    run_program(&project(sh, "program", &scratch.join("packages"), from_packages)?, None)?;
+    let git = project(sh, "program", &scratch.join("git"), from_git)?;
+    git.set_var("PATH", path_with_a_future_nvcc(sh, scratch)?);
+    let pinned = env::var(CUDA_VERSION).context("the checkout's own commands need `.cargo/config.toml` to set it")?;
+    run_program(&git, Some(&pinned))?;
+    let tree = cmd!(sh, "cargo tree --package gpulog-cli --package gpulog-capi --edges normal,build").read()?;
+    ensure!(!tree.contains("cudarc"), "the command and the library for C must build whatever nvcc is there");
 
     // Linking would need the driver's library, which is this project's own choice.
     let own_cudarc = project(sh, "own-cudarc", &scratch.join("cudarc"), from_packages)?;
@@ -29,7 +39,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     let no_cuda = env::join_paths(env::split_paths(&folders).filter(|folder| !folder.join("nvcc").exists()))?;
     let flags = format!("--sysroot={}", sysroot_without_source(sh, scratch)?.display());
     let check = cmd!(own_cudarc, "cargo check --quiet").env("PATH", no_cuda).env("CARGO_ENCODED_RUSTFLAGS", flags);
-    check.run()?;
+    check.env_remove(CUDA_VERSION).run()?;
     println!("gpulog builds from git, from its packages, and beside another cudarc with neither rust-src nor CUDA");
     Ok(())
 }
@@ -65,8 +75,20 @@ fn project(sh: &Shell, name: &str, folder: &Path, edit: impl Fn(String) -> Strin
     Ok(there)
 }
 
-fn run_program(sh: &Shell) -> Result<()> {
-    let output = cmd!(sh, "cargo run --quiet").env("GPULOG_FORMAT", "plain").read()?;
+/// The search path, behind an nvcc whose release cudarc does not know.
+fn path_with_a_future_nvcc(sh: &Shell, scratch: &Path) -> Result<OsString> {
+    let folder = sh.create_dir(scratch.join("future"))?;
+    sh.write_file(
+        folder.join("nvcc"),
+        "#!/bin/sh\nprintf '\\n\\n\\nCuda compilation tools, release 99.0, V99.0.0\\n'\n",
+    )?;
+    fs::set_permissions(folder.join("nvcc"), Permissions::from_mode(0o755))?;
+    Ok(env::join_paths([folder].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())))?)
+}
+
+fn run_program(sh: &Shell, cuda_version: Option<&str>) -> Result<()> {
+    let run = cmd!(sh, "cargo run --quiet").env("GPULOG_FORMAT", "plain").env_remove(CUDA_VERSION);
+    let output = run.envs(cuda_version.map(|version| (CUDA_VERSION, version))).read()?;
     let mut lines: Vec<_> = output.lines().collect();
     lines.sort_unstable();
     ensure!(lines == ["x[0] = 0.000", "x[1] = 0.500", "x[2] = 1.000"], "the program printed:\n{output}");

@@ -28,12 +28,16 @@ pub fn run(dump: &Dump) -> Result<bool> {
         let selected = messages(&logs, &dump.selection, dump.last, &mut printer)?;
         (0..logs.len()).for_each(|file| printer.finish_lines(file));
         printer.flush()?;
-        let total = logs.iter().map(Postmortem::messages).sum();
-        if selected == 0 && total != 0 {
-            crate::complain(format!("the filters matched none of {}", Count(total, "message")));
-        }
+        say_if_none_matched(selected, logs.iter().map(Postmortem::messages).sum());
     }
     Ok(logs.len() == paths.len())
+}
+
+/// Silence could otherwise be taken for code that never ran.
+pub fn say_if_none_matched(selected: u64, total: u64) {
+    if selected == 0 && total != 0 {
+        crate::complain(format!("the filters matched none of {}", Count(total, "message")));
+    }
 }
 
 /// Prints the selected messages, or the `last` of them, with the other events in their places. Returns how many were

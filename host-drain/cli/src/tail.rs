@@ -16,15 +16,23 @@ pub fn run(tail: &Tail) -> Result<bool> {
     let logs = [log];
     let mut printer = Printer::new(tail.look, &logs);
     printer.verdict(&logs[0], None)?;
-    dump::messages(&logs, &tail.selection, Some(tail.last), &mut printer)?;
+    let mut selected = dump::messages(&logs, &tail.selection, Some(tail.last), &mut printer)?;
+    let mut total = logs[0].messages();
     drop(logs);
     let state = loop {
         printer.flush()?;
         match (follower.poll()?, follower.ended()) {
-            (Some(batch), _) => batch.try_for_each(|event| match event {
-                Event::Message(message) if !tail.selection.has(message) => Ok(()),
-                _ => printer.event(0, event),
-            })?,
+            (Some(batch), _) => {
+                total += batch.messages() as u64;
+                batch.try_for_each(|event| {
+                    match event {
+                        Event::Message(message) if !tail.selection.has(message) => return Ok(()),
+                        Event::Message(_) => selected += 1,
+                        _ => {}
+                    }
+                    printer.event(0, event)
+                })?;
+            }
             (None, Some(state)) => break state,
             (None, None) => std::thread::sleep(PAUSE),
         }
@@ -32,5 +40,6 @@ pub fn run(tail: &Tail) -> Result<bool> {
     printer.finish_lines(0);
     printer.event(0, &Event::Notice(format!("the log has ended: {}", state.as_str())))?;
     printer.flush()?;
+    dump::say_if_none_matched(selected, total);
     Ok(true)
 }

@@ -1,6 +1,7 @@
 //! All of a `Logger`'s outlets: who gets an event, who holds the ring, and who is no longer waited for.
 
-use super::outlet::{Consumer, Entry, Outlet};
+use super::outlet::{Consumer, Outlet};
+use super::queue::Entry;
 use super::waiting::{Idleness, SLOW_CONSUMER_TIMEOUT};
 use crate::model::batch::Batch;
 use crate::model::event::Event;

@@ -1,7 +1,8 @@
 //! Taking events from the drain to those who want them. A *consumer* is a subscriber or an *output*, which is the
 //! console, a sink or the recorder.
 //!
-//! - `fanout`: all of a `Logger`'s consumers. `outlet`: the queue of one. `waiting`: how long each is waited for.
+//! - `fanout`: all of a `Logger`'s consumers. `outlet`: the way to one, around its `queue`. `waiting`: how long each
+//!   is waited for.
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
 //! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder` and `text` are outputs.
 //! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
@@ -12,6 +13,7 @@ pub(crate) mod fanout;
 mod format_pool;
 pub(crate) mod outlet;
 pub(crate) mod output;
+pub(crate) mod queue;
 pub(crate) mod recorder;
 pub(crate) mod sink;
 mod stdio;

@@ -2,12 +2,11 @@
 //!
 //! It keeps the account of that consumer: every message that it is *offered* is *written*, *missed* or still pending.
 
+use super::queue::{Entry, Goal, Queue, Task};
 use crate::model::batch::Batch;
 use crate::model::event::{Event, LossCause, Lost};
 use crate::model::origin::Origin;
 use crate::process::sync::{Condvar, Mutex};
-use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
@@ -41,43 +40,6 @@ impl Consumer {
     }
 }
 
-/// What a consumer is to do next.
-#[derive(Clone, Debug)]
-pub(crate) enum Task {
-    Write(Batch),
-    Flush,
-}
-
-/// Something queued.
-#[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    task: Task,
-    messages: u64,
-    /// The memory that it takes.
-    weight: usize,
-    /// Where its messages stand in the ring; empty for other events.
-    span: Range<u64>,
-}
-
-impl Entry {
-    pub(crate) fn of_messages(batch: Batch, messages: u64, bytes: usize, span: Range<u64>) -> Entry {
-        Entry { task: Task::Write(batch), messages, weight: bytes + size_of::<Entry>(), span }
-    }
-
-    pub(crate) fn of_event(event: Event) -> Entry {
-        let weight = if matches!(event, Event::Error(_)) { 32 << 10 } else { 256 };
-        Entry { task: Task::Write(Batch { first: event }), messages: 0, weight, span: 0..0 }
-    }
-
-    fn start(&self) -> Option<u64> {
-        (self.messages != 0).then_some(self.span.start)
-    }
-
-    fn cells(&self) -> u64 {
-        self.span.end - self.span.start
-    }
-}
-
 /// A task that an output's thread has taken.
 #[derive(Debug)]
 pub(crate) struct Taken {
@@ -85,17 +47,6 @@ pub(crate) struct Taken {
     pub(crate) messages: u64,
     /// Whether much more is waiting.
     pub(crate) backlog: bool,
-}
-
-/// How far an output is to get.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Goal {
-    /// It has served the flush of this number, or is stuck.
-    Flushed(u64),
-    /// It has nothing left to do.
-    Idle,
-    /// It was closed, and has been dropped.
-    Ended,
 }
 
 /// See the module.
@@ -124,36 +75,6 @@ pub(crate) struct Outlet {
     kept_from: AtomicU64,
 }
 
-#[derive(Debug, Default)]
-struct Queue {
-    entries: VecDeque<Entry>,
-    /// The weight and the ring's cells of those.
-    bytes: usize,
-    cells: u64,
-    /// For each entry that is taken and not finished, oldest first, where its messages start.
-    in_hand: VecDeque<Option<u64>>,
-    /// Not waited for until it has caught up.
-    stuck: bool,
-    /// Whether anything was queued since the last request to flush.
-    unflushed: bool,
-    flushes_asked: u64,
-    flushes_served: u64,
-    closed: bool,
-    ended: bool,
-    /// Its output has failed, and gets nothing more.
-    broken: bool,
-    /// Why, until the others have been told.
-    report: Option<String>,
-    offered: u64,
-    missed: u64,
-    /// Those of the missed that a `Lost` has told the output of.
-    told: u64,
-    /// Errors and notices for which there was no room, and of which it has not been told.
-    left_out: u64,
-    /// A subscriber has found nothing, and is to be woken.
-    wants_waking: bool,
-}
-
 /// What the drain needs to know of an outlet.
 #[derive(Debug)]
 pub(crate) struct Standing {
@@ -169,64 +90,6 @@ pub(crate) struct Standing {
     pub(crate) pending_from: Option<u64>,
     /// Why its output ended, the first time that this is asked after.
     pub(crate) report: Option<String>,
-}
-
-impl Queue {
-    fn append(&mut self, entry: Entry) {
-        (self.bytes, self.cells) = (self.bytes + entry.weight, self.cells + entry.cells());
-        self.unflushed = matches!(entry.task, Task::Write(_));
-        self.entries.push_back(entry);
-    }
-
-    /// Queues a loss, or adds it to one of the same cause that ends the queue.
-    fn append_loss(&mut self, lost: Lost) {
-        let events = self.entries.iter_mut().rev().filter_map(|entry| match &mut entry.task {
-            Task::Write(batch) => Some(&mut batch.first),
-            Task::Flush => None,
-        });
-        // As many as there are causes, so that a queue that stays full stops growing.
-        let mut losses =
-            events.map_while(|event| if let Event::Lost(lost) = event { Some(lost) } else { None }).take(8);
-        match losses.find(|last| last.cause == lost.cause) {
-            Some(last) => last.add(&lost),
-            None => self.append(Entry::of_event(Event::Lost(lost))),
-        }
-    }
-
-    fn miss(&mut self, messages: u64, origin: &Arc<Origin>) {
-        self.missed += messages;
-        self.append_loss(Lost::exactly(messages, LossCause::Slow, origin));
-    }
-
-    fn miss_queued_messages(&mut self, origin: &Arc<Origin>) {
-        let messages = self.entries.iter().map(|entry| entry.messages).sum();
-        self.entries.retain(|entry| entry.messages == 0);
-        (self.bytes, self.cells) = (self.entries.iter().map(|entry| entry.weight).sum(), 0);
-        self.miss(messages, origin);
-    }
-
-    fn ask_flush(&mut self) {
-        if self.unflushed && !self.closed && !self.broken {
-            self.flushes_asked += 1;
-            self.append(Entry { task: Task::Flush, messages: 0, weight: size_of::<Entry>(), span: 0..0 });
-        }
-    }
-
-    fn is_idle(&self) -> bool {
-        self.entries.is_empty() && self.in_hand.is_empty()
-    }
-
-    fn is_ready(&self) -> bool {
-        self.closed || !self.entries.is_empty()
-    }
-
-    fn has_reached(&self, goal: Goal) -> bool {
-        match goal {
-            Goal::Flushed(request) => self.flushes_served >= request || self.stuck || self.broken,
-            Goal::Idle => self.is_idle(),
-            Goal::Ended => self.ended,
-        }
-    }
 }
 
 /// The drain's side.
@@ -444,8 +307,9 @@ impl Outlet {
     /// The output has written so many more messages, or with zero a part of one.
     #[inline]
     pub(crate) fn wrote(&self, messages: u64) {
-        self.written.fetch_add(messages, Relaxed);
-        self.progress.fetch_add(1, Relaxed);
+        // Only the output's thread changes these, and a sink comes here for every message: no atomic addition.
+        self.written.store(self.written.load(Relaxed) + messages, Relaxed);
+        self.progress.store(self.progress.load(Relaxed) + 1, Relaxed);
     }
 
     /// So many that it had counted as written have not arrived after all.

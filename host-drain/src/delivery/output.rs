@@ -1,7 +1,8 @@
 //! The thread that takes an outlet's events to its output. It alone has the output, so no lock is held around that.
 
 use super::format_pool::{FormatPool, Formatting};
-use super::outlet::{Outlet, Taken, Task};
+use super::outlet::{Consumer, Outlet, Taken};
+use super::queue::Task;
 use super::text::Text;
 use crate::model::batch::Batch;
 use crate::model::settings::LineFormat;
@@ -56,7 +57,11 @@ pub(crate) fn start(outlet: &Arc<Outlet>, output: Box<dyn Output>) -> io::Result
         let _ = catch_unwind(AssertUnwindSafe(|| drop(writer)));
         outlet.end();
     };
-    threads::spawn("gpulog-output", run).map(drop)
+    let started = match outlet.consumer {
+        Consumer::Console => threads::spawn("gpulog-output", run),
+        _ => threads::spawn_for_users_code("gpulog-output", run),
+    };
+    started.map(drop)
 }
 
 impl Writer {

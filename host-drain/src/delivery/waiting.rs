@@ -1,6 +1,7 @@
 //! Who is waited for, and how long. Only time in which this process runs counts against a consumer.
 
-use super::outlet::{Consumer, Goal, Outlet};
+use super::outlet::{Consumer, Outlet};
+use super::queue::Goal;
 use crate::process::signals::sleep_is_interrupted;
 use crate::process::stopwatch::{Stopwatch, TICK};
 use std::sync::Arc;

@@ -26,13 +26,15 @@ pub(super) struct Losses {
     limited: HashMap<u32, u64>,
     /// Whether the device's exact counts are out of reach for good.
     bounds_only: bool,
+    /// The total as of the last exact count.
+    settled: u64,
     reported_at: Instant,
 }
 
 impl Losses {
     pub(super) fn new() -> Losses {
         let (counts, limited) = Default::default();
-        Losses { delivered: 0, counts, limited, bounds_only: false, reported_at: Instant::now() }
+        Losses { delivered: 0, counts, limited, bounds_only: false, settled: 0, reported_at: Instant::now() }
     }
 
     pub(super) fn note(&mut self, cause: LossCause, messages: u64) {
@@ -46,6 +48,10 @@ impl Losses {
 
     fn known(&self, cause: LossCause) -> u64 {
         self.counts.get(&cause).map_or(0, |count| count.known)
+    }
+
+    fn reported(&self) -> u64 {
+        self.counts.values().fold(0, |total, count| total.saturating_add(count.reported))
     }
 
     pub(super) fn total(&self) -> u64 {
@@ -84,13 +90,24 @@ impl Drain {
     pub(crate) fn settle_losses(&mut self, counters: &Counters) {
         self.count_overwritten(counters.sent);
         self.report_losses(counters.lost);
+        self.losses.settled = self.losses.total();
     }
 
     /// The same by the file's lower bounds, for a device whose counts will never be read again.
     pub(crate) fn settle_losses_for_good(&mut self) {
-        self.losses.bounds_only = true;
+        let (was_bounded, reported) = (std::mem::replace(&mut self.losses.bounds_only, true), self.losses.reported());
         self.count_overwritten(self.region.get(file::SENT));
         self.report_mirrored_losses();
+        // Earlier reports counted on a later one to add what the mirrors lack. With none, that has to be said.
+        if !was_bounded && self.losses.reported() == reported && reported != self.losses.settled {
+            self.notice(
+                "more messages may be lost than were reported: the device's own count is out of reach".to_owned(),
+            );
+        }
+    }
+
+    pub(crate) fn has_only_bounds(&self) -> bool {
+        self.losses.bounds_only
     }
 
     fn count_overwritten(&mut self, sent: u64) {

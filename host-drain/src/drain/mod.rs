@@ -12,7 +12,6 @@ pub(crate) mod thread;
 use crate::delivery::fanout::{Allowance, Fanout};
 use crate::driver::Clock;
 use crate::model::event::{Event, LossCause};
-use crate::model::records::{Context, spare_cells};
 use crate::model::settings::WhenFull;
 use crate::ring::gather::Gather;
 use crate::ring::header::FileHeader;
@@ -42,6 +41,7 @@ pub(crate) struct Drain {
     walk: Walk,
     freed_below: u64,
     ahead: ReadAhead,
+    /// For the records that it reads alone.
     batch: Gather,
     sites: SiteTable,
     pub(crate) fanout: Fanout,
@@ -78,7 +78,7 @@ impl Drain {
             walk: Walk::new(file.start, laps),
             freed_below: file.start,
             ahead: ReadAhead::new(reader.clone(), &file.origin),
-            batch: Gather::new(&file.origin, spare_cells()),
+            batch: Gather::with_buffers(&file.origin),
             sites: SiteTable::new(region.clone(), file.geometry),
             fanout: Fanout::default(),
             newest_launch: None,
@@ -155,19 +155,21 @@ impl Drain {
 
     fn read_batch(&mut self, holes: Holes) {
         let from = self.position();
-        match self.ahead.take(from) {
+        let batch = match self.ahead.take(from) {
             Ahead::Copied { batch, end } => {
-                self.batch = batch;
                 self.walk.resume_at(end);
+                Some(batch)
             }
-            Ahead::ReadAloneTo(end) => self.walk_to(end, holes),
-        }
+            Ahead::ReadAloneTo(end) => {
+                self.walk_to(end, holes);
+                (!self.batch.is_empty())
+                    .then(|| std::mem::replace(&mut self.batch, Gather::with_buffers(&self.file.origin)))
+            }
+        };
         if self.position() != from {
             self.region.set(file::POSITION, self.position());
         }
-        if !self.batch.is_empty() {
-            self.send_batch();
-        }
+        batch.into_iter().for_each(|batch| self.send(batch));
     }
 
     fn walk_to(&mut self, end: u64, holes: Holes) {
@@ -182,16 +184,16 @@ impl Drain {
         }
     }
 
-    fn send_batch(&mut self) {
-        self.calibrate(self.batch.newest(), self.empty_at);
+    fn send(&mut self, batch: Gather) {
+        self.calibrate(batch.newest(), self.empty_at);
         let Drain { sites, newest_launch, caught_up, .. } = self;
-        let records = self.batch.finish(self.clock.calibration(), |source| {
+        let records = batch.finish(self.clock.calibration(), |source| {
             let is_new = *newest_launch < Some(source.launch);
             *newest_launch = (*newest_launch).max(Some(source.launch));
             // A drain that is behind reads records whose marks have long arrived.
             let deadline = (is_new && std::mem::take(caught_up)).then(|| Instant::now() + MARK_WAIT);
             loop {
-                let context: Context = sites.context(source);
+                let context = sites.context(source);
                 if context.kernel.is_some() || deadline.is_none_or(|deadline| Instant::now() >= deadline) {
                     return context;
                 }

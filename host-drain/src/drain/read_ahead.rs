@@ -4,7 +4,7 @@
 //! if it starts exactly where the drain stands, so order, holes and damage are still the drain's alone to judge.
 
 use crate::model::origin::Origin;
-use crate::model::records::{BATCH_CELLS, spare_cells};
+use crate::model::records::BATCH_CELLS;
 use crate::process::threads;
 use crate::ring::gather::Gather;
 use crate::ring::reader::Reader;
@@ -101,7 +101,7 @@ fn start_threads(reader: &Reader<Region>, origin: &Arc<Origin>) -> Sender<Reques
 
 fn copy(reader: &Reader<Region>, origin: &Arc<Origin>, range: Range<u64>) -> Stretch {
     let start = reader.next_first(range.start, range.end).unwrap_or(range.end);
-    let (mut walk, mut batch) = (Walk::new(start, Laps::Stray), Gather::new(origin, spare_cells()));
+    let (mut walk, mut batch) = (Walk::new(start, Laps::Stray), Gather::with_buffers(origin));
     walk.read(reader, &mut batch, range.end, Holes::Wait, |_, _| true);
     Stretch { span: start..walk.position, batch }
 }

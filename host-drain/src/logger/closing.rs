@@ -1,12 +1,14 @@
 //! Ending a `Logger`, with nothing freed or shrunk that a kernel could still write to.
 
 use super::core::Core;
+use super::deliver::{Reading, Writers};
 use super::exit;
-use super::flush::{Reading, Waited, Writers};
+use super::flush::Waited;
 use super::life::{HUNG_KERNEL_TIMEOUT, KERNEL_TIMEOUT, Life};
 use super::waits::Kernels;
 use crate::delivery::console::Console;
-use crate::delivery::outlet::{Consumer, Goal, Outlet};
+use crate::delivery::outlet::{Consumer, Outlet};
+use crate::delivery::queue::Goal;
 use crate::delivery::text::Destination;
 use crate::delivery::waiting;
 use crate::drain::failures::Then;

@@ -7,7 +7,7 @@
 use super::closing::Closer;
 use super::core::Core;
 use super::life::{HUNG_KERNEL_TIMEOUT, KERNEL_TIMEOUT};
-use crate::delivery::outlet::Goal;
+use crate::delivery::queue::Goal;
 use crate::delivery::waiting;
 use crate::drain::failures::Then;
 use crate::process::fork::PerProcess;

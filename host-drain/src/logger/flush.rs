@@ -1,26 +1,16 @@
-//! Flushing: reading the ring up to the device's head, settling the counts, and collecting errors.
+//! A flush, a check and the rest of a synchronize: what each delivers, and which errors it returns.
 
 use super::core::Core;
+use super::deliver::{Reading, Writers};
 use super::life::Life;
 use crate::delivery::waiting;
-use crate::drain::Step;
 use crate::drain::failures::{Findings, Then};
-use crate::driver::control::Counters;
 use crate::driver::{DriverError, DriverErrorKind};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::settings::{OnThrow, WhenFull};
-use crate::process::stopwatch::{Stopwatch, TICK};
-use crate::ring::walk::Holes;
+use crate::model::settings::OnThrow;
+use crate::process::stopwatch::TICK;
 use std::time::Duration;
 
-/// A claimed record is whole within microseconds. After this long, ask whether its writer is dead.
-const SUSPECT_HOLE: Duration = Duration::from_millis(250);
-/// A flush gives up on a hole after this long.
-const HOLE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Handing the lock to and fro with the drain's thread takes longer than a step, so a flush takes so many at once.
-const STEPS_A_TURN: usize = 64;
-/// How long it sleeps when it can't go on.
-const PAUSE: Duration = Duration::from_micros(50);
 /// How long a synchronize that has found a failure waits for the rest of the device, to know that its count is final.
 const EXACT_COUNT_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -41,24 +31,6 @@ impl Waited {
         let (Waited::Stream(result) | Waited::Device(result) | Waited::Launch(_, result)) = self;
         result.as_ref().err()
     }
-}
-
-/// Whether a hole may still be filled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Writers {
-    MayRun,
-    HaveEnded,
-}
-
-/// What a delivery has learnt from the device.
-#[derive(Debug)]
-pub(super) enum Reading {
-    /// All below the head in these is delivered or counted.
-    Settled(Counters),
-    /// The context has ended, and all that it left is delivered.
-    Ended(DriverError),
-    /// What could be read is delivered. The error, if it is one, says why that may not be all.
-    Unsettled(Option<Error>),
 }
 
 impl Reading {
@@ -94,9 +66,8 @@ impl Core {
         if !self.drain.lock().has_errors() {
             return Ok(());
         }
-        // For the messages just before it. It waits for no consumer.
-        let end = self.end_of_lap();
-        while self.step_towards(end, Holes::Wait) == Some(Step::Moved) {}
+        // For the messages just before it.
+        self.read_what_is_taken();
         let then = if self.file.on_throw == OnThrow::Trap { Then::StayPending } else { Then::AreReturned };
         self.collect_errors(Findings::default(), then).map_or(Ok(()), Err)
     }
@@ -133,123 +104,6 @@ impl Core {
             std::thread::sleep(TICK);
         }
         self.outcome().unwrap_or(Ok(()))
-    }
-
-    /// Hands on everything below the head, and every loss. `cause` is what a wait has just ended with.
-    pub(super) fn deliver(&self, cause: Option<&DriverError>, writers: Writers) -> Reading {
-        if self.driver.is_held_up() {
-            self.read_what_is_there();
-            return Reading::Unsettled(None);
-        }
-        let settled = self.read_up_to_head(writers).and_then(|counters| {
-            if let Some(counters) = &counters {
-                self.drain.lock().settle_losses(counters);
-                self.settle_limited()?;
-            }
-            Ok(counters)
-        });
-        match settled {
-            Ok(Some(counters)) => Reading::Settled(counters),
-            Ok(None) => {
-                let text =
-                    "a record in the ring stays incomplete while kernels still run, and holds up those behind it";
-                Reading::Unsettled(Some(Error::new(ErrorKind::Timeout, text).of(&self.file.origin)))
-            }
-            // The wait's words come first, since they are the nearer to the fault.
-            Err(error) => {
-                let end = cause.into_iter().chain([&error]).find(|error| error.is_sticky()).cloned();
-                match end {
-                    Some(end) => self.read_what_is_left(end),
-                    None => {
-                        self.read_what_is_there();
-                        Reading::Unsettled(Some(self.refusal("read its counters on the device", error)))
-                    }
-                }
-            }
-        }
-    }
-
-    /// `None` if a hole stays in the way.
-    fn read_up_to_head(&self, writers: Writers) -> Result<Option<Counters>, DriverError> {
-        // Before the head is read, so that a position past that head can only come from stray bytes.
-        let read_before = {
-            let mut drain = self.drain.lock();
-            drain.step(Holes::Wait);
-            drain.position()
-        };
-        let counters = self.memory.control.counters()?;
-        if read_before > counters.head {
-            self.drain.lock().rewind(counters.head);
-        }
-        let dead = Holes::DeadBelow(counters.head);
-        let mut holes = if writers == Writers::HaveEnded { dead } else { Holes::Wait };
-        let (mut stood, mut stood_at, mut idle_wait) = (Stopwatch::start(), read_before, None);
-        while let Some(step) = self.step_towards(counters.head, holes) {
-            // The drain's own thread may be the one that moves.
-            let position = self.drain.lock().position();
-            if std::mem::replace(&mut stood_at, position) != position || step == Step::Blocked {
-                stood = Stopwatch::start();
-            }
-            if step != Step::Moved {
-                std::thread::sleep(PAUSE);
-            }
-            match stood.elapsed() {
-                stood if stood >= HOLE_TIMEOUT => return Ok(None),
-                stood if stood < SUSPECT_HOLE || holes == dead => {}
-                // A writer that was overtaken leaves a hole, and the count of what was sent covers it.
-                _ if self.file.when_full == WhenFull::Overwrite => holes = dead,
-                _ => {
-                    let answer = idle_wait.get_or_insert_with(|| self.start_idle_wait()).wait(Duration::ZERO);
-                    if let Ok(waited) = answer {
-                        holes = waited.map(|()| dead)?;
-                    }
-                }
-            }
-        }
-        Ok(Some(counters))
-    }
-
-    /// Takes a few steps, and returns the last; `None` once the drain stands at `end`, or reads no more.
-    fn step_towards(&self, end: u64, holes: Holes) -> Option<Step> {
-        let mut drain = self.drain.lock();
-        for _ in 0..STEPS_A_TURN {
-            if drain.position() >= end || drain.has_stopped_reading() {
-                return None;
-            }
-            match drain.step(holes) {
-                Step::Moved => {}
-                step => return Some(step),
-            }
-        }
-        Some(Step::Moved)
-    }
-
-    fn end_of_lap(&self) -> u64 {
-        self.drain.lock().position().saturating_add(self.file.geometry.ring_cells)
-    }
-
-    fn read_until_idle(&self, end: u64, holes: Holes) {
-        loop {
-            match self.step_towards(end, holes) {
-                Some(Step::Moved) => {}
-                Some(Step::Blocked) => std::thread::sleep(PAUSE),
-                Some(Step::Idle) | None => return,
-            }
-        }
-    }
-
-    /// Without the driver: reads until the ring has no more for now or, since kernels may go on, for one lap.
-    pub(super) fn read_what_is_there(&self) {
-        self.read_until_idle(self.end_of_lap(), Holes::Wait);
-        self.drain.lock().report_mirrored_losses();
-    }
-
-    fn read_what_is_left(&self, end: DriverError) -> Reading {
-        self.read_until_idle(u64::MAX, Holes::AllDead);
-        let mut drain = self.drain.lock();
-        drain.note_end(&end);
-        drain.settle_losses_for_good();
-        Reading::Ended(end)
     }
 
     /// Asks the device about the pending failures, if there are any. What it refuses leaves their counts lower bounds.

@@ -3,7 +3,8 @@
 //! - [`Logger`]: what a Rust program holds, with `cuda` for its calls over cudarc and `run` for a launch on the CPU.
 //! - `core`: what that shares with the threads and hooks that work for it. The registry holds the same.
 //! - `builder` makes it, from the `environment`, and gets its `memory`.
-//! - `modules` connects kernels to it, `waits` waits for them, and `flush` delivers what they printed.
+//! - `modules` connects kernels to it, `waits` waits for them, `deliver` hands on what they printed, and `flush` adds
+//!   their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
 //!   fault or a hang leaves.
 
@@ -12,6 +13,7 @@ mod closing;
 pub mod core;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod deliver;
 mod environment;
 mod evidence;
 mod exit;
@@ -35,8 +37,8 @@ use std::sync::Arc;
 
 /// A ring that kernels print into, and the thread that drains it. It needs no async runtime.
 ///
-/// Dropping it waits up to five seconds for the context's kernels, and delivers what is left. In a forked child it
-/// does nothing, and its methods fail.
+/// Dropping it waits up to five seconds for the context's kernels, and delivers what is left. For a slow reader
+/// of stdout it waits without limit, as any program does. In a forked child it does nothing, and its methods fail.
 pub struct Logger {
     pub(crate) core: Arc<Core>,
 }

@@ -1,7 +1,7 @@
 //! Connecting modules to a `Logger`, and changing the filter that they share.
 
 use super::core::Core;
-use super::flush::Writers;
+use super::deliver::Writers;
 use super::life::KERNEL_TIMEOUT;
 use crate::driver::control::Capped;
 use crate::driver::modules::{Modules, Owner, Symbols, check_version};

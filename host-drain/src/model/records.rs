@@ -14,21 +14,25 @@ use std::sync::Arc;
 pub const BATCH_CELLS: u64 = 16 << 10;
 
 /// Large buffers to use again. Fresh ones would cost a page fault for every few hundred messages.
-static SPARE: PerProcess<Mutex<Vec<Vec<[u32; 3]>>>> = PerProcess::new();
+static SPARE: PerProcess<Mutex<Vec<Buffers>>> = PerProcess::new();
 const MAX_SPARE: usize = 32;
 
-/// An empty buffer for a batch's cells.
-pub fn spare_cells() -> Vec<[u32; 3]> {
-    SPARE.get().lock().pop().unwrap_or_default()
+#[derive(Default)]
+struct Buffers {
+    heads: Vec<Head>,
+    cells: Vec<[u32; 3]>,
 }
 
-/// Keeps a buffer to use again, if it has a batch's size.
-fn recycle(mut cells: Vec<[u32; 3]>) {
-    if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(cells.capacity() as u64)) {
-        cells.clear();
-        let mut spare = SPARE.get().lock();
-        if spare.len() < MAX_SPARE {
-            spare.push(cells);
+impl Buffers {
+    /// Keeps them to use again, if they have a batch's size.
+    fn recycle(mut self) {
+        if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(self.cells.capacity() as u64)) {
+            self.heads.clear();
+            self.cells.clear();
+            let mut spare = SPARE.get().lock();
+            if spare.len() < MAX_SPARE {
+                spare.push(self);
+            }
         }
     }
 }
@@ -104,6 +108,13 @@ impl Records {
         Records { origin, clock, contexts: Vec::new(), heads: Vec::new(), cells: Vec::new(), messages: 0 }
     }
 
+    /// The same, in buffers that have held a whole batch before, if any are spare.
+    pub fn with_buffers(origin: Arc<Origin>) -> Records {
+        let (mut records, spare) = (Records::new(origin), SPARE.get().lock().pop());
+        records.replace_buffers(spare.unwrap_or_default());
+        records
+    }
+
     /// Adds a record whose cells are in `cells`, behind those of the record before it.
     #[inline]
     pub fn push(&mut self, header: Header, context: usize, end: u64) {
@@ -123,22 +134,16 @@ impl Records {
         Message::first_of(Arc::new(self), 0)
     }
 
-    /// Hands over what was gathered, and starts again. A few records get buffers of their own size, since a
-    /// subscriber that keeps one message keeps them all.
-    pub fn take(&mut self) -> Arc<Records> {
-        let cells = if self.cells.len() as u64 >= BATCH_CELLS / 2 {
-            mem::replace(&mut self.cells, spare_cells())
-        } else {
-            self.cells.drain(..).collect()
-        };
-        Arc::new(Records {
-            origin: Arc::clone(&self.origin),
-            clock: self.clock,
-            contexts: mem::take(&mut self.contexts),
-            heads: self.heads.drain(..).collect(),
-            cells,
-            messages: mem::take(&mut self.messages),
-        })
+    /// Gives a few records buffers of their own size, since a subscriber that keeps one message keeps them all.
+    pub fn fit(&mut self) {
+        if (self.cells.len() as u64) < BATCH_CELLS / 2 {
+            let fitted = Buffers { heads: self.heads.clone(), cells: self.cells.clone() };
+            self.replace_buffers(fitted).recycle();
+        }
+    }
+
+    fn replace_buffers(&mut self, Buffers { heads, cells }: Buffers) -> Buffers {
+        Buffers { heads: mem::replace(&mut self.heads, heads), cells: mem::replace(&mut self.cells, cells) }
     }
 
     /// The words of the `rank`-th message of a record.
@@ -159,6 +164,6 @@ impl Records {
 
 impl Drop for Records {
     fn drop(&mut self) {
-        recycle(mem::take(&mut self.cells));
+        self.replace_buffers(Buffers::default()).recycle();
     }
 }

@@ -95,7 +95,7 @@ impl Follower {
         self.file.clock_offset = words.get(file::CLOCK_OFFSET);
         // If the drain is past a record that is not whole, it never will be.
         let holes = if alive { Holes::DeadBelow(words.get(file::POSITION)) } else { Holes::AllDead };
-        let mut batch = Gather::new(&self.file.origin, Vec::new());
+        let mut batch = Gather::new(&self.file.origin);
         self.read_copy(&mut batch)?;
         if batch.is_empty() {
             self.read_file(&mut batch, holes)?;

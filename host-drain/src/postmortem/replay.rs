@@ -106,7 +106,7 @@ impl Replay {
     /// For messages, the first of a batch.
     pub(super) fn next(&mut self) -> io::Result<Option<Event>> {
         loop {
-            let mut batch = Gather::new(&self.ring.file.origin, Vec::new());
+            let mut batch = Gather::new(&self.ring.file.origin);
             let next = self.gather(&mut batch)?;
             if !batch.is_empty() {
                 return Ok(Some(self.finish(batch)));
@@ -155,7 +155,7 @@ impl Replay {
         Ok(None)
     }
 
-    fn finish(&mut self, mut batch: Gather) -> Event {
+    fn finish(&mut self, batch: Gather) -> Event {
         let records = batch.finish(self.ring.file.clock(), |source| self.sites.context(source));
         self.missing = 0;
         if let Some(read_to) = self.read_to {

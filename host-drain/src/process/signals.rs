@@ -33,8 +33,14 @@ fn blocking<R>(set: sigset_t, body: impl FnOnce() -> R) -> R {
     }
 }
 
-/// Runs `start`, whose new thread then takes none of the program's signals. For that thread, a closed pipe or a file
-/// at its size limit is an error, and not the end of the program.
+/// Runs `start`, for whose new thread a closed pipe or a file at its size limit is then an error, and not the end of
+/// the program.
+pub(super) fn spared_by_writes<R>(start: impl FnOnce() -> R) -> R {
+    let others = (1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGPIPE, libc::SIGXFSZ].contains(signal));
+    blocking(all_but(others), start)
+}
+
+/// The same for a thread that takes none of the program's signals either.
 pub(super) fn deaf<R>(start: impl FnOnce() -> R) -> R {
     blocking(all_but(FAULTS.into_iter().chain(PROFILING)), start)
 }

@@ -11,6 +11,11 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Res
     signals::deaf(|| thread::Builder::new().name(name.to_owned()).spawn(body))
 }
 
+/// For a user's code, which may raise a signal or start a program, and so keeps the caller's signals.
+pub(crate) fn spawn_for_users_code(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    signals::spared_by_writes(|| thread::Builder::new().name(name.to_owned()).spawn(body))
+}
+
 pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }

@@ -49,6 +49,7 @@ static FLAT: LazyLock<Vec<Short<16>>> =
     LazyLock::new(|| (0..1024).map(|x| Short::coordinates("", [x, 0, 0], "] ")).collect());
 
 /// What starts a line of the format `full`. gpulog's own lines have no time.
+#[inline(never)]
 fn write_whose(origin: &Origin, time: Option<SystemTime>, out: &mut Vec<u8>) -> io::Result<()> {
     match origin.rank {
         Some(rank) => write!(out, "[rank {rank}")?,
@@ -88,6 +89,15 @@ impl LineWriter {
     /// Any event. `stream` is whose events these are, which a notice does not say itself.
     #[inline]
     pub fn event(&mut self, event: &Event, stream: Option<&Origin>, out: &mut Vec<u8>) {
+        match event {
+            Event::Message(message) => self.message(message, out),
+            rare => self.rare_event(rare, stream, out),
+        }
+    }
+
+    /// Apart, so that the loop over messages stays small.
+    #[cold]
+    fn rare_event(&mut self, event: &Event, stream: Option<&Origin>, out: &mut Vec<u8>) {
         let is_json = self.format == LineFormat::Json;
         match event {
             Event::Message(message) => self.message(message, out),

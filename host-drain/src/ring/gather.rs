@@ -26,11 +26,14 @@ pub(crate) struct Gather {
 }
 
 impl Gather {
-    /// `cells` is an empty buffer to use.
-    pub(crate) fn new(origin: &Arc<Origin>, cells: Vec<[u32; 3]>) -> Gather {
-        let mut records = Records::new(Arc::clone(origin));
-        records.cells = cells;
-        Gather { records, sources: Vec::new(), newest: 0 }
+    /// It allocates nothing until it gets a record.
+    pub(crate) fn new(origin: &Arc<Origin>) -> Gather {
+        Gather { records: Records::new(Arc::clone(origin)), sources: Vec::new(), newest: 0 }
+    }
+
+    /// For a whole batch of the drain's.
+    pub(crate) fn with_buffers(origin: &Arc<Origin>) -> Gather {
+        Gather { records: Records::with_buffers(Arc::clone(origin)), sources: Vec::new(), newest: 0 }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -59,10 +62,11 @@ impl Gather {
         self.records.push(header, self.sources.len() - 1 - back.unwrap_or(0), end);
     }
 
-    /// Hands the batch over, and starts another.
-    pub(crate) fn finish(&mut self, clock: Calibration, look_up: impl FnMut(Source) -> Context) -> Arc<Records> {
-        self.records.contexts = self.sources.drain(..).map(look_up).collect();
-        (self.records.clock, self.newest) = (clock, 0);
-        self.records.take()
+    /// The batch, with what `look_up` finds of its sources.
+    pub(crate) fn finish(mut self, clock: Calibration, look_up: impl FnMut(Source) -> Context) -> Arc<Records> {
+        self.records.contexts = self.sources.into_iter().map(look_up).collect();
+        self.records.clock = clock;
+        self.records.fit();
+        Arc::new(self.records)
     }
 }

@@ -32,12 +32,12 @@ int main() {
     {
         using Struct = gpulog_event;
         AT(kind), AT(level), AT(text), AT(text_length), AT(file), AT(line), AT(kernel), AT(thread), AT(launch),
-        AT(time), AT(count), AT(count_is_exact), AT(args), AT(arg_count);
+            AT(time), AT(count), AT(count_is_exact), AT(args), AT(arg_count);
     }
     {
         using Struct = gpulog_error;
         AT(kind), AT(report), AT(event), AT(exception), AT(raise), AT(threads), AT(thread_count), AT(kept_file),
-        AT(next);
+            AT(next);
     }
     {
         using Struct = gpulog_cpu_thread;
@@ -54,8 +54,8 @@ int main() {
     {
         using Struct = gpulog_launch;
         AT(asked), AT(grid), AT(block), AT(shared_bytes), AT(kernel_registers), AT(kernel_threads),
-        AT(kernel_static_shared_bytes), AT(kernel_dynamic_shared_bytes), AT(device_grid), AT(device_block),
-        AT(device_threads), AT(device_registers), AT(device_shared_bytes);
+            AT(kernel_static_shared_bytes), AT(kernel_dynamic_shared_bytes), AT(device_grid), AT(device_block),
+            AT(device_threads), AT(device_registers), AT(device_shared_bytes);
     }
     {
         using Struct = gpulog_device;
@@ -64,12 +64,12 @@ int main() {
     {
         using Struct = gpulog_unit;
         AT(vendor), AT(current_device), AT(open), AT(close), AT(map), AT(mapped_at), AT(unmap), AT(allocate),
-        AT(release), AT(copy), AT(wait), AT(locate), AT(last_error);
+            AT(release), AT(copy), AT(wait), AT(locate), AT(last_error);
     }
     {
         using Struct = gpulog_options;
         AT(size), AT(filter), AT(dir), AT(capacity), AT(format), AT(when_full), AT(on_throw), AT(no_console), AT(cpu),
-        AT(sink), AT(release), AT(user), AT(unit);
+            AT(sink), AT(release), AT(user), AT(unit);
     }
     {
         using Struct = gpulog_stats;

@@ -81,7 +81,8 @@ TEST(c_opens_a_postmortem_that_agrees_with_the_live_error) {
     succeeds(gpulog_postmortem_open(live->kept_file, &found));
     CHECK(found->state == GPULOG_STATE_FAULTED && found->device == 0 && found->pid == unsigned(getpid()));
     CHECK(found->messages == 64 && found->lost == 0 && found->errors && !found->errors->next && !found->whereabouts);
-    CHECK_EQ(std::string(live->report), found->errors->report + ("\nthe log is kept: gpulog dump " + std::string(live->kept_file)));
+    CHECK_EQ(std::string(live->report),
+             found->errors->report + ("\nthe log is kept: gpulog dump " + std::string(live->kept_file)));
     CHECK_HAS(live->report, "\n  on GPU 0\nthe trap ended the launch: ");
     CHECK_HAS(found->verdict, "index 31 of 31");
     succeeds(gpulog_postmortem_where(found));

@@ -30,11 +30,12 @@ inline void expect_a_trap(Launcher launch) {
 inline void expect_a_flood(Launcher launch, gpulog::WhenFull policy) {
     std::vector<std::uint64_t> next(10'000);
     std::uint64_t delivered = 0, lost = 0;
+    std::string last_loss;
     gpulog::Options options;
     options.capacity = 64 << 10;
     options.when_full = policy;
     options.sink = [&](const gpulog::Event& event) {
-        if (event.kind == gpulog::Event::Kind::lost) lost += event.count;
+        if (event.kind == gpulog::Event::Kind::lost) lost += event.count, last_loss = event.text;
         if (event.kind != gpulog::Event::Kind::message) return;
         const auto thread = std::get<std::uint64_t>(event.args.at(0)),
                    round = std::get<std::uint64_t>(event.args.at(1));
@@ -45,7 +46,7 @@ inline void expect_a_flood(Launcher launch, gpulog::WhenFull policy) {
     Recorder log(options);
     launch(log, "flood", 100, 100, 100);
     CHECK_EQ(delivered + lost, 1'000'000);
-    CHECK(lost == 0 || policy != gpulog::WhenFull::wait);
+    if (policy == gpulog::WhenFull::wait) CHECK_EQ(last_loss, "");
     CHECK(log.stats().delivered == delivered && log.stats().lost == lost && log.stats().exact);
 }
 

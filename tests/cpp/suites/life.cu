@@ -99,12 +99,29 @@ TEST(a_flush_beside_a_synchronize_with_graphs_waits_for_no_kernel) {
     CHECK_EQ(log.text(), "flag 1\n");
 }
 
+TEST(time_limits_hold_behind_a_wait_with_graphs_that_has_not_ended) {
+    gpulog_logger* logger = nullptr;
+    int* flag = new_flag();
+    void* const stream = new_stream();
+    make_a_graph();
+    CHECK(!gpulog_logger_new(nullptr, &logger));
+    await<<<1, 1, 0, static_cast<cudaStream_t>(stream)>>>(flag);
+    for (void* const* awaited : std::initializer_list<void* const*>{nullptr, nullptr, &stream}) {
+        const gpulog_error* error = gpulog_logger_synchronize_timeout(logger, awaited, 50);
+        CHECK(error && error->kind == GPULOG_ERROR_TIMEOUT && !gpulog_logger_flush(logger));
+    }
+    *flag = 1;
+    CHECK(!gpulog_logger_synchronize_timeout(logger, nullptr, 20'000) && gpulog_logger_stats(logger).delivered == 1);
+    gpulog_logger_free(logger);
+}
+
 TEST(a_count_is_exact_only_once_its_launch_has_ended) {
     Recorder log(exiting());
     int* flag = new_flag();
     const cudaStream_t failing = new_stream(), other = new_stream();
     fail_in_two_steps<<<1, 128, 0, failing>>>(flag);
-    const auto early = THROWN(gpulog::Error, while (cudaStreamQuery(failing) == cudaErrorNotReady) log.synchronize(other));
+    const auto early =
+        THROWN(gpulog::Error, while (cudaStreamQuery(failing) == cudaErrorNotReady) log.synchronize(other));
     CHECK(early.count() == 1 && !early.count_is_exact());
     *flag = 1;
     const auto late = THROWN(gpulog::Error, log.synchronize(failing));

@@ -13,7 +13,9 @@ using Kind = gpulog::Event::Kind;
 
 constexpr int kOutOfMemory = 2, kUnknown = 999, kAlways = 1'000'000;
 
-static void fail_next(const char* function, int code, int times) { call_driver<void>("mock_fail", function, code, times); }
+static void fail_next(const char* function, int code, int times) {
+    call_driver<void>("mock_fail", function, code, times);
+}
 
 static bool has_context(int ordinal) {
     int flags = 0, active = 0;
@@ -77,8 +79,9 @@ TEST(full_lines_start_with_rank_device_and_time) {
         }
     });
     const auto lines = [](const std::string& gpu) {
-        return R"(\[rank 5 GPU )" + gpu + R"( \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z\] \[block 0,0,0 thread 0,0,0\] 0 0\n)" +
-               R"(\[rank 5 GPU )" + gpu + R"(\] gpulog: lost 1 message at .*\n)";
+        return R"(\[rank 5 GPU )" + gpu +
+               R"( \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z\] \[block 0,0,0 thread 0,0,0\] 0 0\n)" + R"(\[rank 5 GPU )" +
+               gpu + R"(\] gpulog: lost 1 message at .*\n)";
     };
     if (!std::regex_match(output, std::regex(lines("1") + lines("2")))) fail(__FILE__, __LINE__, output);
 }
@@ -103,7 +106,8 @@ TEST(a_wait_that_is_refused_frees_nothing) {
     kernels.launch("dawdle", 1, 1, 20);
     listener.log.reset();
     CHECK_EQ(listener.of(Kind::message).size(), 20);
-    CHECK_HAS(listener.text(Kind::notice), "could not wait for the kernels, so later messages are not shown: error 999");
+    CHECK_HAS(listener.text(Kind::notice),
+              "could not wait for the kernels, so later messages are not shown: error 999");
     CHECK(access(path.c_str(), F_OK) == 0 && call_driver<bool>("mock_ring_is_registered"));
 }
 

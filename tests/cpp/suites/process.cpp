@@ -133,7 +133,8 @@ TEST(what_a_slow_pipe_loses_is_reported_once_and_exactly) {
     std::smatch report;
     const std::string last = output.substr(output.find("gpulog: "));
     CHECK(std::regex_match(last, report, std::regex("gpulog: lost ([0-9,]+) messages: this output did not keep up\n")));
-    CHECK_EQ(occurrences(output, "line ") + std::stoul(std::regex_replace(report[1].str(), std::regex(","), "")), 700'000);
+    CHECK_EQ(occurrences(output, "line ") + std::stoul(std::regex_replace(report[1].str(), std::regex(","), "")),
+             700'000);
 }
 
 TEST(what_was_read_and_never_written_counts_as_lost_after_a_kill) {
@@ -183,7 +184,8 @@ TEST(a_stopped_process_loses_nothing) {
         options.sink = [&](const gpulog::Event& event) {
             CHECK(event.kind == Kind::message);
             // By now the ring is full, and the kernel waits for this sink.
-            if (++got % 5'000 == 0) std::this_thread::sleep_for(100ms), ready(), raise(SIGSTOP), std::this_thread::sleep_for(100ms);
+            if (++got % 5'000 == 0)
+                std::this_thread::sleep_for(100ms), ready(), raise(SIGSTOP), std::this_thread::sleep_for(100ms);
         };
         gpulog::Logger log(options);
         print_lines(log, 9'000);
@@ -228,7 +230,8 @@ TEST(lines_stay_whole_beside_a_host_that_prints_in_pieces) {
     Piped program([](auto) {
         gpulog::Logger log;
         std::thread kernel([&] { print_lines(log, 20'000); });
-        for (int step = 0; step < 20'000; ++step) flockfile(stdout), printf("host "), printf("%d\n", step), funlockfile(stdout);
+        for (int step = 0; step < 20'000; ++step)
+            flockfile(stdout), printf("host "), printf("%d\n", step), funlockfile(stdout);
         kernel.join();
     });
     std::istringstream output(program.finish());
@@ -262,7 +265,8 @@ TEST(printfs_newlines_tabs_characters_and_colours_act_as_its_own) {
         });
     });
     std::string expected;
-    for (const char* line : {"0 1", "2 3", "a\tb", "c", "é é\\u{9b}\\xff", "\033[31mred\033[0m \\u{1b}[2J \\u{1b}[31m\\r"}) {
+    for (const char* line :
+         {"0 1", "2 3", "a\tb", "c", "é é\\u{9b}\\xff", "\033[31mred\033[0m \\u{1b}[2J \\u{1b}[31m\\r"}) {
         expected += "[block 0,0,0 thread 0,0,0] " + std::string(line) + "\n";
     }
     CHECK_EQ(output, expected);

@@ -205,41 +205,65 @@ Code locate(const gpulog_device* device, void* module, void** symbols) {
     return copy(device, static_cast<u64*>(symbols[0]) + 2, &device->clock_scale, sizeof device->clock_scale);
 }
 
+/// What the library may ask of this unit, by the names of `gpulog_unit`.
+namespace calls {
+
 using Device = const gpulog_device*;
 
-constexpr gpulog_unit kUnit = {
-    kVendor,
-    [](int* ordinal) { return own(GPULOG_RUNTIME_(GetDevice)(ordinal)); },
-    [](gpulog_device* device) { return on(device, [=] { return open(device); }); },
-    [](Device device) {
-        return on(device, [=] { return GPULOG_RUNTIME_(StreamDestroy)(static_cast<Stream>(device->stream)); });
-    },
-    [](Device device, void* host, std::size_t bytes) {
-        return on(device,
-                  [=] { return GPULOG_RUNTIME_(HostRegister)(host, bytes, GPULOG_RUNTIME_(HostRegisterMapped)); });
-    },
-    [](Device device, void* host, void** address) {
-        return on(device, [=] { return GPULOG_RUNTIME_(HostGetDevicePointer)(address, host, 0); });
-    },
-    [](Device device, void* host) { return on(device, [=] { return GPULOG_RUNTIME_(HostUnregister)(host); }); },
-    [](Device device, std::size_t bytes, void** address) {
-        return on(device, [=] { return GPULOG_RUNTIME_(Malloc)(address, bytes); });
-    },
-    [](Device device, void* address) { return on(device, [=] { return GPULOG_RUNTIME_(Free)(address); }); },
-    [](Device device, void* to, const void* from, std::size_t bytes) {
-        return on(device, [=] { return copy(device, to, from, bytes); });
-    },
-    [](Device device, void* const* stream) {
-        return on(device, [=] {
-            if (stream) return GPULOG_RUNTIME_(StreamSynchronize)(static_cast<Stream>(*stream));
-            return GPULOG_RUNTIME_(DeviceSynchronize)();
-        });
-    },
-    [](Device device, void* module, void** symbols) {
-        return on(device, [=] { return locate(device, module, symbols); });
-    },
-    [](bool take) { return status_of(take ? GPULOG_RUNTIME_(GetLastError)() : GPULOG_RUNTIME_(PeekAtLastError)()); },
-};
+gpulog_status current_device(int* ordinal) { return own(GPULOG_RUNTIME_(GetDevice)(ordinal)); }
+
+gpulog_status open(gpulog_device* device) {
+    return on(device, [=] { return unit::open(device); });
+}
+
+gpulog_status close(Device device) {
+    return on(device, [=] { return GPULOG_RUNTIME_(StreamDestroy)(static_cast<Stream>(device->stream)); });
+}
+
+gpulog_status map(Device device, void* host, std::size_t bytes) {
+    return on(device, [=] { return GPULOG_RUNTIME_(HostRegister)(host, bytes, GPULOG_RUNTIME_(HostRegisterMapped)); });
+}
+
+gpulog_status mapped_at(Device device, void* host, void** address) {
+    return on(device, [=] { return GPULOG_RUNTIME_(HostGetDevicePointer)(address, host, 0); });
+}
+
+gpulog_status unmap(Device device, void* host) {
+    return on(device, [=] { return GPULOG_RUNTIME_(HostUnregister)(host); });
+}
+
+gpulog_status allocate(Device device, std::size_t bytes, void** address) {
+    return on(device, [=] { return GPULOG_RUNTIME_(Malloc)(address, bytes); });
+}
+
+gpulog_status release(Device device, void* address) {
+    return on(device, [=] { return GPULOG_RUNTIME_(Free)(address); });
+}
+
+gpulog_status copy(Device device, void* to, const void* from, std::size_t bytes) {
+    return on(device, [=] { return unit::copy(device, to, from, bytes); });
+}
+
+gpulog_status wait(Device device, void* const* stream) {
+    return on(device, [=] {
+        if (stream) return GPULOG_RUNTIME_(StreamSynchronize)(static_cast<Stream>(*stream));
+        return GPULOG_RUNTIME_(DeviceSynchronize)();
+    });
+}
+
+gpulog_status locate(Device device, void* module, void** symbols) {
+    return on(device, [=] { return unit::locate(device, module, symbols); });
+}
+
+gpulog_status last_error(bool take) {
+    return status_of(take ? GPULOG_RUNTIME_(GetLastError)() : GPULOG_RUNTIME_(PeekAtLastError)());
+}
+
+}  // namespace calls
+
+constexpr gpulog_unit kUnit = {kVendor,          calls::current_device, calls::open,      calls::close,   calls::map,
+                               calls::mapped_at, calls::unmap,          calls::allocate,  calls::release, calls::copy,
+                               calls::wait,      calls::locate,         calls::last_error};
 
 /// Where the program does not link the library, it does nothing.
 struct UnitEntry {

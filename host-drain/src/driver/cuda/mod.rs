@@ -266,7 +266,9 @@ impl Driver for CudaDriver {
         let host = self.registered.load(Relaxed);
         // SAFETY: it only looks the address up.
         let look_up = || unsafe { (self.api.cuMemHostGetDevicePointer_v2)(&mut 0, host, 0) };
+        // Behind a wait in `cuMemFree` the lookup could block, and so could a reset.
         !host.is_null()
+            && !self.is_held_up()
             && matches!(
                 self.context.code(look_up),
                 api::INVALID_VALUE | api::INVALID_CONTEXT | api::CONTEXT_IS_DESTROYED

@@ -61,6 +61,7 @@ impl Account {
             Event::Notice(notice) if notice.starts_with("lost ") => {
                 self.lost_by_others += notice.split(' ').nth(1).unwrap().replace(',', "").parse::<u64>().unwrap();
             }
+            Event::Notice(notice) if notice.contains("more messages may be lost") => self.is_exact = false,
             _ => {}
         }
     }
@@ -191,12 +192,12 @@ proptest! {
         let [mut subscriber, mut recorded] = [(); 2].map(|()| Account { is_exact: true, ..Account::default() });
         std::iter::from_fn(|| events.recv()).for_each(|event| subscriber.add(&event));
         Postmortem::open(&recording).unwrap().events().for_each(|event| recorded.add(&event.unwrap()));
-        // Without the device's counts, what writers dropped or wrote over is a lower bound.
+        // Without the device's counts, what writers dropped or wrote over is a lower bound, and has to say so.
         let known = subscriber.written + subscriber.lost;
         if matches!(ending, Ending::Dropped) || policy == WhenFull::Wait {
             prop_assert_eq!(known, sent, "{:?}", subscriber);
         } else {
-            prop_assert!(known == sent || (known < sent && matches!(ending, Ending::After(_))), "{:?} of {}", subscriber, sent);
+            prop_assert!(known == sent || (known < sent && !subscriber.is_exact), "{:?} of {}", subscriber, sent);
         }
         prop_assert!(policy != WhenFull::Wait || subscriber.lost == 0, "{:?}", subscriber);
         prop_assert_eq!(recorded.written + recorded.lost, known);

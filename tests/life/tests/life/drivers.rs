@@ -41,6 +41,17 @@ fn a_context_that_was_destroyed_is_no_success_and_no_fault() {
 }
 
 #[test]
+fn counts_that_a_fault_takes_with_it_are_not_left_looking_exact() {
+    let rig = Rig::new(quiet().filter("limit=1").capacity(4 << 10));
+    let mut events = rig.log.subscribe();
+    rig.gpu.launch(1, || dprint!("too large: {:?}", [0u64; 100]));
+    assert!(matches!(events.recv(), Some(Event::Lost(lost)) if lost.exact));
+    rig.gpu.end_with(DriverErrorKind::Fault);
+    assert_eq!(rig.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+    assert_says(notices(&mut events), &["more messages may be lost", "limit has held back since the last flush"]);
+}
+
+#[test]
 fn an_end_that_cannot_detach_keeps_the_memory_and_says_so() {
     let Rig { log, gpu, folder: _folder } = Rig::new(quiet());
     let (mut events, path) = (log.subscribe(), log.path().unwrap().to_owned());
