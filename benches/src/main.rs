@@ -2,9 +2,10 @@
 //!
 //! - `gpu` and `vendor`: the kernels, and the vendor's `printf` at its best.
 //! - `tally` and `heap`: checking that every message arrived, and what memory that took.
-//! - `writing`, `draining`, `waiting`, `overhead` and `cpp`: the rows.
+//! - `writing`, `draining`, `waiting`, `overhead`, `cpp` and `captured`: the rows.
 //! - `report` and `chart`: the table, the JSON and the image.
 
+mod captured;
 mod chart;
 mod cpp;
 mod draining;
@@ -42,6 +43,10 @@ const MEASURES: &[(&str, Measure)] = &[
     ("mark", overhead::mark),
     ("cpp_call", cpp::call),
     ("cpp_burst", cpp::burst),
+    ("captured_call", captured::call),
+    ("captured_burst", captured::burst),
+    ("captured_text", captured::text),
+    ("run_start", captured::start),
 ];
 
 fn main() -> Result<()> {

@@ -35,6 +35,8 @@ pub enum Floor {
     TimesMore(f64),
     TimesFewer(f64),
     AtMostTimes(f64),
+    /// Than the baseline.
+    AtMostMore(f64),
     AtLeast(f64),
     AtMost(f64),
     None,
@@ -71,6 +73,10 @@ impl Row {
             Floor::TimesMore(floor) => (format!("{ratio:.1}x, floor {floor}x"), ratio >= floor),
             Floor::TimesFewer(floor) => (format!("{:.1}x fewer, floor {floor}x", 1.0 / ratio), 1.0 / ratio >= floor),
             Floor::AtMostTimes(most) => (format!("{ratio:.3}x, at most {most}x"), ratio <= most),
+            Floor::AtMostMore(most) => {
+                let more = median - median / ratio;
+                (format!("{more:.2} more, at most {most}"), more <= most)
+            }
             Floor::AtLeast(least) => (format!("at least {}", short(least)), median >= least),
             Floor::AtMost(most) => (format!("at most {most}"), median <= most),
             Floor::None if ratio.is_nan() => (String::new(), true),

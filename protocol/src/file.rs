@@ -67,6 +67,8 @@ constants! {
     LOST: u64 = 520;
     /// Device's `u64`: a lower bound of the failed threads that got no error slot.
     UNLISTED: u64 = 544;
+    /// Device's `u64`: not zero once a captured `printf` was left to the vendor's.
+    PASSED_ON: u64 = 552;
 
     /// Text: the program's name.
     PROGRAM: u64 = 1_024;

@@ -1,5 +1,6 @@
 //! The run-time filter: its text, as in `debug,block=3,thread=0..4,file=solver.rs:40,limit=100`, and its bytes.
 
+use crate::capture::MAX_TEXT;
 use crate::control as ctl;
 use crate::site::{LEVELS, Level};
 use core::ops::Range;
@@ -18,6 +19,8 @@ pub struct Filter {
     pub threads: Option<Range<u64>>,
     /// The end of a path, and a line in it.
     pub place: Option<Place>,
+    /// A part of the format, in ASCII lower case.
+    pub text: Option<String>,
     /// The most messages of one site.
     pub cap: Option<u64>,
 }
@@ -33,7 +36,7 @@ pub struct Place {
 
 impl Default for Filter {
     fn default() -> Filter {
-        Filter { level: Some(Level::Info), blocks: None, threads: None, place: None, cap: None }
+        Filter { level: Some(Level::Info), blocks: None, threads: None, place: None, text: None, cap: None }
     }
 }
 
@@ -46,16 +49,19 @@ impl Filter {
         let mut filter = Filter::default();
         let mut seen: Vec<&str> = Vec::new();
         let text = text.to_ascii_lowercase();
-        for term in text.split(',').map(str::trim).filter(|term| !term.is_empty()) {
+        for term in terms(&text).map(str::trim).filter(|term| !term.is_empty()) {
             let (key, value) = term.split_once('=').map_or(("level", term), |(key, value)| (key.trim(), value.trim()));
             match key {
                 "level" => filter.level = parse_level(value)?,
                 "block" => filter.blocks = Some(parse_range(value)?),
                 "thread" => filter.threads = Some(parse_range(value)?),
                 "file" => filter.place = Some(Place::parse(value)?),
+                "text" => filter.text = Some(parse_text(value)?),
                 "limit" => filter.cap = Some(parse_number(value)?),
                 _ => {
-                    return Err(format!("{key:?} is not a filter term: use a level, block=, thread=, file= or limit="));
+                    return Err(format!(
+                        "{key:?} is not a filter term: use a level, block=, thread=, file=, text= or limit="
+                    ));
                 }
             }
             if seen.contains(&key) {
@@ -66,7 +72,7 @@ impl Filter {
         Ok(filter)
     }
 
-    /// Its terms that name blocks, threads or a place, if any: those that a slip can make match nothing.
+    /// Its terms that name blocks, threads, a place or a text, if any: those that a slip can make match nothing.
     pub fn narrowing_terms(&self) -> Option<String> {
         let range = |name: &str, range: &Range<u64>| match range.end {
             u64::MAX => format!("{name}={}..", range.start),
@@ -81,6 +87,7 @@ impl Filter {
             self.blocks.as_ref().map(|blocks| range("block", blocks)),
             self.threads.as_ref().map(|threads| range("thread", threads)),
             self.place.as_ref().map(place),
+            self.text.as_ref().map(|text| format!("text={text}")),
         ];
         terms.into_iter().flatten().reduce(|all, term| all + "," + &term)
     }
@@ -188,6 +195,27 @@ pub fn parse_range(text: &str) -> Result<Range<u64>, String> {
         return Err(format!("the range {text:?} is empty: its end is left out, so 0..4 is 0, 1, 2 and 3"));
     }
     Ok(range)
+}
+
+/// Splits at the commas, but for those in a quoted value.
+fn terms(mut text: &str) -> impl Iterator<Item = &str> {
+    core::iter::from_fn(move || {
+        let value = text.find(['=', ',']).and_then(|at| text[at..].strip_prefix('=')).map_or("", str::trim_start);
+        let behind_quote = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.split_once(quote));
+        let from = behind_quote.map_or(0, |(_, rest)| text.len() - rest.len());
+        let (term, rest) = text.split_at(text[from..].find(',').map_or(text.len(), |comma| from + comma));
+        text = rest.strip_prefix(',').unwrap_or(rest);
+        (term.len() + rest.len() != 0).then_some(term)
+    })
+}
+
+/// Quotes keep the spaces at its ends.
+fn parse_text(text: &str) -> Result<String, String> {
+    let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    match unquoted.unwrap_or(text) {
+        text if (1..=MAX_TEXT as usize).contains(&text.len()) => Ok(text.into()),
+        text => Err(format!("text= takes a part of a format, of 1 to {MAX_TEXT} bytes, not {}", text.len())),
+    }
 }
 
 fn parse_number(text: &str) -> Result<u64, String> {

@@ -1,9 +1,9 @@
 //! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
 //!
 //! In the order that data flows:
-//! - [`rust_format`] and [`printf_format`]: the grammars of a format.
+//! - [`rust_format`], [`printf_format`] and [`vendor_format`]: the grammars of a format.
 //! - [`types`], [`descriptor`] and [`site`]: what a macro call says about itself.
-//! - [`control`]: the device memory through which writers share a ring.
+//! - [`control`]: the device memory through which writers share a ring. [`capture`]: what `gpulog run` adds.
 //! - `filter`: which messages they let through.
 //! - [`record`]: the cells that a warp writes, and launch marks.
 //! - [`slot`]: where a failure goes.
@@ -24,6 +24,7 @@ macro_rules! constants {
     };
 }
 
+pub mod capture;
 pub mod control;
 pub mod descriptor;
 pub mod file;
@@ -37,6 +38,8 @@ pub mod rust_format;
 pub mod site;
 pub mod slot;
 pub mod types;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod vendor_format;
 
 /// The version of everything in this crate. A module and a ring file each state theirs.
 pub const WIRE_VERSION: u32 = 1;

@@ -8,9 +8,9 @@ use std::{format, mem};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Parsed {
     /// Literal text, with `%%` as `%`, and the conversion that follows it.
-    pub pieces: Vec<(String, Conversion)>,
+    pub pieces: Vec<(Vec<u8>, Conversion)>,
     /// The literal text at the end.
-    pub tail: String,
+    pub tail: Vec<u8>,
 }
 
 /// What stands between a `%` and its letter.
@@ -52,15 +52,15 @@ pub fn parse(format: &str) -> Result<Parsed, String> {
     let mut parser = Parser { rest: format, next_index: 0 };
     let mut parsed = Parsed::default();
     while let Some((text, rest)) = parser.rest.split_once('%') {
-        parsed.tail += text;
+        parsed.tail.extend(text.as_bytes());
         parser.rest = rest;
         if parser.eat("%") {
-            parsed.tail.push('%');
+            parsed.tail.push(b'%');
         } else {
             parsed.pieces.push((mem::take(&mut parsed.tail), parser.conversion()?));
         }
     }
-    parsed.tail += parser.rest;
+    parsed.tail.extend(parser.rest.as_bytes());
     Ok(parsed)
 }
 

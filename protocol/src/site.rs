@@ -20,6 +20,8 @@ constants! {
     ENTRY_ALIGN: u32 = 16;
     /// Flag: a failure's words open with the user's code, an `i32` that is not an argument.
     FLAG_CODE: u8 = 1;
+    /// Flag, in the vendor's syntax: each message brings its format, as its first argument.
+    FLAG_OWN_FORMAT: u8 = 2;
     /// The longest descriptor of a message, in bytes.
     MAX_DESCRIPTOR: u32 = 60_000;
     /// The longest descriptor of a failure, which has to fit an error slot.
@@ -99,6 +101,8 @@ pub enum Syntax {
     Rust = 0,
     /// `printf`'s. A message is a fragment, and brings its own newlines.
     Printf = 1,
+    /// That of CUDA's own `printf`, for a captured call. A message is a fragment.
+    Vendor = 2,
 }
 
 /// A site's ID: the hash of its descriptor. Never zero, which is an empty place in the site set.

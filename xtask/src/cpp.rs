@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use gpulog_cpp_tests::Folder;
+use anyhow::{Context, Result};
+use gpulog_cpp_tests::{Folder, on_path};
 use xshell::{Shell, cmd};
 
 use crate::{ptxas, workspace};
@@ -17,20 +17,23 @@ fn folder(sh: &Shell, root: &Path, nvcc: &Path) -> Result<Folder> {
     Folder::new(root, &target.join("cpp-objects"), &target.join("release").join(LIBRARY), nvcc)
 }
 
-/// Adds the C++ suites and `cpp-bench` to the GPU bundle.
+/// Adds the suites and the benchmark's programs that nvcc builds to the GPU bundle.
 pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
-    let folder = folder(sh, bundle, &ptxas::tool(sh, "nvcc")?)?;
+    let nvcc = on_path(ptxas::tool(sh, "nvcc")?).context("nvcc has gone")?;
+    let folder = folder(sh, bundle, &nvcc)?;
     eprintln!("Building the C++ suites and benchmark");
-    folder.bench("bin/cpp-bench")?;
+    folder.bench("bin")?;
     let mut programs = folder.gpu_suites(&folder.harness()?)?;
     programs.push(folder.released_gpu_suite()?);
+    gpulog_capture_tests::add_to_bundle(&nvcc, bundle)?;
+    sh.write_file(bundle.join("lib/run/device.hpp"), gpulog_device::DEVICE_HEADER)?;
     Ok(cmd!(sh, "strip {programs...}").quiet().run()?)
 }
 
-/// Puts `cpp-bench` beside the Rust benchmark, if there is an nvcc.
+/// Puts those programs beside the Rust benchmark, if there is an nvcc.
 pub fn add_bench(sh: &Shell) -> Result<()> {
     match ptxas::tool(sh, "nvcc") {
-        Ok(nvcc) => folder(sh, &workspace::target_dir(sh)?, &nvcc)?.bench("release/cpp-bench"),
+        Ok(nvcc) => folder(sh, &workspace::target_dir(sh)?, &nvcc)?.bench("release"),
         Err(missing) => {
             eprintln!("The C++ rows are left out: {missing}");
             Ok(())

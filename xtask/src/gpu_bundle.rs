@@ -5,7 +5,7 @@
 //! - `bin/`: every program of the workspace.
 //! - `lib/`: the library that the C++ programs link, and what they load.
 //! - `tests/`: the suites. Each is a program that prints one test's name a line for `list gpu`, and for
-//!   `run NAME gpu` exits with 0 if that test passes.
+//!   `run NAME gpu` exits with 0 if that test passes, and with 77 if it is skipped.
 
 use std::fs;
 use std::path::Path;
@@ -15,7 +15,7 @@ use xshell::{Shell, cmd};
 
 use crate::{cpp, setup, workspace};
 
-const MAX_BYTES: u64 = 40 << 20;
+const MAX_BYTES: u64 = 52 << 20;
 
 /// The workspace's programs that are suites.
 const SUITES: &[&str] = &["gpulog-scenarios"];

@@ -129,6 +129,7 @@ impl gpulog_options {
             on_throw: choice("on_throw", self.on_throw, &actions)?,
             dir: dir.map(|dir| OsStr::from_bytes(dir.to_bytes()).into()),
             no_console: self.no_console,
+            ..Settings::default()
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The headers that are generated from Rust are checked in. With `GPULOG_BLESS=1`, these tests write them again.
 
 use gpulog_protocol::site::{Kind, Syntax};
-use gpulog_protocol::{WIRE_VERSION, control, file, record, site, slot, types};
+use gpulog_protocol::{WIRE_VERSION, capture, control, file, record, site, slot, types};
 use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
@@ -36,7 +36,8 @@ fn the_protocol_header_is_current() {
     let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Kernel];
     let named = kinds.map(|kind| (format!("KIND_{kind:?}"), kind as u64)).into_iter();
     let named = named.chain(site::LEVELS.map(|level| (format!("LEVEL_{level}"), level as u64)));
-    let named: Vec<_> = named.chain([("SYNTAX_PRINTF".to_owned(), Syntax::Printf as u64)]).collect();
+    let syntaxes = [Syntax::Printf, Syntax::Vendor].map(|syntax| (format!("SYNTAX_{syntax:?}"), syntax as u64));
+    let named: Vec<_> = named.chain(syntaxes).collect();
     let site = site::CONSTANTS.iter().copied().chain(named.iter().map(|(name, value)| (name.as_str(), "u8", *value)));
     let modules = [
         ("wire", vec![("VERSION", "u32", WIRE_VERSION.into())]),
@@ -46,6 +47,7 @@ fn the_protocol_header_is_current() {
         ("site", site.collect()),
         ("slot", slot::CONSTANTS.to_vec()),
         ("types", types::CONSTANTS.to_vec()),
+        ("capture", capture::CONSTANTS.to_vec()),
     ];
 
     let mut text = "// The constants of the wire, which docs/protocol.md describes.\n\

@@ -3,13 +3,19 @@
 use crate::selection::Selection;
 use clap::error::ContextValue;
 use clap::{Args, Parser};
+use gpulog_capture::options::{self, Flags};
+use gpulog_capture::trust;
 use gpulog_host::LineFormat;
 use gpulog_host::model::settings::{FORMATS, choose};
 use gpulog_host::render::wording::escaped;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::io;
+use std::path::{self, PathBuf};
 
 const EXAMPLES: &str = "\
 Examples:
+  gpulog run -- python train.py          Capture every kernel's printf and assert
+  gpulog doctor                          Whether that works on this machine
   gpulog dump                            What happened to the newest ring's process
   gpulog dump --where                    In a hang: each warp's last message
   gpulog dump logs/ --last 100 --time    A job's files, merged by time
@@ -19,12 +25,28 @@ Examples:
   gpulog tail                            Follow the newest ring
   gpulog list; gpulog clean              Show the rings; remove those of dead processes
 
-Rings are looked for in GPULOG_DIR, or else /dev/shm. The exit status is 0 whenever every file was read.";
+Rings are looked for in GPULOG_DIR, or else /dev/shm. Reading exits with 0 whenever every file was read.";
 
-/// Tells what a GPU was doing, from gpulog's ring files and recordings.
+const RUN_EXAMPLES: &str = "\
+Examples:
+  gpulog run -- python train.py
+  gpulog run --filter block=0,text=loss,limit=100 --format text -- ./solver
+  gpulog run --format full -- torchrun --nproc-per-node 8 train.py
+  srun gpulog run --save logs -- ./solver
+
+The exit status and the signals are the program's. If it could not be started, the status is 125, 126 or 127.";
+
+/// Gets messages and errors out of GPU kernels, and tells what a GPU was doing.
 #[derive(Debug, Parser)]
 #[command(name = "gpulog", bin_name = "gpulog", version, after_help = EXAMPLES)]
 pub enum Verb {
+    /// Run a program, and capture its kernels' printf and assert (NVIDIA only)
+    #[command(after_help = RUN_EXAMPLES)]
+    Run(Run),
+    /// Show whether `gpulog run` works on this machine, and why not
+    Doctor,
+    #[command(name = trust::VERB, hide = true)]
+    SelfTest { gpu: u128, answer: PathBuf },
     /// Give a verdict on each file, then its messages
     #[command(after_help = EXAMPLES)]
     Dump(Dump),
@@ -44,6 +66,56 @@ pub enum Verb {
         #[arg(long)]
         dry_run: bool,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    /// Which messages to take: block=3,thread=0..4,text=loss,limit=100 [or GPULOG]
+    #[arg(long, value_name = "TERMS")]
+    filter: Option<OsString>,
+    /// raw (the vendor's bytes), text, plain, full or json [or GPULOG_FORMAT; default: raw]
+    #[arg(long)]
+    format: Option<OsString>,
+    /// The size of each GPU's ring [or GPULOG_CAPACITY; default: 16M]
+    #[arg(long, value_name = "BYTES")]
+    capacity: Option<OsString>,
+    /// wait, drop or overwrite [or GPULOG_WHEN_FULL; default: wait]
+    #[arg(long, value_name = "POLICY")]
+    when_full: Option<OsString>,
+    /// trap or exit, for gpulog's own macros [or GPULOG_ON_THROW; default: trap]
+    #[arg(long, value_name = "ACTION")]
+    on_throw: Option<OsString>,
+    /// Where the rings go, in a tmpfs [or GPULOG_DIR; default: /dev/shm]
+    #[arg(long, value_name = "FOLDER")]
+    dir: Option<PathBuf>,
+    /// Record everything; %p is the process, %r the rank and %h the host [or GPULOG_RECORD]
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Save the ring here after a fault [or GPULOG_SAVE]
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+}
+
+impl Run {
+    /// Paths are made absolute, since the program may change its folder.
+    pub fn flags(&self) -> io::Result<Flags> {
+        let absolute =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| path::absolute(path).map(OsString::from)).transpose();
+        let all = [
+            (options::FILTER, self.filter.clone()),
+            (options::FORMAT, self.format.clone()),
+            (options::CAPACITY, self.capacity.clone()),
+            (options::FULL, self.when_full.clone()),
+            (options::THROW, self.on_throw.clone()),
+            (options::DIR, absolute(&self.dir)?),
+            (options::RECORD, absolute(&self.record)?),
+            (options::SAVE, absolute(&self.save)?),
+        ];
+        Ok(Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()))
+    }
 }
 
 #[derive(Debug, Args)]
@@ -82,7 +154,7 @@ pub struct Tail {
 
 #[derive(Clone, Copy, Debug, Args)]
 pub struct Look {
-    /// text, plain (no block and thread), full (with rank, device and time) or json
+    /// text, plain (no block and thread), full (with rank, device and time), json or raw (printf's own bytes)
     #[arg(long, default_value = "text", value_parser = parse_format)]
     pub format: LineFormat,
     /// Start each line with its time

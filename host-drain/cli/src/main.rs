@@ -5,13 +5,17 @@
 //! - `files`: finding and opening logs.
 //! - `dump` (with `merge`), `tail` and `rings` (list and clean): the verbs.
 //! - `printer`: events as lines on stdout.
+//! - `run`: a program behind the shim, with `run/child` for its signals and `run/ending` for the verdict. `doctor`: whether
+//!   that works here.
 
 mod arguments;
+mod doctor;
 mod dump;
 mod files;
 mod merge;
 mod printer;
 mod rings;
+mod run;
 mod selection;
 mod tail;
 
@@ -24,8 +28,11 @@ fn complain(error: impl std::fmt::Display) {
 }
 
 fn main() -> ExitCode {
-    // Each returns whether it could read every file.
+    // Each returns whether all went well.
     let result = match Verb::from_command_line() {
+        Verb::Run(run) => return run::run(&run),
+        Verb::Doctor => doctor::run(),
+        Verb::SelfTest { gpu, answer } => doctor::self_test(gpu, &answer),
         Verb::Dump(dump) => dump::run(&dump),
         Verb::Tail(tail) => tail::run(&tail),
         Verb::List { folder } => rings::list(folder),

@@ -1,6 +1,7 @@
 //! Events as lines on stdout.
 
 use crate::arguments::Look;
+use gpulog_host::model::settings::joins_fragments;
 use gpulog_host::postmortem::{self, verdict};
 use gpulog_host::render::fragments::Fragments;
 use gpulog_host::render::lines::LineWriter;
@@ -63,7 +64,9 @@ impl Page {
             _ => "",
         };
         let label = &self.labels[file];
-        if self.look.format == LineFormat::Json || (colour.is_empty() && label.is_empty() && !self.look.time) {
+        if matches!(self.look.format, LineFormat::Json | LineFormat::Raw)
+            || (colour.is_empty() && label.is_empty() && !self.look.time)
+        {
             return write(&mut self.bytes);
         }
         self.scratch.clear();
@@ -130,7 +133,7 @@ impl Printer {
         if matches!(event, Event::Error(_)) {
             self.finish_lines(file);
         }
-        let (joins, Printer { page, lines, fragments, origins }) = (!self.is_json(), &mut *self);
+        let (joins, Printer { page, lines, fragments, origins }) = (joins_fragments(self.page.look.format), &mut *self);
         let origin = Some(&origins[file]);
         match event {
             Event::Message(message) if joins && internal::is_fragment(message) => {

@@ -8,6 +8,8 @@ const ESC: char = '\u{1b}';
 /// What becomes of the control characters in a message's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Escaping {
+    /// They stay, and so do bytes that are not UTF-8.
+    Raw,
     /// They stay. Bytes that are not UTF-8 become U+FFFD.
     None,
     /// They are escaped, but for the newlines and tabs of a format and the newlines of `{:#?}`. A `printf` site also
@@ -54,8 +56,8 @@ pub(crate) fn write_printf_argument(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// A `printf` format's own text, for [`finish_escaping`]. Only from here can an escape character come.
-pub(crate) fn write_printf_literal(text: &str, out: &mut Vec<u8>) {
-    write_bytes_escaping(text.as_bytes(), b"\n\t\x1b", out);
+pub(crate) fn write_printf_literal(text: &[u8], out: &mut Vec<u8>) {
+    write_bytes_escaping(text, b"\n\t\x1b", out);
 }
 
 /// Whether [`finish_escaping`] has anything to judge in these bytes.

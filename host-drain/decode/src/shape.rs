@@ -60,7 +60,7 @@ impl Variant {
 /// The bytes of a descriptor that are yet to be read.
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     pub fn bytes<const N: usize>(&mut self) -> Result<[u8; N], BadDescriptor> {
         let Some((bytes, rest)) = self.0.split_first_chunk() else { return refuse("it ends early") };
         self.0 = rest;
@@ -69,9 +69,12 @@ impl Reader<'_> {
 
     /// A C++ source need not be UTF-8, so other bytes are replaced rather than refused.
     pub fn text(&mut self) -> Result<Box<str>, BadDescriptor> {
+        Ok(String::from_utf8_lossy(self.text_as_it_is()?).into())
+    }
+
+    pub fn text_as_it_is(&mut self) -> Result<&'a [u8], BadDescriptor> {
         let length = u16::from_le_bytes(self.bytes()?);
-        let Some(text) = self.0.split_off(..usize::from(length)) else { return refuse("it ends early") };
-        Ok(String::from_utf8_lossy(text).into())
+        self.0.split_off(..usize::from(length)).map_or_else(|| refuse("it ends early"), Ok)
     }
 
     /// Names are shown without escaping, so they must need none.

@@ -1,12 +1,13 @@
 //! A site, as the host knows it.
 
-use gpulog_protocol::site::{FLAG_CODE, Kind, LEVELS, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax};
+use gpulog_protocol::site::{FLAG_CODE, FLAG_OWN_FORMAT, Kind, LEVELS, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax};
+use gpulog_protocol::types::Leaf;
 
 use crate::escape::Escaping;
 use crate::json;
 use crate::shape::{BadDescriptor, Field, Reader, refuse};
 use crate::text::Template;
-use crate::value::Args;
+use crate::value::{Args, Value};
 
 /// A parsed descriptor, with its format compiled. It decodes the words of that site's messages.
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub struct Site {
     level: Level,
     syntax: Syntax,
     has_code: bool,
+    /// Each message brings its format, as a string in front of its arguments.
+    has_own_formats: bool,
     line: u32,
     file: Box<str>,
     module: Box<str>,
@@ -34,28 +37,48 @@ impl Site {
         let mut reader = Reader(descriptor);
         let [kind, level, syntax, flags] = reader.bytes()?;
         let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Panic, Kind::Kernel];
-        let (Some(kind), Some(level), Some(syntax), 0 | FLAG_CODE) = (
+        let (Some(kind), Some(level), Some(syntax), 0 | FLAG_CODE | FLAG_OWN_FORMAT) = (
             kinds.into_iter().find(|&known| known as u8 == kind),
             LEVELS.into_iter().find(|&known| known as u8 == level),
-            [Syntax::Rust, Syntax::Printf].into_iter().find(|&known| known as u8 == syntax),
+            [Syntax::Rust, Syntax::Printf, Syntax::Vendor].into_iter().find(|&known| known as u8 == syntax),
             flags,
         ) else {
             return refuse(format!("one of kind {kind}, level {level}, syntax {syntax} and flags {flags} is unknown"));
         };
         let line = u32::from_le_bytes(reader.bytes()?);
-        let (file, module, format) = (reader.text()?, reader.text()?, reader.text()?);
+        let (file, module, format) = (reader.text()?, reader.text()?, reader.text_as_it_is()?);
         let (condition, exception) = (reader.text()?, reader.text()?);
-        let args = reader.fields(0)?;
+        let (args, has_own_formats) = (reader.fields(0)?, flags == FLAG_OWN_FORMAT);
+        if has_own_formats
+            && (syntax, args.first().and_then(|format| format.leaf)) != (Syntax::Vendor, Some(Leaf::CStr))
+        {
+            return refuse("its messages can't bring their formats");
+        }
         if args.len() > MAX_ARGS as usize {
             return refuse(format!("its {} arguments pass the limit of {MAX_ARGS}", args.len()));
         }
         if !reader.0.is_empty() {
             return refuse("bytes follow its last argument");
         }
-        let template = Template::compile(kind, syntax, &format, &condition, &args)
+        let template = Template::compile(kind, syntax, format, &condition, &args)
             .or_else(|reason| refuse(format!("the format at {file}:{line}: {reason}")))?;
         let (descriptor, has_code) = (descriptor.into(), flags == FLAG_CODE);
-        Ok(Site { descriptor, kind, level, syntax, has_code, line, file, module, format, exception, args, template })
+        let format = String::from_utf8_lossy(format).into();
+        Ok(Site {
+            descriptor,
+            kind,
+            level,
+            syntax,
+            has_code,
+            has_own_formats,
+            line,
+            file,
+            module,
+            format,
+            exception,
+            args,
+            template,
+        })
     }
 
     /// The bytes that it was parsed from.
@@ -88,6 +111,11 @@ impl Site {
         &self.file
     }
 
+    /// Whether its file and line are known. Those of a captured `printf` are not.
+    pub fn has_place(&self) -> bool {
+        self.syntax != Syntax::Vendor || self.line != 0
+    }
+
     /// The line of the call.
     #[inline]
     pub fn line(&self) -> u32 {
@@ -97,7 +125,12 @@ impl Site {
     /// The module of the call.
     #[inline]
     pub fn module(&self) -> &str {
-        &self.module
+        if self.syntax == Syntax::Vendor { "" } else { &self.module }
+    }
+
+    /// The function of a captured assertion.
+    pub fn function(&self) -> Option<&str> {
+        Some(&*self.module).filter(|name| self.syntax == Syntax::Vendor && !name.is_empty())
     }
 
     /// The format; for a launch mark, the kernel's name.
@@ -121,20 +154,41 @@ impl Site {
     /// Whether its escaped text can never hold a newline.
     #[inline]
     pub fn is_single_line(&self) -> bool {
-        self.template.is_single_line
+        self.template.is_single_line && !self.has_own_formats
     }
 
     /// The arguments of the message with these words. Padding may follow them.
     #[inline]
     pub fn args<'a>(&'a self, words: &'a [u32]) -> Args<'a> {
-        Args::new(&self.args, self.without_code(words))
+        let mut args = Args::new(&self.args, self.without_code(words));
+        if self.has_own_formats {
+            args.next();
+        }
+        args
     }
 
     /// Appends the message's text: what `format!` or `snprintf` gives, behind the condition of an assertion. Words
     /// that don't fit the site's types give a text that starts with `<damaged message`.
     #[inline]
     pub fn write_text(&self, words: &[u32], escaping: Escaping, out: &mut Vec<u8>) {
+        if self.has_own_formats {
+            return self.write_by_own_format(words, escaping, out);
+        }
         self.template.write(&self.args, self.without_code(words), escaping, out);
+    }
+
+    #[inline(never)]
+    fn write_by_own_format(&self, words: &[u32], escaping: Escaping, out: &mut Vec<u8>) {
+        let format = Args::new(&self.args, words).next().and_then(|format| match format.value() {
+            Value::Str(text) => Some(text.as_bytes()),
+            Value::Bytes(bytes) => Some(bytes),
+            _ => None,
+        });
+        let compile = |format| Template::compile(self.kind, self.syntax, format, "", &self.args[1..]).ok();
+        match format.and_then(|format| Some((compile(format)?, words.get(1 + format.len().div_ceil(4)..)?))) {
+            Some((template, words)) => template.write(&self.args[1..], words, escaping, out),
+            None => out.extend_from_slice(b"<damaged message: its values don't fit its format>"),
+        }
     }
 
     /// Appends the message's arguments as a JSON array of `{name, type, value}`.

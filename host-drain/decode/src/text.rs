@@ -5,7 +5,7 @@ use std::io::Write;
 use std::mem;
 
 use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
-use gpulog_protocol::{printf_format, rust_format};
+use gpulog_protocol::{printf_format, rust_format, vendor_format};
 
 use crate::digits::put_first;
 use crate::escape::{self, Escaping, finish_escaping, write_escaped};
@@ -92,13 +92,13 @@ struct Literal {
 
 impl Literal {
     /// A format's own `text`, behind a `prefix` that keeps no control character when escaped.
-    fn new(prefix: &str, text: &str, syntax: Syntax) -> Literal {
-        let plain = [prefix, text].concat().into_bytes();
+    fn new(prefix: &str, text: &[u8], syntax: Syntax) -> Literal {
+        let plain = [prefix.as_bytes(), text].concat();
         let mut escaped = Vec::new();
         write_escaped(prefix, &mut escaped);
         match syntax {
-            Syntax::Rust => escape::write_escaped_literal(text, &mut escaped),
-            Syntax::Printf => escape::write_printf_literal(text, &mut escaped),
+            Syntax::Rust => escape::write_escaped_literal(&String::from_utf8_lossy(text), &mut escaped),
+            Syntax::Printf | Syntax::Vendor => escape::write_printf_literal(text, &mut escaped),
         }
         let short = std::array::from_fn(|at| plain.get(at).copied().unwrap_or(0));
         let short = Some(short).filter(|short| plain.len() <= short.len() && plain == escaped);
@@ -147,35 +147,37 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    pub fn compile(kind: Kind, syntax: Syntax, format: &str, condition: &str, args: &[Field]) -> Result<Self, String> {
+    /// Only the vendor's syntax keeps a format's bytes that are not UTF-8.
+    pub fn compile(kind: Kind, syntax: Syntax, bytes: &[u8], condition: &str, args: &[Field]) -> Result<Self, String> {
+        let format = &*String::from_utf8_lossy(bytes);
         let mut prefix = match (kind, format) {
             (Kind::Assertion, "") => condition.to_string(),
             (Kind::Assertion, _) if !condition.is_empty() => format!("{condition}: "),
             _ => String::new(),
         };
         let quoted = format!("{:?}", prefix.clone() + format).into();
-        let mut literal = |text: &str| Literal::new(&mem::take(&mut prefix), text, syntax);
+        let mut literal = |text: &[u8]| Literal::new(&mem::take(&mut prefix), text, syntax);
 
         let mut pieces = Vec::new();
-        let (mut is_single_line, mut has_sequences) =
-            (true, syntax == Syntax::Printf && escape::has_sequences(format.as_bytes()));
+        let (mut is_single_line, mut has_sequences) = (true, syntax != Syntax::Rust && escape::has_sequences(bytes));
         let tail = match syntax {
-            _ if kind == Kind::Kernel => literal(format),
+            _ if kind == Kind::Kernel => literal(format.as_bytes()),
             Syntax::Rust => {
                 let parsed = rust_format::parse(format)?;
                 for (before, placeholder) in &parsed.pieces {
                     let step = rust_text::Step::compile(placeholder, args)?;
                     is_single_line &= step.is_single_line(args);
                     pieces.push(Piece {
-                        before: literal(before),
+                        before: literal(before.as_bytes()),
                         shortcut: step.shortcut(args),
                         step: Step::Rust(step),
                     });
                 }
-                literal(&parsed.tail)
+                literal(parsed.tail.as_bytes())
             }
-            Syntax::Printf => {
-                let parsed = printf_format::parse(format)?;
+            Syntax::Printf | Syntax::Vendor => {
+                let parsed =
+                    if syntax == Syntax::Vendor { vendor_format::parse(bytes) } else { printf_format::parse(format)? };
                 for (before, conversion) in &parsed.pieces {
                     printf_text::check(conversion, args)?;
                     let is_text = matches!(conversion.letter.to_ascii_lowercase(), b'c' | b's');
@@ -203,7 +205,7 @@ impl Template {
     }
 
     pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
-        let (start, escape) = (bytes.len(), escaping != Escaping::None);
+        let (start, escape) = (bytes.len(), !matches!(escaping, Escaping::Raw | Escaping::None));
         if self.write_quickly(words, escape, bytes).is_none() {
             bytes.truncate(start);
             self.write_generally(fields, words, escape, bytes);
@@ -282,7 +284,7 @@ fn settle_sequences(escaping: Escaping, start: usize, bytes: &mut Vec<u8>) {
             Cow::Owned(String::from_utf8_lossy(&bytes[start..]).into_owned().into_bytes())
         }
         Escaping::Whole => finish_escaping(&bytes[start..]),
-        Escaping::None | Escaping::Fragment => return,
+        Escaping::Raw | Escaping::None | Escaping::Fragment => return,
     };
     if let Cow::Owned(settled) = settled {
         bytes.splice(start.., settled);

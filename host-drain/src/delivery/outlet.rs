@@ -197,6 +197,10 @@ impl Outlet {
         queue.stuck = !queue.is_idle();
     }
 
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.queue.lock().stuck
+    }
+
     pub(crate) fn write_off(&self) {
         self.written_off.store(true, Relaxed);
     }

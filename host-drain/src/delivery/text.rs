@@ -5,7 +5,7 @@ use super::output::Output;
 use crate::model::batch::Batch;
 use crate::model::event::Event;
 use crate::model::message::Message;
-use crate::model::settings::LineFormat;
+use crate::model::settings::{LineFormat, joins_fragments};
 use crate::render::fragments::Fragments;
 use crate::render::lines::LineWriter;
 use gpulog_protocol::site::{Level, Syntax};
@@ -88,7 +88,7 @@ impl Text {
     /// Whether formatting `batch` needs nothing of the batches before it.
     pub(super) fn can_prepare(format: LineFormat, batch: &Batch) -> bool {
         let Event::Message(first) = &batch.first else { return false };
-        format == LineFormat::Json || first.batch_sites().all(|site| site.syntax() != Syntax::Printf)
+        !joins_fragments(format) || first.batch_sites().all(|site| site.syntax() == Syntax::Rust)
     }
 
     /// Formats such a batch, if it fits a bounded buffer. Returns whether it did.
@@ -148,6 +148,13 @@ impl<D: Destination> TextOutput<D> {
                 LineWriter::new(LineFormat::Plain).event(event, None, &mut line);
                 self.destination.notice(&line);
             }
+            // Such an error is returned to nobody, so this is its whole report.
+            Event::Error(error)
+                if self.format != LineFormat::Json && (self.format == LineFormat::Raw || error.is_captured()) =>
+            {
+                self.end_lines();
+                self.lines.remark(&error.to_string(), error.origin(), self.text.on(Channel::Err));
+            }
             _ => {
                 if matches!(event, Event::Error(_)) {
                     self.end_lines();
@@ -160,7 +167,7 @@ impl<D: Destination> TextOutput<D> {
     fn add_message(&mut self, message: &Message) {
         let TextOutput { format, lines, fragments, text, .. } = self;
         let held_before = fragments.held();
-        if message.is_fragment() && *format != LineFormat::Json {
+        if message.is_fragment() && joins_fragments(*format) {
             fragments.add(message, |first, line| lines.lines(first, line, text.on(channel(*format, first.level()))));
         } else {
             lines.message(message, text.on(channel(*format, message.level())));

@@ -56,6 +56,14 @@ pub(crate) fn flush(outputs: &[Arc<Outlet>]) {
     wait_for_each(goals, SLOW_CONSUMER_TIMEOUT, Outlet::give_up);
 }
 
+/// After a flush: goes on waiting for a console that was stuck, as a write to it would, unless a signal comes.
+pub(crate) fn outwait_console(outputs: &[Arc<Outlet>]) {
+    for console in outputs.iter().filter(|outlet| outlet.consumer == Consumer::Console && outlet.is_stuck()) {
+        let goal = console.ask_flush();
+        while !(console.reaches(goal, Duration::ZERO) || console.is_written_off() || sleep_is_interrupted(TICK)) {}
+    }
+}
+
 /// The wait at an end. The console is waited for without limit, as any program waits for its pipe, unless a signal
 /// comes. An output that does not get there is written off.
 pub(crate) fn finish(outputs: &[Arc<Outlet>], goal: Goal) {

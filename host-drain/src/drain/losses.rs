@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 /// Between flushes, losses are reported no more often than this.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 
+const PASSED_ON: &str = "a printf with an odd format, or a string of over 4,096 bytes, was left to the vendor's: \
+                         such lines come late, unfiltered and as plain text, and may be lost";
+
 /// The messages that were lost to one cause.
 #[derive(Clone, Copy, Debug, Default)]
 struct Count {
@@ -20,6 +23,8 @@ struct Count {
 
 #[derive(Debug)]
 pub(super) struct Losses {
+    /// The messages that were read from the ring, and those of them that had the filter's text.
+    pub(super) read: u64,
     pub(super) delivered: u64,
     counts: HashMap<LossCause, Count>,
     /// The messages over the limit that were reported, by site.
@@ -29,12 +34,22 @@ pub(super) struct Losses {
     /// The total as of the last exact count.
     settled: u64,
     reported_at: Instant,
+    told_of_passing_on: bool,
 }
 
 impl Losses {
     pub(super) fn new() -> Losses {
         let (counts, limited) = Default::default();
-        Losses { delivered: 0, counts, limited, bounds_only: false, settled: 0, reported_at: Instant::now() }
+        Losses {
+            read: 0,
+            delivered: 0,
+            counts,
+            limited,
+            bounds_only: false,
+            settled: 0,
+            reported_at: Instant::now(),
+            told_of_passing_on: false,
+        }
     }
 
     pub(super) fn note(&mut self, cause: LossCause, messages: u64) {
@@ -75,6 +90,9 @@ impl Drain {
     fn report_losses(&mut self, counted: [u64; COUNTED.len()]) {
         COUNTED.into_iter().zip(counted).for_each(|(cause, total)| self.losses.raise(cause, total));
         self.losses.reported_at = Instant::now();
+        if self.region.get(file::PASSED_ON) != 0 && !std::mem::replace(&mut self.losses.told_of_passing_on, true) {
+            self.notice(PASSED_ON.to_owned());
+        }
         for cause in COUNTED.into_iter().chain([LossCause::Overwritten, LossCause::Incomplete]) {
             let Some(Count { known, reported }) = self.losses.counts.get_mut(&cause) else { continue };
             let count = *known - std::mem::replace(reported, *known);
@@ -112,7 +130,7 @@ impl Drain {
 
     fn count_overwritten(&mut self, sent: u64) {
         if self.overwrites() {
-            let accounted = self.losses.delivered.saturating_add(self.losses.known(LossCause::Incomplete));
+            let accounted = self.losses.read.saturating_add(self.losses.known(LossCause::Incomplete));
             self.losses.raise(LossCause::Overwritten, sent.saturating_sub(accounted));
         }
     }
@@ -123,7 +141,8 @@ impl Drain {
         if total > *reported {
             let mut lost = Lost::exactly(total - *reported, LossCause::Limit, &self.file.origin);
             *reported = total;
-            lost.place = self.sites.site(site).map(|site| (site.file().to_owned(), site.line()));
+            let site = self.sites.site(site).filter(|site| site.has_place());
+            lost.place = site.map(|site| (site.file().to_owned(), site.line()));
             self.fanout.send(Event::Lost(lost));
         }
     }

@@ -12,6 +12,7 @@ pub(crate) mod thread;
 use crate::delivery::fanout::{Allowance, Fanout};
 use crate::driver::Clock;
 use crate::model::event::{Event, LossCause};
+use crate::model::records::Records;
 use crate::model::settings::WhenFull;
 use crate::ring::gather::Gather;
 use crate::ring::header::FileHeader;
@@ -22,7 +23,9 @@ use crate::ring::site_table::SiteTable;
 use crate::ring::walk::{Holes, Laps, Stop, Walk};
 use clock::{Calibrator, wall_clock};
 use failures::Failures;
+use gpulog_decode::Site;
 use gpulog_protocol::file;
+use gpulog_protocol::site::Syntax;
 use losses::Losses;
 use read_ahead::{Ahead, ReadAhead};
 use std::path::PathBuf;
@@ -55,6 +58,8 @@ pub(crate) struct Drain {
     /// The wall clock before the last such step.
     empty_at: u64,
     recent: Recent,
+    /// The filter's text. The macros' writers don't know that term, so their messages are tested here.
+    pub(crate) wanted_text: Option<String>,
     losses: Losses,
     failures: Failures,
 }
@@ -87,6 +92,7 @@ impl Drain {
             clock: Calibrator::new(clock),
             empty_at: file.created,
             recent: Recent::default(),
+            wanted_text: None,
             losses: Losses::new(),
             failures: Failures::new(path),
             reader,
@@ -97,6 +103,14 @@ impl Drain {
 
     pub(crate) fn position(&self) -> u64 {
         self.walk.position
+    }
+
+    /// Whether anything is written just ahead, where it could read no record. Another stream is printing, then, and
+    /// whole records may lie further on.
+    pub(crate) fn stands_at_a_hole(&self) -> bool {
+        /// Some thirty records. All of them would have to be claimed and not begun to hide a later one.
+        const CELLS_AHEAD: u64 = 1_024;
+        self.reader.any_written(self.position(), self.position() + CELLS_AHEAD)
     }
 
     fn overwrites(&self) -> bool {
@@ -199,11 +213,23 @@ impl Drain {
                 }
             }
         });
-        self.losses.delivered += records.messages;
-        self.recent.push(Arc::clone(&records));
+        self.losses.read += records.messages;
         let span = records.heads[0].start()..self.position();
-        self.fanout.send_records(records, span);
-        self.region.set(file::DELIVERED, self.losses.delivered);
+        let records = self.with_wanted_text(records);
+        if records.messages != 0 {
+            self.losses.delivered += records.messages;
+            self.recent.push(Arc::clone(&records));
+            self.fanout.send_records(records, span);
+        }
+        self.region.set(file::DELIVERED, self.losses.read);
+    }
+
+    fn with_wanted_text(&self, records: Arc<Records>) -> Arc<Records> {
+        let Some(text) = &self.wanted_text else { return records };
+        // A captured call has made the test already.
+        let is_wanted =
+            |site: &Site| site.syntax() == Syntax::Vendor || site.format().to_ascii_lowercase().contains(text);
+        Arc::new(records.selected(is_wanted))
     }
 
     /// Something that the device stamped with `device_time` has arrived since the wall clock read `absent_at`.

@@ -32,12 +32,18 @@ pub enum Owner {
     Watched(Weak<dyn Any + Send + Sync>),
     /// This value, which is kept until the module is detached.
     Kept(Arc<dyn Any + Send + Sync>),
+    /// Nothing. It may go at any time once it is attached, so it keeps that filter and is never detached.
+    Nobody,
 }
 
 impl Owner {
     /// The same, kept while the result lives; `None` if the module is gone.
     fn hold(&self) -> Option<Owner> {
-        if let Owner::Watched(owner) = self { owner.upgrade().map(Owner::Kept) } else { Some(self.clone()) }
+        match self {
+            Owner::Watched(owner) => owner.upgrade().map(Owner::Kept),
+            Owner::Nobody => None,
+            Owner::Program | Owner::Kept(_) => Some(self.clone()),
+        }
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Builder {
     record: Option<PathBuf>,
     save: Option<PathBuf>,
     no_console: bool,
+    /// A recording that can't be made is a notice, and no error.
+    pub(crate) goes_on_unrecorded: bool,
     outputs: Vec<(Consumer, Box<dyn Output>)>,
     tables: Option<Tables>,
     start: u64,
@@ -85,8 +87,8 @@ fn setting<T>(chosen: Option<T>, name: &str, parse: impl Fn(&str) -> Result<T, S
 }
 
 impl Builder {
-    /// Which messages leave the device, as in `debug,block=3,thread=0..4,file=solver.rs:40,limit=100`. `GPULOG`; by
-    /// default `info`.
+    /// Which messages leave the device, as in `debug,block=3,thread=0..4,file=solver.rs:40,text=step,limit=100`.
+    /// `GPULOG`; by default `info`.
     pub fn filter(self, filter: &str) -> Builder {
         Builder { filter: Some(filter.to_owned()), ..self }
     }
@@ -220,10 +222,13 @@ impl Builder {
         // From here on, an error drops the `Logger`, which cleans up.
         let logger = Logger { core: Arc::clone(&core) };
         core.memory.control.set_filter(&filter, &[]).map_err(|error| core.refusal("set the filter", error))?;
+        core.drain.lock().wanted_text = filter.text;
         if let Some(pattern) = self.record.or_else(|| environment::path_from_env("GPULOG_RECORD")) {
-            match Recorder::start(&pattern, &core.file, &core.memory.region)? {
-                Ok(recorder) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
-                Err(notice) => core.notice(notice),
+            match Recorder::start(&pattern, &core.file, &core.memory.region) {
+                Ok(Ok(recorder)) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
+                Ok(Err(notice)) => core.notice(notice),
+                Err(error) if self.goes_on_unrecorded => core.notice(error.text()),
+                Err(error) => return Err(error),
             }
         }
         for (consumer, output) in self.outputs {

@@ -19,6 +19,7 @@ use crate::process::threads::Background;
 use crate::render::wording::{Count, escaped};
 use gpulog_protocol::file;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// How often an end makes a call that the driver refuses. There is no later call to make up for it.
@@ -165,8 +166,9 @@ impl Core {
 
     /// For a ring that no kernel can reach.
     fn give_back_memory(&self, closer: Closer, is_clean: bool) {
+        let may_remove = closer == Closer::Owner && !self.evidence.is_left_to_others.load(Relaxed);
         match &self.memory.file {
-            Some(file) if is_clean && closer == Closer::Owner => file.remove(),
+            Some(file) if is_clean && may_remove => file.remove(),
             Some(file) => file.shrink(&self.memory.region),
             None => {}
         }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// The variable's value as a path, or `None` if it is unset or blank.
-pub(crate) fn path_from_env(name: &str) -> Option<PathBuf> {
+pub fn path_from_env(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name)?;
     let value = value.as_bytes().trim_ascii();
     (!value.is_empty()).then(|| std::ffi::OsStr::from_bytes(value).into())
@@ -22,7 +22,7 @@ pub(crate) fn from_env<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>)
 }
 
 /// Reads `65536`, `64K`, `16 MiB` or `1.5GB`. Every unit is a power of 1,024.
-pub(crate) fn parse_capacity(text: &str) -> Result<u64, String> {
+pub fn parse_capacity(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let shift = match unit {

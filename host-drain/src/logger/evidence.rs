@@ -19,6 +19,8 @@ pub(super) struct Evidence {
     saved: Mutex<Option<Saved>>,
     /// Whether the last synchronize ran out of time.
     timed_out: AtomicBool,
+    /// Whether someone else decides if the ring file is worth keeping.
+    pub(super) is_left_to_others: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -37,7 +39,8 @@ impl Evidence {
                 Error::new(ErrorKind::Setting, format!("gpulog can't save the log in {folder:?} (GPULOG_SAVE): {why}"))
             })
         };
-        Ok(Evidence { folder: folder.map(make).transpose()?, saved: Mutex::new(None), timed_out: false.into() })
+        let (saved, timed_out, is_left_to_others) = Default::default();
+        Ok(Evidence { folder: folder.map(make).transpose()?, saved, timed_out, is_left_to_others })
     }
 
     pub(super) fn note_wait_ended(&self) {

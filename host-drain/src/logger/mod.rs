@@ -7,6 +7,7 @@
 //!   their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
 //!   fault or a hang leaves.
+//! - `guest`: what `gpulog run` needs of one.
 
 pub mod builder;
 mod closing;
@@ -14,10 +15,11 @@ pub mod core;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod deliver;
-mod environment;
+pub mod environment;
 mod evidence;
 mod exit;
 mod flush;
+pub mod guest;
 mod life;
 mod memory;
 mod modules;

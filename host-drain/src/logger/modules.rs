@@ -106,6 +106,7 @@ impl Core {
         let capped = self.settle_limited().map_err(refused)?;
         let mut attached = self.attached.lock();
         self.memory.control.set_filter(&filter, &capped).map_err(refused)?;
+        self.drain.lock().wanted_text.clone_from(&filter.text);
         attached.passed_before = Some(self.passed());
         attached.modules.set_filter(filter).map_err(refused)
     }
@@ -132,8 +133,8 @@ impl Core {
         let matched_nothing = attached.passed_before.take() == Some(self.passed());
         let filter = attached.modules.filter();
         if let Some(terms) = filter.narrowing_terms().filter(|_| matched_nothing && filter.level.is_some()) {
-            let hint =
-                if terms.contains(['*', '?']) { "; file= takes the end of a path, with no wildcard" } else { "" };
+            let has_wildcard = filter.place.as_ref().is_some_and(|place| place.file.contains(['*', '?']));
+            let hint = if has_wildcard { "; file= takes the end of a path, with no wildcard" } else { "" };
             self.notice(format!("no message matched the filter {terms}{hint}"));
         }
     }

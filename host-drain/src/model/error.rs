@@ -3,7 +3,7 @@
 use super::message::Message;
 use super::origin::Origin;
 use gpulog_decode::Arg;
-use gpulog_protocol::site::Kind;
+use gpulog_protocol::site::{Kind, Syntax};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -148,6 +148,16 @@ impl Error {
 
     pub(crate) fn details_mut(&mut self) -> &mut Details {
         &mut self.0
+    }
+
+    /// Whether it is an `assert` of the vendor's.
+    pub(crate) fn is_captured(&self) -> bool {
+        self.0.message.as_ref().and_then(Message::site).is_some_and(|site| site.syntax() == Syntax::Vendor)
+    }
+
+    /// The function of such an assertion.
+    pub(crate) fn function(&self) -> Option<&str> {
+        self.0.message.as_ref()?.site()?.function()
     }
 
     /// What went wrong.

@@ -111,7 +111,7 @@ impl Message {
     /// Whether it is a piece of a line, as `printf`'s messages are.
     #[inline]
     pub(crate) fn is_fragment(&self) -> bool {
-        self.site().is_some_and(|site| site.syntax() == Syntax::Printf)
+        self.site().is_some_and(|site| site.syntax() != Syntax::Rust)
     }
 
     /// When it was printed, in nanoseconds since 1970.

@@ -134,6 +134,20 @@ impl Records {
         Message::first_of(Arc::new(self), 0)
     }
 
+    /// A copy of those whose site is `wanted`, or unknown.
+    pub fn selected(&self, wanted: impl Fn(&Site) -> bool) -> Records {
+        let is_wanted: Vec<bool> =
+            self.contexts.iter().map(|known| known.site.as_deref().is_none_or(&wanted)).collect();
+        let mut kept = Records::new(Arc::clone(&self.origin));
+        (kept.clock, kept.contexts) = (self.clock, self.contexts.clone());
+        for head in self.heads.iter().filter(|head| is_wanted[head.context as usize]) {
+            let cells = head.header.lanes.count_ones() * head.header.lane_cells;
+            kept.cells.extend_from_slice(&self.cells[head.cells_at as usize..][..cells as usize]);
+            kept.push(head.header, head.context as usize, head.end);
+        }
+        kept
+    }
+
     /// Gives a few records buffers of their own size, since a subscriber that keeps one message keeps them all.
     pub fn fit(&mut self) {
         if (self.cells.len() as u64) < BATCH_CELLS / 2 {

@@ -41,6 +41,14 @@ pub enum LineFormat {
     Json,
     /// As `Text`, behind the rank (or else the process), the device and the time: for jobs whose output is mixed.
     Full,
+    /// What the vendor's `printf` would write: nothing is added, joined or escaped, so it need not be UTF-8 or end a
+    /// line. A message of Rust's is a line, as in `Plain`.
+    Raw,
+}
+
+/// Whether the pieces of a line that one thread printed with `printf` are joined.
+pub fn joins_fragments(format: LineFormat) -> bool {
+    !matches!(format, LineFormat::Json | LineFormat::Raw)
 }
 
 /// Each choice by its name.
@@ -49,8 +57,13 @@ pub const WHEN_FULL: &[(&str, WhenFull)] =
 /// Likewise.
 pub const ON_THROW: &[(&str, OnThrow)] = &[("trap", OnThrow::Trap), ("exit", OnThrow::Exit)];
 /// Likewise.
-pub const FORMATS: &[(&str, LineFormat)] =
-    &[("text", LineFormat::Text), ("plain", LineFormat::Plain), ("json", LineFormat::Json), ("full", LineFormat::Full)];
+pub const FORMATS: &[(&str, LineFormat)] = &[
+    ("text", LineFormat::Text),
+    ("plain", LineFormat::Plain),
+    ("json", LineFormat::Json),
+    ("full", LineFormat::Full),
+    ("raw", LineFormat::Raw),
+];
 
 /// The choice that `text` names, in any case.
 pub fn choose<T: Copy>(choices: &[(&str, T)], text: &str) -> Result<T, String> {

@@ -245,3 +245,13 @@ pub fn is_ring(log: &Postmortem) -> bool {
 pub fn is_in_use(log: &Postmortem) -> bool {
     log.summary.in_use
 }
+
+/// Whether it holds a failure that its `Logger` did not live to report.
+pub fn has_unseen_failure(log: &Postmortem) -> bool {
+    log.summary.unseen_failure
+}
+
+/// How many of its messages the program may not have written out.
+pub fn unwritten(log: &Postmortem) -> u64 {
+    log.summary.unwritten
+}

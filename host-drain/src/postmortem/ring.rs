@@ -150,6 +150,7 @@ impl Ring {
         let trapped = file.on_throw == OnThrow::Trap && !failures.is_empty();
         summary.state = if trapped { State::Faulted } else { State::of_ring(words.get(file::STATE), alive) };
         summary.in_use = in_use == Some(true);
+        summary.unseen_failure = trapped && words.get(file::STATE) != file::STATE_FAULTED;
         // A fault ends a GPU's context, but the CPU runs on.
         let has_stopped = summary.state == State::Faulted && file.origin.device.is_some();
         let live = alive == Some(true) && !has_stopped;

@@ -24,6 +24,8 @@ pub(crate) struct Summary {
     pub(crate) created: u64,
     pub(crate) state: State,
     pub(crate) in_use: bool,
+    /// Whether a ring holds a failure that its `Logger` did not live to see.
+    pub(crate) unseen_failure: bool,
     /// Whether it is a ring that was saved, so that `state` is of that moment.
     pub(crate) saved: bool,
     /// Whether the file's end is missing.
@@ -59,6 +61,7 @@ impl Summary {
             created,
             state: State::Unknown,
             in_use: false,
+            unseen_failure: false,
             saved: false,
             incomplete: false,
             moved: false,

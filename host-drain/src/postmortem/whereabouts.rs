@@ -246,7 +246,11 @@ impl fmt::Display for Whereabouts {
             lines.push(format!("last messages of the {} seen in {kernel}, launch {launch}:", Count(warps, "warp")));
             for group in &groups {
                 let first = &group.messages[0];
-                lines.push(format!("  {} at {}:{}", Count(group.warps, "warp"), escaped(first.file()), first.line()));
+                let place = match first.site().filter(|site| !site.has_place()) {
+                    Some(site) => format!("printf({:?})", site.format()),
+                    None => format!("{}:{}", escaped(first.file()), first.line()),
+                };
+                lines.push(format!("  {} at {place}", Count(group.warps, "warp")));
                 for message in &group.messages {
                     let mut text = Vec::new();
                     LineWriter::new(LineFormat::Plain).message(message, &mut text);

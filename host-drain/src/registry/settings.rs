@@ -17,7 +17,11 @@ pub struct Settings {
     pub when_full: Option<WhenFull>,
     pub on_throw: Option<OnThrow>,
     pub dir: Option<PathBuf>,
+    pub record: Option<PathBuf>,
+    pub save: Option<PathBuf>,
     pub no_console: bool,
+    /// For a program that has not asked for a `Logger`: a recording that can't be made is only a notice.
+    pub goes_on_unrecorded: bool,
 }
 
 impl Settings {
@@ -28,6 +32,9 @@ impl Settings {
         builder = self.capacity.into_iter().fold(builder, |builder, bytes| builder.capacity(bytes));
         builder = self.when_full.into_iter().fold(builder, |builder, policy| builder.when_full(policy));
         builder = self.on_throw.into_iter().fold(builder, |builder, action| builder.on_throw(action));
+        builder = self.record.iter().fold(builder, |builder, path| builder.record(path));
+        builder = self.save.iter().fold(builder, |builder, folder| builder.save(folder));
+        builder.goes_on_unrecorded = self.goes_on_unrecorded;
         self.dir.iter().fold(builder, |builder, folder| builder.dir(folder))
     }
 

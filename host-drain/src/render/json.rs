@@ -67,11 +67,12 @@ impl<'a> Object<'a> {
 
 /// Appends a `message` event.
 pub fn message(message: &Message, out: &mut Vec<u8>) {
+    let placed = message.site().filter(|site| site.has_place());
     Object::event("message", out)
         .field("text", message.text())
         .field("level", message.level().as_str())
-        .field("file", message.site().map(|site| site.file()))
-        .field("line", message.site().map(|site| site.line()))
+        .field("file", placed.map(|site| site.file()))
+        .field("line", placed.map(|site| site.line()))
         .thread(Some(message), Some(message))
         .origin(Some(message.origin()))
         .end();
@@ -106,5 +107,6 @@ pub fn error(error: &Error, out: &mut Vec<u8>) {
         .field("count", Some(error.count()).filter(|&count| count != 0))
         .field("exact", error.count_is_exact())
         .field("threads", threads)
+        .field("function", error.function())
         .end();
 }

@@ -64,7 +64,7 @@ fn write_whose(origin: &Origin, time: Option<SystemTime>, out: &mut Vec<u8>) -> 
 }
 
 impl Batch {
-    /// Appends the events as the console would show them, in whole lines of UTF-8.
+    /// Appends the events as the console would show them, in whole lines of UTF-8 unless the format is raw.
     pub fn write_lines(&self, format: LineFormat, out: &mut Vec<u8>) {
         let mut writer = LineWriter::new(format);
         self.for_each(|event| writer.event(event, None, out));
@@ -134,6 +134,9 @@ impl LineWriter {
         if self.format == LineFormat::Json {
             return json::message(message, out);
         }
+        if self.format == LineFormat::Raw && message.is_fragment() {
+            return message.write_text(Escaping::Raw, out);
+        }
         match message.site() {
             Some(site) if site.is_single_line() => {
                 self.prefix(message, site.level(), out);
@@ -166,7 +169,7 @@ impl LineWriter {
         match self.format {
             LineFormat::Text => {}
             LineFormat::Full => drop(write_whose(message.origin(), Some(message.time()), out)),
-            LineFormat::Plain | LineFormat::Json => return,
+            LineFormat::Plain | LineFormat::Json | LineFormat::Raw => return,
         }
         let block = message.block();
         match &self.block {

@@ -23,6 +23,7 @@ impl Error {
 
     fn write_summary(&self, f: &mut impl Write) -> fmt::Result {
         self.write_what_and_where(f)?;
+        self.function().into_iter().try_for_each(|name| write!(f, "\n  in function `{}`", escaped(name)))?;
         self.device().into_iter().try_for_each(|ordinal| write!(f, "\n  on GPU {ordinal}"))
     }
 

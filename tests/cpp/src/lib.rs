@@ -101,9 +101,10 @@ impl Folder {
         Ok(object)
     }
 
-    /// Builds `bin/cpp-bench`, or the like.
-    pub fn bench(&self, name: &str) -> Result<()> {
-        let program = self.path(name)?;
+    /// Builds `cpp-bench` and `unchanged`, the benchmark's programs, in this subfolder.
+    pub fn bench(&self, subfolder: &str) -> Result<()> {
+        let program = self.path(&format!("{subfolder}/cpp-bench"))?;
+        self.nvcc().args(["../../benches/cpp/unchanged.cu", "-o"]).arg(program.with_file_name("unchanged")).run()?;
         Ok(self.nvcc().args(["../../benches/cpp/bench.cu", "-o"]).arg(program).args(self.linking()).run()?)
     }
 

@@ -1,52 +1,44 @@
-//! The driver's functions. Handles are numbers, but for a module's, which is the address of its symbols.
+//! The driver's functions for devices, contexts, streams, memory and graphs. Handles are numbers.
 
-use crate::kernels::{self, Kernel};
+use crate::boundary::{functions, text, words};
 use crate::state::*;
-use gpulog_device::cpu::Launch;
-use gpulog_protocol::WIRE_VERSION;
-use std::ffi::{CStr, c_char};
+use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// The link's two words, then the gate.
-type Module = [AtomicU64; 3];
+const COMPUTE_MODE: u32 = 20;
+const CAPABILITY_MAJOR: u32 = 75;
+const CAPABILITY_MINOR: u32 = 76;
 
-struct Function {
-    module: &'static Module,
-    kernel: Kernel,
-}
-
-fn words(address: u64, bytes: usize) -> &'static [AtomicU64] {
-    // SAFETY: as for the real driver, the caller passes memory that it was given. None is ever freed.
-    unsafe { std::slice::from_raw_parts(address as *const AtomicU64, bytes / 8) }
-}
-
-fn text<'a>(text: *const c_char) -> &'a CStr {
-    // SAFETY: as for the real driver, the caller passes a text.
-    unsafe { CStr::from_ptr(text) }
-}
-
-fn run(call: impl FnOnce() -> Result<(), Code>) -> Code {
-    call().err().unwrap_or(0)
-}
-
-/// Defines functions whose bodies may fail with `?`, and which a test can make fail.
-macro_rules! functions {
-    ($(fn $name:ident($($argument:tt: $type:ty),*) $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name($($argument: $type),*) -> Code {
-            run(|| {
-                lock().injected(stringify!($name))?;
-                $body;
-                Ok(())
-            })
-        }
-    )*};
+/// The mock's own, whatever stands in front of it.
+fn own_function(name: *const c_char, version: &str) -> Option<*mut c_void> {
+    let name = [text(name).to_bytes(), version.as_bytes(), &[0]].concat();
+    // SAFETY: lookups in this very library, with a local that may be all zeros.
+    unsafe {
+        let mut this: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(own_function as *const c_void, &raw mut this);
+        Some(libc::dlsym(libc::dlopen(this.dli_fname, libc::RTLD_LAZY), name.as_ptr().cast()))
+            .filter(|found| !found.is_null())
+    }
 }
 
 functions! {
     fn cuInit(_: u32) {}
     fn cuGetErrorName(_: Code, name: &mut *const c_char) { *name = c"MOCK_ERROR".as_ptr() }
     fn cuGetErrorString(code: Code, text: &mut *const c_char) { *text = format!("error {code}\0").leak().as_ptr().cast() }
+    fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
+    fn cuGetProcAddress_v2(name: *const c_char, found: &mut *mut c_void, _: i32, _: u64, _: usize) {
+        *found = ["_v2", ""].into_iter().find_map(|version| own_function(name, version)).ok_or(NOT_FOUND)?
+    }
+    fn cuDeviceGetCount(count: &mut i32) { *count = DEVICES }
+    fn cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32) { *uuid = [device as u8 + 1; 16] }
+    fn cuDeviceGetAttribute(value: &mut u32, attribute: u32, device: i32) {
+        *value = match attribute {
+            COMPUTE_MODE => std::env::var_os("MOCK_CUDA_EXCLUSIVE").is_some().into(),
+            CAPABILITY_MAJOR => arch(device) / 10,
+            CAPABILITY_MINOR => arch(device) % 10,
+            _ => 0,
+        }
+    }
     fn cuDeviceGet(device: &mut i32, ordinal: i32) {
         *device = Some(ordinal).filter(|ordinal| (0..DEVICES).contains(ordinal)).ok_or(INVALID_DEVICE)?
     }
@@ -64,9 +56,19 @@ functions! {
         *context = lock().new_context(device);
         cuCtxPushCurrent_v2(*context);
     }
+    fn cuCtxCreate_v4(context: &mut usize, _: usize, flags: u32, device: i32) { cuCtxCreate_v2(context, flags, device); }
+    fn cuCtxDestroy_v2(context: usize) {
+        let _ = wait(None);
+        STACK.with(|stack| stack.borrow_mut().retain(|&other| other != context));
+        // The real one would read freed memory.
+        lock().destroyed.insert(context);
+    }
     fn cuCtxGetCurrent(context: &mut usize) { *context = current().unwrap_or(0) }
     fn cuCtxGetDevice(device: &mut i32) { *device = in_context(|context| context.device)? }
-    fn cuCtxPushCurrent_v2(context: usize) { STACK.with(|stack| stack.borrow_mut().push(context)) }
+    fn cuCtxPushCurrent_v2(context: usize) {
+        assert!(!lock().destroyed.contains(&context), "a context is used after its end");
+        STACK.with(|stack| stack.borrow_mut().push(context))
+    }
     fn cuCtxPopCurrent_v2(context: &mut usize) {
         *context = STACK.with(|stack| stack.borrow_mut().pop()).ok_or(INVALID_CONTEXT)?
     }
@@ -120,34 +122,16 @@ functions! {
         in_context(|_| ())?;
         words(to, bytes).iter().zip(words(from, bytes)).for_each(|(to, from)| to.store(from.load(SeqCst), SeqCst))
     }
+    fn cuMemcpyDtoH_v2(to: *mut u8, _: u64, bytes: usize) {
+        wait(None)?;
+        // SAFETY: as for the real driver. No kernel here writes to memory.
+        unsafe { to.write_bytes(0, bytes) }
+    }
     fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: usize) {
         Some(cuMemcpyDtoHAsync_v2(to, from, bytes, stream)).filter(|&code| code != 0).map_or(Ok(()), Err)?
     }
     fn cuPointerGetAttribute(context: &mut usize, _: u32, address: usize) {
         *context = *lock().modules.get(&address).ok_or(INVALID_VALUE)?
-    }
-
-    fn cuModuleLoad(module: &mut &'static Module, _: usize) {
-        *module = Box::leak(Box::new([WIRE_VERSION.into(), 0, 0].map(AtomicU64::new)));
-        lock().modules.insert(module.as_ptr().expose_provenance(), current()?);
-    }
-    fn cuModuleGetGlobal_v2(address: &mut usize, _: &mut usize, module: usize, name: *const c_char) {
-        current()?;
-        *address = match text(name).to_bytes() {
-            b"gpulog_link" => module,
-            b"gpulog_gate" => module + 16,
-            _ => return Err(NOT_FOUND),
-        }
-    }
-    fn cuModuleGetFunction(function: &mut &'static Function, module: &'static Module, name: *const c_char) {
-        *function = Box::leak(Box::new(Function { module, kernel: kernels::find(text(name)).ok_or(NOT_FOUND)? }))
-    }
-    fn cuFuncGetModule(module: &mut &'static Module, function: &Function) { *module = function.module }
-    fn cuLaunchKernel(
-        function: &'static Function, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
-        arguments: &&u32, _: usize
-    ) {
-        launch(function, blocks, threads, stream, **arguments)?
     }
 
     fn cuGraphCreate(graph: &mut usize, _: u32) {
@@ -160,25 +144,4 @@ functions! {
         std::fs::write(&*text(path).to_string_lossy(), drawing).map_err(|_| INVALID_VALUE)?
     }
     fn cuGraphDestroy(_: usize) {}
-}
-
-/// Launches of one stream are not kept in order, so a test waits between them.
-fn launch(function: &'static Function, blocks: u32, threads: u32, stream: usize, argument: u32) -> Result<(), Code> {
-    let (handle, number) = (current()?, lock().new_number() as u64);
-    let [_, control, gate] = function.module.each_ref().map(|word| word.load(SeqCst));
-    if control == 0 {
-        return Ok(());
-    }
-    in_context(|context| context.running.insert(number, stream))?;
-    std::thread::spawn(move || {
-        let launch = Launch { control, level: gate as u32, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
-        // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
-        let trapped = unsafe { launch.run(&|| (function.kernel)(argument)) }.unwrap();
-        lock().contexts.entry(handle).and_modify(|context| {
-            context.running.remove(&number);
-            context.fault = context.fault.or(trapped.then_some(LAUNCH_FAILED));
-        });
-        LAUNCH_ENDED.notify_all();
-    });
-    Ok(())
 }

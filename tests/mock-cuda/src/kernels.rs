@@ -1,14 +1,45 @@
-//! The kernels of `tests/cpp/suites/kernels.cuh`, as far as the driver's tests use them.
+//! The kernels of `tests/cpp/suites/kernels.cuh`, `tests/capture/programs/kernels.cu` and the self-test, as far as the
+//! tests over this driver use them.
 
 use gpulog_device::{dassert, dprint, thread};
 use std::ffi::CStr;
 use std::time::Duration;
 
-pub type Kernel = fn(u32);
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    /// Given its argument.
+    pub attached: fn(u32),
+    /// What the vendor's `printf` would do instead, given the thread too.
+    pub vendors: fn(u32, u32),
+}
 
 pub fn find(name: &CStr) -> Option<Kernel> {
-    let kernels: [(&CStr, Kernel); 3] = [(c"flood", flood), (c"check_index", check_index), (c"dawdle", dawdle)];
-    kernels.into_iter().find_map(|(known, kernel)| (known == name).then_some(kernel))
+    let silent = |attached| Kernel { attached, vendors: |_, _| {} };
+    Some(match name.to_bytes() {
+        b"flood" => silent(flood),
+        b"check_index" => silent(check_index),
+        b"dawdle" => silent(dawdle),
+        b"hello" => {
+            Kernel { attached: hello, vendors: |number, thread| printf(&format!("vendor {number}:{thread}\n")) }
+        }
+        b"trial_print" => Kernel { attached: |_| dprint!("trial\n"), vendors: |_, _| printf("trial\n") },
+        b"trial_assert" => silent(trial_assert),
+        _ => return None,
+    })
+}
+
+fn printf(text: &str) {
+    // SAFETY: the precision bounds what is read.
+    unsafe { libc::printf(c"%.*s".as_ptr(), text.len() as i32, text.as_ptr()) };
+}
+
+fn hello(number: u32) {
+    dprint!("hello {number}:{}", thread::global_index());
+}
+
+fn trial_assert(results: u32) {
+    let nullptr = !results;
+    dassert!(results == nullptr);
 }
 
 fn flood(each: u32) {

@@ -3,12 +3,23 @@
 //! It copies what was measured of the real driver: `cuCtxSynchronize` ruins a capture and `cuMemFree` does not, graphs
 //! are numbered from one, and a trap ends its context.
 //!
-//! - `state`: what it knows. `calls`: the driver's functions. `kernels`: those of every module.
-//! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves.
+//! - `state`: what it knows. `kernels`: those of every module.
+//! - `calls`, `modules` and `compiler`: the driver's functions, behind `boundary`.
+//! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves, and so are these variables:
+//!
+//! | `MOCK_CUDA_` | Effect |
+//! |---|---|
+//! | `FAIL=NAME=CODE` | That function always fails so. With a word for a code, it crashes. |
+//! | `LOG=FILE` | Each run of a compiler adds a line there. |
+//! | `MIXED` | The last GPU is an sm_80, where the others are sm_90. |
+//! | `EXCLUSIVE` | The GPUs say that they take one process at a time. |
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
+mod boundary;
 mod calls;
+mod compiler;
 mod kernels;
+mod modules;
 mod state;
 
 use std::ffi::{CStr, c_char};

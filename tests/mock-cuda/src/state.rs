@@ -7,14 +7,22 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 pub type Code = u32;
 pub const INVALID_VALUE: Code = 1;
 pub const INVALID_DEVICE: Code = 101;
+pub const INVALID_IMAGE: Code = 200;
 pub const INVALID_CONTEXT: Code = 201;
+pub const FILE_NOT_FOUND: Code = 301;
+pub const INVALID_HANDLE: Code = 400;
 pub const NOT_FOUND: Code = 500;
 pub const NOT_READY: Code = 600;
+pub const ASSERT: Code = 710;
 pub const LAUNCH_FAILED: Code = 719;
 pub const CAPTURE_UNSUPPORTED: Code = 900;
 pub const CAPTURE_INVALIDATED: Code = 901;
 
 pub const DEVICES: i32 = 4;
+
+pub fn arch(device: i32) -> u32 {
+    if device == DEVICES - 1 && std::env::var_os("MOCK_CUDA_MIXED").is_some() { 80 } else { 90 }
+}
 
 #[derive(Debug, Default)]
 pub struct Context {
@@ -30,6 +38,7 @@ pub struct Context {
 pub struct State {
     /// By handle.
     pub contexts: BTreeMap<usize, Context>,
+    pub destroyed: BTreeSet<usize>,
     /// Each device's primary context, once it was retained.
     pub primaries: BTreeMap<i32, usize>,
     /// The context of each module, by its address.
@@ -43,6 +52,7 @@ pub struct State {
 
 static STATE: Mutex<State> = Mutex::new(State {
     contexts: BTreeMap::new(),
+    destroyed: BTreeSet::new(),
     primaries: BTreeMap::new(),
     modules: BTreeMap::new(),
     registered: BTreeSet::new(),
@@ -96,6 +106,10 @@ impl State {
 
     /// The failure that a test has asked for, if any is left.
     pub fn injected(&mut self, name: &str) -> Result<(), Code> {
+        let asked = std::env::var("MOCK_CUDA_FAIL").unwrap_or_default();
+        if let Some(how) = asked.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
+            return Err(how.parse().unwrap_or_else(|_| std::process::abort()));
+        }
         let Some((code, times @ 1..)) = self.failures.get_mut(name) else { return Ok(()) };
         *times -= 1;
         Err(*code)

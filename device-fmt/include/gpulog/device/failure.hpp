@@ -10,7 +10,10 @@ GPULOG_INLINE_ void linger(u64 nanoseconds) {
     while (P::now() - began < nanoseconds) P::pause(50000);
 }
 
-template <class P>
+/// Whether a failure ends in a trap.
+enum class Traps { as_set, always };
+
+template <class P, Traps trapping = Traps::as_set>
 struct Failure {
     /// Reports that the lanes that are here failed, and traps. If it returns, the thread is to end alone.
     template <class... V>
@@ -50,7 +53,7 @@ private:
             P::fence();
             P::store(tally + ctl::kTallyWhole, opened);
         });
-        const bool traps = P::setting(control + ctl::kOnThrow) == ctl::kOnThrowTrap;
+        const bool traps = trapping == Traps::always || P::setting(control + ctl::kOnThrow) == ctl::kOnThrowTrap;
         if (traps && (part & kWaits) != 0) {
             Writer<P>::wait_for(tally + ctl::kTallyWhole, P::load(tally + ctl::kTallyOpen));
             linger<P>(P::kLinger);

@@ -112,6 +112,7 @@ namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kSent = 512;
 [[maybe_unused]] constexpr u64 kLost = 520;
 [[maybe_unused]] constexpr u64 kUnlisted = 544;
+[[maybe_unused]] constexpr u64 kPassedOn = 552;
 [[maybe_unused]] constexpr u64 kProgram = 1024;
 [[maybe_unused]] constexpr u64 kHost = 1280;
 [[maybe_unused]] constexpr u64 kDeviceName = 1536;
@@ -153,6 +154,7 @@ namespace gpulog::detail::site {
 [[maybe_unused]] constexpr u64 kEntryFile = 22;
 [[maybe_unused]] constexpr u32 kEntryAlign = 16;
 [[maybe_unused]] constexpr u8 kFlagCode = 1;
+[[maybe_unused]] constexpr u8 kFlagOwnFormat = 2;
 [[maybe_unused]] constexpr u32 kMaxDescriptor = 60000;
 [[maybe_unused]] constexpr u32 kMaxFailureDescriptor = 3000;
 [[maybe_unused]] constexpr u32 kMaxArgs = 64;
@@ -170,6 +172,7 @@ namespace gpulog::detail::site {
 [[maybe_unused]] constexpr u8 kLevelDebug = 4;
 [[maybe_unused]] constexpr u8 kLevelTrace = 5;
 [[maybe_unused]] constexpr u8 kSyntaxPrintf = 1;
+[[maybe_unused]] constexpr u8 kSyntaxVendor = 2;
 }  // namespace gpulog::detail::site
 
 namespace gpulog::detail::slot {
@@ -220,3 +223,28 @@ namespace gpulog::detail::types {
 [[maybe_unused]] constexpr u32 kMaxDepth = 16;
 [[maybe_unused]] constexpr u32 kMaxFields = 255;
 }  // namespace gpulog::detail::types
+
+namespace gpulog::detail::capture {
+[[maybe_unused]] constexpr u64 kLinkGate = 16;
+[[maybe_unused]] constexpr u64 kLinkCatalogue = 24;
+[[maybe_unused]] constexpr u64 kLinkIsWatched = 32;
+[[maybe_unused]] constexpr u64 kLinkBytes = 48;
+[[maybe_unused]] constexpr u64 kAsserted = 0;
+[[maybe_unused]] constexpr u64 kTextLength = 128;
+[[maybe_unused]] constexpr u64 kText = 136;
+[[maybe_unused]] constexpr u32 kMaxText = 240;
+[[maybe_unused]] constexpr u64 kFormats = 384;
+[[maybe_unused]] constexpr u64 kOthers = 655872;
+[[maybe_unused]] constexpr u64 kCatalogueBytes = 1311360;
+[[maybe_unused]] constexpr u64 kTableTaken = 0;
+[[maybe_unused]] constexpr u64 kTablePlaces = 128;
+[[maybe_unused]] constexpr u32 kPlaces = 8192;
+[[maybe_unused]] constexpr u64 kPlaceBytes = 32;
+[[maybe_unused]] constexpr u32 kProbes = 32;
+[[maybe_unused]] constexpr u64 kTableEntries = 262272;
+[[maybe_unused]] constexpr u64 kEntryBytes = 393216;
+[[maybe_unused]] constexpr u32 kEntryAlign = 128;
+[[maybe_unused]] constexpr u64 kTableBytes = 655488;
+[[maybe_unused]] constexpr u32 kMaxArgs = 32;
+[[maybe_unused]] constexpr u32 kMaxWidth = 65535;
+}  // namespace gpulog::detail::capture

@@ -1,8 +1,8 @@
 //! `printf`'s syntax gives what glibc's `snprintf` gives.
 
-use gpulog_decode::build::{Descriptor, Leaf, Type};
-use gpulog_decode::{Site, Value};
-use gpulog_protocol::site::{Kind, Syntax};
+use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
+use gpulog_decode::{Escaping, Site, Value};
+use gpulog_protocol::site::{FLAG_OWN_FORMAT, Kind, Syntax};
 use gpulog_protocol::types::NULL_STRING;
 
 use crate::{descriptor, string_words, text, wide_words};
@@ -161,4 +161,28 @@ mod against_glibc {
             same!(&shape, "s", std::ptr::null::<u8>(), Leaf::CStr, [NULL_STRING]);
         }
     }
+}
+
+#[test]
+fn the_vendors_syntax_keeps_every_byte() {
+    let mut bytes = descriptor(Syntax::Vendor, "?%s %y %zu%", &[Type::Leaf(Leaf::CStr)]);
+    *bytes.iter_mut().find(|byte| **byte == b'?').unwrap() = 0xe9;
+    let (site, words, mut raw) = (Site::parse(&bytes).unwrap(), string_words(b"\xff\x1b"), Vec::new());
+    site.write_text(&words, Escaping::Raw, &mut raw);
+    assert_eq!(raw, b"\xe9\xff\x1b %y %zu%");
+    assert_eq!(text(&site, &words, true), r"\xe9\xff\u{1b} %y %zu%");
+}
+
+#[test]
+fn a_message_may_bring_its_format() {
+    let args = [Leaf::CStr, Leaf::I32].map(|leaf| Field("", Type::Leaf(leaf)));
+    let site = |syntax, args| Descriptor { syntax, flags: FLAG_OWN_FORMAT, ..Descriptor::new("", args) }.to_bytes();
+    let shared = Site::parse(&site(Syntax::Vendor, &args)).unwrap();
+    let words = |format: &[u8]| [string_words(format), vec![7]].concat();
+    assert_eq!(text(&shared, &words(b"n=%03d"), false), "n=007");
+    assert_eq!(shared.args(&words(b"%d")).map(|arg| arg.value()).collect::<Vec<_>>(), [Value::I32(7)]);
+    assert!(text(&shared, &words(b"%f %d"), false).starts_with("<damaged message"));
+    assert!(
+        Site::parse(&site(Syntax::Printf, &args)).is_err() && Site::parse(&site(Syntax::Vendor, &args[1..])).is_err()
+    );
 }

@@ -20,12 +20,13 @@ pub(super) const INVALID_CONTEXT: Code = 201;
 pub(super) const NOT_FOUND: Code = 500;
 pub(super) const NOT_READY: Code = 600;
 pub(super) const CONTEXT_IS_DESTROYED: Code = 709;
+const ASSERT: Code = 710;
 const ILLEGAL_INSTRUCTION: Code = 715;
 const LAUNCH_FAILED: Code = 719;
-/// The other errors after which a context is useless: of ECC, NVLink and containment; an illegal address, a timeout and
-/// an assertion; a bad stack, alignment, address space or program counter; a leak of tensor memory; a client that MPS
+/// The other errors after which a context is useless: of ECC, NVLink and containment; an illegal address and a
+/// timeout; a bad stack, alignment, address space or program counter; a leak of tensor memory; a client that MPS
 /// ended; and a fault of an external device.
-const FAULTS: [Code; 13] = [214, 220, 226, 700, 702, 710, 714, 716, 717, 718, 721, 810, 911];
+const FAULTS: [Code; 12] = [214, 220, 226, 700, 702, 714, 716, 717, 718, 721, 810, 911];
 
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const CAPTURE_MODE_RELAXED: c_uint = 2;
@@ -94,13 +95,18 @@ functions! {
 
 impl Api {
     pub(super) fn load() -> Result<&'static Api, Error> {
+        Api::load_first_from("libcuda.so.1")
+    }
+
+    /// `name` counts only in the first call that succeeds.
+    pub(super) fn load_first_from(name: &str) -> Result<&'static Api, Error> {
         static LOADED: OnceLock<Api> = OnceLock::new();
         if let Some(api) = LOADED.get() {
             return Ok(api);
         }
         // Outside the `OnceLock`: a library's constructor may come here with the loader's lock held.
         // SAFETY: NVIDIA's library, whose constructors any CUDA program runs.
-        let library = unsafe { Library::new("libcuda.so.1") }.map_err(|_| {
+        let library = unsafe { Library::new(name) }.map_err(|_| {
             Error::new(
                 ErrorKind::Driver,
                 "there is no CUDA driver here: libcuda.so.1 was not found; `cpu()` needs none",
@@ -114,7 +120,7 @@ impl Api {
 
     pub(super) fn describe(&self, code: Code) -> DriverError {
         let kind = match code {
-            LAUNCH_FAILED | ILLEGAL_INSTRUCTION => DriverErrorKind::Trap,
+            LAUNCH_FAILED | ILLEGAL_INSTRUCTION | ASSERT => DriverErrorKind::Trap,
             CONTEXT_IS_DESTROYED => DriverErrorKind::Destroyed,
             DEINITIALIZED => DriverErrorKind::ShutDown,
             _ if FAULTS.contains(&code) => DriverErrorKind::Fault,

@@ -14,12 +14,17 @@ use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// Loads the driver's library, or says that there is none.
 pub fn require_library() -> Result<(), Error> {
     Api::load().map(drop)
+}
+
+/// The same by another name, for code that itself stands in front of the driver. It must come before any other call.
+pub fn require_library_named(name: &str) -> Result<(), Error> {
+    Api::load_first_from(name).map(drop)
 }
 
 /// Whether anything in this process has loaded the driver's library.
@@ -51,6 +56,8 @@ pub struct CudaDriver {
     registered: AtomicPtr<u8>,
     /// The threads that are waiting for kernels in `cuMemFree`.
     freeing: AtomicUsize,
+    /// The context's handle may not be used any more.
+    destroyed: AtomicBool,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -69,7 +76,13 @@ impl CudaDriver {
         // SAFETY: writes to a local.
         let created = context.call(|| unsafe { (api.cuStreamCreate)(&raw mut stream, api::STREAM_NON_BLOCKING) });
         created.map_err(|error| error.while_trying_to("use the context"))?;
-        Ok(CudaDriver { context, api, stream, registered: AtomicPtr::default(), freeing: AtomicUsize::new(0) })
+        let (registered, freeing, destroyed) = Default::default();
+        Ok(CudaDriver { context, api, stream, registered, freeing, destroyed })
+    }
+
+    /// The program has destroyed the context, or reset its device. No call is made in it from now on.
+    pub fn note_destroyed(&self) {
+        self.destroyed.store(true, Relaxed);
     }
 
     /// The context that it is for.
@@ -263,6 +276,9 @@ impl Driver for CudaDriver {
     }
 
     fn was_reset(&self) -> bool {
+        if self.destroyed.load(Relaxed) {
+            return true;
+        }
         let host = self.registered.load(Relaxed);
         // SAFETY: it only looks the address up.
         let look_up = || unsafe { (self.api.cuMemHostGetDevicePointer_v2)(&mut 0, host, 0) };
@@ -279,7 +295,7 @@ impl Driver for CudaDriver {
 impl Drop for CudaDriver {
     fn drop(&mut self) {
         // A ring that is still registered means a context that died or was reset, and took the stream with it.
-        if self.registered.get_mut().is_null() {
+        if self.registered.get_mut().is_null() && !*self.destroyed.get_mut() {
             // SAFETY: the stream is this driver's own, and idle.
             self.context.code(|| unsafe { (self.api.cuStreamDestroy_v2)(self.stream) });
         }

@@ -53,6 +53,11 @@ fn the_writer_as_a_wave_of_64() -> Result<()> {
 }
 
 #[test]
+fn the_writer_of_captured_calls() -> Result<()> {
+    on_the_cpu("the_writer_of_captured_calls", "g++", &["suites/captured.cpp"])
+}
+
+#[test]
 fn whole_processes() -> Result<()> {
     on_the_cpu("whole_processes", "g++", &["-O1", "suites/process.cpp"])
 }
@@ -70,7 +75,7 @@ fn over_a_mock_driver() -> Result<()> {
 #[test]
 fn suites_under_nvcc_and_nvrtc() -> Result<()> {
     let Some(folder) = folder("suites_under_nvcc_and_nvrtc", &["nvcc"])? else { return Ok(()) };
-    folder.bench("bin/cpp-bench")?;
+    folder.bench("bin")?;
     let has_gpu = cmd!(folder.sh, "nvidia-smi -L").read().is_ok_and(|list| list.contains("GPU 0"));
     for suite in folder.gpu_suites(harness(&folder))? {
         if has_gpu {

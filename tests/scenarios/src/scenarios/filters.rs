@@ -36,6 +36,9 @@ fn filter_terms(rig: &Rig) {
         ("warn,thread=30..34", texts(&["warn"], (0..240).filter(|i| (30..34).contains(&(i % 40))))),
         ("file=filters.rs", texts(&["warn", "info"], 0..240)),
         ("file=ters.rs", vec![]),
+        ("debug, text = BUG", texts(&["debug"], 0..240)),
+        ("text='n {',block=0", texts(&["warn"], 0..40)),
+        ("text=\"a,b\"", vec![]),
         (&format!("debug,block=3,thread=0..4,file=src/filters.rs:{line},limit=100"), texts(&["info"], 120..124)),
         (" WARN , Block = 5 ", texts(&["warn"], 200..240)),
     ] {

@@ -1,0 +1,56 @@
+// The program of the `captured_` rows, which knows nothing of gpulog: `unchanged ROW SAMPLES`.
+//
+// It prints to stdout, and on stderr gives how many lines that was, and then a line for each sample. The vendor's
+// printf gets its best case: a buffer that holds everything.
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+static void must(cudaError_t code) {
+    if (code == cudaSuccess) return;
+    fprintf(stderr, "unchanged: %s\n", cudaGetErrorString(code));
+    exit(1);
+}
+
+/// Each thread prints `calls` times, and the first notes its cycles.
+__global__ void print(unsigned calls, long long* cycles) {
+    const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    const long long began = clock64();
+    for (unsigned call = 0; call < calls; ++call) printf("%u %f\n", thread + call, call * 0.5f + thread);
+    if (thread == 0) *cycles = clock64() - began;
+}
+
+int main(int, char** args) {
+    const std::string row = args[1];
+    const unsigned samples = atoi(args[2]);
+    cudaDeviceProp device;
+    cudaEvent_t began, ended;
+    long long *on_device, cycles;
+    must(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, std::size_t(1) << 30));
+    must(cudaGetDeviceProperties(&device, 0));
+    must(cudaMalloc(&on_device, sizeof cycles));
+    must(cudaEventCreate(&began));
+    must(cudaEventCreate(&ended));
+
+    const bool one_warp = row == "captured_call";
+    const unsigned threads = one_warp ? 32 : 256, calls = one_warp ? 256 : 2;
+    const unsigned blocks = one_warp ? 1 : device.multiProcessorCount * device.maxThreadsPerMultiProcessor / threads;
+    const double messages = double(blocks) * threads * calls;
+    fprintf(stderr, "%.0f\n", messages * (samples + 1));
+    for (unsigned round = 0; round <= samples; ++round) {
+        const auto start = std::chrono::steady_clock::now();
+        must(cudaEventRecord(began));
+        print<<<blocks, threads>>>(calls, on_device);
+        must(cudaEventRecord(ended));
+        must(cudaDeviceSynchronize());
+        fflush(stdout);
+        const std::chrono::duration<double> to_text = std::chrono::steady_clock::now() - start;
+        float milliseconds;
+        must(cudaEventElapsedTime(&milliseconds, began, ended));
+        must(cudaMemcpy(&cycles, on_device, sizeof cycles, cudaMemcpyDeviceToHost));
+        const double seconds = row == "captured_text" ? to_text.count() : milliseconds / 1e3;
+        if (round != 0) fprintf(stderr, "%f\n", one_warp ? double(cycles) / calls : messages / seconds);
+    }
+}

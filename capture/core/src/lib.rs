@@ -1,0 +1,21 @@
+//! What `gpulog run` and the shim that it puts in front of NVIDIA's driver share.
+//!
+//! In the order that data flows:
+//! - [`options`]: the user's settings. [`plan`]: how they reach the shim. [`journal`]: what comes back.
+//! - [`cache`]: the folder with the shim, and with what is remembered of this driver.
+//! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
+//! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, and remembering the answer.
+//! - [`prepare`]: from the image that a program loads to the one that the driver gets.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+
+pub mod cache;
+pub mod compiler;
+pub mod cuda;
+pub mod gpu;
+pub mod journal;
+pub mod options;
+pub mod plan;
+pub mod prepare;
+pub mod trial;
+pub mod trust;

@@ -1,0 +1,196 @@
+//! From the image that a program loads to the one that the driver gets.
+
+use crate::compiler::{self, Compiler, Input};
+use crate::gpu::Gpu;
+use crate::plan::Plan;
+use crate::trust;
+use gpulog_cubin::fatbin::{self, Code, Entry};
+use gpulog_cubin::image::{self, Kind};
+use gpulog_cubin::{Arch, Growth, Linked, Reach, Uses, Writer};
+use gpulog_host::process::sync::Mutex;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::env;
+use std::error::Error;
+use std::ffi::c_uint;
+use std::sync::Arc;
+
+/// Why an image is left as it is.
+pub type Why = Box<dyn Error>;
+
+/// A load call.
+#[derive(Debug)]
+pub struct Load<'a> {
+    /// A cubin, a fatbin or PTX.
+    pub image: &'a [u8],
+    /// With `-rdc`, the fatbins that it was linked from. The driver links them anew for a GPU that it has no code for.
+    pub objects: Vec<&'a [u8]>,
+    /// Each `CUjit_option`, with its value.
+    pub options: Vec<(c_uint, usize)>,
+    /// One GPU of each architecture on which it may run.
+    pub gpus: Vec<Gpu>,
+}
+
+/// What the shim has to know of an image later, whether or not it gets the writer.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The names of the links of gpulog's own macros.
+    pub links: BTreeSet<String>,
+    /// The kernels whose stacks have grown.
+    pub grown: Vec<Growth>,
+}
+
+/// Links the writer into images.
+#[derive(Debug)]
+pub struct Preparer {
+    plan: Plan,
+    writers: Mutex<HashMap<Arch, Result<Arc<Writer>, String>>>,
+}
+
+/// What the driver would run on one GPU.
+enum Source<'a> {
+    Cubin(Cow<'a, [u8]>),
+    /// With the assembler's options.
+    Ptx(Cow<'a, [u8]>, Vec<&'a str>),
+    /// The PTX of several objects, each with its own.
+    Objects(Uses),
+}
+
+/// Whether one of the driver's own variables is on.
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+fn best_entry(image: &[u8], gpu: Arch) -> Result<Option<Entry<'_>>, Why> {
+    let takes_cubins = !is_set("CUDA_FORCE_PTX_JIT");
+    Ok(fatbin::best_for(
+        fatbin::entries(image)?.into_iter().filter(|entry| takes_cubins || entry.code != Code::Cubin),
+        gpu,
+    ))
+}
+
+fn without_zeros(ptx: &[u8]) -> &[u8] {
+    ptx.split(|&byte| byte == 0).next().unwrap_or(ptx)
+}
+
+impl<'a> Source<'a> {
+    /// `None` if it has no code for this GPU.
+    fn of(load: &Load<'a>, gpu: Arch) -> Result<Option<Source<'a>>, Why> {
+        match Kind::of(load.image) {
+            Kind::Cubin => {
+                let suits = image::arch_of(load.image)?.suits(Reach::Family, gpu);
+                Ok(suits.then_some(Source::Cubin(load.image.into())))
+            }
+            Kind::Text => match Arch::of_ptx(without_zeros(load.image)) {
+                Some((arch, reach)) => Ok(arch.suits(reach, gpu).then(|| Source::Ptx(load.image.into(), Vec::new()))),
+                None => Err("an image is no cubin, fatbin or PTX".into()),
+            },
+            Kind::Fatbin => match best_entry(load.image, gpu)? {
+                Some(entry) => Source::of_entry(entry).map(Some),
+                None => Source::of_objects(&load.objects, gpu),
+            },
+        }
+    }
+
+    fn of_entry(entry: Entry<'a>) -> Result<Source<'a>, Why> {
+        match entry.code {
+            Code::Cubin => Ok(Source::Cubin(entry.unpack()?)),
+            Code::Ptx => Ok(Source::Ptx(entry.unpack()?, entry.options()?)),
+            Code::Other => Err("a fatbin's code is neither a cubin nor PTX".into()),
+        }
+    }
+
+    fn of_objects(objects: &[&'a [u8]], gpu: Arch) -> Result<Option<Source<'a>>, Why> {
+        let mut all = Uses::default();
+        for object in objects {
+            if let Some(entry) = best_entry(object, gpu)? {
+                let uses = Source::of_entry(entry)?.uses()?;
+                all.vendor_calls |= uses.vendor_calls;
+                all.links.extend(uses.links);
+            }
+        }
+        Ok((!objects.is_empty()).then_some(Source::Objects(all)))
+    }
+
+    fn uses(&self) -> Result<Uses, Why> {
+        Ok(match self {
+            Source::Cubin(cubin) => Uses::of_cubin(cubin)?,
+            Source::Ptx(ptx, _) => Uses::of_ptx(ptx),
+            Source::Objects(uses) => uses.clone(),
+        })
+    }
+}
+
+impl Preparer {
+    /// For the processes of this run.
+    pub fn new(plan: Plan) -> Preparer {
+        Preparer { plan, writers: Mutex::default() }
+    }
+
+    /// The image to load instead, or `None` if this one does not call the vendor's functions.
+    pub fn prepare(&self, load: &Load<'_>, findings: &mut Findings) -> Result<Option<Vec<u8>>, Why> {
+        let (mut sources, mut has_calls) = (Vec::new(), false);
+        for &gpu in &load.gpus {
+            if let Some(source) = Source::of(load, gpu.arch())? {
+                let uses = source.uses()?;
+                has_calls |= uses.vendor_calls;
+                findings.links.extend(uses.links);
+                sources.push((gpu, source));
+            }
+        }
+        if !has_calls {
+            return Ok(None);
+        }
+        let mut cubins = Vec::new();
+        for (gpu, source) in sources {
+            let Linked { cubin, grown } = self.link(load, gpu, source)?;
+            findings.grown.extend(grown);
+            cubins.push((gpu.arch(), cubin));
+        }
+        if cubins.len() == 1 {
+            return Ok(cubins.pop().map(|(_, cubin)| cubin));
+        }
+        Ok(Some(fatbin::of_cubins(cubins.iter().map(|(arch, cubin)| (*arch, &cubin[..])))))
+    }
+
+    /// Under the lock, so that one thread runs the trial.
+    fn writer(&self, gpu: Gpu) -> Result<Arc<Writer>, String> {
+        let mut writers = self.writers.lock();
+        writers.entry(gpu.arch()).or_insert_with(|| trust::writer_for(gpu, &self.plan).map(Arc::new)).clone()
+    }
+
+    fn link(&self, load: &Load<'_>, gpu: Gpu, source: Source<'_>) -> Result<Linked, Why> {
+        let writer = self.writer(gpu)?;
+        let cubin = match source {
+            Source::Cubin(cubin) => cubin,
+            _ if is_set("CUDA_DISABLE_PTX_JIT") => return Err("CUDA_DISABLE_PTX_JIT forbids compiling PTX".into()),
+            Source::Ptx(ptx, options) => self.compile(without_zeros(&ptx), &options, load, gpu)?.into(),
+            // A context there could keep another process from having its own.
+            Source::Objects(_) if gpu.is_exclusive() && Gpu::current() != Some(gpu) => {
+                return Err("relocatable PTX is loaded before there is a context to link it in".into());
+            }
+            Source::Objects(_) => {
+                gpu.in_context(|| compiler::link(Input::Fatbin, &load.objects)).map_err(|refused| refused.text)?.into()
+            }
+        };
+        let arch = image::arch_of(&cubin)?;
+        if arch.has_code_twice() && arch != writer.arch() {
+            // It would do that from the copy that linking leaves alone.
+            return Err(format!("the driver has yet to finish a cubin for {arch} for an {}", writer.arch()).into());
+        }
+        if !Uses::of_cubin(&cubin)?.vendor_calls {
+            return Ok(Linked { cubin: cubin.into_owned(), grown: Vec::new() });
+        }
+        Ok(gpulog_cubin::link(&cubin, &writer)?)
+    }
+
+    fn compile(&self, ptx: &[u8], own_options: &[&str], load: &Load<'_>, gpu: Gpu) -> Result<Vec<u8>, String> {
+        let mut options: Vec<String> = own_options.iter().map(|&option| option.to_owned()).collect();
+        options.extend(compiler::options_for(&load.options)?);
+        let compile = || Compiler::load()?.compile(ptx, gpu.arch(), &options);
+        if is_set("CUDA_CACHE_DISABLE") {
+            return compile();
+        }
+        self.plan.cache.compiled(&[ptx, options.join(" ").as_bytes(), &gpu.arch().0.to_le_bytes()], compile)
+    }
+}

@@ -1,0 +1,245 @@
+//! The self-test: gpulog links its writer into kernels of its own, and runs them on one GPU.
+//!
+//! It has a process to itself, since it ends with a failed assertion, and since a wrong cubin could do anything.
+
+use crate::compiler::{self, Compiler, Input};
+use crate::cuda::{self, Object, Refused, check};
+use crate::gpu::Gpu;
+use gpulog_cubin::Writer;
+use gpulog_host::driver::Handle;
+use gpulog_host::driver::cuda::{Context, CudaDriver};
+use gpulog_host::logger::builder;
+use gpulog_host::logger::guest::Catalogue;
+use gpulog_host::{ErrorKind, Event, Logger, internal};
+use gpulog_protocol::capture;
+use std::ffi::{CStr, c_uint};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+
+/// `capture/writer/trial.cu`, compiled.
+const KERNELS: &str = include_str!("../device/trial.ptx");
+const THREADS: u32 = 64;
+const FUNCTION_REGISTERS: c_uint = 4;
+
+/// How a trial has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// With the writer's cubin.
+    Works(Vec<u8>),
+    /// With why. Another try would end the same.
+    Fails(String),
+    /// The GPU could not be had, for this reason.
+    Busy(String),
+}
+
+impl Answer {
+    /// As a file holds it.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        match self {
+            Answer::Works(cubin) => [b"works\n", &cubin[..]].concat(),
+            Answer::Fails(why) => format!("fails\n{why}").into_bytes(),
+            Answer::Busy(why) => format!("busy\n{why}").into_bytes(),
+        }
+    }
+
+    /// Undoes that.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Answer> {
+        let why = |word: &[u8]| bytes.strip_prefix(word).map(|why| String::from_utf8_lossy(why).into_owned());
+        let works = bytes.strip_prefix(b"works\n").map(|cubin| Answer::Works(cubin.to_vec()));
+        works.or_else(|| why(b"fails\n").map(Answer::Fails)).or_else(|| why(b"busy\n").map(Answer::Busy))
+    }
+}
+
+/// Why a trial stops early.
+struct Stop(Answer);
+
+impl From<Refused> for Stop {
+    fn from(Refused { code, text }: Refused) -> Stop {
+        Stop(if code == cuda::OUT_OF_MEMORY { Answer::Busy(text) } else { Answer::Fails(text) })
+    }
+}
+
+impl From<gpulog_cubin::Error> for Stop {
+    fn from(error: gpulog_cubin::Error) -> Stop {
+        Stop(Answer::Fails(error.to_string()))
+    }
+}
+
+/// What the machine lacks for now says nothing of the linking.
+fn busy(why: impl ToString) -> Stop {
+    Stop(Answer::Busy(why.to_string()))
+}
+
+fn expect(holds: bool, otherwise: &str) -> Result<(), Stop> {
+    if holds { Ok(()) } else { Err(Stop(Answer::Fails(otherwise.to_owned()))) }
+}
+
+/// Runs the trial on the GPU with this UUID. The file `answer` always says how it would stand if the process died now.
+pub fn run(uuid: u128, answer: &Path) -> io::Result<()> {
+    let outcome = Trial::start(uuid).and_then(|trial| {
+        let dying = Answer::Fails("its process crashed or hung".to_owned());
+        fs::write(answer, dying.to_bytes()).map_err(busy)?;
+        trial.run()
+    });
+    fs::write(answer, outcome.map_or_else(|Stop(answer)| answer, Answer::Works).to_bytes())
+}
+
+struct Trial {
+    gpu: Gpu,
+    logger: Logger,
+    catalogue: Catalogue,
+    /// The messages' texts.
+    captured: Arc<Mutex<String>>,
+    /// What C's `stdout` now leads to.
+    stdout: File,
+    /// A word for each thread.
+    results: u64,
+}
+
+impl Trial {
+    fn start(uuid: u128) -> Result<Trial, Stop> {
+        let (mut context, mut results, stdout) = (null_mut(), 0, tempfile::tempfile().map_err(busy)?);
+        // SAFETY: each writes to a local, and this process has no use for its own stdout.
+        let mut open = || unsafe {
+            libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO);
+            check("start", cuda::cuInit(0))?;
+            let gpu = Gpu::all()?.into_iter().find(|gpu| gpu.uuid() == uuid).unwrap_or(Gpu(-1));
+            check("open the GPU", cuda::cuDevicePrimaryCtxRetain(&raw mut context, gpu.0))?;
+            check("open the GPU", cuda::cuCtxPushCurrent_v2(context))?;
+            check("allocate", cuda::cuMemAlloc_v2(&raw mut results, THREADS as usize * 4)).map(|()| gpu)
+        };
+        let gpu = open().map_err(|refused| busy(refused.text))?;
+
+        let captured = Arc::<Mutex<String>>::default();
+        let texts = Arc::clone(&captured);
+        let sink = move |event: &Event| {
+            if let (Event::Message(message), Ok(mut texts)) = (event, texts.lock()) {
+                *texts += &message.text();
+            }
+        };
+        // SAFETY: the context is retained for the rest of the process.
+        let driver = unsafe { Context::borrowed(Handle(context), None) }.and_then(CudaDriver::new).map_err(busy)?;
+        let settings = Logger::builder().console(false).capacity(1 << 16).sink(sink);
+        let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;
+        // Nobody wants the post-mortem of this fault.
+        logger.path().into_iter().try_for_each(fs::remove_file).map_err(busy)?;
+        let catalogue = internal::core(&logger).new_catalogue().map_err(busy)?;
+        Ok(Trial { gpu, logger, catalogue, captured, stdout, results })
+    }
+
+    /// Returns the writer's cubin.
+    fn run(self) -> Result<Vec<u8>, Stop> {
+        let cubin = compiler::writer()?;
+        let writer = Writer::parse(&cubin)?;
+        // With `-rdc` a relocation names the call itself, and otherwise a slot in a constant bank.
+        let mut module =
+            self.try_printing(&compiler::link(Input::Ptx, &[&[KERNELS.as_bytes(), &[0]].concat()])?, &writer)?;
+        if let Ok(compiler) = Compiler::load() {
+            let whole = compiler.compile(KERNELS.as_bytes(), self.gpu.arch(), &[]);
+            module = self.try_printing(&whole.map_err(|why| Stop(Answer::Fails(why)))?, &writer)?;
+        }
+        if !self.gpu.may_share_faults() {
+            self.try_asserting(module)?;
+        }
+        Ok(cubin)
+    }
+
+    /// Returns the linked module.
+    fn try_printing(&self, cubin: &[u8], writer: &Writer) -> Result<Object, Stop> {
+        let [original, linked] = [load(cubin)?, load(&gpulog_cubin::link(cubin, writer)?.cubin)?];
+        let expected = self.print(original)?;
+        expect(!expected.vendors_lines.is_empty(), "the vendor's own printf printed nothing")?;
+        expect(self.print(linked)? == expected, "a kernel ran differently with the writer linked in")?;
+
+        // SAFETY: the module stays loaded, and its symbol is the writer's.
+        let attached = unsafe {
+            let link = cuda::find_global(linked, capture::SYMBOL);
+            link.map(|link| internal::core(&self.logger).adopt_captured(link, self.catalogue))
+        };
+        expect(attached.transpose().map_err(busy)?.is_some(), "the driver does not find the writer's symbol")?;
+        let expected =
+            Printed { vendors_lines: Vec::new(), captured_lines: expected.vendors_lines.clone(), ..expected };
+        expect(self.print(linked)? == expected, "a kernel's printf gave other lines or results through the writer")?;
+        Ok(linked)
+    }
+
+    fn print(&self, module: Object) -> Result<Printed, Stop> {
+        let (function, mut registers, mut results) = (function(module, c"trial_print")?, 0, vec![0; THREADS as usize]);
+        check("run a kernel", self.launch(function))?;
+        // SAFETY: each writes to a local of the size that it is told. `fflush` takes null for all streams.
+        unsafe {
+            check("copy", cuda::cuMemcpyDtoH_v2(results.as_mut_ptr(), self.results, size_of_val(&results[..])))?;
+            check("describe a kernel", cuda::cuFuncGetAttribute(&raw mut registers, FUNCTION_REGISTERS, function))?;
+            libc::fflush(null_mut());
+        }
+        self.logger.flush().map_err(busy)?;
+        let captured = self.captured.lock().map(|mut texts| std::mem::take(&mut *texts)).unwrap_or_default();
+        let vendors = self.take_stdout().map_err(busy)?;
+        Ok(Printed {
+            registers,
+            results,
+            vendors_lines: sorted_lines(&vendors),
+            captured_lines: sorted_lines(&captured),
+        })
+    }
+
+    fn take_stdout(&self) -> io::Result<String> {
+        let (mut file, mut text) = (&self.stdout, String::new());
+        file.rewind()?;
+        file.read_to_string(&mut text)?;
+        file.set_len(0)?;
+        file.rewind().map(|()| text)
+    }
+
+    fn try_asserting(&self, module: Object) -> Result<(), Stop> {
+        let code = self.launch(function(module, c"trial_assert")?);
+        expect(code == cuda::ASSERT, &format!("a failed assertion gave CUDA error {code}, and not {}", cuda::ASSERT))?;
+        let report = self.logger.check().err().filter(|error| error.kind() == ErrorKind::Assertion);
+        expect(report.is_some_and(|error| error.text() == "results == nullptr"), "a failed assertion left no report")
+    }
+
+    /// Waits for it too.
+    fn launch(&self, function: Object) -> cuda::Code {
+        let arguments = [&raw const self.results];
+        // SAFETY: both kernels take one pointer, to a word for each thread.
+        unsafe {
+            match cuda::cuLaunchKernel(function, 1, 1, 1, THREADS, 1, 1, 0, null_mut(), arguments.as_ptr(), null_mut())
+            {
+                cuda::SUCCESS => cuda::cuCtxSynchronize(),
+                refused => refused,
+            }
+        }
+    }
+}
+
+/// All that shows of one launch.
+#[derive(PartialEq, Eq)]
+struct Printed {
+    registers: i32,
+    results: Vec<u32>,
+    vendors_lines: Vec<String>,
+    captured_lines: Vec<String>,
+}
+
+fn sorted_lines(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
+    lines.sort();
+    lines
+}
+
+fn load(cubin: &[u8]) -> Result<Object, Refused> {
+    let mut module = null_mut();
+    // SAFETY: the image is a whole cubin, which the driver copies.
+    check("load a cubin", unsafe { cuda::cuModuleLoadData(&raw mut module, cubin.as_ptr().cast()) }).map(|()| module)
+}
+
+fn function(module: Object, name: &CStr) -> Result<Object, Refused> {
+    let mut function = null_mut();
+    // SAFETY: `load` gave the module, which stays loaded.
+    check("find a kernel", unsafe { cuda::cuModuleGetFunction(&raw mut function, module, name.as_ptr()) })?;
+    Ok(function)
+}

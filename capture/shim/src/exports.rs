@@ -1,0 +1,310 @@
+//! The driver's functions that the shim stands in front of. Each makes the program's own call, unless it has loaded
+//! another image in its place.
+#![allow(non_snake_case, reason = "the names are the driver's")]
+
+use crate::contexts::Ending;
+use crate::images::Given;
+use crate::loads::{Call, Options, Outcome, Target};
+use crate::state;
+use gpulog_capture::call;
+use gpulog_capture::cuda::{self, Code, Function, NOT_READY, Object, SUCCESS};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::{null, null_mut};
+
+/// Defines functions, and lists them in `EXPORTS`. Those in one pair of brackets share a signature and a body, in which
+/// the closure that is named behind the arrow calls the driver's function with the same arguments.
+macro_rules! exports {
+    ($([$($name:ident)*] $arguments:tt => $real:ident $body:block)*) => {
+        $($(exports!(@one $name $arguments $real $body);)*)*
+
+        /// For each, the driver's function and the shim's.
+        static EXPORTS: &[(&Function, fn() -> Object)] = &[$($((&$name::REAL, || $name as Object),)*)*];
+    };
+    (@one $name:ident ($($argument:ident: $type:ty),*) $real:ident $body:block) => {
+        mod $name {
+            pub static REAL: super::Function = super::Function::named(concat!(stringify!($name), "\0"));
+        }
+
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "only some bodies need it")]
+        unsafe extern "C" fn $name($($argument: $type),*) -> Code {
+            // SAFETY: the signature is that of `cuda.h`, and the arguments are what the program gave the driver.
+            let $real = || unsafe { call!($name::REAL, $($argument: $type),*) };
+            // SAFETY: as above.
+            unsafe { $body }
+        }
+    };
+}
+
+exports! {
+    // The runtime asks for every function this way, this one too.
+    [cuGetProcAddress] (name: *const c_char, found: *mut Object, version: c_int, flags: u64) => real {
+        substitute(real(), found)
+    }
+    [cuGetProcAddress_v2] (name: *const c_char, found: *mut Object, version: c_int, flags: u64, status: Object) => real {
+        substitute(real(), found)
+    }
+    [cuInit] (flags: c_uint) => real {
+        // So that a failed run's verdict knows that the shim was reached.
+        state::with(|_| ());
+        real()
+    }
+
+    [cuModuleLoad] (handle: *mut Object, path: *const c_char) => real {
+        let call = Call { given: Given::File(path), options: Options::NONE, target: Target::Module, handle };
+        load(call, |image| cuda::cuModuleLoadData(handle, image), real)
+    }
+    [cuModuleLoadData cuModuleLoadFatBinary] (handle: *mut Object, image: *const c_void) => real {
+        let call = Call { given: Given::Memory(image), options: Options::NONE, target: Target::Module, handle };
+        load(call, |image| cuda::cuModuleLoadData(handle, image), real)
+    }
+    [cuModuleLoadDataEx] (
+        handle: *mut Object, image: *const c_void, count: c_uint, names: *const c_uint, values: *const usize
+    ) => real {
+        let options = Options { count, names, values };
+        let call = Call { given: Given::Memory(image), options, target: Target::Module, handle };
+        load(call, |image| cuda::cuModuleLoadDataEx(handle, image, count, names, values), real)
+    }
+    [cuLibraryLoadData] (
+        handle: *mut Object, image: *const c_void, names: *const c_uint, values: *const usize, count: c_uint,
+        more_names: *const c_uint, more_values: *const usize, more: c_uint
+    ) => real {
+        let options = Options { count, names, values };
+        let call = Call { given: Given::Memory(image), options, target: Target::Library, handle };
+        let linked = |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
+        load(call, linked, real)
+    }
+    [cuLibraryLoadFromFile] (
+        handle: *mut Object, path: *const c_char, names: *const c_uint, values: *const usize, count: c_uint,
+        more_names: *const c_uint, more_values: *const usize, more: c_uint
+    ) => real {
+        let options = Options { count, names, values };
+        let call = Call { given: Given::File(path), options, target: Target::Library, handle };
+        let linked = |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
+        load(call, linked, real)
+    }
+    [cuModuleUnload] (module: Object) => real {
+        unload(real)
+    }
+    [cuLibraryUnload] (library: Object) => real {
+        let image = state::with(|state| state.loads.take_image(library));
+        let code = unload(real);
+        if code != SUCCESS {
+            std::mem::forget(image);
+        }
+        code
+    }
+
+    [cuFuncGetAttribute] (value: *mut u32, attribute: c_uint, function: Object) => real {
+        describe(real(), value, attribute, |name| cuda::cuFuncGetName(name, function))
+    }
+    [cuKernelGetAttribute] (value: *mut u32, attribute: c_uint, kernel: Object, device: c_int) => real {
+        describe(real(), value, attribute, |name| cuda::cuKernelGetName(name, kernel))
+    }
+
+    [cuLaunchKernel cuLaunchKernel_ptsz] (
+        function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared: c_uint, stream: Object, arguments: Object, extra: Object
+    ) => real {
+        launch(function, real)
+    }
+    [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz] (
+        function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared: c_uint, stream: Object, arguments: Object
+    ) => real {
+        launch(function, real)
+    }
+    [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Object, function: Object, arguments: Object, extra: Object) => real {
+        launch(function, real)
+    }
+    [cuLaunch] (function: Object) => real {
+        launch(function, real)
+    }
+    [cuLaunchGrid] (function: Object, width: c_int, height: c_int) => real {
+        launch(function, real)
+    }
+    [cuLaunchGridAsync] (function: Object, width: c_int, height: c_int, stream: Object) => real {
+        launch(function, real)
+    }
+
+    [cuGraphAddKernelNode cuGraphAddKernelNode_v2] (
+        node: Object, graph: Object, before: Object, count: usize, kernel: *const KernelNode
+    ) => real {
+        launch(KernelNode::function(kernel), real)
+    }
+    [cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2] (node: Object, kernel: *const KernelNode) => real {
+        launch(KernelNode::function(kernel), real)
+    }
+    [cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2] (
+        graph: Object, node: Object, kernel: *const KernelNode
+    ) => real {
+        launch(KernelNode::function(kernel), real)
+    }
+    [cuGraphAddNode] (node: Object, graph: Object, before: Object, count: usize, any: *const Node) => real {
+        launch(Node::function(any), real)
+    }
+    [cuGraphAddNode_v2] (node: Object, graph: Object, before: Object, edges: Object, count: usize, any: *const Node) => real {
+        launch(Node::function(any), real)
+    }
+    [cuGraphNodeSetParams] (node: Object, any: *const Node) => real {
+        launch(Node::function(any), real)
+    }
+    [cuGraphExecNodeSetParams] (graph: Object, node: Object, any: *const Node) => real {
+        launch(Node::function(any), real)
+    }
+
+    // The waits and the blocking copies, by their number of arguments. Each of those is an address or a size.
+    [cuCtxSynchronize] () => real {
+        wait(real)
+    }
+    [
+        cuCtxSynchronize_v2 cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz
+        cuEventSynchronize cuEventQuery cuMemFree_v2 cuMemFreeHost
+        cuMemcpy2D_v2 cuMemcpy2D_v2_ptds cuMemcpy2DUnaligned_v2 cuMemcpy2DUnaligned_v2_ptds
+        cuMemcpy3D_v2 cuMemcpy3D_v2_ptds cuMemcpy3DPeer cuMemcpy3DPeer_ptds
+    ] (first: usize) => real {
+        wait(real)
+    }
+    [
+        cuMemcpy cuMemcpy_ptds cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds
+        cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_ptds
+    ] (first: usize, second: usize, third: usize) => real {
+        wait(real)
+    }
+    [
+        cuMemcpyAtoH_v2 cuMemcpyAtoH_v2_ptds cuMemcpyHtoA_v2 cuMemcpyHtoA_v2_ptds
+    ] (first: usize, second: usize, third: usize, fourth: usize) => real {
+        wait(real)
+    }
+    [cuMemcpyPeer cuMemcpyPeer_ptds] (first: usize, second: usize, third: usize, fourth: usize, fifth: usize) => real {
+        wait(real)
+    }
+
+    [cuCtxDestroy cuCtxDestroy_v2] (context: Object) => real {
+        end(Ending::Context(context), real)
+    }
+    [
+        cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2 cuDevicePrimaryCtxRelease cuDevicePrimaryCtxRelease_v2
+    ] (device: c_int) => real {
+        end(Ending::Primary(device), real)
+    }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS`. Its first version ends before `kernel`, and always has a function.
+#[repr(C)]
+struct KernelNode {
+    function: Object,
+    sizes: [c_uint; 7],
+    arguments: [Object; 2],
+    kernel: Object,
+}
+
+impl KernelNode {
+    unsafe fn function(node: *const KernelNode) -> Object {
+        // SAFETY: the driver would read the same.
+        unsafe {
+            match node.is_null() {
+                true => null_mut(),
+                false if (*node).function.is_null() => (*node).kernel,
+                false => (*node).function,
+            }
+        }
+    }
+}
+
+/// `CUgraphNodeParams`.
+#[repr(C)]
+struct Node {
+    kind: c_uint,
+    reserved: [c_int; 3],
+    kernel: KernelNode,
+}
+
+impl Node {
+    const KERNEL: c_uint = 0;
+
+    unsafe fn function(node: *const Node) -> Object {
+        // SAFETY: the driver would read the same.
+        unsafe {
+            node.as_ref()
+                .filter(|node| node.kind == Node::KERNEL)
+                .map_or(null_mut(), |node| KernelNode::function(&node.kernel))
+        }
+    }
+}
+
+/// A function is known by its address, since its name stands for several versions.
+unsafe fn substitute(code: Code, found: *mut Object) -> Code {
+    // SAFETY: the driver has just written it.
+    if let Some(found) = unsafe { found.as_mut() }.filter(|_| code == SUCCESS)
+        && let Some((_, ours)) = EXPORTS.iter().find(|(real, _)| real.address() == Some(*found))
+    {
+        *found = ours();
+    }
+    code
+}
+
+unsafe fn load(call: Call, linked: impl FnOnce(*const c_void) -> Code, real: impl FnOnce() -> Code) -> Code {
+    // SAFETY: the caller's promise.
+    let why = match state::with(|state| unsafe { state.loads.try_linked(call, linked) }) {
+        Some(Outcome::Loaded) => return SUCCESS,
+        Some(Outcome::Unchanged(why)) => why,
+        None => None,
+    };
+    let code = real();
+    why.and_then(|why| state::with(|state| state.loads.explain(why, code)));
+    code
+}
+
+fn unload(real: impl FnOnce() -> Code) -> Code {
+    // Both, since another thread may get one of its handles before the driver has returned here.
+    state::with(|state| state.launches.forget_all());
+    let code = wait(real);
+    state::with(|state| state.launches.forget_all());
+    code
+}
+
+/// Drivers before CUDA 12.3 give no names, so there a kernel's stack shows the writer's too.
+unsafe fn describe(
+    code: Code,
+    value: *mut u32,
+    attribute: c_uint,
+    get_name: impl FnOnce(&mut *const c_char) -> Code,
+) -> Code {
+    const LOCAL_SIZE_BYTES: c_uint = 3;
+    let mut name = null();
+    if code == SUCCESS && attribute == LOCAL_SIZE_BYTES && get_name(&mut name) == SUCCESS {
+        // SAFETY: the driver has just written both.
+        state::with(|state| unsafe { *value = state.loads.own_stack(CStr::from_ptr(name).to_bytes(), *value) });
+    }
+    code
+}
+
+#[inline]
+unsafe fn launch(function: Object, real: impl FnOnce() -> Code) -> Code {
+    // SAFETY: the caller's promise.
+    state::with(|state| unsafe { state.launches.prepare(function, &state.loads, &state.contexts) });
+    let code = real();
+    if code != SUCCESS {
+        // It may be the error of an earlier kernel, on which the program will abort.
+        state::with(|state| state.contexts.after_wait(code));
+    }
+    code
+}
+
+fn wait(real: impl FnOnce() -> Code) -> Code {
+    let code = real();
+    if code != NOT_READY {
+        state::with(|state| state.contexts.after_wait(code));
+    }
+    code
+}
+
+fn end(ending: Ending, real: impl Fn() -> Code) -> Code {
+    let mut code = None;
+    state::with(|state| {
+        state.contexts.around(ending, || *code.insert(real()));
+        state.launches.forget_all();
+    });
+    code.unwrap_or_else(real)
+}

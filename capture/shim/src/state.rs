@@ -1,0 +1,62 @@
+//! What the shim knows in one process.
+
+use crate::contexts::Contexts;
+use crate::launches::Launches;
+use crate::loads::Loads;
+use gpulog_capture::cuda::REAL_DRIVER;
+use gpulog_capture::journal::Topic;
+use gpulog_capture::plan::Plan;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+pub struct State {
+    pub loads: Loads,
+    pub launches: Launches,
+    pub contexts: Contexts,
+}
+
+/// Without one, every call only passes through.
+static PLAN: OnceLock<Plan> = OnceLock::new();
+/// Made at the first call, and never freed: calls come until the process's last moment.
+static STATE: AtomicPtr<State> = AtomicPtr::new(null_mut());
+
+/// Before `main`, which may change the environment.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = at_start;
+
+extern "C" fn at_start() {
+    if let Some(plan) = Plan::given() {
+        PLAN.get_or_init(|| plan);
+    }
+}
+
+/// The parent's locks may be held for ever here, and its `Logger`s are its own.
+extern "C" fn in_forked_child() {
+    STATE.store(null_mut(), Release);
+}
+
+fn state() -> Option<&'static State> {
+    if STATE.load(Acquire).is_null() {
+        // Another library's constructor may come before this one's.
+        at_start();
+        let plan = PLAN.get()?;
+        gpulog_host::driver::cuda::require_library_named(REAL_DRIVER).ok()?;
+        plan.journal.add(Topic::UsedCuda, "");
+        // SAFETY: the handler takes nothing and does not unwind.
+        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        let state = State { loads: Loads::new(plan), launches: Launches::default(), contexts: Contexts::new(plan) };
+        // A thread that loses this race leaks an empty one.
+        let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(state)), AcqRel, Acquire);
+    }
+    // SAFETY: what was stored is never freed.
+    unsafe { STATE.load(Acquire).as_ref() }
+}
+
+/// Runs a piece of the shim's own work, if there is a plan. A panic in it does not reach the program.
+pub fn with<R>(work: impl FnOnce(&'static State) -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(|| state().map(work))).ok().flatten()
+}

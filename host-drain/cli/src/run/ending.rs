@@ -1,0 +1,86 @@
+//! The end of a run: after a clean one the rings go, and after any other there is a verdict.
+
+use crate::complain;
+use gpulog_capture::journal::{Journal, Topic};
+use gpulog_host::render::wording::{Count, Grouped};
+use gpulog_host::{Error, Postmortem, State, postmortem};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+pub fn judge(program: &OsStr, status: ExitStatus, journal: &Journal) {
+    let mut kept = Vec::new();
+    for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
+        match Postmortem::open(ring) {
+            Ok(log) if !status.success() || has_more_to_say(&log) => kept.push(log),
+            // A process that outlives the run keeps its ring.
+            Ok(log) if postmortem::is_in_use(&log) => {}
+            Ok(_) => drop(fs::remove_file(ring)),
+            Err(error) => complain(error),
+        }
+    }
+    if !status.success() {
+        let program = program.display();
+        match status.code() {
+            Some(code) => complain(format!("{program} exited with status {code}")),
+            None => complain(format!("{program} was ended by signal {}", signal_name(status))),
+        }
+    }
+    kept.iter().for_each(give_verdict);
+    if !kept.is_empty() {
+        let paths: Vec<_> = kept.iter().map(|log| log.path().to_string_lossy()).collect();
+        let quoted = shlex::try_join(paths.iter().map(|path| &**path)).unwrap_or_default();
+        complain(format!("the log is kept: gpulog dump {quoted}"));
+    } else if !status.success() {
+        complain(why_no_log(journal));
+    }
+}
+
+/// As in `9 (SIGKILL)`.
+fn signal_name(status: ExitStatus) -> String {
+    let words = ExitStatus::from_raw(status.signal().unwrap_or(0)).to_string();
+    words.trim_start_matches("signal: ").to_owned()
+}
+
+fn why_no_log(journal: &Journal) -> &'static str {
+    if journal.read(Topic::UsedCuda).is_empty() {
+        "there is no log: it did not use CUDA, or it passed gpulog by, with a cleared environment or the driver's full path"
+    } else if journal.read(Topic::Notice).is_empty() && journal.read(Topic::Ring).is_empty() {
+        "there is no log: it launched no kernel whose module has a printf or an assert for gpulog to capture"
+    } else {
+        "there is no log"
+    }
+}
+
+/// A process that ends by `_exit` or `exec` reads as killed, and is clean all the same if everything was written.
+fn has_more_to_say(log: &Postmortem) -> bool {
+    let may_be_untold = log.state() == State::Killed && !log.losses().is_empty();
+    !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
+}
+
+fn give_verdict(log: &Postmortem) {
+    let origin = log.origin();
+    let rank = origin.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
+    let gpu = origin.device.map_or(String::new(), |ordinal| format!(", GPU {ordinal}"));
+    let mut facts = vec![log.errors().first().map_or_else(|| log.state().as_str().to_owned(), headline)];
+    facts.push(format!("{} in its ring", Count(log.messages(), "message")));
+    facts.extend(
+        Some(postmortem::unwritten(log))
+            .filter(|&count| count != 0)
+            .map(|count| format!("{} perhaps not written out", Grouped(count))),
+    );
+    facts.extend(log.losses().iter().map(ToString::to_string));
+    complain(format!("process {} ({}){rank}{gpu}: {}", origin.pid, origin.program, facts.join("; ")));
+    // The process has given the report of any other.
+    for error in log.errors().iter().filter(|_| postmortem::has_unseen_failure(log)) {
+        error.to_string().lines().for_each(complain);
+    }
+}
+
+fn headline(error: &Error) -> String {
+    match error.file().zip(error.line()) {
+        Some((file, line)) => format!("faulted at {file}:{line}"),
+        None => format!("faulted: {}", error.text()),
+    }
+}

@@ -1,0 +1,91 @@
+//! `gpulog run`: starts a program with the shim in front of its driver, and judges how it ended.
+
+mod child;
+mod ending;
+
+use crate::arguments::Run;
+use crate::complain;
+use anyhow::{Context, Result, anyhow};
+use gpulog_capture::cache::Cache;
+use gpulog_capture::cuda;
+use gpulog_capture::journal::Journal;
+use gpulog_capture::options::Flags;
+use gpulog_capture::plan::Plan;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::{env, io};
+use tempfile::TempPath;
+
+const SHIM: &[u8] = gpulog_embed::shared_library!(gpulog_shim);
+
+/// The statuses that `env` and `timeout` have for these.
+const BAD_SETTING: u8 = 125;
+const CANNOT_START: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// The driver's file.
+pub fn find_driver() -> Result<PathBuf> {
+    cuda::path().context("there is no libcuda.so.1 here, and `gpulog run` is for NVIDIA's GPUs only")
+}
+
+/// Puts the shim in front of it.
+pub fn install_shim() -> Result<Cache> {
+    Cache::install(SHIM, &find_driver()?).map_err(|why| anyhow!(why))
+}
+
+pub fn run(run: &Run) -> ExitCode {
+    let checked = |flags: Flags| flags.settings().map(|_| flags).map_err(|why| anyhow!(why));
+    let flags = match run.flags().map_err(anyhow::Error::from).and_then(checked) {
+        Ok(flags) => flags,
+        Err(error) => return fail(error, BAD_SETTING),
+    };
+    let (name, mut program) = (&run.command[0], Command::new(&run.command[0]));
+    program.args(&run.command[1..]);
+    let error = match make_plan(flags) {
+        Ok((plan, journal)) => match child::run(behind_shim(&mut program, &plan)) {
+            Ok(status) => {
+                ending::judge(name, status, &plan.journal);
+                drop(journal);
+                return child::end_like(status);
+            }
+            Err(error) => error,
+        },
+        Err(why) => {
+            complain(format!("the program runs unchanged: {why:#}"));
+            child::keep_ignored_signals(&mut program).exec()
+        }
+    };
+    let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_START };
+    fail(format!("can't run {}: {error}", name.display()), status)
+}
+
+fn fail(error: impl std::fmt::Display, status: u8) -> ExitCode {
+    complain(error);
+    ExitCode::from(status)
+}
+
+/// With the journal's file, which goes when that is dropped.
+fn make_plan(flags: Flags) -> Result<(Plan, TempPath)> {
+    let (cache, command) = (install_shim()?, env::current_exe()?);
+    let file = tempfile::Builder::new().prefix("gpulog-journal-").tempfile().context("there is no temporary folder")?;
+    Ok((Plan { command, cache, journal: Journal::at(file.path().to_owned()), flags }, file.into_temp_path()))
+}
+
+fn behind_shim<'a>(program: &'a mut Command, plan: &Plan) -> &'a mut Command {
+    plan.give_to(program);
+    // Last, so that the user's own libraries still come first. That of an outer `gpulog run` makes way.
+    let (preloaded, outer) =
+        (env::var_os("LD_PRELOAD").unwrap_or_default(), Plan::given().map(|outer| outer.cache.shim()));
+    let others = preloaded.as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes);
+    let others = others.filter(|library| !library.is_empty() && outer.as_ref().is_none_or(|outer| outer != library));
+    let shim = plan.cache.shim();
+    program.env("LD_PRELOAD", others.chain([shim.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":")));
+
+    // AddressSanitizer refuses to start behind a preloaded library, though this one replaces nothing of its own.
+    let mut sanitizer = OsString::from("verify_asan_link_order=0:");
+    sanitizer.push(env::var_os("ASAN_OPTIONS").unwrap_or_default());
+    program.env("ASAN_OPTIONS", sanitizer)
+}

@@ -1,0 +1,122 @@
+//! Statuses, signals, settings and verdicts.
+
+use crate::machine;
+use crate::machine::{Ran, said};
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+#[test]
+fn a_failed_run_ends_with_the_verdict_and_the_file() {
+    for (scenario, status, how, state) in
+        [("status", 3 << 8, "exited with status 3", "exited"), ("killed", 9, "signal 9 (SIGKILL)", "killed")]
+    {
+        let machine = machine!();
+        let (ran, ring) = (machine.run(&[], scenario), machine.files("GPULOG_DIR").remove(0));
+        let verdict: Vec<&str> = ran.stderr.lines().collect();
+        assert!(ran.status.into_raw() == status && verdict.len() == 3 && verdict[0].ends_with(how), "{ran:?}");
+        assert!(verdict[1].ends_with(&format!("(driver), GPU 0: {state}; 2 messages in its ring")), "{ran:?}");
+        assert_eq!(verdict[2], format!("gpulog: the log is kept: gpulog dump {}", ring.display()));
+        assert!(Ran::of(machine.gpulog(&["dump"]).arg(ring)).stdout.contains("] hello 1:1\n"));
+    }
+}
+
+#[test]
+fn a_failed_run_with_no_log_says_why() {
+    let machine = machine!();
+    assert!(machine.run(&[], "no_kernel").stderr.contains("launched no kernel"));
+    let bypassed = machine.run_shell(&format!("LD_PRELOAD= {}", machine.scenario("status")));
+    assert!(bypassed.lines() == said("vendor", [1]) && bypassed.stderr.contains("passed gpulog by"), "{bypassed:?}");
+}
+
+#[test]
+fn what_cannot_start_has_the_status_that_env_gives() {
+    let machine = machine!();
+    for (arguments, status, words) in [
+        (&["no such\x1b"][..], 127, "can't run no such\\u{1b}"),
+        (&["/"], 126, "can't run /"),
+        (&["--format", "xml", "true"], 125, "--format \"xml\": use one of text, plain, json, full, raw"),
+        (&["--filter=text=", "true"], 125, "a part of a format"),
+        (&["--dir", "/nowhere", "true"], 125, "no such folder"),
+    ] {
+        let ran = Ran::of(machine.gpulog(&["run"]).args(arguments));
+        assert!(ran.status.code() == Some(status) && ran.stderr.contains(words), "{ran:?}");
+    }
+    assert!(
+        Ran::of(machine.gpulog(&["run", "true"]).env("GPULOG_CAPACITY", "lots"))
+            .stderr
+            .contains("GPULOG_CAPACITY=\"lots\"")
+    );
+}
+
+#[test]
+fn signals_reach_the_program() {
+    let machine = machine!();
+    for (signal, last_words) in
+        [(libc::SIGTERM, "handled\n"), (libc::SIGUSR1, "handled\n"), (libc::SIGINT, ""), (libc::SIGKILL, "")]
+    {
+        let script = "trap 'echo handled; exit 7' TERM USR1; echo ready; read line; echo unharmed";
+        let mut command = machine.gpulog(&["run", "sh", "-c", script]);
+        let mut run = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let (_stdin, mut stdout, mut text) =
+            (run.stdin.take(), BufReader::new(run.stdout.take().unwrap()), String::new());
+        stdout.read_line(&mut String::new()).unwrap();
+        // SAFETY: the process is this test's own child.
+        unsafe { libc::kill(run.id() as i32, signal) };
+        stdout.read_to_string(&mut text).unwrap();
+        let expected = if last_words.is_empty() { signal } else { 7 << 8 };
+        assert_eq!((run.wait().unwrap().into_raw(), &*text), (expected, last_words), "signal {signal}");
+    }
+}
+
+#[test]
+fn the_program_keeps_its_signal_mask_and_what_it_ignores() {
+    let machine = machine!();
+    let show = |gpulog: &str| format!("trap '' PIPE HUP; exec {gpulog} grep -E '^Sig(Blk|Ign)' /proc/self/status");
+    let [with, without] = [&format!("'{}' run", env!("CARGO_BIN_EXE_gpulog")), ""]
+        .map(|gpulog| Ran::of(machine.command("sh").args(["-c", &show(gpulog)])));
+    assert_eq!((with.stdout, with.stderr), (without.stdout, without.stderr));
+}
+
+#[test]
+fn flags_win_over_variables_and_are_private() {
+    let mut machine = machine!();
+    machine.set("GPULOG_FORMAT", " Text ").set("GPULOG", "thread=1");
+    assert_eq!(machine.run_cleanly(&[], "hello").stdout, "[block 0,0,0 thread 1,0,0] hello 1:1\n");
+    assert_eq!(
+        machine.run_cleanly(&["--format=RAW", "--filter", "thread=0,text=hello"], "hello").stdout,
+        "hello 1:0\n"
+    );
+    let seen = Ran::of(&mut machine.gpulog(&[
+        "run",
+        "--format=raw",
+        "--filter=text=x",
+        "sh",
+        "-c",
+        "echo $GPULOG $GPULOG_FORMAT",
+    ]));
+    assert_eq!(seen.stdout, "thread=1 Text\n");
+    assert!(
+        machine.run(&["--filter=text=absent"], "hello").stderr.contains("no message matched the filter text=absent")
+    );
+}
+
+#[test]
+fn a_recording_that_cannot_be_made_costs_no_line() {
+    let machine = machine!();
+    machine.run_cleanly(&["--record", "run.rec"], "hello");
+    assert!(Ran::of(&mut machine.gpulog(&["dump", "--format=raw", "run.rec"])).stdout.contains("\nhello 1:1\n"));
+    let again = machine.run(&["--record", "run.rec"], "hello");
+    assert!(again.lines() == said("hello", [1]) && again.stderr.contains("put %p in the name"), "{again:?}");
+}
+
+#[test]
+fn runs_nest() {
+    let machine = machine!();
+    let ran = machine.run_shell(&format!(
+        "'{}' run --format=text {}",
+        env!("CARGO_BIN_EXE_gpulog"),
+        machine.scenario("hello")
+    ));
+    assert!(ran.stdout.matches("] hello").count() == 2 && ran.stderr.is_empty(), "{ran:?}");
+}

@@ -1,0 +1,57 @@
+//! What the writer that stands in for the vendor's `printf` and `assert` needs beside the control block.
+//!
+//! It learns its sites at run time, and keeps their entries in device memory: the *catalogue*. That writer and the host
+//! always come from one build, so none of this is part of a release's wire.
+
+/// The symbol that is added to a module whose calls are captured. It starts as a link does, and is zero until attached.
+pub const SYMBOL: &str = "gpulog_capture";
+
+constants! {
+    /// Byte offset in that symbol of a gate's two words.
+    LINK_GATE: u64 = 16;
+    /// Byte offset in it of the catalogue's address.
+    LINK_CATALOGUE: u64 = 24;
+    /// Byte offset in it of a `u64`: not zero if no byte beside a text may be read, since a tool checks each access.
+    LINK_IS_WATCHED: u64 = 32;
+    /// Its size.
+    LINK_BYTES: u64 = 48;
+
+    /// Catalogue, `u64`: how many threads have asked to be the one that calls the vendor's `assert`.
+    ASSERTED: u64 = 0;
+    /// Catalogue, `u32`: the length of the filter's text; zero for none.
+    TEXT_LENGTH: u64 = 128;
+    /// Catalogue: that text, in ASCII lower case.
+    TEXT: u64 = 136;
+    /// The most bytes of it.
+    MAX_TEXT: u32 = 240;
+    /// Catalogue: the table of sites that have one format each.
+    FORMATS: u64 = 384;
+    /// Catalogue: the table of assertions, and of sites whose messages bring their formats along.
+    OTHERS: u64 = FORMATS + TABLE_BYTES;
+    /// The catalogue's size.
+    CATALOGUE_BYTES: u64 = OTHERS + TABLE_BYTES;
+
+    /// Table, `u64`: the bytes of its entries that were handed out.
+    TABLE_TAKEN: u64 = 0;
+    /// Table: its places, found by a hash.
+    TABLE_PLACES: u64 = 128;
+    /// Their number.
+    PLACES: u32 = 8_192;
+    /// The size of each.
+    PLACE_BYTES: u64 = 32;
+    /// How many of them are tried.
+    PROBES: u32 = 32;
+    /// Table: its entries. All before them starts as zero.
+    TABLE_ENTRIES: u64 = TABLE_PLACES + PLACES as u64 * PLACE_BYTES;
+    /// Their room. That of both tables together leaves a quarter of the site table to gpulog's own macros.
+    ENTRY_BYTES: u64 = 384 << 10;
+    /// Each starts a cache line, so that no multiprocessor has cached any of it before it is written.
+    ENTRY_ALIGN: u32 = 128;
+    /// A table's size.
+    TABLE_BYTES: u64 = TABLE_ENTRIES + ENTRY_BYTES;
+
+    /// The most arguments that the vendor's `printf` reads.
+    MAX_ARGS: u32 = 32;
+    /// The widest field that a reader fills.
+    MAX_WIDTH: u32 = 65_535;
+}

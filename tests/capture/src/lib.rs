@@ -1,0 +1,84 @@
+//! Builds the GPU suite of `gpulog run`.
+//!
+//! - `programs/`: ordinary CUDA and Python programs, which know nothing of gpulog.
+//! - `suite.py`: runs them with and without it, on a GPU. `tests/`: what needs no GPU.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// The ways in which `programs/app.cu` is built. `suite.py` has the same names.
+const BUILDS: &[(&str, &[&str])] = &[
+    ("plain", &["-gencode=arch=compute_90a,code=sm_90a", "-gencode=arch=compute_75,code=compute_75"]),
+    ("rdc", &["-arch=sm_90", "-rdc=true"]),
+    ("debug", &["-arch=sm_90", "-G"]),
+    ("shared", &["-arch=sm_90", "-cudart=shared", "-default-stream=per-thread", "-Xlinker", "-rpath=$ORIGIN"]),
+    ("ptx", &["-arch=sm_75", "-lineinfo", "-Xptxas=-maxrregcount=40"]),
+    ("rdc-ptx", &["-arch=sm_75", "-rdc=true"]),
+    ("sanitized", &["-arch=sm_90", "-Xcompiler=-fsanitize=address,-static-libasan"]),
+];
+
+/// The images of `programs/kernels.cu`.
+const IMAGES: &[(&str, &[&str])] = &[
+    ("kernels.cubin", &["-cubin", "-arch=sm_90"]),
+    ("kernels.ptx", &["-ptx", "-arch=compute_75"]),
+    ("lz4.fatbin", &["-fatbin", "-Xfatbin=-compress-all", "-compress-mode=speed", "-arch=sm_90"]),
+    ("zstd.fatbin", &["-fatbin", "-Xfatbin=-compress-all", "-compress-mode=size", "-arch=all-major"]),
+    ("other.cubin", &["-cubin", "-arch=sm_90", "-DOTHER"]),
+];
+
+/// A shell in this package's folder.
+pub fn shell() -> Result<Shell> {
+    let sh = Shell::new()?;
+    sh.change_dir(env!("CARGO_MANIFEST_DIR"));
+    Ok(sh)
+}
+
+/// A folder of the toolkit that `nvcc` belongs to, with these two layouts in mind: NVIDIA's and conda's.
+pub fn in_toolkit(nvcc: &Path, file: &str) -> Result<PathBuf> {
+    let toolkit = nvcc.parent().and_then(Path::parent).context("nvcc is in no toolkit")?;
+    let mut places =
+        ["", "targets/x86_64-linux", "targets/sbsa-linux"].map(|target| toolkit.join(target).join(file)).into_iter();
+    places.find(|place| place.exists()).with_context(|| format!("the toolkit has no {file}"))
+}
+
+/// Builds `programs/driver.cpp`, which needs only the driver.
+pub fn driver_program(nvcc: &Path, flags: &[&str], program: &Path) -> Result<()> {
+    let (sh, header, stub) = (shell()?, in_toolkit(nvcc, "include/cuda.h")?, in_toolkit(nvcc, "lib/stubs/libcuda.so")?);
+    let include = header.with_file_name("");
+    let build =
+        cmd!(sh, "g++ -std=c++17 -Wall -Wextra -Werror {flags...} -isystem {include} programs/driver.cpp {stub}");
+    Ok(build.args(["-pthread", "-ldl", "-o"]).arg(program).quiet().run()?)
+}
+
+/// Writes the images that it loads.
+pub fn images(nvcc: &Path, folder: &Path) -> Result<()> {
+    let sh = shell()?;
+    for &(name, flags) in IMAGES {
+        cmd!(sh, "{nvcc} -Werror=all-warnings {flags...} programs/kernels.cu -o")
+            .arg(folder.join(name))
+            .quiet()
+            .run()?;
+    }
+    Ok(())
+}
+
+/// Adds the suite to the GPU bundle: `tests/run`, and what it runs in `lib/run`.
+pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
+    let sh = shell()?;
+    let folder = sh.create_dir(bundle.join("lib/run"))?;
+    for (name, flags) in BUILDS {
+        let program = folder.join(name);
+        // That warning is of the kernel that recurses.
+        let nvcc =
+            cmd!(sh, "{nvcc} -std=c++17 -Xptxas=-suppress-stack-size-warning -Xnvlink=-suppress-stack-size-warning");
+        nvcc.args(*flags).args(["programs/app.cu", "programs/spinner.cu", "-o"]).arg(&program).quiet().run()?;
+        cmd!(sh, "strip {program}").quiet().run()?;
+    }
+    sh.copy_file(in_toolkit(nvcc, "lib/libcudart.so.13")?, folder.join("libcudart.so.13"))?;
+    driver_program(nvcc, &[], &folder.join("driver"))?;
+    images(nvcc, &folder)?;
+    sh.copy_file("programs/frameworks.py", &folder)?;
+    Ok(sh.copy_file("suite.py", sh.create_dir(bundle.join("tests"))?.join("run"))?)
+}

@@ -1,0 +1,216 @@
+// The writer of `gpulog run` on the CPU, into the real ring and drain.
+
+#include "threads.hpp"
+
+#include <pthread.h>
+
+#include <random>
+
+// clang-format off
+#include "../../../capture/writer/hash.hpp"
+#include "../../../capture/writer/scanner.hpp"
+#include "../../../capture/writer/catalogue.hpp"
+#include "../../../capture/writer/promoted.hpp"
+#include "../../../capture/writer/captured.hpp"
+// clang-format on
+
+using Kind = gpulog::Event::Kind;
+
+namespace {
+
+alignas(128) u8 catalogue_bytes[capture::kCatalogueBytes];
+
+struct Guest : Cpu {
+    static constexpr u64 kLongestWait = 0;
+
+    static u64 catalogue() { return reinterpret_cast<u64>(catalogue_bytes); }
+    static bool is_watched() { return self.block % 2 != 0; }
+    static u64 gate() { return device_gate; }
+    static void trap() {}
+    static void end_thread() { pthread_exit(nullptr); }
+};
+
+using Calls = Captured<Guest>;
+
+/// What a compiler makes of the arguments of a `printf`.
+struct Arguments {
+    std::vector<u32> words;
+
+    template <class T>
+    Arguments& add(T value) {
+        words.resize((words.size() + sizeof value / 4 - 1) / (sizeof value / 4) * (sizeof value / 4) +
+                     sizeof value / 4);
+        memcpy(&words[words.size() - sizeof value / 4], &value, sizeof value);
+        return *this;
+    }
+};
+
+/// With room behind it, and `offset` bytes past a word's start, as a format may lie on a GPU.
+int print(const std::string& format, const Arguments& arguments = {}, u32 offset = 0) {
+    const std::string padded = std::string(16 + offset, '?') + format + std::string(1, 0) + "????????";
+    return Calls::print(&padded[16 + offset], arguments.words.empty() ? nullptr : arguments.words.data());
+}
+
+void in_one_lane(const std::function<void()>& body) {
+    run_waves(1, 1, [&](u32) { body(); });
+}
+
+struct Attached : Recorder {
+    explicit Attached(gpulog::Options options = {}) : Recorder((gpulog_unit_add(&fake), options)) {}
+};
+
+/// A format, its arguments, and what the C library makes of them.
+struct Random {
+    std::string format, text;
+    Arguments arguments;
+    int count = 0;
+
+    explicit Random(std::mt19937_64& random) {
+        const auto pick = [&](std::initializer_list<const char*> choices) {
+            return choices.begin()[random() % choices.size()];
+        };
+        for (u32 left = random() % 14; left != 0; --left) {
+            const std::string literal = pick({"", "x", " and a longer text ", "\n", "%%", "%,", "%y"});
+            format += literal, text += literal == "%%" ? "%" : literal;
+            std::string spec = std::string("%") + pick({"", "", "-", "+", " ", "#", "0", "-+0"});
+            const std::string width = pick({"", "", "7", "12", "*"}), precision = pick({"", "", ".", ".3"});
+            const int star = int(random() % 21) - 10;
+            const auto add = [&](const char* letters, auto value) {
+                char shown[400];
+                spec += width + precision + letters;
+                if (width == "*") {
+                    arguments.add(star), ++count;
+                    snprintf(shown, sizeof shown, spec.c_str(), star, value);
+                } else {
+                    snprintf(shown, sizeof shown, spec.c_str(), value);
+                }
+                arguments.add(value), ++count, format += spec, text += shown;
+            };
+            switch (random() % 6) {
+                case 0: add(pick({"d", "i", "u", "x", "X", "o", "hd", "hu"}), int(random())); break;
+                case 1: add(pick({"ld", "lld", "lu", "llx"}), random()); break;
+                case 2: add(pick({"f", "e", "g", "a", "F", "E", "G", "A", "lf"}), int(random()) / 1024.0); break;
+                case 3: add("s", pick({"", "abc", "a %d in a longer string"})); break;
+                case 4: add("p", reinterpret_cast<void*>(random())); break;
+                default: add("c", int('a' + random() % 26));
+            }
+        }
+    }
+};
+
+}  // namespace
+
+/// There are more of them than the catalogue holds, so the later ones travel with their messages.
+TEST(random_formats_give_the_c_librarys_text) {
+    Attached log;
+    std::mt19937_64 random(1);
+    std::vector<Random> calls;
+    while (calls.size() < 5000) {
+        if (const Random call(random); !call.format.empty() && (calls.size() < 2000 || call.count < 4))
+            calls.push_back(call);
+    }
+    calls.insert(calls.end(), calls.begin(), calls.end());
+    in_one_lane([&] {
+        for (const Random& call : calls)
+            CHECK_EQ(print(call.format, call.arguments, call.format.size() % 8), call.count);
+    });
+    log.synchronize();
+    CHECK_EQ(log.all.size(), calls.size());
+    for (std::size_t index = 0; index < calls.size(); ++index) {
+        CHECK_EQ(log.all[index].text, calls[index].text);
+        CHECK_EQ(log.all[index].args.size(), calls[index].count);
+    }
+    CHECK(Threads::load(Guest::catalogue() + capture::kOthers + capture::kTableTaken) != 0);
+}
+
+TEST(one_address_may_hold_any_number_of_formats) {
+    Attached log;
+    std::multiset<std::string> expected;
+    for (u32 number = 0; number < 4 * 4000; ++number) expected.insert(std::to_string(number) + " has 7");
+    run_waves(4, 1, [](u32) {
+        alignas(8) char format[24];
+        for (u32 round = 0, seven = 7; round < 4000; ++round) {
+            snprintf(format, sizeof format, "%u has %%d", round * 4 + self.block);
+            CHECK_EQ(Calls::print(format, &seven), 1);
+        }
+    });
+    log.synchronize();
+    CHECK(log.texts() == expected);
+}
+
+TEST(the_lanes_of_a_warp_share_a_site) {
+    Attached log(filtered("limit=40"));
+    alignas(8) static const char format[16] = "%u %s";
+    run_waves(2, 0xffffffff,
+              [](u32 thread) { Calls::print(format, Arguments().add(thread).add("x" + thread % 2).words.data()); });
+    log.synchronize();
+    CHECK_EQ(log.of(Kind::message).size(), 40);
+    CHECK_EQ(log.stats().limited, 24);
+}
+
+TEST(what_is_no_conversion_stands_for_itself) {
+    Attached log;
+    Arguments many;
+    std::string format, text;
+    for (int number = 0; number < 34; ++number) {
+        many.add(number), format += "%d ", text += number < 32 ? std::to_string(number) + " " : "%d ";
+    }
+    in_one_lane([&] {
+        CHECK_EQ(print(""), 0);
+        CHECK_EQ(print("100%"), 0);
+        CHECK_EQ(print("|%d %zu %.*f %hhd %5|", many), 1);
+        CHECK_EQ(print(format + "%%", many), 32);
+    });
+    log.synchronize();
+    CHECK_EQ(log.text(), "100%|0 %zu %.*f %hhd %5|" + text + "%");
+    CHECK_EQ(log.all.size(), 3);
+}
+
+TEST(what_only_the_vendor_can_print_is_passed_on_with_one_notice) {
+    const Arguments numbers = Arguments().add(70000).add(1).add(2).add(3);
+    const std::string longest(4096, 'x'), longer = longest + "x";
+    in_one_lane([&] { CHECK_EQ(print("with no Logger"), Calls::kPassOn); });
+    Attached log;
+    in_one_lane([&] {
+        for (const char* format :
+             {"%zu %d", "%.*f %d", "100% %d", "%lc", "%ls", "%llf", "%70000d", "%.70000f", "%*d"}) {
+            CHECK_EQ(print(format, numbers), Calls::kPassOn);
+        }
+        CHECK_EQ(print("%d"), Calls::kPassOn);
+        CHECK_EQ(print(std::string(60000, 'x')), Calls::kPassOn);
+        CHECK_EQ(print("%s", Arguments().add(longer.c_str())), Calls::kPassOn);
+        CHECK_EQ(print("%s", Arguments().add(longest.c_str())), 1);
+    });
+    log.synchronize();
+    CHECK_EQ(log.text(), longest);
+    CHECK_EQ(log.of(Kind::notice).size(), 1);
+    CHECK_HAS(log.text(Kind::notice), "left to the vendor's");
+}
+
+TEST(the_filters_text_is_sought_in_the_format) {
+    Attached log;
+    catalogue_bytes[capture::kTextLength] = 3;
+    memcpy(&catalogue_bytes[capture::kText], "aab", 3);
+    in_one_lane([] {
+        for (const char* format : {"aab %d;", "xaAaB%d;", "%d aa", "ab %d"})
+            CHECK_EQ(print(format, Arguments().add(1)), 1);
+        CHECK_EQ(print("%s", Arguments().add("aab")), 1);
+    });
+    log.synchronize();
+    CHECK_EQ(log.text(), "aab 1;xaAaB1;");
+}
+
+/// Whatever `on_throw` says.
+TEST(assertions_fold_and_one_thread_of_a_warp_goes_on) {
+    Attached log(exiting());
+    std::atomic<u32> went_on{0};
+    const std::string function(5000, 'f');
+    alignas(8) static const char condition[16] = "i % 2 == 0", file[8] = "k.cu";
+    run_waves(3, 0xf0, [&](u32) { Calls::fail(condition, file, 12, function.c_str()), ++went_on; });
+    const gpulog::Error error = THROWN(gpulog::Error, log.synchronize());
+    CHECK_EQ(went_on.load(), 3);
+    for (const char* part :
+         {"failed an assertion in 12 threads", "\n  i % 2 == 0\n", "at k.cu:12", "in function `fff"}) {
+        CHECK_HAS(error.what(), part);
+    }
+}

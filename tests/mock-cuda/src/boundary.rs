@@ -1,0 +1,34 @@
+//! Between C and the mock's Rust.
+
+use crate::state::Code;
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicU64;
+
+pub fn words(address: u64, bytes: usize) -> &'static [AtomicU64] {
+    // SAFETY: as for the real driver, the caller passes memory that it was given. None is ever freed.
+    unsafe { std::slice::from_raw_parts(address as *const AtomicU64, bytes / 8) }
+}
+
+pub fn text<'a>(text: *const c_char) -> &'a CStr {
+    // SAFETY: as for the real driver, the caller passes a text.
+    unsafe { CStr::from_ptr(text) }
+}
+
+pub fn run(call: impl FnOnce() -> Result<(), Code>) -> Code {
+    call().err().unwrap_or(0)
+}
+
+/// Defines functions whose bodies may fail with `?`, and which a test can make fail.
+macro_rules! functions {
+    ($(fn $name:ident($($argument:tt: $type:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($argument: $type),*) -> Code {
+            crate::boundary::run(|| {
+                crate::state::lock().injected(stringify!($name))?;
+                $body;
+                Ok(())
+            })
+        }
+    )*};
+}
+pub(crate) use functions;

@@ -1,0 +1,188 @@
+//! Modules, libraries and launches. An image is read only to learn whether gpulog's writer is in it.
+
+use crate::boundary::{functions, text};
+use crate::kernels::{self, Kernel};
+use crate::state::*;
+use gpulog_cubin::image::{self, Kind};
+use gpulog_cubin::{Arch, fatbin};
+use gpulog_device::cpu::Launch;
+use gpulog_protocol::{WIRE_VERSION, capture};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+/// How a module's kernels print.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    Macros,
+    Vendors,
+    /// The vendor's way until it is attached.
+    Captured,
+}
+
+/// Its handle is its address, and so is its link's.
+#[repr(C)]
+struct Module {
+    /// The link's two words, the gate, and what a captured module has behind them.
+    words: [AtomicU64; capture::LINK_BYTES as usize / 8],
+    sort: Sort,
+}
+
+#[derive(Clone, Copy)]
+struct Function {
+    module: &'static Module,
+    kernel: Kernel,
+}
+
+struct Library {
+    /// It is read only when a context needs it.
+    image: Vec<u8>,
+    modules: Mutex<BTreeMap<usize, &'static Module>>,
+}
+
+/// A `CUfunction` or a `CUkernel`.
+enum Handle {
+    Function(Function),
+    Kernel(&'static Library, Kernel),
+}
+
+/// Those that were unloaded, whose addresses the next ones get.
+static UNLOADED: Mutex<Vec<&Module>> = Mutex::new(Vec::new());
+
+fn new_module(sort: Sort) -> Result<&'static Module, Code> {
+    let unloaded = UNLOADED.lock().unwrap().pop_if(|module| module.sort == sort);
+    let module = unloaded.unwrap_or_else(|| Box::leak(Box::new(Module { words: Default::default(), sort })));
+    let version = if sort == Sort::Macros { WIRE_VERSION.into() } else { 0 };
+    module
+        .words
+        .iter()
+        .zip([version].into_iter().chain(std::iter::repeat(0)))
+        .for_each(|(word, value)| word.store(value, SeqCst));
+    lock().modules.insert(module.words.as_ptr().expose_provenance(), current()?);
+    Ok(module)
+}
+
+fn copy_of(address: *const u8) -> Result<Vec<u8>, Code> {
+    let mut bytes = text(address.cast()).to_bytes();
+    while let Some(length) =
+        Some(image::least_length(bytes).or(Err(INVALID_IMAGE))?).filter(|&least| least > bytes.len())
+    {
+        // SAFETY: as for the real driver, an image is as long as it says.
+        bytes = unsafe { std::slice::from_raw_parts(address, length) };
+    }
+    Ok(bytes.to_vec())
+}
+
+fn load(image: &[u8]) -> Result<&'static Module, Code> {
+    let gpu = Arch(arch(in_context(|context| context.device)?));
+    let code = match Kind::of(image) {
+        Kind::Fatbin => {
+            let best = fatbin::best_for(fatbin::entries(image).or(Err(INVALID_IMAGE))?, gpu);
+            best.and_then(|entry| entry.unpack().ok()).ok_or(INVALID_IMAGE)?
+        }
+        Kind::Text if Arch::of_ptx(image).is_none() => return Err(INVALID_IMAGE),
+        Kind::Cubin | Kind::Text => image.into(),
+    };
+    let has = |name: &str| code.windows(name.len()).any(|bytes| bytes == name.as_bytes());
+    if has(capture::SYMBOL) {
+        lock().injected("loading the writer")?;
+        return new_module(Sort::Captured);
+    }
+    new_module(if has("gpulog_link") { Sort::Macros } else { Sort::Vendors })
+}
+
+fn read(path: &CStr) -> Result<Vec<u8>, Code> {
+    std::fs::read(&*path.to_string_lossy()).or(Err(FILE_NOT_FOUND))
+}
+
+fn library(image: Vec<u8>) -> &'static Library {
+    Box::leak(Box::new(Library { image, modules: Mutex::default() }))
+}
+
+impl Handle {
+    fn in_this_context(&self) -> Result<Function, Code> {
+        let (library, kernel) = match *self {
+            Handle::Function(function) => return Ok(function),
+            Handle::Kernel(library, kernel) => (library, kernel),
+        };
+        let mut modules = library.modules.lock().unwrap();
+        let module = modules.get(&current()?).copied().map_or_else(|| load(&library.image), Ok)?;
+        modules.insert(current()?, module);
+        Ok(Function { module, kernel })
+    }
+}
+
+functions! {
+    fn cuModuleLoad(module: &mut &'static Module, path: *const c_char) {
+        // The suites of the library name a file that only a GPU's bundle has.
+        *module = if text(path).to_bytes().ends_with(b"cpp-nvrtc.ptx") { new_module(Sort::Macros) } else { load(&read(text(path))?) }?
+    }
+    fn cuModuleLoadData(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
+    fn cuModuleLoadDataEx(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
+    fn cuModuleLoadFatBinary(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
+    fn cuModuleUnload(module: &'static Module) { UNLOADED.lock().unwrap().push(module) }
+    fn cuLibraryLoadData(loaded: &mut &'static Library, image: *const u8) { *loaded = library(copy_of(image)?) }
+    fn cuLibraryLoadFromFile(loaded: &mut &'static Library, path: *const c_char) { *loaded = library(read(text(path))?) }
+    fn cuLibraryUnload(_: &Library) {}
+
+    fn cuModuleGetGlobal_v2(address: &mut *const AtomicU64, _: &mut usize, module: &Module, name: *const c_char) {
+        current()?;
+        *address = match (module.sort, text(name).to_bytes()) {
+            (Sort::Macros, b"gpulog_link") | (Sort::Captured, b"gpulog_capture") => module.words.as_ptr(),
+            (Sort::Macros, b"gpulog_gate") => &module.words[2],
+            _ => return Err(NOT_FOUND),
+        }
+    }
+    fn cuModuleGetFunction(found: &mut &'static Handle, module: &'static Module, name: *const c_char) {
+        *found = Box::leak(Box::new(Handle::Function(Function { module, kernel: kernels::find(text(name)).ok_or(NOT_FOUND)? })))
+    }
+    fn cuLibraryGetKernel(found: &mut &'static Handle, library: &'static Library, name: *const c_char) {
+        *found = Box::leak(Box::new(Handle::Kernel(library, kernels::find(text(name)).ok_or(NOT_FOUND)?)))
+    }
+    fn cuKernelGetFunction(found: &mut &'static Handle, kernel: &Handle) {
+        *found = Box::leak(Box::new(Handle::Function(kernel.in_this_context()?)))
+    }
+    fn cuFuncGetModule(module: &mut &'static Module, function: &Handle) {
+        let Handle::Function(function) = function else { return Err(INVALID_HANDLE) };
+        *module = function.module
+    }
+    fn cuFuncGetAttribute(value: &mut i32, _: u32, _: &Handle) { *value = 32 }
+    fn cuLaunchKernel(
+        function: &Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
+        arguments: &&u32, _: usize
+    ) {
+        launch(function.in_this_context()?, blocks, threads, stream, **arguments)?
+    }
+}
+
+/// Launches of one stream are not kept in order, so a test waits between them.
+fn launch(
+    Function { module, kernel }: Function,
+    blocks: u32,
+    threads: u32,
+    stream: usize,
+    argument: u32,
+) -> Result<(), Code> {
+    let (handle, number) = (current()?, lock().new_number() as u64);
+    let [_, control, gate, ..] = module.words.each_ref().map(|word| word.load(SeqCst));
+    if control == 0 {
+        if module.sort != Sort::Macros {
+            (0..threads).for_each(|thread| (kernel.vendors)(argument, thread));
+        }
+        return Ok(());
+    }
+    in_context(|context| context.running.insert(number, stream))?;
+    std::thread::spawn(move || {
+        let launch = Launch { control, level: gate as u32, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
+        // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
+        let trapped = unsafe { launch.run(&|| (kernel.attached)(argument)) }.unwrap();
+        let fault = if module.sort == Sort::Captured { ASSERT } else { LAUNCH_FAILED };
+        lock().contexts.entry(handle).and_modify(|context| {
+            context.running.remove(&number);
+            context.fault = context.fault.or(trapped.then_some(fault));
+        });
+        LAUNCH_ENDED.notify_all();
+    });
+    Ok(())
+}
