@@ -63,7 +63,7 @@ def events(command, *flags, status=0):
 
 
 def expect_lines(found, expected):
-    different = [(one[:200], other[:200]) for one, other in zip(found, expected) if one != other]
+    different = [(one[:200], other[:200]) for one, other in zip(found, expected, strict=False) if one != other]
     assert found == expected, f"{len(found)} lines for {len(expected)}; found and expected: {different[:6]}"
 
 
@@ -148,7 +148,14 @@ def filters_apply():
     limited = events(app("hello"), "--filter", "limit=3")
     assert [event.get("count") for event in limited] == [None, None, None, 5], limited
     assert [argument["value"] for argument in limited[0]["args"]][0] == 1
-    assert re.fullmatch(rb"(\[block [01],0,0 thread [0-3],0,0\] round 1.*\n){8}", cleanly(app("hello"), "--format", "text"))
+    assert re.fullmatch(
+        rb"(\[block [01],0,0 thread [0-3],0,0\] round 1.*\n){8}", cleanly(app("hello"), "--format", "text")
+    )
+
+
+@test
+def a_kernel_that_a_kernel_launches():
+    same(app("child_kernel", "rdc"), 2)
 
 
 @test
@@ -160,7 +167,15 @@ def threads_with_streams_of_their_own():
 def a_first_launch_beside_a_spinning_kernel():
     for connections in ["8", "1"]:
         os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = connections
-        same(app("spinner"), 1)
+        assert cleanly(app("spinner")) == b"releasing\nthe spinner was released\n" * 2
+    assert len(events(app("spinner"))) == 2
+
+
+@test
+def warps_that_keep_only_24_registers():
+    assert sorted(cleanly(app("fewest_registers")).decode().splitlines()) == sorted(
+        f"producer {thread} gave 0.500000" for thread in range(128)
+    )
 
 
 @test
@@ -190,7 +205,11 @@ def an_assertion_is_reported_before_the_program_aborts():
 
 @test
 def failures_keep_their_codes():
-    for scenario, code, words in [("barrier", 710, "length != 0"), ("nameless", 710, "out of luck"), ("fault", 700, "illegal")]:
+    for scenario, code, words in [
+        ("barrier", 710, "length != 0"),
+        ("nameless", 710, "out of luck"),
+        ("fault", 700, "illegal"),
+    ]:
         output, errors = run(behind_gpulog(app(scenario)), 1)
         assert output.endswith(f"the wait gave {code}\n".encode()) and words in errors, (output, errors)
 

@@ -33,6 +33,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     let tree = cmd!(sh, "cargo tree --package gpulog-cli --package gpulog-capi --edges normal,build").read()?;
     ensure!(!tree.contains("cudarc"), "the command and the library for C must build whatever nvcc is there");
 
+    install_command(sh, scratch, &url, &commit)?;
+
     // Linking would need the driver's library, which is this project's own choice.
     let own_cudarc = project(sh, "own-cudarc", &scratch.join("cudarc"), from_packages)?;
     let folders = env::var_os("PATH").unwrap_or_default();
@@ -41,6 +43,21 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     let check = cmd!(own_cudarc, "cargo check --quiet").env("PATH", no_cuda).env("CARGO_ENCODED_RUSTFLAGS", flags);
     check.env_remove(CUDA_VERSION).run()?;
     println!("gpulog builds from git, from its packages, and beside another cudarc with neither rust-src nor CUDA");
+    Ok(())
+}
+
+/// `cargo install` copies one file, so that has to bring the shim.
+fn install_command(sh: &Shell, scratch: &Path, url: &str, commit: &str) -> Result<()> {
+    let (root, target) = (sh.create_dir(scratch.join("installed"))?, workspace::target_dir(sh)?.join("outside"));
+    let install =
+        cmd!(sh, "cargo install --quiet --locked --debug --git {url} --rev {commit} --root {root} gpulog-cli");
+    install.env("CARGO_TARGET_DIR", target).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?;
+    cmd!(sh, "cc -shared -xc - -o {root}/libcuda.so.1").stdin("int cuInit(void) { return 0; }").quiet().run()?;
+    let run = cmd!(sh, "{root}/bin/gpulog run cat /proc/self/maps").env("LD_LIBRARY_PATH", &root);
+    // The scratch folder's name has spaces, which LD_PRELOAD can't take.
+    let cache = tempfile::tempdir()?;
+    let maps = run.env("XDG_CACHE_HOME", cache.path()).read()?;
+    ensure!(maps.contains("/gpulog/run/"), "the installed command preloads no shim");
     Ok(())
 }
 

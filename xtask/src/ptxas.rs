@@ -38,12 +38,10 @@ pub fn assemble(sh: &Shell, ptx: &Path, cubin: &Path) -> Result<String> {
     Ok(report)
 }
 
-/// A CUDA tool: the one on the PATH, or else the one that `setup cuda` installed.
+/// A tool: the one on the PATH, or else the one that `setup cuda` installed.
 pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
     [name.into(), setup::cuda_prefix()?.join("bin").join(name)]
         .into_iter()
         .find(|tool: &PathBuf| cmd!(sh, "{tool} --version").read().is_ok())
-        .with_context(|| {
-            format!("{name} is not on the PATH: install the CUDA toolkit, or run `cargo xtask setup cuda`")
-        })
+        .with_context(|| format!("{name} is not on the PATH: install it, or run `cargo xtask setup cuda`"))
 }

@@ -16,6 +16,8 @@ const CUDA_PACKAGES: &[&str] = &[
     "cuda-nvdisasm",
     "cuda-nvrtc",
     "cuda-nvrtc-dev",
+    // For the Python of the GPU suite.
+    "ruff",
 ];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {

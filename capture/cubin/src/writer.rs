@@ -113,7 +113,9 @@ impl Function {
         let frame = match [REGCOUNT, FRAME_SIZE].map(|kind| attributes::number(numbers, kind, index)) {
             [Ok(Some(..=REGISTERS)), Ok(Some(frame))] if u64::from(frame) <= MAX_BYTES => frame,
             _ => {
-                return refuse(format!("the driver did not keep the writer to {REGISTERS} registers and a small stack"));
+                return refuse(format!(
+                    "the driver did not keep the writer to {REGISTERS} registers and a small stack"
+                ));
             }
         };
         let part =

@@ -25,7 +25,7 @@ impl Launches {
     pub unsafe fn prepare(&self, function: Object, loads: &Loads, contexts: &Contexts) {
         let mut context = null_mut();
         // SAFETY: writes to a local.
-        if !loads.has_any() || function.is_null() || unsafe { cuda::cuCtxGetCurrent(&raw mut context) } != SUCCESS {
+        if function.is_null() || !loads.has_any() || unsafe { cuda::cuCtxGetCurrent(&raw mut context) } != SUCCESS {
             return;
         }
         let key = (context.addr(), function.addr());

@@ -58,6 +58,8 @@ pub enum Outcome {
 pub struct Loads {
     plan: &'static Plan,
     preparer: Preparer,
+    /// Whether any load call has come here, or the user was told that none has.
+    has_seen_any: AtomicBool,
     /// Whether any module may need attaching.
     has_any: AtomicBool,
     /// The names of the links of gpulog's macros, in all that was ever loaded.
@@ -81,8 +83,8 @@ fn gpus_for(target: Target) -> Vec<Gpu> {
 
 impl Loads {
     pub fn new(plan: &'static Plan) -> Loads {
-        let (has_any, links, stacks, images) = Default::default();
-        Loads { plan, preparer: Preparer::new(plan.clone()), has_any, links, stacks, images }
+        let (has_seen_any, has_any, links, stacks, images) = Default::default();
+        Loads { plan, preparer: Preparer::new(plan.clone()), has_seen_any, has_any, links, stacks, images }
     }
 
     /// Has `load` load the image with the writer in it, if there is to be one.
@@ -90,6 +92,7 @@ impl Loads {
     /// # Safety
     /// The call's arguments must be valid for the driver.
     pub unsafe fn try_linked(&self, call: Call, load: impl FnOnce(*const c_void) -> Code) -> Outcome {
+        self.has_seen_any.store(true, Relaxed);
         // SAFETY: the caller's promise.
         let image = match unsafe { self.prepare(call) } {
             Ok(Some(image)) => image,
@@ -128,8 +131,13 @@ impl Loads {
         }
     }
 
+    /// For a launch: whether any module may need attaching.
     #[inline]
     pub fn has_any(&self) -> bool {
+        if !self.has_seen_any.load(Relaxed) {
+            self.has_seen_any.store(true, Relaxed);
+            self.plan.journal.say_unchanged("they were loaded past gpulog, as runtimes before CUDA 12 load theirs");
+        }
         self.has_any.load(Relaxed)
     }
 

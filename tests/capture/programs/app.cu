@@ -25,6 +25,12 @@ __device__ unsigned thread_number() { return blockIdx.x * blockDim.x + threadIdx
 
 __global__ void hello(int round) { printf("round %d, thread %u: %.2f\n", round, thread_number(), threadIdx.x / 4.0f); }
 
+__global__ void parent() {
+#ifdef __CUDACC_RDC__
+    hello<<<1, 2>>>(2);
+#endif
+}
+
 // ---- Formats ----
 
 /// Hides a format from the compiler's checks.
@@ -128,10 +134,11 @@ __global__ void __maxnreg__(32) crowded(unsigned* sums) {
 }
 
 /// The first four warps give their registers to the others, as a producer does.
+template <int kept>
 __global__ void __launch_bounds__(384, 1) specialised(unsigned* sums) {
     if (threadIdx.x < 128) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kept));
 #endif
         printf("producer %u %s %f\n", threadIdx.x, "gave", 0.5);
     } else {
@@ -216,7 +223,7 @@ void resources() {
     recursive<<<1, 32>>>(sums, 3), show(recursive);
     large_stack<<<1, 64>>>(sums), show(large_stack);
     crowded<<<1, 1024>>>(sums), show(crowded);
-    specialised<<<1, 384>>>(sums), show(specialised);
+    specialised<32><<<1, 384>>>(sums), show(specialised<32>);
     describe(hello), describe(bounds);
 }
 
@@ -247,20 +254,32 @@ void threads() {
     for (std::thread& thread : all) thread.join();
 }
 
-/// The first kernel that prints ends one that spins. It is loaded beforehand, as lazy loading asks.
+/// The vendor's own printf faults with so few.
+void fewest_registers() {
+    unsigned* sums;
+    MUST(cudaMalloc(&sums, 4096));
+    specialised<24><<<1, 384>>>(sums);
+}
+
+/// A kernel that prints is launched while another spins. The driver holds a context's first such kernel back until the
+/// GPU is idle, though not its launch call. So the host ends the first spinner, and the kernel ends the second.
 void beside_a_spinner() {
     cudaStream_t streams[2];
     cudaFuncAttributes about;
     volatile int* flags;
+    // Lazy loading would wait for the spinner.
     MUST(cudaFuncGetAttributes(&about, release));
     MUST(cudaHostAlloc(const_cast<int**>(&flags), 12, cudaHostAllocMapped));
     for (cudaStream_t& stream : streams) MUST(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    flags[0] = flags[1] = flags[2] = 0;
-    launch_spinner(flags, streams[0]);
-    for (int waited = 0; !flags[0] && waited < 10000; ++waited) usleep(1000);
-    release<<<1, 1, 0, streams[1]>>>(flags);
-    MUST(cudaDeviceSynchronize());
-    printf("the spinner was %s\n", flags[2] ? "released" : "never released");
+    for (const bool by_the_host : {true, false}) {
+        flags[0] = flags[1] = flags[2] = 0;
+        launch_spinner(flags, streams[0]);
+        for (int waited = 0; !flags[0] && waited < 10000; ++waited) usleep(1000);
+        release<<<1, 1, 0, streams[1]>>>(flags);
+        if (by_the_host) flags[1] = 1;
+        MUST(cudaDeviceSynchronize());
+        printf("the spinner was %s\n", flags[2] ? "released" : "never released");
+    }
 }
 
 void resets() {
@@ -281,6 +300,7 @@ void report() {
 int main(int, char** args) {
     const std::map<std::string, void (*)()> scenarios = {
         {"hello", [] { hello<<<2, 4>>>(1); }},
+        {"child_kernel", [] { parent<<<1, 1>>>(); }},
         {"formats", [] { formats<<<1, 1>>>(0); }},
         {"odd_formats",
          [] {
@@ -290,6 +310,7 @@ int main(int, char** args) {
         {"built_formats", [] { built_formats<<<400, 256>>>(); }},
         {"flood", [] { flood<<<400, 256>>>(20); }},
         {"resources", resources},
+        {"fewest_registers", fewest_registers},
         {"graph", graph},
         {"threads", threads},
         {"spinner", beside_a_spinner},

@@ -184,6 +184,16 @@ void by_address() {
     }
 }
 
+/// As a runtime that loads through the driver's private tables.
+void loaded_privately() {
+    use_primary();
+    CUmodule module;
+    auto load_data = reinterpret_cast<decltype(&cuModuleLoadData)>(
+        dlsym(dlopen("libgpulog-driver.so", RTLD_NOW), "cuModuleLoadData"));
+    MUST(load_data(&module, bytes("kernels.cubin").c_str()));
+    run(function(module), 1);
+}
+
 /// A line through stdio before each launch, and one past it after each wait.
 void order() {
     use_primary();
@@ -256,6 +266,7 @@ int main(int, char** args) {
         {"reloads", reloads},
         {"contexts", contexts},
         {"by_address", by_address},
+        {"loaded_privately", loaded_privately},
         {"order", order},
         {"hello", say_hello},
         {"assert", fail_an_assertion},

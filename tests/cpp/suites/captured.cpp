@@ -109,7 +109,7 @@ TEST(random_formats_give_the_c_librarys_text) {
         if (const Random call(random); !call.format.empty() && (calls.size() < 2000 || call.count < 4))
             calls.push_back(call);
     }
-    calls.insert(calls.end(), calls.begin(), calls.end());
+    for (const Random& call : std::vector(calls)) calls.push_back(call);
     in_one_lane([&] {
         for (const Random& call : calls)
             CHECK_EQ(print(call.format, call.arguments, call.format.size() % 8), call.count);

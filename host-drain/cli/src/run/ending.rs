@@ -5,17 +5,22 @@ use gpulog_capture::journal::{Journal, Topic};
 use gpulog_host::render::wording::{Count, Grouped};
 use gpulog_host::{Error, Postmortem, State, postmortem};
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+/// How long the rings of processes that have ended are waited for, together.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn judge(program: &OsStr, status: ExitStatus, journal: &Journal) {
-    let mut kept = Vec::new();
+    let (mut kept, deadline) = (Vec::new(), Instant::now() + RELEASE_TIMEOUT);
     for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
-        match Postmortem::open(ring) {
+        match open_once_released(ring, deadline) {
             Ok(log) if !status.success() || has_more_to_say(&log) => kept.push(log),
             // A process that outlives the run keeps its ring.
-            Ok(log) if postmortem::is_in_use(&log) => {}
+            Ok(log) if log.state() == State::Running => {}
             Ok(_) => drop(fs::remove_file(ring)),
             Err(error) => complain(error),
         }
@@ -34,6 +39,18 @@ pub fn judge(program: &OsStr, status: ExitStatus, journal: &Journal) {
         complain(format!("the log is kept: gpulog dump {quoted}"));
     } else if !status.success() {
         complain(why_no_log(journal));
+    }
+}
+
+/// A ring's lock goes with its process's memory, which a GPU's driver can hold on to for a moment after its end.
+fn open_once_released(ring: &Path, deadline: Instant) -> Result<Postmortem, Error> {
+    loop {
+        let log = Postmortem::open(ring)?;
+        let has_ended = fs::read_link(format!("/proc/{}/exe", log.origin().pid)).is_err();
+        if !(postmortem::is_in_use(&log) && has_ended && Instant::now() < deadline) {
+            return Ok(log);
+        }
+        thread::sleep(Duration::from_millis(10));
     }
 }
 

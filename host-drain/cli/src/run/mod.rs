@@ -5,7 +5,7 @@ mod ending;
 
 use crate::arguments::Run;
 use crate::complain;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpulog_capture::cache::Cache;
 use gpulog_capture::cuda;
 use gpulog_capture::journal::Journal;
@@ -33,6 +33,7 @@ pub fn find_driver() -> Result<PathBuf> {
 
 /// Puts the shim in front of it.
 pub fn install_shim() -> Result<Cache> {
+    ensure!(SHIM.starts_with(b"\x7fELF"), "this gpulog was built without its shim");
     Cache::install(SHIM, &find_driver()?).map_err(|why| anyhow!(why))
 }
 

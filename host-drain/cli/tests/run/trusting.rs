@@ -72,6 +72,12 @@ fn an_odd_image_gets_the_drivers_own_answer() {
 }
 
 #[test]
+fn loads_that_pass_the_shim_by_get_a_notice() {
+    let ran = machine!().run(&[], "loaded_privately");
+    assert!(ran.lines() == said("vendor", [1]) && ran.stderr.contains("loaded past gpulog"), "{ran:?}");
+}
+
+#[test]
 fn with_no_driver_the_program_runs_all_the_same() {
     let mut machine = machine!();
     if Ran::of(&mut machine.set("LD_LIBRARY_PATH", "").gpulog(&["doctor"])).stdout.starts_with("ok") {
