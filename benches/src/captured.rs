@@ -7,19 +7,17 @@ use std::ffi::OsStr;
 use std::process::{Command, Output, Stdio};
 use std::time::Instant;
 
-/// Each has its counters in another place of the GPU's cache.
 const PROCESSES: usize = 3;
 const SAMPLES: &str = "3";
-const STARTS: usize = 5;
+const STARTS: usize = 3;
 
-/// Its first steps, which load kernels of PyTorch's own, of cuBLAS and of cuDNN.
+/// A first pass forward and back, which loads kernels of PyTorch's own, of cuBLAS and of cuDNN.
 const TRAINING: &str = "
 import torch
 from torch import nn
 layers = nn.Embedding(50, 32), nn.TransformerEncoderLayer(32, 4, batch_first=True), nn.Conv1d(16, 4, 3), nn.Flatten()
 model, tokens = nn.Sequential(*layers).cuda(), torch.randint(50, (8, 16), device='cuda')
 nn.functional.cross_entropy(model(tokens), tokens[:, 0]).backward()
-torch.optim.AdamW(model.parameters()).step()
 torch.cuda.synchronize()
 ";
 
@@ -81,7 +79,14 @@ pub fn text(_: &Gpu) -> Result<Vec<Row>> {
 }
 
 pub fn start(_: &Gpu) -> Result<Vec<Row>> {
-    if run(Side::Vendor, "python3", &["-c", "import torch"], Stdio::null()).is_err() {
+    if run(
+        Side::Vendor,
+        "python3",
+        &["-c", "import importlib.util; exit(not importlib.util.find_spec('torch'))"],
+        Stdio::null(),
+    )
+    .is_err()
+    {
         println!("SKIPPED run_start: python3 has no PyTorch");
         return Ok(Vec::new());
     }

@@ -1,6 +1,6 @@
 // A call of the vendor's `printf` or `assert`, sent through the writer that the macros use.
 //
-// Beside a platform's functions, `P` has `catalogue`, `gate` and `is_watched`, which read the module's symbol.
+// Beside a platform's functions, `P` has `catalogue`, `gate` and `shortcut`, which read the module's symbol.
 
 namespace gpulog::detail {
 
@@ -11,9 +11,9 @@ struct Captured {
 
     /// Returns the number of arguments, as the vendor's does.
     GPULOG_INLINE_ static int print(const char* format, const u32* arguments) {
-        if (P::control() == 0 || !format) return kPassOn;
-        const u64 table = P::catalogue() + capture::kFormats;
-        const Known known = Catalogue<P>::peek(table, key_of(mix_text(0, format)));
+        if (P::shortcut() == 0 || !format) return print_any(format, arguments);
+        const u64 table = P::shortcut() + capture::kFormats;
+        const Known known = Catalogue<P>::peek(table, key_of(mix_words(0, format)));
         const u32 count = known.count(), size = count + P::count(known.wide);
         const bool is_short = (known.strings | known.widths) == 0 && size <= record::kCellWords;
         if (known.route() != Route::ring || !is_short || (count != 0 && !arguments)) {
@@ -45,7 +45,7 @@ struct Captured {
 
 private:
     GPULOG_INLINE_ static u64 mix_text(u64 hash, const char* text) {
-        return P::is_watched() ? mix_bytes(hash, text) : mix_words(hash, text);
+        return P::shortcut() == 0 ? mix_bytes(hash, text) : mix_words(hash, text);
     }
 
     /// Zero is an empty place.
@@ -60,11 +60,12 @@ private:
     GPULOG_INLINE_ static void send_short(const u32* entry, const u32* arguments, u32 wide, u32 size) {
         // Only a wide second argument has padding before it.
         const u32* rest = arguments + (wide >> 1 & 1);
-        const auto word = [&](u32 index, const u32* from) { return Scalar<1>{index < size ? from[index] : 0}; };
-        Writer<P>::send(entry, word(0, arguments), word(1, rest), word(2, rest));
+        const auto word = [&](u32 index, const u32* from) { return index < size ? from[index] : 0; };
+        Writer<P>::send(entry, OneCell{{word(0, arguments), word(1, rest), word(2, rest)}});
     }
 
     GPULOG_SHARED_ static int print_any(const char* format, const u32* arguments) {
+        if (P::control() == 0 || !format) return kPassOn;
         u64 table = P::catalogue() + capture::kFormats;
         const u64 key = key_of(mix_text(0, format));
         Known known = Catalogue<P>::peek(table, key);

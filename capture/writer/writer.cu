@@ -43,7 +43,7 @@ struct Guest : Nvidia {
     static constexpr u64 kLongestWait = ctl::kStall;
 
     GPULOG_INLINE_ static u64 catalogue() { return gpulog_link[capture::kLinkCatalogue / 8]; }
-    GPULOG_INLINE_ static bool is_watched() { return gpulog_link[capture::kLinkIsWatched / 8] != 0; }
+    GPULOG_INLINE_ static u64 shortcut() { return gpulog_link[capture::kLinkShortcut / 8]; }
     GPULOG_INLINE_ static u64 gate() { return gpulog_link[capture::kLinkGate / 8]; }
 
     /// The vendor's `__assertfail` ends the launch, so that the program gets the error that it always got.

@@ -9,10 +9,11 @@ pub const SYMBOL: &str = "gpulog_capture";
 constants! {
     /// Byte offset in that symbol of a gate's two words.
     LINK_GATE: u64 = 16;
+    /// Byte offset in it of the catalogue's address, once all the rest is set. It stays zero if no byte beside a text
+    /// may be read, since a tool checks each access. The usual call tests only this.
+    LINK_SHORTCUT: u64 = 24;
     /// Byte offset in it of the catalogue's address.
-    LINK_CATALOGUE: u64 = 24;
-    /// Byte offset in it of a `u64`: not zero if no byte beside a text may be read, since a tool checks each access.
-    LINK_IS_WATCHED: u64 = 32;
+    LINK_CATALOGUE: u64 = 32;
     /// Its size.
     LINK_BYTES: u64 = 48;
 

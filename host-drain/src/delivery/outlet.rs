@@ -253,6 +253,7 @@ impl Outlet {
         let is_waiting = |queue: &mut Queue| !queue.is_ready();
         let mut queue = match limit {
             None => self.filled.wait_while(self.queue.lock(), is_waiting),
+            Some(Duration::ZERO) => self.queue.lock(),
             Some(limit) => self.filled.wait_while_for(self.queue.lock(), limit, is_waiting),
         };
         let entry = self.pop(&mut queue);

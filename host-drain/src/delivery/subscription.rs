@@ -5,6 +5,7 @@ use super::outlet::Outlet;
 use super::waker::WakerThread;
 use crate::model::batch::Batch;
 use crate::model::event::Event;
+use crate::process::fork;
 use futures_core::Stream;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -46,7 +47,7 @@ impl Subscription {
 
     /// In a forked child nothing feeds the queue, and its lock may never open.
     fn is_forked(&self) -> bool {
-        self.outlet.origin.pid != std::process::id()
+        self.outlet.origin.pid != fork::pid()
     }
 
     fn next_batch(&mut self, limit: Option<Duration>) -> Poll<Option<Batch>> {

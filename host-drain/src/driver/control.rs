@@ -153,7 +153,7 @@ impl Control {
 }
 
 /// A module's gate, as the word to write.
-pub(super) fn gate_word(filter: &Filter) -> u64 {
+pub(crate) fn gate_word(filter: &Filter) -> u64 {
     let [level, blocks] = filter.gate();
     pair(level, blocks)
 }

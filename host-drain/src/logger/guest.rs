@@ -4,6 +4,7 @@ use super::core::Core;
 use super::flush::Waited;
 use crate::delivery::waiting;
 use crate::driver::Driver;
+use crate::driver::control::gate_word;
 use crate::driver::modules::{Owner, Symbols};
 use crate::model::error::Error;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
@@ -87,11 +88,15 @@ impl Core {
         let mut words = [0; capture::LINK_BYTES as usize / 8];
         words[LINK_VERSION as usize / 8] = WIRE_VERSION.into();
         words[capture::LINK_CATALOGUE as usize / 8] = catalogue.address;
-        words[capture::LINK_IS_WATCHED as usize / 8] = catalogue.is_watched.into();
+        // Before the link, or a kernel that is running would meet a closed gate, and lose lines uncounted.
+        words[capture::LINK_GATE as usize / 8] = gate_word(self.attached.lock().modules.filter());
+        let shortcut = if catalogue.is_watched { 0 } else { catalogue.address };
+        let refused = |error| self.refusal("attach a module", error);
         // SAFETY: the caller's promise.
         unsafe {
-            self.driver.write(link, &words).map_err(|error| self.refusal("attach a module", error))?;
-            self.adopt(link, link + capture::LINK_GATE)
+            self.driver.write(link, &words).map_err(refused)?;
+            self.adopt(link, link + capture::LINK_GATE)?;
+            self.driver.write(link + capture::LINK_SHORTCUT, &[shortcut]).map_err(refused)
         }
     }
 

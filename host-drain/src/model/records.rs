@@ -29,7 +29,7 @@ impl Buffers {
         if (BATCH_CELLS / 2..=BATCH_CELLS * 2).contains(&(self.cells.capacity() as u64)) {
             self.heads.clear();
             self.cells.clear();
-            let mut spare = SPARE.get().lock();
+            let mut spare = SPARE.get_quickly().lock();
             if spare.len() < MAX_SPARE {
                 spare.push(self);
             }
@@ -110,7 +110,7 @@ impl Records {
 
     /// The same, in buffers that have held a whole batch before, if any are spare.
     pub fn with_buffers(origin: Arc<Origin>) -> Records {
-        let (mut records, spare) = (Records::new(origin), SPARE.get().lock().pop());
+        let (mut records, spare) = (Records::new(origin), SPARE.get_quickly().lock().pop());
         records.replace_buffers(spare.unwrap_or_default());
         records
     }

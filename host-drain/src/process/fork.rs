@@ -3,7 +3,22 @@
 use super::sync::{Mutex, MutexGuard};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+/// This process's ID, with no system call but the first. Asking for it took a third of a lone message's latency.
+#[inline]
+pub(crate) fn pid() -> u32 {
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn forget() {
+        KNOWN.store(0, Relaxed);
+    }
+    if KNOWN.load(Relaxed) == 0 {
+        // SAFETY: the handler takes nothing and does not unwind. It does no harm to run it twice.
+        unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+        KNOWN.store(std::process::id(), Relaxed);
+    }
+    KNOWN.load(Relaxed)
+}
 
 /// A static of which each process has its own. A child starts from the default, and never touches its parent's.
 #[derive(Debug)]
@@ -17,7 +32,15 @@ impl<T: Default + Send + Sync> PerProcess<T> {
 
     /// This process's value.
     pub(crate) fn get(&self) -> &'static T {
-        let pid = std::process::id();
+        self.of_process(std::process::id())
+    }
+
+    /// The same for a hot path. A child that was forked past the C library's handlers would get its parent's.
+    pub(crate) fn get_quickly(&self) -> &'static T {
+        self.of_process(pid())
+    }
+
+    fn of_process(&self, pid: u32) -> &'static T {
         loop {
             let current = self.0.load(Acquire);
             // SAFETY: a value that was stored is never freed.

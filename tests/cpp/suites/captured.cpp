@@ -24,7 +24,7 @@ struct Guest : Cpu {
     static constexpr u64 kLongestWait = 0;
 
     static u64 catalogue() { return reinterpret_cast<u64>(catalogue_bytes); }
-    static bool is_watched() { return self.block % 2 != 0; }
+    static u64 shortcut() { return control() != 0 && self.block % 2 == 0 ? catalogue() : 0; }
     static u64 gate() { return device_gate; }
     static void trap() {}
     static void end_thread() { pthread_exit(nullptr); }
@@ -146,6 +146,24 @@ TEST(the_lanes_of_a_warp_share_a_site) {
     log.synchronize();
     CHECK_EQ(log.of(Kind::message).size(), 40);
     CHECK_EQ(log.stats().limited, 24);
+}
+
+TEST(whole_warps_send_short_messages_round_a_small_ring) {
+    gpulog::Options options;
+    options.capacity = 8192;
+    Attached log(options);
+    alignas(8) static const char format[16] = "%u %.1f";
+    std::multiset<std::string> expected;
+    for (u32 number = 0; number < 64 * 20; ++number) {
+        expected.insert(std::to_string(64 + number % 64) + " " + std::to_string(number / 64) + ".5");
+    }
+    run_waves(1, ~0ull, [](u32 thread) {
+        for (u32 round = 0; round < 20; ++round)
+            Calls::print(format, Arguments().add(thread).add(round + 0.5).words.data());
+    });
+    log.synchronize();
+    CHECK(log.texts() == expected);
+    for (const gpulog::Event& event : log.all) CHECK(event.args[0] == gpulog::Value(std::uint64_t(event.thread.x)));
 }
 
 TEST(what_is_no_conversion_stands_for_itself) {

@@ -226,8 +226,8 @@ namespace gpulog::detail::types {
 
 namespace gpulog::detail::capture {
 [[maybe_unused]] constexpr u64 kLinkGate = 16;
-[[maybe_unused]] constexpr u64 kLinkCatalogue = 24;
-[[maybe_unused]] constexpr u64 kLinkIsWatched = 32;
+[[maybe_unused]] constexpr u64 kLinkShortcut = 24;
+[[maybe_unused]] constexpr u64 kLinkCatalogue = 32;
 [[maybe_unused]] constexpr u64 kLinkBytes = 48;
 [[maybe_unused]] constexpr u64 kAsserted = 0;
 [[maybe_unused]] constexpr u64 kTextLength = 128;

@@ -22,6 +22,18 @@ GPULOG_INLINE_ Cell pack_warp(Index block, Dim block_dim, u32 thread) {
     return {block.x, block.y | block.z << 16, block_dim.x | block_dim.y << 11 | thread / record::kLanes << 22};
 }
 
+/// A message of one cell from a place that can afford its code inline. A whole warp's take the shortest way.
+struct OneCell {
+    static constexpr bool kFixed = false;
+    Cell cell;
+
+    GPULOG_INLINE_ u32 words() const { return record::kCellWords; }
+    template <class Out>
+    GPULOG_INLINE_ void encode(Out& out) const {
+        out.put(cell.a), out.put(cell.b), out.put(cell.c);
+    }
+};
+
 template <class P>
 struct Writer {
     /// In place of a position: this lane's message has none, and needs none.
@@ -129,6 +141,31 @@ private:
                                                                 : write_apart_at_once(entry, active, values...);
             if (!done) write_each_group(entry, active, values...);
         });
+    }
+
+    GPULOG_INLINE_ static void write(const u32* entry, OneCell message) {
+        P::each_warp([&](u32 active) {
+            const bool done =
+                active == ~0u ? write_cells_at_once(entry, message) : write_apart_at_once(entry, active, message);
+            if (!done) write_each_group(entry, active, message);
+        });
+    }
+
+    /// As `write_at_once`, for a whole warp of an attached module.
+    GPULOG_INLINE_ static bool write_cells_at_once(const u32* entry, OneCell message) {
+        const u64 control = P::control();
+        const Claim claim = claim_at_once(control, entry, shape_of(message), ~0u);
+        // Made while the claim is on its way back.
+        const u32 lane = P::lane();
+        const Cell header = header_cell(lane, claim, 1);
+        const Pair ring = ring_of(control);
+        const u32 made = P::zero_after(header.a ^ header.b ^ header.c ^ u32(ring.high));
+        const u64 position = P::broadcast(~0u, claim.position, made);
+        if (position != kNowhere) {
+            if (lane < record::kHeaderCells) target(ring, position + lane, lane == 0).store(header);
+            target(ring, position + record::kHeaderCells + lane, false).store(message.cell);
+        }
+        return P::ballot(~0u, position != kNowhere) != 0;
     }
 
     /// Apart from `write_each_group`, since ptxas makes every access dearer in a function that may wait.
