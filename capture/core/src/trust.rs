@@ -17,7 +17,7 @@ use std::{env, io, thread};
 
 /// The command's hidden verb. It takes a GPU's UUID and the file for the answer.
 pub const VERB: &str = "self-test";
-/// A trial takes about two seconds on an idle machine.
+/// A trial takes about a second on an idle machine.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The starts of the variables that a trial is not to see: they would change its `Logger`, put a tool in its way, or

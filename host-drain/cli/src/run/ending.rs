@@ -80,7 +80,9 @@ fn give_verdict(log: &Postmortem) {
     let origin = log.origin();
     let rank = origin.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
     let gpu = origin.device.map_or(String::new(), |ordinal| format!(", GPU {ordinal}"));
-    let mut facts = vec![log.errors().first().map_or_else(|| log.state().as_str().to_owned(), headline)];
+    // The file can't tell a kill from `_exit` or `exec`.
+    let state = if log.state() == State::Killed { "ended without closing its log" } else { log.state().as_str() };
+    let mut facts = vec![log.errors().first().map_or_else(|| state.to_owned(), headline)];
     facts.push(format!("{} in its ring", Count(log.messages(), "message")));
     facts.extend(
         Some(postmortem::unwritten(log))

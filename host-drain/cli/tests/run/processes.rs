@@ -8,9 +8,10 @@ use std::process::Stdio;
 
 #[test]
 fn a_failed_run_ends_with_the_verdict_and_the_file() {
-    for (scenario, status, how, state) in
-        [("status", 3 << 8, "exited with status 3", "exited"), ("killed", 9, "signal 9 (SIGKILL)", "killed")]
-    {
+    for (scenario, status, how, state) in [
+        ("status", 3 << 8, "exited with status 3", "exited"),
+        ("killed", 9, "signal 9 (SIGKILL)", "ended without closing its log"),
+    ] {
         let machine = machine!();
         let (ran, ring) = (machine.run(&[], scenario), machine.files("GPULOG_DIR").remove(0));
         let verdict: Vec<&str> = ran.stderr.lines().collect();
