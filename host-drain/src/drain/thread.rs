@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 /// How long it spins after the last sign of life.
 const SPIN: Duration = Duration::from_micros(200);
+/// While it spins it yields this often. A yield takes longer than a look, and a message would wait for it.
+const YIELD_EVERY: Duration = Duration::from_micros(5);
 /// Its longest sleep. The device can't wake it, so this bounds the latency and sets the cost of an idle `Logger`.
 const SLEEP: Duration = Duration::from_micros(1_300);
 
@@ -40,17 +42,19 @@ impl SharedDrain {
     /// The thread's body.
     pub(crate) fn run(&self) {
         self.doorbell.listen();
-        let mut busy_at = Instant::now();
+        let (mut busy_at, mut yielded_at) = (Instant::now(), Instant::now());
         while !self.stopped.load(Relaxed) {
             let step = self.drain.lock().step(Holes::Wait);
             self.let_others_in();
-            let idle = busy_at.elapsed();
+            let now = Instant::now();
+            let idle = now - busy_at;
             if step == Step::Moved || (idle >= SPIN && self.doorbell.answer()) {
-                busy_at = Instant::now();
-            } else if idle < SPIN {
-                thread::yield_now();
-            } else {
+                busy_at = now;
+            } else if idle >= SPIN {
                 thread::park_timeout((idle / 4).min(SLEEP));
+            } else if now - yielded_at >= YIELD_EVERY {
+                thread::yield_now();
+                yielded_at = Instant::now();
             }
         }
     }
