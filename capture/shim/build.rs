@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     link("-Wl,--disable-new-dtags,-rpath,$ORIGIN");
     // The addresses that `cuGetProcAddress` hands out are these functions', whatever else is preloaded.
     link("-Wl,-Bsymbolic-functions,--no-as-needed");
-    for name in ["libgpulog-driver.so", "libcuda.so"] {
+    for name in ["libcuda.so.real", "libcuda.so"] {
         let (path, mut compiler) = (folder.join(name), cc::Build::new().try_get_compiler()?.to_command());
         compiler.args(["-shared", "-nostdlib", "-xc", "/dev/null", &format!("-Wl,-soname,{name}"), "-o"]).arg(&path);
         if !compiler.status()?.success() {

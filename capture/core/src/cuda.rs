@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// The name under which the shim depends on the driver.
-pub const REAL_DRIVER: &str = "libgpulog-driver.so";
+/// The name under which the shim depends on the driver. It starts as the usual one does, so that a user's suppressions
+/// of the driver's leaks still match.
+pub const REAL_DRIVER: &str = "libcuda.so.real";
 
 /// A `CUresult`.
 pub type Code = c_uint;

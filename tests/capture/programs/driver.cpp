@@ -188,8 +188,8 @@ void by_address() {
 void loaded_privately() {
     use_primary();
     CUmodule module;
-    auto load_data = reinterpret_cast<decltype(&cuModuleLoadData)>(
-        dlsym(dlopen("libgpulog-driver.so", RTLD_NOW), "cuModuleLoadData"));
+    auto load_data =
+        reinterpret_cast<decltype(&cuModuleLoadData)>(dlsym(dlopen("libcuda.so.real", RTLD_NOW), "cuModuleLoadData"));
     MUST(load_data(&module, bytes("kernels.cubin").c_str()));
     run(function(module), 1);
 }
