@@ -114,7 +114,9 @@ exports! {
     ) => real {
         launch(function, real)
     }
-    [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (config: Object, function: Object, arguments: Object, extra: Object) => real {
+    [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (
+        config: Object, function: Object, arguments: Object, extra: Object
+    ) => real {
         launch(function, real)
     }
     [cuLaunch] (function: Object) => real {
@@ -143,7 +145,9 @@ exports! {
     [cuGraphAddNode] (node: Object, graph: Object, before: Object, count: usize, any: *const Node) => real {
         launch(Node::function(any), real)
     }
-    [cuGraphAddNode_v2] (node: Object, graph: Object, before: Object, edges: Object, count: usize, any: *const Node) => real {
+    [cuGraphAddNode_v2] (
+        node: Object, graph: Object, before: Object, edges: Object, count: usize, any: *const Node
+    ) => real {
         launch(Node::function(any), real)
     }
     [cuGraphNodeSetParams] (node: Object, any: *const Node) => real {

@@ -145,7 +145,7 @@ impl Loads {
         self.links.lock().clone()
     }
 
-    /// The stack of a kernel without the writer's. Triton takes it for spills, and PyTorch chooses among kernels by those.
+    /// A kernel's stack without the writer's. Triton takes it for spills, by which PyTorch chooses among kernels.
     pub fn own_stack(&self, kernel: &[u8], bytes: u32) -> u32 {
         self.stacks.lock().get(&(kernel[..kernel.len().min(MAX_NAME)].to_vec(), bytes)).copied().unwrap_or(bytes)
     }

@@ -5,8 +5,8 @@
 //! - `files`: finding and opening logs.
 //! - `dump` (with `merge`), `tail` and `rings` (list and clean): the verbs.
 //! - `printer`: events as lines on stdout.
-//! - `run`: a program behind the shim, with `run/child` for its signals and `run/ending` for the verdict. `doctor`: whether
-//!   that works here.
+//! - `run`: a program behind the shim, with `run/child` for its signals and `run/ending` for the verdict.
+//! - `doctor`: whether that works here.
 
 mod arguments;
 mod doctor;
