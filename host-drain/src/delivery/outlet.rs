@@ -209,11 +209,11 @@ impl Outlet {
         self.written_off.load(Relaxed)
     }
 
-    /// Asks the output to flush what is queued.
-    pub(crate) fn ask_flush(&self) -> Goal {
+    /// Asks the output to flush what is queued, and returns that flush's number.
+    pub(crate) fn ask_flush(&self) -> u64 {
         self.change(|queue| {
             queue.ask_flush();
-            Goal::Flushed(queue.flushes_asked)
+            queue.flushes_asked
         })
     }
 

@@ -50,8 +50,10 @@ impl Entry {
 /// How far an output is to get.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Goal {
-    /// It has served the flush of this number, or is stuck.
+    /// It has served the flush of this number.
     Flushed(u64),
+    /// The same, or it is stuck.
+    FlushedOrStuck(u64),
     /// It has nothing left to do.
     Idle,
     /// It was closed, and has been dropped.
@@ -140,7 +142,8 @@ impl Queue {
 
     pub(super) fn has_reached(&self, goal: Goal) -> bool {
         match goal {
-            Goal::Flushed(request) => self.flushes_served >= request || self.stuck || self.broken,
+            Goal::Flushed(request) => self.flushes_served >= request || self.broken,
+            Goal::FlushedOrStuck(request) => self.stuck || self.has_reached(Goal::Flushed(request)),
             Goal::Idle => self.is_idle(),
             Goal::Ended => self.ended,
         }

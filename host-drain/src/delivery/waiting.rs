@@ -52,14 +52,14 @@ fn wait_for_each<'a>(goals: impl Iterator<Item = (&'a Outlet, Goal)>, timeout: D
 
 /// Returns once each output has written what is queued, or is stuck.
 pub(crate) fn flush(outputs: &[Arc<Outlet>]) {
-    let goals = outputs.iter().map(|outlet| (&**outlet, outlet.ask_flush()));
+    let goals = outputs.iter().map(|outlet| (&**outlet, Goal::FlushedOrStuck(outlet.ask_flush())));
     wait_for_each(goals, SLOW_CONSUMER_TIMEOUT, Outlet::give_up);
 }
 
 /// After a flush: goes on waiting for a console that was stuck, as a write to it would, unless a signal comes.
 pub(crate) fn outwait_console(outputs: &[Arc<Outlet>]) {
     for console in outputs.iter().filter(|outlet| outlet.consumer == Consumer::Console && outlet.is_stuck()) {
-        let goal = console.ask_flush();
+        let goal = Goal::Flushed(console.ask_flush());
         while !(console.reaches(goal, Duration::ZERO) || console.is_written_off() || sleep_is_interrupted(TICK)) {}
     }
 }

@@ -221,6 +221,15 @@ void order() {
     }
 }
 
+/// More lines than a pipe holds, and one past stdio after the wait.
+void overfill_a_pipe() {
+    use_primary();
+    const CUfunction hello = function(load());
+    for (unsigned round = 0; round < 100; ++round) launch(hello, round, 256);
+    MUST(cuCtxSynchronize());
+    dprintf(STDOUT_FILENO, "after\n");
+}
+
 void say_hello() {
     use_primary();
     run(function(load()), 1);
@@ -268,6 +277,7 @@ int main(int, char** args) {
         {"by_address", by_address},
         {"loaded_privately", loaded_privately},
         {"order", order},
+        {"overfill_a_pipe", overfill_a_pipe},
         {"hello", say_hello},
         {"assert", fail_an_assertion},
         {"fork_and_exec", fork_and_exec},

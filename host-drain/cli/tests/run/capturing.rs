@@ -42,6 +42,14 @@ fn a_message_comes_after_stdio_and_before_its_wait_returns() {
 }
 
 #[test]
+fn a_wait_outlasts_a_reader_that_has_stalled() {
+    let machine = machine!();
+    let ran = machine
+        .run_shell(&format!("{} | (read first; echo $first; sleep 3; cat)", machine.scenario("overfill_a_pipe")));
+    assert_eq!((ran.stdout.lines().position(|line| line == "after"), &*ran.stderr), (Some(100 * 256), ""));
+}
+
+#[test]
 fn fork_exec_and_a_quick_exit_are_clean() {
     let machine = machine!();
     assert_eq!(machine.run_cleanly(&[], "fork_and_exec").lines(), said("hello", [1, 2, 1]));
