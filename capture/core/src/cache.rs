@@ -4,14 +4,13 @@
 //! no such process lives.
 
 use crate::cuda::REAL_DRIVER;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::env;
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{env, thread};
 use twox_hash::XxHash3_128;
 
 /// The shim's name, which is also its soname: whoever asks the loader for the driver gets it.
@@ -25,30 +24,6 @@ const MAX_COMPILED_BYTES: u64 = 1 << 30;
 pub fn name_for(parts: &[&[u8]]) -> String {
     let hashes: Vec<u8> = parts.iter().flat_map(|part| XxHash3_128::oneshot(part).to_le_bytes()).collect();
     format!("{:032x}", XxHash3_128::oneshot(&hashes))
-}
-
-/// An exclusive lock on a file.
-#[derive(Debug)]
-pub struct Lock(File);
-
-impl Lock {
-    /// `None` if another process has it for longer than `limit`, or the file system has no locks.
-    pub fn within(file: &File, limit: Duration) -> Option<Lock> {
-        let (file, began) = (file.try_clone().ok()?, Instant::now());
-        loop {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) if began.elapsed() < limit => thread::sleep(Duration::from_millis(2)),
-                result => return result.ok().map(|()| Lock(file)),
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing would not do: a child that was forked meanwhile has the descriptor too.
-        let _ = self.0.unlock();
-    }
 }
 
 /// See the module.

@@ -2,7 +2,7 @@
 //!
 //! Each entry is a letter, some bytes and a zero. A process that outlives the run finds no file, and does without.
 
-use crate::cache::Lock;
+use gpulog_host::process::turn::Turn;
 use gpulog_host::render::wording::escaped;
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -52,7 +52,7 @@ impl Journal {
     pub fn add(&self, topic: Topic, text: impl AsRef<OsStr>) -> bool {
         let add = || -> io::Result<bool> {
             let (mut file, mut journal) = (OpenOptions::new().read(true).append(true).open(&self.0)?, Vec::new());
-            let _lock = Lock::within(&file, LOCK_TIMEOUT);
+            let _lock = Turn::within(&file, LOCK_TIMEOUT);
             file.read_to_end(&mut journal)?;
             let is_new = about(topic, &journal).all(|entry| entry != text.as_ref());
             if is_new {

@@ -1,12 +1,13 @@
 //! Whether linking works on a GPU with this driver. The first process to ask runs the trial for all, and its answer is
 //! remembered unless the GPU was only busy.
 
-use crate::cache::{self, Cache, Lock};
+use crate::cache::{self, Cache};
 use crate::gpu::Gpu;
 use crate::journal::Topic;
 use crate::plan::Plan;
 use crate::trial::Answer;
 use gpulog_cubin::Writer;
+use gpulog_host::process::turn::Turn;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -35,7 +36,7 @@ pub fn writer_for(gpu: Gpu, plan: &Plan) -> Result<Writer, String> {
     let remembered = || plan.cache.read(&name).and_then(|bytes| Answer::from_bytes(&bytes));
     let answer = remembered().unwrap_or_else(|| {
         let file = File::create(plan.cache.folder().join(format!("{name}.lock")));
-        let _turn = file.ok().and_then(|file| Lock::within(&file, 2 * TRIAL_TIMEOUT));
+        let _turn = file.ok().and_then(|file| Turn::within(&file, 2 * TRIAL_TIMEOUT));
         remembered().unwrap_or_else(|| try_once_a_run(gpu, &name, plan))
     });
     match answer {

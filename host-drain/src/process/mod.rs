@@ -5,3 +5,4 @@ pub(crate) mod signals;
 pub(crate) mod stopwatch;
 pub mod sync;
 pub(crate) mod threads;
+pub mod turn;

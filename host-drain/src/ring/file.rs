@@ -2,9 +2,9 @@
 
 use super::lock::Lock;
 use super::region::Region;
-use crate::process::stopwatch::Stopwatch;
+use crate::process::turn::Turn;
 use memmap2::{Advice, MmapOptions};
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
@@ -23,18 +23,18 @@ pub struct RingFile {
 /// The room in a folder. While this lives, no other `Logger` that asks for it takes any, so ranks that start together
 /// don't all count the same free bytes.
 #[derive(Debug)]
-pub(crate) struct Room(File);
+pub(crate) struct Room {
+    folder: File,
+    _turn: Option<Turn>,
+}
 
 impl Room {
     /// Anyone may lock a shared folder, so after this long it goes on without.
     const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 
     pub(crate) fn of(folder: &Path) -> io::Result<Room> {
-        let (folder, mut waited) = (File::open(folder)?, Stopwatch::start());
-        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && waited.elapsed() < Room::TURN_TIMEOUT {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Ok(Room(folder))
+        let folder = File::open(folder)?;
+        Ok(Room { _turn: Turn::within(&folder, Room::TURN_TIMEOUT), folder })
     }
 
     /// `None` if the file system names no size.
@@ -42,16 +42,9 @@ impl Room {
         // SAFETY: a system call on an open descriptor, which writes to a local that may be all zeros.
         let (status, found) = unsafe {
             let mut found: libc::statvfs = std::mem::zeroed();
-            (libc::fstatvfs(self.0.as_raw_fd(), &raw mut found), found)
+            (libc::fstatvfs(self.folder.as_raw_fd(), &raw mut found), found)
         };
         (status == 0 && found.f_blocks != 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
-    }
-}
-
-impl Drop for Room {
-    fn drop(&mut self) {
-        // Closing would not do: a child that was forked meanwhile has the descriptor too.
-        let _ = self.0.unlock();
     }
 }
 
