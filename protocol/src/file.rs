@@ -157,7 +157,7 @@ impl Geometry {
         (self.slots_at() + self.slots * SLOT_BYTES).next_multiple_of(4_096)
     }
 
-    /// The bytes of the file.
+    /// The bytes of the file, but for a trail.
     pub const fn file_bytes(&self) -> u64 {
         self.ring_at() + self.ring_cells * CELL_BYTES
     }

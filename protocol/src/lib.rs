@@ -7,7 +7,7 @@
 //! - `filter`: which messages they let through.
 //! - [`record`]: the cells that a warp writes, and launch marks.
 //! - [`slot`]: where a failure goes.
-//! - [`file`](mod@file): the ring file that holds them all.
+//! - [`file`](mod@file): the ring file that holds them all. `trail`: its launches, under `gpulog run`.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![no_std]
@@ -37,6 +37,8 @@ pub mod record;
 pub mod rust_format;
 pub mod site;
 pub mod slot;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod trail;
 pub mod types;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod vendor_format;

@@ -139,6 +139,15 @@ functions! {
     fn cuFuncGetName(name: *mut *const c_char, function: Object);
     fn cuFuncGetModule(module: *mut Object, function: Object);
     fn cuFuncGetAttribute(value: *mut c_int, attribute: c_uint, function: Object);
+    fn cuStreamIsCapturing(stream: Object, status: *mut c_uint);
+    fn cuStreamGetId(stream: Object, id: *mut u64);
+    fn cuStreamGetCtx(stream: Object, context: *mut Object);
+    fn cuStreamGetGreenCtx(stream: Object, context: *mut Object);
+    fn cuStreamWriteValue32_v2(stream: Object, address: u64, value: u32, flags: c_uint);
+    fn cuGraphGetNodes(graph: Object, nodes: *mut Object, count: *mut usize);
+    fn cuGraphNodeGetType(node: Object, kind: *mut c_uint);
+    fn cuGraphKernelNodeGetParams_v2(node: Object, kernel: *mut c_void);
+    fn cuGraphChildGraphNodeGetGraph(node: Object, graph: *mut Object);
     fn cuLaunchKernel(
         function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared: c_uint, stream: Object, arguments: *const *const u64, extra: Object

@@ -65,10 +65,14 @@ impl Journal {
 
     /// Says on stderr, once for all processes of the run, why some kernels keep the vendor's functions.
     pub fn say_unchanged(&self, why: impl Display) {
-        let why = escaped(&why.to_string());
-        if self.add(Topic::Notice, &why) {
-            let notice = format!("gpulog: some kernels run unchanged, with the vendor's printf and assert: {why}\n");
-            let _ = io::stderr().write_all(notice.as_bytes());
+        self.say(&format!("some kernels run unchanged, with the vendor's printf and assert: {why}"));
+    }
+
+    /// The same for any notice.
+    pub fn say(&self, notice: &str) {
+        let notice = escaped(notice);
+        if self.add(Topic::Notice, &notice) {
+            let _ = io::stderr().write_all(format!("gpulog: {notice}\n").as_bytes());
         }
     }
 

@@ -1,12 +1,14 @@
-//! The settings of a run. Each comes from a flag, or else from the variable that any `Logger` reads.
+//! The settings of a run. Each comes from a flag, or else from a variable.
 
 use gpulog_host::LineFormat;
 use gpulog_host::logger::environment::{parse_capacity, path_from_env};
 use gpulog_host::model::settings::{FORMATS, ON_THROW, WHEN_FULL, choose};
 use gpulog_host::registry::Settings;
+use gpulog_host::ring::trail::writer::Markers;
 use gpulog_protocol::filter::Filter;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A setting, by its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,41 @@ names! {
     DIR = "dir", "GPULOG_DIR";
     RECORD = "record", "GPULOG_RECORD";
     SAVE = "save", "GPULOG_SAVE";
+    MARKERS = "markers", "GPULOG_MARKERS";
+    HANG_AFTER = "hang-after", "GPULOG_HANG_AFTER";
+    KILL = "kill", "GPULOG_KILL";
+    CORES = "cores", "GPULOG_CORES";
+}
+
+/// The values of a setting that is a switch.
+const SWITCH: &[(&str, bool)] = &[
+    ("on", true),
+    ("off", false),
+    ("1", true),
+    ("0", false),
+    ("true", true),
+    ("false", false),
+    ("yes", true),
+    ("no", false),
+];
+
+/// What `gpulog run` itself does about a fault or a hang.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    /// For how long a stream may finish nothing.
+    pub hang_after: Option<Duration>,
+    /// Whether the program is ended then.
+    pub kill: bool,
+    /// Whether the driver writes core dumps.
+    pub cores: bool,
+}
+
+/// Reads `30s`, `2 min` or `1.5h`. A bare number is seconds, as it is for `timeout`.
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(&text).ok());
+    time.filter(|time| !time.is_zero()).ok_or_else(|| "write a time above zero, such as 30s, 5min or 1h".to_owned())
 }
 
 /// The flags that were given, as they were typed.
@@ -56,6 +93,30 @@ impl Flags {
         parse(&text.to_string_lossy()).map(Some).map_err(|why| format!("{source}{text:?}: {why}"))
     }
 
+    fn switch(&self, name: Name) -> Result<Option<bool>, String> {
+        self.read(name, |text| choose(SWITCH, text))
+    }
+
+    /// # Errors
+    /// As for [`settings`](Self::settings).
+    pub fn watch(&self) -> Result<Watch, String> {
+        let (hang_after, kill) = (self.read(HANG_AFTER, parse_duration)?, self.switch(KILL)? == Some(true));
+        if kill && hang_after.is_none() {
+            return Err("--kill needs --hang-after, which says when".to_owned());
+        }
+        if hang_after.is_some() && self.switch(MARKERS)? == Some(false) {
+            return Err("--hang-after needs the markers, which are turned off".to_owned());
+        }
+        Ok(Watch { hang_after, kill, cores: self.switch(CORES)? == Some(true) })
+    }
+
+    /// Launches are followed only if a setting asks for it, since that has yet to run on a GPU.
+    fn trail(&self) -> Result<Option<Markers>, String> {
+        let Watch { hang_after, cores, .. } = self.watch()?;
+        let markers = self.switch(MARKERS)?.or((hang_after.is_some() || cores).then_some(true));
+        Ok(markers.map(|is_on| if is_on { Markers::On } else { Markers::Off }))
+    }
+
     /// These over this process's variables.
     ///
     /// # Errors
@@ -74,6 +135,7 @@ impl Flags {
             save: self.path(SAVE),
             no_console: false,
             goes_on_unrecorded: true,
+            trail: self.trail()?,
         })
     }
 }

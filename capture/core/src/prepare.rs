@@ -6,7 +6,7 @@ use crate::plan::Plan;
 use crate::trust;
 use gpulog_cubin::fatbin::{self, Code, Entry};
 use gpulog_cubin::image::{self, Kind};
-use gpulog_cubin::{Arch, Growth, Linked, Reach, Uses, Writer};
+use gpulog_cubin::{Arch, Caller, Growth, Linked, Reach, Uses, Writer};
 use gpulog_host::process::sync::Mutex;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -38,6 +38,10 @@ pub struct Findings {
     pub links: BTreeSet<String>,
     /// The kernels whose stacks have grown.
     pub grown: Vec<Growth>,
+    /// The kernels that may call the writer.
+    pub callers: Vec<Caller>,
+    /// Whether its kernels may launch others.
+    pub launches: bool,
 }
 
 /// Links the writer into images.
@@ -106,6 +110,7 @@ impl<'a> Source<'a> {
             if let Some(entry) = best_entry(object, gpu)? {
                 let uses = Source::of_entry(entry)?.uses()?;
                 all.vendor_calls |= uses.vendor_calls;
+                all.launches |= uses.launches;
                 all.links.extend(uses.links);
             }
         }
@@ -134,6 +139,7 @@ impl Preparer {
             if let Some(source) = Source::of(load, gpu.arch())? {
                 let uses = source.uses()?;
                 has_calls |= uses.vendor_calls;
+                findings.launches |= uses.launches;
                 findings.links.extend(uses.links);
                 sources.push((gpu, source));
             }
@@ -143,8 +149,9 @@ impl Preparer {
         }
         let mut cubins = Vec::new();
         for (gpu, source) in sources {
-            let Linked { cubin, grown } = self.link(load, gpu, source)?;
+            let Linked { cubin, grown, callers } = self.link(load, gpu, source)?;
             findings.grown.extend(grown);
+            findings.callers.extend(callers);
             cubins.push((gpu.arch(), cubin));
         }
         if cubins.len() == 1 {
@@ -179,7 +186,7 @@ impl Preparer {
             return Err(format!("the driver has yet to finish a cubin for {arch} for an {}", writer.arch()).into());
         }
         if !Uses::of_cubin(&cubin)?.vendor_calls {
-            return Ok(Linked { cubin: cubin.into_owned(), grown: Vec::new() });
+            return Ok(Linked { cubin: cubin.into_owned(), grown: Vec::new(), callers: Vec::new() });
         }
         Ok(gpulog_cubin::link(&cubin, &writer)?)
     }

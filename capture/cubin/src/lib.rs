@@ -23,7 +23,7 @@ mod writer;
 
 pub use arch::{Arch, Reach};
 pub use error::Error;
-pub use link::{Growth, Linked, link};
+pub use link::{Caller, Growth, Linked, link};
 pub use uses::Uses;
 pub use writer::{REGISTERS, Writer};
 

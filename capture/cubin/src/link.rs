@@ -7,7 +7,7 @@ use crate::attributes::{self, EXTERNS, FRAME_SIZE, MIN_STACK_SIZE, REGCOUNT, UNK
 use crate::call_graph::{self, CallGraph};
 use crate::elf::{Elf, LE, Relocation, is_defined, is_kernel};
 use crate::error::{Error, refuse, within_limit};
-use crate::uses::STAND_INS;
+use crate::uses::{PRINTF, STAND_INS};
 use crate::writer::{Function, REGISTERS, Writer};
 use gpulog_protocol::capture;
 use object::elf::{SHT_NOBITS, SHT_REL};
@@ -25,6 +25,17 @@ pub struct Linked {
     pub cubin: Vec<u8>,
     /// The kernels whose stacks have grown.
     pub grown: Vec<Growth>,
+    /// The kernels that may call the writer.
+    pub callers: Vec<Caller>,
+}
+
+/// A kernel that may call the writer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    /// Its name, cut at [`MAX_NAME`](crate::MAX_NAME).
+    pub kernel: Vec<u8>,
+    /// Whether it may call `printf`. If not, it has an `assert`.
+    pub prints: bool,
 }
 
 /// A kernel's stack, in bytes.
@@ -52,9 +63,17 @@ pub fn link(cubin: &[u8], writer: &Writer) -> Result<Linked, Error> {
     linker.add_variables()?;
     let redirects = linker.add_functions()?;
     linker.redirect(their_sections, &redirects)?;
-    let callers = linker.extend_call_graph(&redirects)?;
+    let graph = linker.extend_call_graph(&redirects)?;
+    let callers = linker.may_reach(graph.as_ref(), redirects.values().copied())?;
+    let printf = linker.elf.find_symbol(PRINTF)?.and_then(|(symbol, _)| redirects.get(&symbol).copied());
+    let printers = linker.may_reach(graph.as_ref(), printf.into_iter())?;
+    let kernels =
+        (0..).zip(linker.elf.symbols()?).filter(|(index, symbol)| is_kernel(symbol) && callers.contains(index));
+    let caller =
+        |(index, symbol)| Caller { kernel: linker.elf.symbol_name(symbol).to_vec(), prints: printers.contains(&index) };
+    let named = kernels.map(caller).collect();
     let grown = linker.grow_stacks(callers)?;
-    Ok(Linked { cubin: linker.elf.into_bytes()?, grown })
+    Ok(Linked { cubin: linker.elf.into_bytes()?, grown, callers: named })
 }
 
 /// For each of the vendor's functions that the cubin calls, the one that it is to call instead.
@@ -190,22 +209,26 @@ impl Linker<'_> {
         Ok(())
     }
 
-    /// Returns the functions that may come to call the writer. Cubins from before lazy loading have no graph.
-    fn extend_call_graph(&mut self, redirects: &Redirects) -> Result<HashSet<u32>, Error> {
-        let Some(section) = self.elf.find_section(call_graph::SECTION) else {
-            return Ok((0..)
-                .zip(self.elf.symbols()?)
-                .filter(|(_, symbol)| is_kernel(symbol))
-                .map(|(index, _)| index)
-                .collect());
-        };
+    /// Returns the graph. Cubins from before lazy loading have none.
+    fn extend_call_graph(&mut self, redirects: &Redirects) -> Result<Option<CallGraph>, Error> {
+        let Some(section) = self.elf.find_section(call_graph::SECTION) else { return Ok(None) };
         let (mut graph, mut calls) = (CallGraph::parse(self.elf.data(section)?), std::mem::take(&mut self.calls));
         for (&theirs, &ours) in redirects {
             calls.extend(graph.callers_of(theirs).map(|caller| (caller, ours)));
         }
         graph.add_calls(calls);
         *self.elf.data_mut(section)? = graph.to_bytes();
-        Ok(graph.may_reach(redirects.values().copied()))
+        Ok(Some(graph))
+    }
+
+    /// The functions that may come to call one of these: with no graph, all kernels.
+    fn may_reach(
+        &self,
+        graph: Option<&CallGraph>,
+        functions: impl Iterator<Item = u32>,
+    ) -> Result<HashSet<u32>, Error> {
+        let kernels = (0..).zip(self.elf.symbols()?).filter(|(_, symbol)| is_kernel(symbol)).map(|(index, _)| index);
+        Ok(graph.map_or_else(|| kernels.collect(), |graph| graph.may_reach(functions)))
     }
 
     /// Without this, a kernel whose own stack is larger than the context's default would overrun it in the writer.

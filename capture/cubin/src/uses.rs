@@ -7,8 +7,13 @@ use gpulog_protocol::control::LINK_SYMBOL;
 use memchr::memmem;
 use std::collections::BTreeSet;
 
+pub(crate) const PRINTF: &str = "vprintf";
 /// Each of the vendor's functions, with the writer's that stands in for it.
-pub(crate) const STAND_INS: [(&str, &str); 2] = [("vprintf", "gpulog_vprintf"), ("__assertfail", "gpulog_assertfail")];
+pub(crate) const STAND_INS: [(&str, &str); 2] = [(PRINTF, "gpulog_vprintf"), ("__assertfail", "gpulog_assertfail")];
+
+/// How the names of the device's functions for a launch end.
+const LAUNCHERS: [&str; 5] =
+    ["LaunchDevice", "LaunchDeviceV2", "LaunchDevice_ptsz", "LaunchDeviceV2_ptsz", "cudaGraphLaunch"];
 
 /// See the module.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +22,8 @@ pub struct Uses {
     pub vendor_calls: bool,
     /// The names of the links of gpulog's macros. With `-rdc` each unit has one, under a name of its own.
     pub links: BTreeSet<String>,
+    /// Whether its kernels may launch others, which the host does not see.
+    pub launches: bool,
 }
 
 fn link_name(name: &[u8]) -> Option<String> {
@@ -29,6 +36,7 @@ impl Uses {
         let (elf, mut uses, mut has_writer) = (Elf::parse(cubin)?, Uses::default(), false);
         for symbol in elf.symbols()? {
             let name = elf.symbol_name(symbol);
+            uses.launches |= LAUNCHERS.iter().any(|end| name.ends_with(end.as_bytes()));
             if !is_defined(symbol) {
                 uses.vendor_calls |= STAND_INS.iter().any(|(vendors, _)| name == vendors.as_bytes());
             } else if symbol.st_type() != object::elf::STT_FUNC {
@@ -44,6 +52,7 @@ impl Uses {
     pub fn of_ptx(ptx: &[u8]) -> Uses {
         let mentions = |word: &str| memmem::find(ptx, word.as_bytes()).is_some();
         let mut uses = Uses { vendor_calls: STAND_INS.iter().any(|(vendors, _)| mentions(vendors)), ..Uses::default() };
+        uses.launches = LAUNCHERS.into_iter().any(mentions);
         if mentions(LINK_SYMBOL) {
             uses.links
                 .extend(ptx.split(|byte| !byte.is_ascii_alphanumeric() && !b"_$".contains(byte)).filter_map(link_name));

@@ -10,6 +10,7 @@ use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::guest::{Catalogue, Progress, is_unattached};
 use gpulog_host::process::sync::Mutex;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
+use gpulog_host::ring::trail::writer::TrailWriter;
 use std::ffi::{c_int, c_uint};
 use std::fs;
 use std::path::PathBuf;
@@ -128,23 +129,53 @@ impl Contexts {
         let context = if owner.is_null() { current } else { owner };
 
         let _attaching = self.attaching.lock();
-        let attach = || -> Result<(), Why> {
-            let mut known = self.guests().into_iter().find(|guest| guest.context == context.addr());
-            // SAFETY: the caller's promise, which covers the module's context.
-            unsafe {
-                if known.is_none() && !is_taken(context, link)? {
-                    known = Some(Arc::new(Guest::new(context, self.plan)?));
-                    self.guests.lock().extend(known.clone());
-                }
-                Ok(known.map_or(Ok(()), |guest| guest.attach(link))?)
-            }
-        };
-        // After a fault the launch is refused too.
-        if let Some(why) =
-            attach().err().filter(|_| !self.guests().iter().any(|guest| guest.lease.core().has_faulted()))
+        // SAFETY: the caller's promise, which covers the module's context.
+        if let Err(why) = unsafe { self.attach_in(context, link) }
+            && !self.has_any_faulted()
         {
             self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
         }
+    }
+
+    unsafe fn attach_in(&self, context: Object, link: Link) -> Result<(), Why> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.find(context).is_some() || !is_taken(context, link)? {
+                self.find_or_make(context)?.attach(link)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&self, context: Object) -> Option<Arc<Guest>> {
+        self.guests.lock().iter().find(|guest| guest.context == context.addr()).cloned()
+    }
+
+    /// For a valid context, and with `attaching` held.
+    unsafe fn find_or_make(&self, context: Object) -> Result<Arc<Guest>, Why> {
+        if let Some(known) = self.find(context) {
+            return Ok(known);
+        }
+        // SAFETY: the caller's promise.
+        let guest = Arc::new(unsafe { Guest::new(context, self.plan) }?);
+        self.guests.lock().push(Arc::clone(&guest));
+        Ok(guest)
+    }
+
+    /// After a fault every call is refused, the program's too, and that needs no notice.
+    pub fn has_any_faulted(&self) -> bool {
+        self.guests().iter().any(|guest| guest.lease.core().has_faulted())
+    }
+
+    /// Where a context's launches are noted.
+    ///
+    /// # Safety
+    /// The context must be valid.
+    pub unsafe fn trail_of(&self, context: Object) -> Result<Arc<TrailWriter>, Why> {
+        let _attaching = self.attaching.lock();
+        // SAFETY: the caller's promise.
+        let guest = unsafe { self.find_or_make(context) }?;
+        Ok(Arc::clone(guest.lease.core().trail().ok_or("its ring was made without a trail")?))
     }
 
     /// A call that waits for kernels has given `code`. It does not say for which context's, so all catch up.

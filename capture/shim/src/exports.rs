@@ -2,7 +2,10 @@
 //! another image in its place.
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
+use crate::arguments::{Config, KernelNode, Node, NullStream};
 use crate::contexts::Ending;
+use crate::follower::{Follower, Launched};
+use crate::graphs::Change;
 use crate::images::Given;
 use crate::loads::{Call, Options, Outcome, Target};
 use crate::state;
@@ -12,15 +15,19 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
 /// Defines functions, and lists them in `EXPORTS`. Those in one pair of brackets share a signature and a body, in which
-/// the closure that is named behind the arrow calls the driver's function with the same arguments.
+/// the closure that is named behind the arrow calls the driver's function with the same arguments. A second name there
+/// is for what that function takes a null stream for.
 macro_rules! exports {
-    ($([$($name:ident)*] $arguments:tt => $real:ident $body:block)*) => {
-        $($(exports!(@one $name $arguments $real $body);)*)*
+    ($([$($name:ident)*] $arguments:tt => $names:tt $body:block)*) => {
+        $($(exports!(@one $name $arguments $names $body);)*)*
 
         /// For each, the driver's function and the shim's.
         static EXPORTS: &[(&Function, fn() -> Object)] = &[$($((&$name::REAL, || $name as Object),)*)*];
     };
-    (@one $name:ident ($($argument:ident: $type:ty),*) $real:ident $body:block) => {
+    (@one $name:ident $arguments:tt $real:ident $body:block) => {
+        exports!(@one $name $arguments ($real, _null) $body);
+    };
+    (@one $name:ident ($($argument:ident: $type:ty),*) ($real:ident, $null:ident) $body:block) => {
         mod $name {
             pub static REAL: super::Function = super::Function::named(concat!(stringify!($name), "\0"));
         }
@@ -28,6 +35,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe, reason = "only some bodies need it")]
         unsafe extern "C" fn $name($($argument: $type),*) -> Code {
+            let $null = const { NullStream::in_function(stringify!($name)) };
             // SAFETY: the signature is that of `cuda.h`, and the arguments are what the program gave the driver.
             let $real = || unsafe { call!($name::REAL, $($argument: $type),*) };
             // SAFETY: as above.
@@ -105,56 +113,95 @@ exports! {
     [cuLaunchKernel cuLaunchKernel_ptsz] (
         function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared: c_uint, stream: Object, arguments: Object, extra: Object
-    ) => real {
-        launch(function, real)
+    ) => (real, null) {
+        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        launch_kernel(function, Config { grid, block, shared, stream: null.or(stream) }, real)
     }
     [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz] (
         function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared: c_uint, stream: Object, arguments: Object
-    ) => real {
-        launch(function, real)
+    ) => (real, null) {
+        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        launch_kernel(function, Config { grid, block, shared, stream: null.or(stream) }, real)
     }
     [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (
-        config: Object, function: Object, arguments: Object, extra: Object
-    ) => real {
-        launch(function, real)
+        config: *const Config, function: Object, arguments: Object, extra: Object
+    ) => (real, null) {
+        match config.as_ref() {
+            Some(config) => launch_kernel(function, Config { stream: null.or(config.stream), ..*config }, real),
+            None => real(),
+        }
     }
-    [cuLaunch] (function: Object) => real {
-        launch(function, real)
+    [cuLaunch] (function: Object) => (real, null) {
+        launch_kernel(function, Config::on(null.or(null_mut())), real)
     }
-    [cuLaunchGrid] (function: Object, width: c_int, height: c_int) => real {
-        launch(function, real)
+    [cuLaunchGrid] (function: Object, width: c_int, height: c_int) => (real, null) {
+        launch_kernel(function, Config::on(null.or(null_mut())), real)
     }
-    [cuLaunchGridAsync] (function: Object, width: c_int, height: c_int, stream: Object) => real {
-        launch(function, real)
+    [cuLaunchGridAsync] (function: Object, width: c_int, height: c_int, stream: Object) => (real, null) {
+        launch_kernel(function, Config::on(null.or(stream)), real)
     }
 
     [cuGraphAddKernelNode cuGraphAddKernelNode_v2] (
         node: Object, graph: Object, before: Object, count: usize, kernel: *const KernelNode
     ) => real {
-        launch(KernelNode::function(kernel), real)
+        put_in_graph(KernelNode::function(kernel), real)
     }
     [cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2] (node: Object, kernel: *const KernelNode) => real {
-        launch(KernelNode::function(kernel), real)
-    }
-    [cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2] (
-        graph: Object, node: Object, kernel: *const KernelNode
-    ) => real {
-        launch(KernelNode::function(kernel), real)
+        put_in_graph(KernelNode::function(kernel), real)
     }
     [cuGraphAddNode] (node: Object, graph: Object, before: Object, count: usize, any: *const Node) => real {
-        launch(Node::function(any), real)
+        put_in_graph(Node::function(any), real)
     }
     [cuGraphAddNode_v2] (
         node: Object, graph: Object, before: Object, edges: Object, count: usize, any: *const Node
     ) => real {
-        launch(Node::function(any), real)
+        put_in_graph(Node::function(any), real)
     }
     [cuGraphNodeSetParams] (node: Object, any: *const Node) => real {
-        launch(Node::function(any), real)
+        put_in_graph(Node::function(any), real)
     }
-    [cuGraphExecNodeSetParams] (graph: Object, node: Object, any: *const Node) => real {
-        launch(Node::function(any), real)
+
+    [cuGraphInstantiateWithFlags cuGraphInstantiateWithParams cuGraphInstantiateWithParams_ptsz] (
+        ready: *mut Object, graph: Object, more: usize
+    ) => real {
+        change_graph(real(), || (*ready, Change::Becomes(graph)))
+    }
+    [cuGraphInstantiate cuGraphInstantiate_v2] (
+        ready: *mut Object, graph: Object, node: Object, log: Object, bytes: usize
+    ) => real {
+        change_graph(real(), || (*ready, Change::Becomes(graph)))
+    }
+    [cuGraphExecUpdate] (ready: Object, graph: Object, node: Object, result: Object) => real {
+        change_graph(real(), || (ready, Change::Becomes(graph)))
+    }
+    [cuGraphExecUpdate_v2] (ready: Object, graph: Object, result: Object) => real {
+        change_graph(real(), || (ready, Change::Becomes(graph)))
+    }
+    [cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2] (
+        ready: Object, node: Object, kernel: *const KernelNode
+    ) => real {
+        let function = KernelNode::function(kernel);
+        change_graph(put_in_graph(function, real), || (ready, Change::NodeRuns { node, function }))
+    }
+    [cuGraphExecNodeSetParams] (ready: Object, node: Object, any: *const Node) => real {
+        let function = Node::function(any);
+        change_graph(put_in_graph(function, real), || match (*any).kind {
+            Node::KERNEL => (ready, Change::NodeRuns { node, function }),
+            Node::CHILD_GRAPH => (ready, Change::NodeIsUnknown(node)),
+            _ => (ready, Change::Nothing),
+        })
+    }
+    [cuGraphExecChildGraphNodeSetParams] (ready: Object, node: Object, graph: Object) => real {
+        change_graph(real(), || (ready, Change::NodeIsUnknown(node)))
+    }
+    [cuGraphExecDestroy] (ready: Object) => real {
+        // First, since another thread may get its handle before the driver has returned here.
+        change_graph(SUCCESS, || (ready, Change::Ends));
+        real()
+    }
+    [cuGraphLaunch cuGraphLaunch_ptsz] (ready: Object, stream: Object) => (real, null) {
+        launch(Launched::Graph(ready), Config::on(null.or(stream)), real)
     }
 
     // The waits and the blocking copies, by their number of arguments. Each of those is an address or a size.
@@ -194,49 +241,6 @@ exports! {
     }
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS`. Its first version ends before `kernel`, and always has a function.
-#[repr(C)]
-struct KernelNode {
-    function: Object,
-    sizes: [c_uint; 7],
-    arguments: [Object; 2],
-    kernel: Object,
-}
-
-impl KernelNode {
-    unsafe fn function(node: *const KernelNode) -> Object {
-        // SAFETY: the driver would read the same.
-        unsafe {
-            match node.is_null() {
-                true => null_mut(),
-                false if (*node).function.is_null() => (*node).kernel,
-                false => (*node).function,
-            }
-        }
-    }
-}
-
-/// `CUgraphNodeParams`.
-#[repr(C)]
-struct Node {
-    kind: c_uint,
-    reserved: [c_int; 3],
-    kernel: KernelNode,
-}
-
-impl Node {
-    const KERNEL: c_uint = 0;
-
-    unsafe fn function(node: *const Node) -> Object {
-        // SAFETY: the driver would read the same.
-        unsafe {
-            node.as_ref()
-                .filter(|node| node.kind == Node::KERNEL)
-                .map_or(null_mut(), |node| KernelNode::function(&node.kernel))
-        }
-    }
-}
-
 /// A function is known by its address, since its name stands for several versions.
 unsafe fn substitute(code: Code, found: *mut Object) -> Code {
     // SAFETY: the driver has just written it.
@@ -262,9 +266,9 @@ unsafe fn load(call: Call, linked: impl FnOnce(*const c_void) -> Code, real: imp
 
 fn unload(real: impl FnOnce() -> Code) -> Code {
     // Both, since another thread may get one of its handles before the driver has returned here.
-    state::with(|state| state.launches.forget_all());
+    state::with(|state| state.forget_handles());
     let code = wait(real);
-    state::with(|state| state.launches.forget_all());
+    state::with(|state| state.forget_handles());
     code
 }
 
@@ -284,15 +288,59 @@ unsafe fn describe(
     code
 }
 
+/// Attaches a function's module, before a call that may lead to its launch.
 #[inline]
-unsafe fn launch(function: Object, real: impl FnOnce() -> Code) -> Code {
+unsafe fn prepare(function: Object) {
     // SAFETY: the caller's promise.
     state::with(|state| unsafe { state.launches.prepare(function, &state.loads, &state.contexts) });
-    let code = real();
+}
+
+/// A call may give the error of an earlier kernel, on which the program will abort.
+#[inline]
+fn report_if_failed(code: Code) -> Code {
     if code != SUCCESS {
-        // It may be the error of an earlier kernel, on which the program will abort.
         state::with(|state| state.contexts.after_wait(code));
     }
+    code
+}
+
+#[inline]
+unsafe fn launch_kernel(function: Object, config: Config, real: impl Fn() -> Code) -> Code {
+    // SAFETY: the caller's promise.
+    unsafe {
+        prepare(function);
+        launch(Launched::Kernel(function), config, real)
+    }
+}
+
+#[inline]
+unsafe fn launch(launched: Launched, config: Config, real: impl Fn() -> Code) -> Code {
+    let mut code = None;
+    state::with(|state| {
+        // SAFETY: the caller's promise.
+        let follow = |follower: &Follower| unsafe {
+            follower.around(launched, config, &state.loads, &state.contexts, || *code.insert(real()))
+        };
+        state.follower.as_ref().map(follow)
+    });
+    report_if_failed(code.unwrap_or_else(real))
+}
+
+unsafe fn put_in_graph(function: Object, real: impl FnOnce() -> Code) -> Code {
+    // SAFETY: the caller's promise.
+    unsafe { prepare(function) };
+    report_if_failed(real())
+}
+
+/// `change` is called only if the call that gave `code` has succeeded.
+unsafe fn change_graph(code: Code, change: impl FnOnce() -> (Object, Change)) -> Code {
+    state::with(|state| {
+        if let Some(follower) = state.follower.as_ref().filter(|_| code == SUCCESS) {
+            let (ready, change) = change();
+            // SAFETY: the driver has just taken the same handles.
+            unsafe { follower.graphs.change(ready, change, &follower.kernels, &state.loads) };
+        }
+    });
     code
 }
 
@@ -308,7 +356,7 @@ fn end(ending: Ending, real: impl Fn() -> Code) -> Code {
     let mut code = None;
     state::with(|state| {
         state.contexts.around(ending, || *code.insert(real()));
-        state.launches.forget_all();
+        state.forget_handles();
     });
     code.unwrap_or_else(real)
 }

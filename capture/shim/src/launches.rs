@@ -48,7 +48,7 @@ impl Launches {
 }
 
 /// In any other mode, a call that loads or allocates ruins a graph that is being captured.
-fn leaving_captures_intact<R>(calls: impl FnOnce() -> R) -> R {
+pub fn leaving_captures_intact<R>(calls: impl FnOnce() -> R) -> R {
     let mut mode = CAPTURE_MODE_RELAXED;
     // SAFETY: each exchanges this thread's mode with a local.
     unsafe {
@@ -60,7 +60,10 @@ fn leaving_captures_intact<R>(calls: impl FnOnce() -> R) -> R {
 }
 
 /// `None` if its module can't be had now.
-unsafe fn links_of(function: Object, loads: &Loads) -> Option<Vec<Link>> {
+///
+/// # Safety
+/// The function must be a valid `CUfunction` or `CUkernel`.
+pub unsafe fn links_of(function: Object, loads: &Loads) -> Option<Vec<Link>> {
     let (mut module, mut loaded) = (null_mut(), null_mut());
     // SAFETY: the caller's promise. The driver tells a kernel's handle from a function's.
     unsafe {

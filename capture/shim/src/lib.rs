@@ -2,16 +2,21 @@
 //! own call is made, and its result returned.
 //!
 //! In the order that data flows:
-//! - `exports`: the driver's functions that it stands in front of. `images` reads what they are given.
+//! - `exports`: the driver's functions that it stands in front of. `images` and `arguments` read what they are given.
 //! - `loads` has the writer linked in, `launches` attaches a module before it first runs, and `contexts` holds a
 //!   `Logger` for each context, which catches up after every wait.
+//! - `follower` notes each launch in its context's trail, with what `kernels` and `graphs` know of it.
 //! - `state`: what all of them share in one process.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
+mod arguments;
 mod contexts;
 mod exports;
+mod follower;
+mod graphs;
 mod images;
+mod kernels;
 mod launches;
 mod loads;
 mod state;

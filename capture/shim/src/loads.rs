@@ -5,7 +5,7 @@ use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::gpu::Gpu;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::{Findings, Load, Preparer, Why};
-use gpulog_cubin::MAX_NAME;
+use gpulog_cubin::{Caller, MAX_NAME};
 use gpulog_host::process::sync::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{c_uint, c_void};
@@ -66,6 +66,10 @@ pub struct Loads {
     links: Mutex<BTreeSet<String>>,
     /// What a kernel's stack was, by its name and what that is now.
     stacks: Mutex<HashMap<(Vec<u8>, u32), u32>>,
+    /// The kernels that may call the writer, and whether each may print.
+    callers: Mutex<HashMap<Vec<u8>, bool>>,
+    /// Whether any kernel may launch others.
+    has_launchers: AtomicBool,
     /// By handle. A library may read its image until it is unloaded.
     images: Mutex<HashMap<usize, Vec<u8>>>,
 }
@@ -83,8 +87,9 @@ fn gpus_for(target: Target) -> Vec<Gpu> {
 
 impl Loads {
     pub fn new(plan: &'static Plan) -> Loads {
-        let (has_seen_any, has_any, links, stacks, images) = Default::default();
-        Loads { plan, preparer: Preparer::new(plan.clone()), has_seen_any, has_any, links, stacks, images }
+        let (has_seen_any, has_any, links, stacks, callers, has_launchers, images) = Default::default();
+        let preparer = Preparer::new(plan.clone());
+        Loads { plan, preparer, has_seen_any, has_any, links, stacks, callers, has_launchers, images }
     }
 
     /// Has `load` load the image with the writer in it, if there is to be one.
@@ -121,6 +126,11 @@ impl Loads {
         self.has_any.fetch_or(!findings.links.is_empty(), Relaxed);
         self.links.lock().extend(findings.links);
         self.stacks.lock().extend(findings.grown.into_iter().map(|grown| ((grown.kernel, grown.after), grown.before)));
+        self.has_launchers.fetch_or(findings.launches, Relaxed);
+        let mut callers = self.callers.lock();
+        for Caller { kernel, prints } in findings.callers {
+            *callers.entry(kernel).or_default() |= prints;
+        }
         prepared
     }
 
@@ -148,6 +158,16 @@ impl Loads {
     /// A kernel's stack without the writer's. Triton takes it for spills, by which PyTorch chooses among kernels.
     pub fn own_stack(&self, kernel: &[u8], bytes: u32) -> u32 {
         self.stacks.lock().get(&(kernel[..kernel.len().min(MAX_NAME)].to_vec(), bytes)).copied().unwrap_or(bytes)
+    }
+
+    /// `None` if no kernel of this name calls the writer, and otherwise whether one may print.
+    pub fn may_print(&self, kernel: &[u8]) -> Option<bool> {
+        self.callers.lock().get(&kernel[..kernel.len().min(MAX_NAME)]).copied()
+    }
+
+    /// Whether a launch may run other kernels than its own.
+    pub fn has_launchers(&self) -> bool {
+        self.has_launchers.load(Relaxed)
     }
 
     /// A library's image, which is to outlast its unloading. Afterwards the handle may be another's at once.

@@ -18,6 +18,7 @@ Examples:
   gpulog doctor                          Whether that works on this machine
   gpulog dump                            What happened to the newest ring's process
   gpulog dump --where                    In a hang: each warp's last message
+  gpulog dump logs/ --where              Which rank stands apart
   gpulog dump logs/ --last 100 --time    A job's files, merged by time
   gpulog dump --level warn --block 3,1,0 --thread 0..4
   gpulog dump run.rec --format json | jq .text
@@ -32,9 +33,11 @@ Examples:
   gpulog run -- python train.py
   gpulog run --filter block=0,text=loss,limit=100 --format text -- ./solver
   gpulog run --format full -- torchrun --nproc-per-node 8 train.py
+  gpulog run --hang-after 5min --kill --cores -- python train.py
   srun gpulog run --save logs -- ./solver
 
-The exit status and the signals are the program's. If it could not be started, the status is 125, 126 or 127.";
+The exit status and the signals are the program's. After --kill the status is 124. If the program could not be
+started, it is 125, 126 or 127.";
 
 /// Gets messages and errors out of GPU kernels, and tells what a GPU was doing.
 #[derive(Debug, Parser)]
@@ -94,6 +97,21 @@ pub struct Run {
     /// Save the ring here after a fault [or GPULOG_SAVE]
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
+    /// Follow every launch, so that a fault, a hang or a kill names its kernel [or GPULOG_MARKERS=on]
+    #[arg(long, overrides_with = "no_markers")]
+    markers: bool,
+    /// List the launches, and put no marker behind them [or GPULOG_MARKERS=off]
+    #[arg(long, overrides_with = "markers")]
+    no_markers: bool,
+    /// Report a stream that has launches pending, and finishes none for this long: 30s [or GPULOG_HANG_AFTER]
+    #[arg(long, value_name = "TIME")]
+    hang_after: Option<OsString>,
+    /// Then end the program, with status 124 [or GPULOG_KILL=on]
+    #[arg(long)]
+    kill: bool,
+    /// Give the source line of a fault or a hang, from a core dump; that ends the process [or GPULOG_CORES=on]
+    #[arg(long)]
+    cores: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -104,6 +122,7 @@ impl Run {
     pub fn flags(&self) -> io::Result<Flags> {
         let absolute =
             |path: &Option<PathBuf>| path.as_ref().map(|path| path::absolute(path).map(OsString::from)).transpose();
+        let on = |is_given: bool| is_given.then(|| "on".into());
         let all = [
             (options::FILTER, self.filter.clone()),
             (options::FORMAT, self.format.clone()),
@@ -113,6 +132,10 @@ impl Run {
             (options::DIR, absolute(&self.dir)?),
             (options::RECORD, absolute(&self.record)?),
             (options::SAVE, absolute(&self.save)?),
+            (options::MARKERS, on(self.markers).or(self.no_markers.then(|| "off".into()))),
+            (options::HANG_AFTER, self.hang_after.clone()),
+            (options::KILL, on(self.kill)),
+            (options::CORES, on(self.cores)),
         ];
         Ok(Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()))
     }
@@ -120,13 +143,13 @@ impl Run {
 
 #[derive(Debug, Args)]
 pub struct Dump {
-    /// Ring files, recordings or folders of them, merged by time [default: the newest ring]
+    /// Ring files, recordings, core dumps or folders of them, merged by time [default: the newest ring]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Show only the last N messages
     #[arg(long, short = 'n', value_name = "N", value_parser = parse_count)]
     pub last: Option<u64>,
-    /// Show each warp's last message, grouped by site, smallest group first
+    /// Show each warp's last message, grouped by site, smallest group first; of several files, the odd rank first
     #[arg(long = "where", conflicts_with = "last")]
     pub whereabouts: bool,
     /// Write the whole of one file to a new recording, and show only the verdict

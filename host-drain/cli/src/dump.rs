@@ -1,14 +1,17 @@
 //! `gpulog dump`.
 
 use crate::arguments::Dump;
+use crate::cores::{self, Warps};
 use crate::printer::Printer;
 use crate::selection::Selection;
-use crate::{files, merge};
+use crate::{compare, files, merge};
 use anyhow::{Result, ensure};
+use gpulog_coredump::Core;
 use gpulog_host::postmortem::whereabouts;
-use gpulog_host::render::wording::Count;
-use gpulog_host::{Event, Postmortem};
-use std::io::{self, IsTerminal};
+use gpulog_host::render::wording::{Count, escaped};
+use gpulog_host::{Event, LineFormat, Postmortem};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 /// Fewer messages than this are written before a bar could be seen.
 const MANY: u64 = 4 << 20;
@@ -16,7 +19,40 @@ const MANY: u64 = 4 << 20;
 pub fn run(dump: &Dump) -> Result<bool> {
     let paths = files::expand(&dump.files)?;
     ensure!(dump.save.is_none() || paths.len() == 1, "--save takes one file, and these are {}", paths.len());
-    let logs = files::open(&paths);
+    let (cores, paths): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| cores::is_core(path));
+    ensure!(
+        dump.save.is_none() || cores.is_empty(),
+        "--save takes a ring or a recording, and this is a core dump: copy it"
+    );
+    let mut all_were_read = true;
+    for path in &cores {
+        match cores::open(path) {
+            Ok(core) => show_core(path, &core, dump)?,
+            Err(error) => {
+                crate::complain(error);
+                all_were_read = false;
+            }
+        }
+    }
+    let logs_were_read =
+        if dump.whereabouts && paths.len() > 1 { compare::run(&paths, dump) } else { show_logs(&paths, dump) };
+    Ok(logs_were_read? && all_were_read)
+}
+
+fn show_core(path: &Path, core: &Core, dump: &Dump) -> io::Result<()> {
+    let mut out = Vec::new();
+    if dump.look.format == LineFormat::Json {
+        cores::write_json(path, core, &mut out);
+    } else {
+        let report = cores::report(core, if dump.whereabouts { Warps::All } else { Warps::AtFault });
+        writeln!(out, "{}\n{}\n", escaped(&path.to_string_lossy()), report.join("\n"))?;
+    }
+    io::stdout().write_all(&out)
+}
+
+/// Returns whether every file was read.
+fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
+    let logs = files::open(paths);
     let mut printer = Printer::new(dump.look, &logs);
     for log in &logs {
         // Before anything is shown, so that a closed pipe can't prevent it.

@@ -1,5 +1,6 @@
 //! Finding logs, and opening them.
 
+use crate::cores;
 use anyhow::{Context, Result, ensure};
 use gpulog_host::{Postmortem, postmortem};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -45,7 +46,7 @@ pub fn expand(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = if names.is_empty() { vec![newest_ring()?] } else { Vec::new() };
     for name in names {
         if name.is_dir() {
-            let logs = entries(name, postmortem::is_log)?;
+            let logs = entries(name, |path| postmortem::is_log(path) || cores::is_core(path))?;
             ensure!(!logs.is_empty(), "{}: this is a folder with no ring file or recording in it", name.display());
             paths.extend(logs);
         } else {
@@ -64,13 +65,19 @@ pub fn progress(what: &'static str, total: u64, long: bool) -> ProgressBar {
     bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())).with_message(what)
 }
 
+fn size(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+pub fn are_long(paths: &[PathBuf]) -> bool {
+    paths.iter().map(|path| size(path)).sum::<u64>() >= LONG
+}
+
 /// Opens those that can be read, and says why the others can't.
 pub fn open(paths: &[PathBuf]) -> Vec<Postmortem> {
     // A large job has more ranks than the usual 1,024 descriptors. If this fails, so do the files past the limit.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
-    let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
-    let (total, mut done) = (paths.iter().map(size).sum(), 0);
-    let bar = progress("reading", total, total >= LONG);
+    let (bar, mut done) = (progress("reading", paths.iter().map(|path| size(path)).sum(), are_long(paths)), 0);
     let open = |path: &PathBuf| {
         let log = postmortem::open_with_progress(path, &mut |bytes| bar.set_position(done + bytes));
         done += size(path);

@@ -3,12 +3,14 @@
 //! In the order that data flows:
 //! - `arguments`: what was asked for, with `selection` for the filters.
 //! - `files`: finding and opening logs.
-//! - `dump` (with `merge`), `tail` and `rings` (list and clean): the verbs.
-//! - `printer`: events as lines on stdout.
-//! - `run`: a program behind the shim, with `run/child` for its signals and `run/ending` for the verdict.
+//! - `dump` (with `merge`, and `compare` for ranks), `tail` and `rings` (list and clean): the verbs.
+//! - `printer`: events as lines on stdout. `cores`: a core dump as a report.
+//! - `run`: a program behind the shim, and the verdict on it.
 //! - `doctor`: whether that works here.
 
 mod arguments;
+mod compare;
+mod cores;
 mod doctor;
 mod dump;
 mod files;

@@ -6,7 +6,7 @@ use gpulog_host::postmortem::{self, verdict};
 use gpulog_host::render::fragments::Fragments;
 use gpulog_host::render::lines::LineWriter;
 use gpulog_host::render::wording::escaped;
-use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State, internal};
+use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State, Whereabouts, internal};
 use gpulog_protocol::site::Level;
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -53,6 +53,29 @@ fn labels(logs: &[Postmortem]) -> Vec<String> {
         .collect()
 }
 
+fn has_colour() -> bool {
+    anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
+}
+
+/// With `whereabouts`, that report comes right under the file's name.
+pub fn write_verdict(look: Look, log: &Postmortem, whereabouts: Option<&Whereabouts>, out: &mut Vec<u8>) {
+    if look.format == LineFormat::Json {
+        verdict::write_json(log, out);
+        return whereabouts.into_iter().for_each(|report| postmortem::whereabouts::write_json(report, out));
+    }
+    let alarm = if matches!(log.state(), State::Running | State::Exited) { BOLD } else { RED };
+    let [bold, alarm, reset] = if has_colour() { [BOLD, alarm, RESET] } else { [""; 3] };
+    for (index, line) in log.to_string().lines().enumerate() {
+        let _ = match (index, whereabouts) {
+            (0, Some(report)) => writeln!(out, "{bold}{line}{reset}\n{report}\n"),
+            (0, None) => writeln!(out, "{bold}{line}{reset}"),
+            _ if line.starts_with("  state") => writeln!(out, "{alarm}{line}{reset}"),
+            _ => writeln!(out, "{line}"),
+        };
+    }
+    out.push(b'\n');
+}
+
 impl Page {
     /// Adds the lines that `write` makes, each behind its time and origin.
     #[inline]
@@ -85,13 +108,12 @@ impl Page {
 
 impl Printer {
     pub fn new(look: Look, logs: &[Postmortem]) -> Printer {
-        let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         // Those lines say whose they are, and when.
         let (look, labels) = match look.format {
             LineFormat::Full => (Look { time: false, ..look }, vec![String::new(); logs.len()]),
             _ => (look, labels(logs)),
         };
-        let page = Page { look, colour, labels, bytes: Vec::new(), scratch: Vec::new() };
+        let page = Page { look, colour: has_colour(), labels, bytes: Vec::new(), scratch: Vec::new() };
         Printer {
             page,
             lines: LineWriter::new(look.format),
@@ -104,27 +126,8 @@ impl Printer {
         self.page.look.format == LineFormat::Json
     }
 
-    /// With `whereabouts`, that report comes right under the file's name.
-    pub fn verdict(&mut self, log: &Postmortem, whereabouts: Option<&gpulog_host::Whereabouts>) -> io::Result<()> {
-        if self.is_json() {
-            verdict::write_json(log, &mut self.page.bytes);
-            whereabouts
-                .into_iter()
-                .for_each(|report| postmortem::whereabouts::write_json(report, &mut self.page.bytes));
-            return self.flush();
-        }
-        let alarm = if matches!(log.state(), State::Running | State::Exited) { BOLD } else { RED };
-        let [bold, alarm, reset] = [BOLD, alarm, RESET].map(|code| if self.page.colour { code } else { "" });
-        let out = &mut self.page.bytes;
-        for (index, line) in log.to_string().lines().enumerate() {
-            match (index, whereabouts) {
-                (0, Some(report)) => writeln!(out, "{bold}{line}{reset}\n{report}\n")?,
-                (0, None) => writeln!(out, "{bold}{line}{reset}")?,
-                _ if line.starts_with("  state") => writeln!(out, "{alarm}{line}{reset}")?,
-                _ => writeln!(out, "{line}")?,
-            }
-        }
-        out.push(b'\n');
+    pub fn verdict(&mut self, log: &Postmortem, whereabouts: Option<&Whereabouts>) -> io::Result<()> {
+        write_verdict(self.page.look, log, whereabouts, &mut self.page.bytes);
         self.flush()
     }
 

@@ -54,9 +54,9 @@ impl Recorder {
         let started = create(&wanted).and_then(|(path, log)| {
             // Some network file systems have no locks. The state then reads as unknown until it is set.
             let _lock = Lock::hold(&path).ok();
-            let mut encoder = Encoder::new(log, &file.origin, file.created);
+            let mut encoder = Encoder::new(log, &file.origin, file.created, file.has_trail);
             encoder.flush()?;
-            let sites = SiteTable::new(region.clone(), file.geometry);
+            let sites = SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(region));
             Ok(Recorder { path, encoder: Some(encoder), region: region.clone(), sites, _lock })
         });
         started.map(Ok).or_else(|error| {
@@ -97,6 +97,7 @@ impl Output for Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         let Some(mut encoder) = self.encoder.take() else { return };
+        encoder.set_trail(self.sites.read_trail().as_ref());
         let last_launch = self.sites.last_launch();
         let ending = Ending { last_kernels: few(self.sites.last_kernels()), last_launch, ..Ending::default() };
         // The stream has ended, so there is nobody to tell. A reader sees that the last frame is missing.

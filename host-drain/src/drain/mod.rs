@@ -20,6 +20,7 @@ use crate::ring::reader::Reader;
 use crate::ring::recent::Recent;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
+use crate::ring::trail::writer::{Speaker, TrailWriter};
 use crate::ring::walk::{Holes, Laps, Stop, Walk};
 use clock::{Calibrator, wall_clock};
 use failures::Failures;
@@ -47,6 +48,7 @@ pub(crate) struct Drain {
     /// For the records that it reads alone.
     batch: Gather,
     sites: SiteTable,
+    trail: Option<Arc<TrailWriter>>,
     pub(crate) fanout: Fanout,
     /// The newest launch whose mark was looked for.
     newest_launch: Option<u64>,
@@ -75,8 +77,22 @@ pub(crate) enum Step {
     Idle,
 }
 
+/// Returns the site of the kernel that the trail has found for a launch, and keeps that for its later records.
+fn name_launch(launch: u64, speaker: Speaker, trail: &TrailWriter, sites: &mut SiteTable) -> Option<Arc<Site>> {
+    if !speaker.is_graph {
+        trail.name_launch(launch, speaker.kernel);
+    }
+    sites.trail.as_mut()?.kernel_site(speaker.kernel)
+}
+
 impl Drain {
-    pub(crate) fn new(file: FileHeader, region: Region, path: Option<PathBuf>, clock: Clock) -> Drain {
+    pub(crate) fn new(
+        file: FileHeader,
+        region: Region,
+        path: Option<PathBuf>,
+        clock: Clock,
+        trail: Option<Arc<TrailWriter>>,
+    ) -> Drain {
         let reader = Reader::new(region.clone(), file.geometry);
         let laps = if file.when_full == WhenFull::Overwrite { Laps::Overtake } else { Laps::Stray };
         Drain {
@@ -84,7 +100,8 @@ impl Drain {
             freed_below: file.start,
             ahead: ReadAhead::new(reader.clone(), &file.origin),
             batch: Gather::with_buffers(&file.origin),
-            sites: SiteTable::new(region.clone(), file.geometry),
+            sites: SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(&region)),
+            trail,
             fanout: Fanout::default(),
             newest_launch: None,
             caught_up: true,
@@ -137,12 +154,17 @@ impl Drain {
         if self.closed {
             return Step::Idle;
         }
+        // Before the ring is read, so that it holds all that these have printed.
+        let finished = self.trail.as_ref().map(|trail| trail.finished_printers()).unwrap_or_default();
         if !blocked {
             self.read_batch(holes);
         }
         self.caught_up = !blocked && self.position() == before.0;
         if self.caught_up {
             self.empty_at = began_at;
+        }
+        if self.caught_up && !finished.is_empty() && !self.stands_at_a_hole() {
+            self.trail.iter().for_each(|trail| trail.forget_printers(&finished));
         }
         self.watch_losses();
         self.watch_failures(began_at);
@@ -200,14 +222,18 @@ impl Drain {
 
     fn send(&mut self, batch: Gather) {
         self.calibrate(batch.newest(), self.empty_at);
-        let Drain { sites, newest_launch, caught_up, .. } = self;
+        let Drain { sites, newest_launch, caught_up, trail, .. } = self;
+        let speaker = trail.as_deref().and_then(|trail| Some((trail, trail.speaker()?)));
         let records = batch.finish(self.clock.calibration(), |source| {
             let is_new = *newest_launch < Some(source.launch);
             *newest_launch = (*newest_launch).max(Some(source.launch));
             // A drain that is behind reads records whose marks have long arrived.
             let deadline = (is_new && std::mem::take(caught_up)).then(|| Instant::now() + MARK_WAIT);
             loop {
-                let context = sites.context(source);
+                let mut context = sites.context(source);
+                if let Some((trail, speaker)) = speaker.filter(|_| context.kernel.is_none()) {
+                    context.kernel = name_launch(source.launch, speaker, trail, sites);
+                }
                 if context.kernel.is_some() || deadline.is_none_or(|deadline| Instant::now() >= deadline) {
                     return context;
                 }

@@ -24,6 +24,7 @@ use crate::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
 use crate::process::sync::Mutex;
 use crate::process::threads;
 use crate::ring::header::FileHeader;
+use crate::ring::trail::writer::{Markers, TrailWriter};
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::filter::Filter;
 use std::io;
@@ -50,6 +51,8 @@ pub struct Builder {
     no_console: bool,
     /// A recording that can't be made is a notice, and no error.
     pub(crate) goes_on_unrecorded: bool,
+    /// Whether the file is to have a trail, and of what kind.
+    pub(crate) trail: Option<Markers>,
     outputs: Vec<(Consumer, Box<dyn Output>)>,
     tables: Option<Tables>,
     start: u64,
@@ -74,6 +77,11 @@ pub fn with_tables(builder: Builder, tables: Tables) -> Builder {
 /// For tests of a ring that has gone round many times: the position of its first record.
 pub fn starting_at(builder: Builder, position: u64) -> Builder {
     Builder { start: position, ..builder }
+}
+
+/// For tests: its file has a trail, as under `gpulog run`.
+pub fn with_trail(builder: Builder, markers: Markers) -> Builder {
+    Builder { trail: Some(markers), ..builder }
 }
 
 /// A `Logger` over any driver.
@@ -172,6 +180,7 @@ impl Builder {
         let (device, device_name) = driver.device();
         Ok(FileHeader {
             geometry,
+            has_trail: self.trail.is_some(),
             start: self.start,
             when_full: when_full.unwrap_or_default(),
             on_throw: on_throw.unwrap_or_default(),
@@ -206,7 +215,11 @@ impl Builder {
         let size = if capacity.is_some() { Size::Chosen } else { Size::Default };
         let (memory, notice) = Memory::new(&driver, &mut file, &folder, size)?;
         let path = memory.file.as_ref().map(|file| file.path().to_owned());
-        let drain = Arc::new(SharedDrain::new(Drain::new(file.clone(), memory.region.clone(), path, driver.clock())));
+        let trail = file.trail_in(&memory.region).zip(self.trail).map(|(region, markers)| {
+            Arc::new(TrailWriter::new(region, memory.base + file.geometry.file_bytes(), markers))
+        });
+        let drain = Drain::new(file.clone(), memory.region.clone(), path, driver.clock(), trail.clone());
+        let drain = Arc::new(SharedDrain::new(drain));
         let modules = Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone());
         let core = Arc::new(Core {
             life: Mutex::new(Life::Open),
@@ -215,6 +228,7 @@ impl Builder {
             attached: Mutex::new(Attached { modules, passed_before: Some(0) }),
             unfinished_wait: Mutex::default(),
             evidence,
+            trail,
             driver,
             file,
             memory,

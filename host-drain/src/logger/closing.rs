@@ -64,6 +64,7 @@ impl Core {
             return std::mem::forget(Arc::clone(self));
         }
         let Some(before) = self.life.lock().begin_closing() else { return };
+        self.trail.iter().for_each(|trail| trail.close());
         let was_told = matches!(before, Life::Exiting { kernel_runs: true });
         let (kernels, doubt) = self.cut_off_kernels(if was_told { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
         let reading = self.deliver_last(&kernels);

@@ -14,6 +14,7 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::event::Stats;
 use crate::process::sync::Mutex;
 use crate::ring::header::FileHeader;
+use crate::ring::trail::writer::TrailWriter;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -30,6 +31,7 @@ pub struct Core {
     pub(super) attached: Mutex<Attached>,
     pub(super) memory: Memory,
     pub(super) evidence: Evidence,
+    pub(super) trail: Option<Arc<TrailWriter>>,
     /// A wait for the device that ran out of time, and whose thread still waits.
     pub(super) unfinished_wait: Mutex<Option<IdleWait>>,
 }

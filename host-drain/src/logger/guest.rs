@@ -7,10 +7,12 @@ use crate::driver::Driver;
 use crate::driver::control::gate_word;
 use crate::driver::modules::{Owner, Symbols};
 use crate::model::error::Error;
+use crate::ring::trail::writer::TrailWriter;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::{WIRE_VERSION, capture, file};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -65,6 +67,11 @@ impl Core {
         self.path()
     }
 
+    /// Where its context's launches are noted, if its file has a trail.
+    pub fn trail(&self) -> Option<&Arc<TrailWriter>> {
+        self.trail.as_ref()
+    }
+
     /// Whether a kernel has trapped or faulted.
     pub fn has_faulted(&self) -> bool {
         self.drain.lock().has_stopped()
@@ -107,7 +114,9 @@ impl Core {
     pub fn catch_up(&self, progress: &Progress) {
         let geometry = self.file.geometry;
         let firsts = [geometry.sites_at(), geometry.slots_at(), file::PASSED_ON];
-        if firsts.iter().all(|&at| self.memory.region.get(at) == 0) || self.usable().is_err() {
+        let is_untouched = firsts.iter().all(|&at| self.memory.region.get(at) == 0);
+        // A launch that could have printed is forgotten only once the ring was found empty.
+        if (is_untouched && !self.trail().is_some_and(|trail| trail.has_printers())) || self.usable().is_err() {
             return;
         }
         self.read_what_is_there();

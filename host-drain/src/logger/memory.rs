@@ -23,16 +23,18 @@ pub(super) enum Size {
     Default,
 }
 
-fn create_file(folder: &Path, wanted: Geometry, size: Size) -> Result<(Geometry, RingFile, Region), String> {
+fn create_file(folder: &Path, header: &FileHeader, size: Size) -> Result<(Geometry, RingFile, Region), String> {
+    let (wanted, trail_bytes) = (header.geometry, header.trail_bytes());
     // A folder that can't be read may still take the file.
     let room = Room::of(folder).ok().filter(|_| size == Size::Default);
     let geometry = match room.as_ref().and_then(Room::free_bytes) {
-        Some(free) => within(wanted, free / 2).ok_or_else(|| {
+        Some(free) => within(wanted, (free / 2).saturating_sub(trail_bytes)).ok_or_else(|| {
             format!("it would take more than half of the {} bytes that are free there", Grouped(free))
         })?,
         None => wanted,
     };
-    let (file, region) = RingFile::create(folder, geometry.file_bytes()).map_err(|error| error.to_string())?;
+    let (file, region) =
+        RingFile::create(folder, geometry.file_bytes() + trail_bytes).map_err(|error| error.to_string())?;
     Ok((geometry, file, region))
 }
 
@@ -49,6 +51,8 @@ pub(super) struct Memory {
     driver: Arc<dyn Driver>,
     pub(super) file: Option<RingFile>,
     pub(super) region: Region,
+    /// Its address for the device.
+    pub(super) base: u64,
     pub(super) control: Control,
     /// Set once no kernel can reach any of it. Until then, dropping it leaks it.
     unreachable: AtomicBool,
@@ -67,8 +71,8 @@ impl Memory {
     ) -> Result<(Memory, Option<String>), Error> {
         // SAFETY: `drop` unregisters the region before it is unmapped, or leaks it.
         let register = |region: &Region| unsafe { driver.register(region.as_ptr(), region.bytes() as usize) };
-        let bytes = header.geometry.file_bytes();
-        let in_file = create_file(folder, header.geometry, size).and_then(|(geometry, file, region)| {
+        let bytes = header.bytes();
+        let in_file = create_file(folder, header, size).and_then(|(geometry, file, region)| {
             let base = register(&region).map_err(|error| {
                 file.remove();
                 format!("the driver takes only files in a tmpfs: {}", error.words)
@@ -94,7 +98,7 @@ impl Memory {
             error.while_trying_to("allocate its counters on the device")
         })?;
         let (unreachable, pinned) = Default::default();
-        Ok((Memory { driver: Arc::clone(driver), file, region, control, unreachable, pinned }, notice))
+        Ok((Memory { driver: Arc::clone(driver), file, region, base, control, unreachable, pinned }, notice))
     }
 
     pub(super) fn pin(&self) {

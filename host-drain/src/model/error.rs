@@ -2,6 +2,7 @@
 
 use super::message::Message;
 use super::origin::Origin;
+use super::trail::Trail;
 use gpulog_decode::Arg;
 use gpulog_protocol::site::{Kind, Syntax};
 use std::path::{Path, PathBuf};
@@ -79,6 +80,10 @@ pub(crate) struct Details {
     pub driver_error: Option<String>,
     pub last_messages: Vec<Message>,
     pub last_kernels: Vec<String>,
+    /// The launches as they stood when it ended its context.
+    pub trail: Option<Arc<Trail>>,
+    /// The kernel that those leave as its only cause.
+    pub kernel: Option<String>,
     pub others: Vec<Error>,
     /// Failed threads of which nothing else is known.
     pub unlisted: u64,
@@ -102,6 +107,8 @@ impl Error {
             driver_error: None,
             last_messages: Vec::new(),
             last_kernels: Vec::new(),
+            trail: None,
+            kernel: None,
             others: Vec::new(),
             unlisted: 0,
             lost: 0,
@@ -192,9 +199,9 @@ impl Error {
         self.0.location.as_ref().map(|&(_, line)| line)
     }
 
-    /// The kernel that failed, if that is certain. It never is for a fault: see [`last_kernels`](Self::last_kernels).
+    /// The kernel that failed, if that is certain. For a fault that takes the markers of `gpulog run`.
     pub fn kernel(&self) -> Option<&str> {
-        self.0.message.as_ref()?.kernel()
+        self.0.message.as_ref().and_then(Message::kernel).or(self.0.kernel.as_deref())
     }
 
     /// The launch that failed, as [`Message::launch`] numbers it.

@@ -8,3 +8,4 @@ pub mod origin;
 pub mod records;
 pub mod settings;
 pub mod state;
+pub mod trail;

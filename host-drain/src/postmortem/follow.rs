@@ -30,6 +30,7 @@ pub struct Follower {
     log: Arc<File>,
     file: FileHeader,
     tables: Region,
+    trail: Option<Region>,
     sites: SiteTable,
     walk: Walk,
     /// The messages below the walk's position, seen or missed.
@@ -52,13 +53,15 @@ impl Follower {
             };
             let (ring, summary) = Ring::survey(Source::File(Arc::clone(&log)), &mut |_| {})?;
             let tables = Region::anonymous(ring.file.geometry.ring_at())?;
+            let trail = ring::copy_trail(&Source::File(Arc::clone(&log)), &ring.file)?;
             let known = |cause| summary.losses.iter().find(|lost| lost.cause == cause).map_or(0, |lost| lost.count);
             let follower = Follower {
                 path: path.to_owned(),
                 log,
                 file: ring.file.clone(),
-                sites: SiteTable::new(tables.clone(), ring.file.geometry),
+                sites: SiteTable::new(tables.clone(), ring.file.geometry).with_trail(trail.clone()),
                 tables,
+                trail,
                 walk: Walk::new(ring.runs.newest, Laps::Overtake),
                 passed: summary.overwritten.saturating_add(summary.messages),
                 failures: ring.sequences.iter().copied().collect(),
@@ -102,6 +105,7 @@ impl Follower {
         }
         // After the cells, so that they explain every record.
         ring::copy_tables(&self.source(), self.file.geometry, &self.tables)?;
+        self.trail.iter().try_for_each(|trail| self.source().copy_part(trail, self.file.geometry.file_bytes()))?;
         if !batch.is_empty() {
             let records = batch.finish(self.file.clock(), |source| self.sites.context(source));
             self.passed = self.passed.saturating_add(records.messages);

@@ -11,7 +11,7 @@ pub(crate) fn is_alive(log: &File, pid: u32, created: u64) -> Option<bool> {
     if locked != Some(true) && maps_ring(pid, created) { Some(true) } else { locked }
 }
 
-fn maps_ring(pid: u32, created: u64) -> bool {
+pub(super) fn maps_ring(pid: u32, created: u64) -> bool {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     let is_it = |path: &str| {
         let mut word = [0; 8];

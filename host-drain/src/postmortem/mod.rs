@@ -5,11 +5,14 @@
 //! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
 //! - `summary`: what one pass over the events found, and `verdict`: how that reads.
 //! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
+//! - `ranks`: several processes side by side. `pulse`: whether a live ring's streams move.
 //!
 //! Its free functions are for the `gpulog` command.
 
 pub mod follow;
 mod liveness;
+pub mod pulse;
+pub mod ranks;
 mod replay;
 mod ring;
 mod runs;
@@ -23,6 +26,7 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::event::{Event, Lost};
 use crate::model::origin::Origin;
 use crate::model::state::State;
+use crate::model::trail::Trail;
 use crate::recording::input::cut_in_header;
 use crate::recording::{self, decoder::Decoder, encoder::Encoder};
 use crate::render::wording::escaped;
@@ -199,10 +203,12 @@ impl Postmortem {
         let path = path.as_ref();
         let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
         let write = || {
-            let mut encoder = Encoder::new(file, &self.summary.origin, self.summary.created);
+            let mut encoder =
+                Encoder::new(file, &self.summary.origin, self.summary.created, self.summary.trail.is_some());
             for batch in self.batches() {
                 encoder.write(&batch.map_err(io::Error::other)?)?;
             }
+            encoder.set_trail(self.summary.trail.as_ref());
             encoder.end(self.summary.state, self.summary.ending())?;
             encoder.sync()
         };
@@ -254,4 +260,9 @@ pub fn has_unseen_failure(log: &Postmortem) -> bool {
 /// How many of its messages the program may not have written out.
 pub fn unwritten(log: &Postmortem) -> u64 {
     log.summary.unwritten
+}
+
+/// Its latest launches, if it is of `gpulog run`.
+pub fn trail(log: &Postmortem) -> Option<&Trail> {
+    log.summary.trail.as_deref()
 }

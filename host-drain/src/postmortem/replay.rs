@@ -85,7 +85,7 @@ impl Replay {
     pub(super) fn new(ring: Arc<Ring>) -> io::Result<Replay> {
         Ok(Replay {
             window: Window::new(ring.cells.clone(), ring.activity)?,
-            sites: SiteTable::new(ring.tables.clone(), ring.file.geometry),
+            sites: SiteTable::new(ring.tables.clone(), ring.file.geometry).with_trail(ring.trail.clone()),
             // The runs say where each lap's records are.
             walk: Walk::new(0, Laps::Stray),
             run: 0,

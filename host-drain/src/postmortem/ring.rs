@@ -21,7 +21,7 @@ use crate::ring::site_table::SiteTable;
 use crate::ring::slots::Slot;
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::CELL_BYTES;
-use gpulog_protocol::{WIRE_VERSION, slot};
+use gpulog_protocol::{WIRE_VERSION, slot, trail};
 use std::io;
 use std::sync::Arc;
 
@@ -39,6 +39,8 @@ pub(super) struct Ring {
     pub(super) live: bool,
     /// A copy of all that stands before the cells.
     pub(super) tables: Region,
+    /// The same for its trail.
+    pub(super) trail: Option<Region>,
     pub(super) runs: Runs,
     /// Where the messages start that the program had not written out, if it never will.
     pub(super) unwritten_from: Option<u64>,
@@ -54,7 +56,7 @@ pub(super) fn read_words(source: &Source) -> io::Result<Region> {
     Ok(words)
 }
 
-fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
+pub(super) fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
     if length >= CELL_BYTES && words.get(file::VERSION) != u64::from(WIRE_VERSION) {
         return Err(other_version("ring file", words.get(file::VERSION), WIRE_VERSION));
     }
@@ -74,6 +76,7 @@ fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
     let mut policies = settings::WHEN_FULL.iter().map(|&(_, policy)| policy);
     Ok(FileHeader {
         geometry,
+        has_trail: words.get(trail::IN_HEADER) == trail::BYTES,
         start: Some(words.get(file::START)).filter(|&start| start < MAX_POSITION).unwrap_or(0),
         when_full: policies.find(|&policy| policy as u64 == words.get(file::WHEN_FULL)).unwrap_or_default(),
         on_throw: if words.get(file::ON_THROW) == OnThrow::Exit as u64 { OnThrow::Exit } else { OnThrow::Trap },
@@ -94,6 +97,15 @@ fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
 pub(super) fn copy_tables(source: &Source, geometry: Geometry, tables: &Region) -> io::Result<()> {
     let slots = (source.length()?.saturating_sub(geometry.slots_at()) / slot::SLOT_BYTES).min(geometry.slots);
     source.copy_to(tables, geometry.sites_at()..geometry.slots_at() + slots * slot::SLOT_BYTES, Activity::AtRest)
+}
+
+/// A copy of the trail, unless there is none or the file's end cuts it.
+pub(super) fn copy_trail(source: &Source, file: &FileHeader) -> io::Result<Option<Region>> {
+    if !file.has_trail || source.length()? < file.bytes() {
+        return Ok(None);
+    }
+    let copy = Region::anonymous(trail::BYTES)?;
+    source.copy_part(&copy, file.geometry.file_bytes()).map(|()| Some(copy))
 }
 
 /// The failures that the slots hold, freed or not, oldest first.
@@ -143,7 +155,8 @@ impl Ring {
         // After the cells, so that they explain every record.
         let tables = Region::anonymous(geometry.ring_at())?;
         copy_tables(&source, geometry, &tables)?;
-        let mut sites = SiteTable::new(tables.clone(), geometry);
+        let trail = copy_trail(&source, &file)?;
+        let mut sites = SiteTable::new(tables.clone(), geometry).with_trail(trail.clone());
         let (sequences, failures): (Vec<_>, Vec<_>) = read_failures(&tables, &file, &mut sites).into_iter().unzip();
 
         let mut summary = Summary::new(Arc::clone(&file.origin), file.created);
@@ -158,18 +171,20 @@ impl Ring {
         let unwritten_from = unwritten_from(&words, &file, read_to, runs.floor).filter(|_| !is_draining);
         let errors::Errors { failures, unlisted, mut fault } =
             errors::assemble(&file, &mut sites, failures, words.get(file::UNLISTED), Fault::read(&words));
-        let ring = Arc::new(Ring { file, cells, activity, live, tables, runs, unwritten_from, failures, sequences });
+        let ring =
+            Arc::new(Ring { file, cells, activity, live, tables, trail, runs, unwritten_from, failures, sequences });
 
         let mut replay = Replay::new(Arc::clone(&ring))?.counting_below(read_to);
         while let Some(event) = replay.next()? {
             summary.note(&event);
         }
         (summary.last_kernels, summary.last_launch) = (sites.last_kernels(), sites.last_launch());
+        summary.trail = sites.read_trail();
         (summary.unwritten, summary.moved) = (replay.counts.unwritten, replay.moved);
         let mut closing = ring.count_losses(&mut summary, &words, &read_words(&source)?, replay.counts);
-        if length < geometry.file_bytes() {
+        if length < ring.file.bytes() {
             summary.incomplete = true;
-            let (has, of) = (Grouped(length), Grouped(geometry.file_bytes()));
+            let (has, of) = (Grouped(length), Grouped(ring.file.bytes()));
             closing.push(Event::Notice(format!("the file is incomplete: it has {has} of its {of} bytes")));
         }
         fault.iter_mut().for_each(|fault| errors::add_last_messages(fault, &replay.recent));

@@ -65,7 +65,12 @@ impl Source {
         self.copy_shifted(copy, range, 0, expected).map(drop)
     }
 
-    /// The same for a copy that starts at `origin`. Returns what it saw of a source that may be changing.
+    /// Fills `copy`, from `offset` on.
+    pub(super) fn copy_part(&self, copy: &Region, offset: u64) -> io::Result<()> {
+        self.copy_shifted(copy, offset..offset + copy.bytes(), offset, Activity::AtRest).map(drop)
+    }
+
+    /// Makes `range` what it is here, in a copy that starts at `origin`. Returns what it saw of a source that may be changing.
     fn copy_shifted(&self, copy: &Region, range: Range<u64>, origin: u64, expected: Activity) -> io::Result<Activity> {
         let (mut chunk, mut seen) = ([0; CHUNK as usize], Activity::AtRest);
         for start in range.clone().step_by(CHUNK as usize) {

@@ -6,6 +6,7 @@ use crate::model::event::{Event, Lost};
 use crate::model::message::Message;
 use crate::model::origin::Origin;
 use crate::model::state::State;
+use crate::model::trail::Trail;
 use crate::recording::decoder::{self, Decoder, Stage};
 use crate::recording::frame::{Ending, few};
 use crate::ring::lock::Lock;
@@ -38,6 +39,7 @@ pub(crate) struct Summary {
     error_bytes: usize,
     pub(crate) last_kernels: Vec<String>,
     pub(crate) last_launch: Option<u64>,
+    pub(crate) trail: Option<Arc<Trail>>,
     pub(crate) messages: u64,
     /// Those of them that the program may not have written out.
     pub(crate) unwritten: u64,
@@ -70,6 +72,7 @@ impl Summary {
             error_bytes: 0,
             last_kernels: Vec::new(),
             last_launch: None,
+            trail: None,
             messages: 0,
             unwritten: 0,
             overwritten: 0,
@@ -92,7 +95,7 @@ impl Summary {
             summary.note(&event);
             progress(decoder.offset());
         }
-        summary.in_use = in_use;
+        (summary.in_use, summary.trail) = (in_use, decoder.take_trail());
         summary.state = match opening.stage {
             Stage::Open => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
             Stage::OpenAfterFault => State::Faulted,
@@ -119,6 +122,11 @@ impl Summary {
             Event::Error(error) => {
                 while self.errors.len() == MAX_ERRORS || self.error_bytes > MAX_ERROR_BYTES {
                     self.error_bytes -= weight(&self.errors.remove(0));
+                }
+                // Trails are large, and the errors of one end share theirs.
+                let address = |error: &Error| error.details().trail.as_ref().map(Arc::as_ptr);
+                for earlier in self.errors.iter_mut().filter(|earlier| address(earlier) != address(error)) {
+                    earlier.details_mut().trail = None;
                 }
                 self.error_count += 1;
                 self.error_bytes += weight(error);

@@ -1,6 +1,7 @@
 //! How a post-mortem reads, as text and as JSON.
 
 use super::Postmortem;
+use crate::model::error::ErrorKind;
 use crate::model::state::State;
 use crate::render::json::Object;
 use crate::render::wording::{Count, Grouped, escaped};
@@ -46,6 +47,7 @@ pub fn write_json(log: &Postmortem, out: &mut Vec<u8>) {
         .field("incomplete", summary.incomplete)
         .field("errors", errors.collect::<Vec<_>>())
         .field("last_kernels", log.last_kernels())
+        .field("launches", summary.trail.as_ref().map(|trail| trail.to_json()))
         .field("messages", summary.messages)
         .field("undelivered", summary.unwritten)
         .field("overwritten", summary.overwritten)
@@ -80,7 +82,13 @@ impl fmt::Display for Postmortem {
         let errors: Vec<String> = earlier.into_iter().chain(shown.iter().map(|error| error.summary())).collect();
         row(f, "errors", &errors.join("\n"))?;
         let kernels: Vec<String> = self.last_kernels().iter().map(|name| format!("`{}`", escaped(name))).collect();
-        row(f, "last kernels", &if kernels.is_empty() { "unknown".to_owned() } else { kernels.join(", after ") })?;
+        let has_fault = summary.errors.iter().any(|error| error.kind() == ErrorKind::Fault);
+        let caution = if has_fault { "\nonly these mark their launch, and the fault may be any other's" } else { "" };
+        match &summary.trail {
+            Some(trail) => row(f, "launches", &trail.to_string())?,
+            None if kernels.is_empty() => row(f, "last kernels", "unknown")?,
+            None => row(f, "last kernels", &(kernels.join(", after ") + caution))?,
+        }
 
         let mut messages = Grouped(summary.messages).to_string();
         if summary.unwritten != 0 {

@@ -10,7 +10,7 @@ use crate::render::json::Object;
 use crate::render::lines::LineWriter;
 use crate::render::wording::{Coords, Count, Grouped, escaped};
 use serde_json::json;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -54,6 +54,14 @@ impl WarpGroup {
     /// The last messages of the first few, at least one. They give the site, the launch and the kernel.
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    fn place(&self) -> String {
+        let first = &self.messages[0];
+        match first.site().filter(|site| !site.has_place()) {
+            Some(site) => format!("printf({:?})", site.format()),
+            None => format!("{}:{}", escaped(first.file()), first.line()),
+        }
     }
 }
 
@@ -210,6 +218,14 @@ impl Whereabouts {
     pub fn is_complete(&self) -> bool {
         self.doubts.is_empty()
     }
+
+    /// The places of the newest launch's warps, unless a later kernel has started.
+    pub(super) fn summary(&self) -> Option<String> {
+        let newest = self.groups.first().filter(|_| self.silent.is_none())?.messages[0].launch();
+        let groups = self.groups.iter().filter(|group| group.messages[0].launch() == newest);
+        let places: BTreeSet<String> = groups.map(WarpGroup::place).collect();
+        Some(format!("last heard from at {}", Vec::from_iter(places).join(" and ")))
+    }
 }
 
 /// Appends the `where` event.
@@ -245,12 +261,7 @@ impl fmt::Display for Whereabouts {
             let kernel = kernel.map_or("an unknown kernel".to_owned(), |name| format!("kernel `{}`", escaped(name)));
             lines.push(format!("last messages of the {} seen in {kernel}, launch {launch}:", Count(warps, "warp")));
             for group in &groups {
-                let first = &group.messages[0];
-                let place = match first.site().filter(|site| !site.has_place()) {
-                    Some(site) => format!("printf({:?})", site.format()),
-                    None => format!("{}:{}", escaped(first.file()), first.line()),
-                };
-                lines.push(format!("  {} at {place}", Count(group.warps, "warp")));
+                lines.push(format!("  {} at {}", Count(group.warps, "warp"), group.place()));
                 for message in &group.messages {
                     let mut text = Vec::new();
                     LineWriter::new(LineFormat::Plain).message(message, &mut text);

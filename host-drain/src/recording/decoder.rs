@@ -8,6 +8,7 @@ use crate::model::message::Message;
 use crate::model::origin::Origin;
 use crate::model::records::{Context, Records};
 use crate::model::state::State;
+use crate::model::trail::Trail;
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
@@ -100,11 +101,12 @@ struct Meaning {
     /// The descriptor bytes that may still come. A ring's table holds no more.
     room: u64,
     ending: Option<Ending>,
+    trail: Option<Arc<Trail>>,
 }
 
 impl Decoder {
     pub(crate) fn new(file: Arc<File>, length: u64, origin: Arc<Origin>) -> Decoder {
-        let meaning = Meaning { origin, sites: HashMap::new(), room: MAX_SITE_BYTES, ending: None };
+        let meaning = Meaning { origin, sites: HashMap::new(), room: MAX_SITE_BYTES, ending: None, trail: None };
         Decoder { frames: Frames::new(file, length), meaning, in_damage: false, cut: false }
     }
 
@@ -121,6 +123,11 @@ impl Decoder {
     /// The last frame, once that is read.
     pub(crate) fn take_ending(&mut self) -> Option<Ending> {
         self.meaning.ending.take()
+    }
+
+    /// The launches, as the last frame of them has it.
+    pub(crate) fn take_trail(&mut self) -> Option<Arc<Trail>> {
+        self.meaning.trail.take()
     }
 
     /// For messages, the first of a batch.
@@ -181,7 +188,7 @@ pub(crate) fn read_opening(file: &Arc<File>) -> io::Result<Opening> {
         return Err(cut_in_header());
     }
     let ([_, _, state, _, version], length) = (words(&bytes), file.metadata()?.len());
-    if version != frame::VERSION {
+    if !frame::is_known(version) {
         return Err(other_version("recording", version.into(), frame::VERSION));
     }
     let stage = match state {
@@ -232,6 +239,14 @@ impl Meaning {
                 self.ending = Some(ending);
                 None
             }
+            Frame::Trail(None) => {
+                self.trail = None;
+                None
+            }
+            Frame::Trail(Some(launches)) => {
+                self.trail = Some(Arc::new(super::trail::decode(&launches)?));
+                None
+            }
         })
     }
 
@@ -278,6 +293,7 @@ impl Meaning {
         details.last_messages = failure.last_messages.iter().flatten().filter_map(|last| self.single(last)).collect();
         details.last_kernels = failure.last_kernels.into_iter().flatten().map(text).collect();
         details.origin = Some(Arc::clone(&self.origin));
+        error.set_trail(self.trail.clone());
         Some(error)
     }
 }

@@ -7,6 +7,7 @@ use crate::model::event::Event;
 use crate::model::message::Message;
 use crate::model::origin::Origin;
 use crate::model::state::State;
+use crate::model::trail::Trail;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::record::Header;
@@ -22,8 +23,9 @@ const RECORDS_BYTES: usize = 32 << 10;
 #[derive(Debug)]
 pub(crate) struct Encoder {
     file: File,
-    /// What is not written yet.
-    bytes: Vec<u8>,
+    pending: Pending,
+    /// The one that was last written.
+    trail: Option<Arc<Trail>>,
     records: Vec<u8>,
     /// The sites that were written, by address. Each is kept, so that no other takes its address.
     sites: HashMap<usize, (u32, Arc<Site>)>,
@@ -33,11 +35,20 @@ fn put(out: &mut Vec<u8>, words: &[u32]) {
     out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
 }
 
-fn append(out: &mut Vec<u8>, frame: &Frame<'_>) {
-    // Neither a `Vec` nor these types can fail.
-    let payload = postcard::to_stdvec(frame).unwrap_or_default();
-    out.extend_from_slice(&frame::head(&payload));
-    out.extend_from_slice(&payload);
+/// What is not written yet.
+#[derive(Debug)]
+struct Pending {
+    version: u32,
+    bytes: Vec<u8>,
+}
+
+impl Pending {
+    fn append(&mut self, frame: &Frame<'_>) {
+        // Neither a `Vec` nor these types can fail.
+        let payload = postcard::to_stdvec(frame).unwrap_or_default();
+        self.bytes.extend_from_slice(&frame::head(self.version, &payload));
+        self.bytes.extend_from_slice(&payload);
+    }
 }
 
 /// The header of a message's record, as a recording holds it.
@@ -72,18 +83,19 @@ fn failure(error: &Error) -> Failure<'_> {
 
 impl Encoder {
     /// Nothing is written yet.
-    pub(crate) fn new(file: File, origin: &Origin, created: u64) -> Encoder {
-        let mut bytes = [frame::MAGIC, [0; 8]].concat();
+    pub(crate) fn new(file: File, origin: &Origin, created: u64, has_trail: bool) -> Encoder {
+        let version = if has_trail { frame::VERSION } else { frame::VERSION_WITHOUT_TRAIL };
+        let mut pending = Pending { version, bytes: [frame::MAGIC, [0; 8]].concat() };
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
         let start = Start { wire: WIRE_VERSION, created, program, host, pid, rank, device, device_name };
-        append(&mut bytes, &Frame::Start(start));
-        Encoder { file, bytes, records: Vec::new(), sites: HashMap::new() }
+        pending.append(&Frame::Start(start));
+        Encoder { file, pending, trail: None, records: Vec::new(), sites: HashMap::new() }
     }
 
     /// Hands all that is pending to the system, where a kill can't lose it.
     pub(crate) fn flush(&mut self) -> io::Result<()> {
-        let written = self.file.write_all(&self.bytes);
-        self.bytes.clear();
+        let written = self.file.write_all(&self.pending.bytes);
+        self.pending.bytes.clear();
         written
     }
 
@@ -94,12 +106,24 @@ impl Encoder {
             Event::Lost(lost) => {
                 let place = lost.place.as_ref().map(|(file, line)| (file.as_str(), *line));
                 let cause = index_in(&CAUSES, lost.cause);
-                append(&mut self.bytes, &Frame::Lost { cause, count: lost.count, exact: lost.exact, place });
+                self.pending.append(&Frame::Lost { cause, count: lost.count, exact: lost.exact, place });
             }
-            Event::Error(error) => append(&mut self.bytes, &Frame::Error(Box::new(failure(error)))),
-            Event::Notice(notice) => append(&mut self.bytes, &Frame::Notice(notice)),
+            Event::Error(error) => {
+                self.set_trail(error.details().trail.as_ref());
+                self.pending.append(&Frame::Error(Box::new(failure(error))));
+            }
+            Event::Notice(notice) => self.pending.append(&Frame::Notice(notice)),
         }
         self.flush()
+    }
+
+    /// Says how the launches stand from here on, unless that is said already.
+    pub(crate) fn set_trail(&mut self, trail: Option<&Arc<Trail>>) {
+        if trail.map(Arc::as_ptr) != self.trail.as_ref().map(Arc::as_ptr) {
+            let mut texts = String::new();
+            self.pending.append(&Frame::Trail(trail.map(|trail| super::trail::encode(trail, &mut texts))));
+            self.trail = trail.cloned();
+        }
     }
 
     fn messages(&mut self, mut message: Message) {
@@ -116,7 +140,7 @@ impl Encoder {
                 more = message.advance();
             }
             if !more || self.records.len() >= RECORDS_BYTES {
-                append(&mut self.bytes, &Frame::Records(&self.records));
+                self.pending.append(&Frame::Records(&self.records));
                 self.records.clear();
             }
         }
@@ -125,7 +149,7 @@ impl Encoder {
     fn number(&mut self, site: Option<&Arc<Site>>) -> u32 {
         let (Some(site), number) = (site, self.sites.len() as u32 + 1) else { return 0 };
         let announce = || {
-            append(&mut self.bytes, &Frame::Site { number, descriptor: site.descriptor() });
+            self.pending.append(&Frame::Site { number, descriptor: site.descriptor() });
             (number, Arc::clone(site))
         };
         self.sites.entry(Arc::as_ptr(site).addr()).or_insert_with(announce).0
@@ -140,7 +164,7 @@ impl Encoder {
     }
 
     pub(crate) fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
-        append(&mut self.bytes, &Frame::End(ending));
+        self.pending.append(&Frame::End(ending));
         self.flush()?;
         self.set_state(state)
     }

@@ -3,10 +3,13 @@
 use crate::model::error::ErrorKind;
 use crate::model::event::LossCause;
 use crate::model::state::State;
+use crate::model::trail::Progress;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
+/// That of a recording with no [`Frame::Trail`], so that the first release still reads it.
+pub(crate) const VERSION_WITHOUT_TRAIL: u32 = 1;
 /// A `u64`: zero while the recording is open, then one more than an index in [`STATES`]. It is rewritten in place, so
 /// that neither a full disk nor a cut copy can pass for a kill.
 pub(crate) const STATE_AT: u64 = 8;
@@ -29,6 +32,8 @@ pub(crate) const CAUSES: [LossCause; 7] = [
     LossCause::Limit,
     LossCause::Slow,
 ];
+pub(crate) const PROGRESS: [Progress; 4] =
+    [Progress::Finished, Progress::Candidate, Progress::Queued, Progress::Unknown];
 
 /// Lists of many things are bytes, so that a frame can't unfold into much more than its own size.
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,6 +57,31 @@ pub(crate) enum Frame<'a> {
     Error(#[serde(borrow)] Box<Failure<'a>>),
     Notice(&'a str),
     End(Ending),
+    /// The launches as they stand for the errors that follow, and for the end.
+    Trail(#[serde(borrow)] Option<Launches<'a>>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launches<'a> {
+    /// Each ends with a zero.
+    pub(crate) texts: &'a str,
+    pub(crate) launches: Vec<Launch>,
+    pub(crate) has_gaps: bool,
+}
+
+/// As the model's, with the indices of its texts and of its progress in [`PROGRESS`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) number: u64,
+    pub(crate) time: u64,
+    pub(crate) stream: u32,
+    pub(crate) kernels: u32,
+    pub(crate) caller: u32,
+    pub(crate) is_graph: bool,
+    pub(crate) can_fail: bool,
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+    pub(crate) progress: u8,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -118,16 +148,20 @@ pub(crate) fn index_in<T: PartialEq>(known: &[T], item: T) -> u8 {
     known.iter().position(|other| *other == item).unwrap_or(known.len()) as u8
 }
 
-pub(crate) fn head(payload: &[u8]) -> [u8; HEAD_BYTES] {
-    let mut words = [VERSION, payload.len() as u32, crc32fast::hash(payload), 0].map(u32::to_le_bytes);
+pub(crate) fn is_known(version: u32) -> bool {
+    (VERSION_WITHOUT_TRAIL..=VERSION).contains(&version)
+}
+
+pub(crate) fn head(version: u32, payload: &[u8]) -> [u8; HEAD_BYTES] {
+    let mut words = [version, payload.len() as u32, crc32fast::hash(payload), 0].map(u32::to_le_bytes);
     words[3] = crc32fast::hash(words[..3].as_flattened()).to_le_bytes();
     std::array::from_fn(|at| words[at / 4][at % 4])
 }
 
-/// The payload's length and CRC, if this is a head of this version and within the limit.
+/// The payload's length and CRC, if this is a head of a known version and within the limit.
 pub(crate) fn parse_head(head: &[u8; HEAD_BYTES]) -> Option<(usize, u32)> {
     let [version, length, crc, check] = words(head);
-    let valid = version == VERSION && length as usize <= MAX_PAYLOAD && check == crc32fast::hash(&head[..12]);
+    let valid = is_known(version) && length as usize <= MAX_PAYLOAD && check == crc32fast::hash(&head[..12]);
     valid.then_some((length as usize, crc))
 }
 

@@ -25,6 +25,6 @@ pub(crate) fn cut_in_header() -> io::Error {
 pub(crate) fn other_version(what: &str, found: u64, known: u32) -> io::Error {
     let age = if found > known.into() { "a newer" } else { "an older" };
     io::Error::other(format!(
-        "this {what} has {age} format, version {found}, and this gpulog reads version {known}: use {age} gpulog"
+        "this {what} has {age} format, version {found}, and this gpulog reads up to version {known}: use {age} gpulog"
     ))
 }

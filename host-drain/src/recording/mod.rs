@@ -1,6 +1,6 @@
 //! Recordings: a whole stream of events in a file, as frames. `docs/postmortem.md` gives the format.
 //!
-//! - `frame`: the format. `encoder` writes events in it, and `decoder` reads them back.
+//! - `frame`: the format. `encoder` writes events in it, and `decoder` reads them back, with `trail` for launches.
 //! - `path`: naming and creating the file. `input`: reading a file that can't be trusted.
 
 pub(crate) mod decoder;
@@ -8,3 +8,4 @@ pub(crate) mod encoder;
 pub(crate) mod frame;
 pub(crate) mod input;
 pub(crate) mod path;
+mod trail;

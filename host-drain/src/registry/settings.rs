@@ -4,6 +4,7 @@ use crate::logger::builder::Builder;
 use crate::logger::core::Core;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::settings::{LineFormat, OnThrow, WhenFull};
+use crate::ring::trail::writer::Markers;
 use std::path::PathBuf;
 
 /// What a program chose, as [`Builder`]'s methods of these names take it. The rest is left to the environment and the
@@ -22,6 +23,8 @@ pub struct Settings {
     pub no_console: bool,
     /// For a program that has not asked for a `Logger`: a recording that can't be made is only a notice.
     pub goes_on_unrecorded: bool,
+    /// For one that notes its context's launches.
+    pub trail: Option<Markers>,
 }
 
 impl Settings {
@@ -34,7 +37,7 @@ impl Settings {
         builder = self.on_throw.into_iter().fold(builder, |builder, action| builder.on_throw(action));
         builder = self.record.iter().fold(builder, |builder, path| builder.record(path));
         builder = self.save.iter().fold(builder, |builder, folder| builder.save(folder));
-        builder.goes_on_unrecorded = self.goes_on_unrecorded;
+        (builder.goes_on_unrecorded, builder.trail) = (self.goes_on_unrecorded, self.trail);
         self.dir.iter().fold(builder, |builder, folder| builder.dir(folder))
     }
 

@@ -43,7 +43,7 @@ impl<'a> Object<'a> {
             .field("host", origin.map(|origin| &origin.host))
     }
 
-    /// The fields that messages and errors share, from the module on.
+    /// The fields that messages and errors share, from the module to the launch.
     fn thread(&mut self, message: Option<&Message>, args: Option<&Message>) -> &mut Self {
         self.field("module", message.map(Message::module).filter(|module| !module.is_empty()))
             .field("block", message.map(Message::block))
@@ -56,7 +56,7 @@ impl<'a> Object<'a> {
             Some(message) => write!(self.key("time"), "\"{}\"", humantime::format_rfc3339_nanos(message.time())),
             None => write!(self.key("time"), "null"),
         };
-        self.field("launch", message.map(Message::launch)).field("kernel", message.and_then(Message::kernel))
+        self.field("launch", message.map(Message::launch))
     }
 
     /// Closes the object and its line.
@@ -74,6 +74,7 @@ pub fn message(message: &Message, out: &mut Vec<u8>) {
         .field("file", placed.map(|site| site.file()))
         .field("line", placed.map(|site| site.line()))
         .thread(Some(message), Some(message))
+        .field("kernel", message.kernel())
         .origin(Some(message.origin()))
         .end();
 }
@@ -101,6 +102,7 @@ pub fn error(error: &Error, out: &mut Vec<u8>) {
         .field("file", error.file())
         .field("line", error.line())
         .thread(message, message.filter(|_| error.args().next().is_some()))
+        .field("kernel", error.kernel())
         .origin(error.origin())
         .field("kind", error.kind().as_str())
         .field("code", error.code())
@@ -108,5 +110,6 @@ pub fn error(error: &Error, out: &mut Vec<u8>) {
         .field("exact", error.count_is_exact())
         .field("threads", threads)
         .field("function", error.function())
+        .field("launches", error.details().trail.as_ref().map(|trail| trail.to_json()))
         .end();
 }

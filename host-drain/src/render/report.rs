@@ -14,7 +14,7 @@ const THREADS_SHOWN: usize = 8;
 const ERRORS_SHOWN: usize = 8;
 
 impl Error {
-    /// What failed, where and with what values, in a few lines with no last newline.
+    /// What failed, where and with what values, in a few lines with no last newline. Its trail is left out.
     pub(crate) fn summary(&self) -> String {
         let mut text = String::new();
         let _ = self.write_summary(&mut text);
@@ -91,10 +91,17 @@ impl Error {
     }
 
     fn write_fault(&self, f: &mut impl Write) -> fmt::Result {
+        if let Some(kernel) = self.kernel() {
+            return write!(f, "kernel `{}` faulted: {}", escaped(kernel), escaped(self.text()));
+        }
         write!(f, "a kernel faulted: {}\n  which kernel is unknown", escaped(self.text()))?;
+        if self.details().trail.is_some() {
+            return Ok(());
+        }
+        f.write_str(": it may be any of this process's, and `gpulog run --markers` can name it")?;
         for (index, kernel) in self.last_kernels().iter().enumerate() {
-            let lead = if index == 0 { "; of those that mark their launch, the last to start was" } else { ", after" };
-            write!(f, "{lead} `{}`", escaped(kernel))?;
+            let caution = "\n  this is no sign of the cause, since other kernels leave no mark: of those that do, the last to start was";
+            write!(f, "{} `{}`", if index == 0 { caution } else { ", after" }, escaped(kernel))?;
         }
         Ok(())
     }
@@ -136,6 +143,9 @@ impl fmt::Display for Error {
         }
         if let (Some(words), Some(_)) = (&details.driver_error, &details.message) {
             write!(f, "\nthe trap ended the launch: {}", escaped(words))?;
+        }
+        if let Some(trail) = &details.trail {
+            write!(f, "\n{trail}")?;
         }
         if !details.last_messages.is_empty() {
             let (mut lines, mut writer) = (Vec::new(), LineWriter::new(LineFormat::Text));

@@ -8,6 +8,7 @@ use crate::model::settings::{OnThrow, WhenFull};
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::control::LOST_CAUSES;
 use gpulog_protocol::file::{self, Geometry};
+use gpulog_protocol::trail;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
@@ -16,6 +17,8 @@ use std::sync::atomic::Ordering::Release;
 pub struct FileHeader {
     /// The sizes of its parts.
     pub geometry: Geometry,
+    /// Whether a trail follows them.
+    pub has_trail: bool,
     /// The position of the first record.
     pub start: u64,
     /// What writers do when the ring is full.
@@ -45,6 +48,21 @@ impl FileHeader {
         Calibration { offset: self.clock_offset, earliest: 0 }
     }
 
+    /// The trail's size, or zero.
+    pub(crate) fn trail_bytes(&self) -> u64 {
+        if self.has_trail { trail::BYTES } else { 0 }
+    }
+
+    /// The file's size.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.geometry.file_bytes() + self.trail_bytes()
+    }
+
+    /// The trail in a mapping of the whole file.
+    pub(crate) fn trail_in(&self, region: &Region) -> Option<Region> {
+        self.has_trail.then(|| region.part(self.geometry.file_bytes(), trail::BYTES))
+    }
+
     /// Sets up a zeroed file.
     pub fn write(&self, region: &Region) {
         let Geometry { site_bytes, marks, slots, ring_cells } = self.geometry;
@@ -63,6 +81,7 @@ impl FileHeader {
             (file::DEVICE, origin.device.map_or(file::NONE, u64::from)),
             (file::CREATED, self.created),
             (file::CLOCK_OFFSET, self.clock_offset),
+            (trail::IN_HEADER, self.trail_bytes()),
             (file::LIMIT, self.start + ring_cells),
             (file::POSITION, self.start),
         ] {
@@ -87,7 +106,5 @@ pub(crate) fn write_text(region: &Region, offset: u64, text: &str) {
     let mut bytes = [0; file::TEXT_BYTES as usize];
     let length = text.floor_char_boundary(bytes.len());
     bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
-    for (at, word) in (offset..).step_by(8).zip(bytes.as_chunks().0) {
-        region.set(at, u64::from_le_bytes(*word));
-    }
+    region.set_bytes(offset, &bytes);
 }

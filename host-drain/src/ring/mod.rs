@@ -5,6 +5,7 @@
 //! - `reader`: one record's cells. `walk`: one record after another, and the gaps between. `gather`: those as a batch,
 //!   with the sites of `site_table`.
 //! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
+//! - `trail`: the launches, under `gpulog run`.
 //!
 //! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
 
@@ -18,4 +19,5 @@ pub(crate) mod recent;
 pub mod region;
 pub(crate) mod site_table;
 pub(crate) mod slots;
+pub mod trail;
 pub(crate) mod walk;

@@ -66,6 +66,12 @@ impl Region {
         memmap2::MmapMut::map_anon(bytes as usize).map(Region::new)
     }
 
+    /// So many of its bytes, from a multiple of eight.
+    pub(crate) fn part(&self, offset: u64, bytes: u64) -> Region {
+        let words = self.words(offset, bytes / 8).len();
+        Region { address: self.address + offset as usize, words, _map: Arc::clone(&self._map) }
+    }
+
     /// Its first byte.
     pub fn as_ptr(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.address)
@@ -86,6 +92,13 @@ impl Region {
     #[inline]
     pub fn set(&self, offset: u64, value: u64) {
         self.store(offset, value, Ordering::Relaxed);
+    }
+
+    /// Stores `bytes` from a multiple of eight, with zeros to the end of their last word.
+    pub(crate) fn set_bytes(&self, offset: u64, bytes: &[u8]) {
+        for (at, part) in (offset..).step_by(8).zip(bytes.chunks(8)) {
+            self.set(at, part.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        }
     }
 
     /// The `u32` at a multiple of four.
@@ -109,7 +122,7 @@ impl Region {
 impl Memory for Region {
     #[inline]
     fn words(&self, offset: u64, count: u64) -> &[impl Word] {
-        // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`. Atomics may alias.
+        // SAFETY: the mapping is aligned, this long, and lives as long as `self`. Atomics may alias.
         let words: &[AtomicU64] = unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) };
         &words[offset as usize / 8..][..count as usize]
     }

@@ -2,7 +2,9 @@
 
 use super::gather::Source;
 use super::region::Region;
+use super::trail::reader::TrailReader;
 use crate::model::records::Context;
+use crate::model::trail::Trail;
 use gpulog_decode::Site;
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::record::{CELL_BYTES, Mark};
@@ -23,12 +25,24 @@ pub struct SiteTable {
     room: u64,
     /// For a number that led to no site, the ID that stood there. It is tried again only once that has changed.
     refused: HashMap<u32, u64>,
+    pub(crate) trail: Option<TrailReader>,
 }
 
 impl SiteTable {
     /// `region` is the whole file, and `geometry` is valid for it.
     pub fn new(region: Region, geometry: Geometry) -> SiteTable {
-        SiteTable { region, geometry, known: HashMap::new(), room: geometry.site_bytes, refused: HashMap::new() }
+        let (known, refused) = Default::default();
+        SiteTable { region, geometry, known, room: geometry.site_bytes, refused, trail: None }
+    }
+
+    /// The same for a file that may have a trail, which names the kernels that have no mark.
+    pub(crate) fn with_trail(self, trail: Option<Region>) -> SiteTable {
+        SiteTable { trail: trail.map(TrailReader::new), ..self }
+    }
+
+    /// The launches of that trail.
+    pub(crate) fn read_trail(&mut self) -> Option<Arc<Trail>> {
+        self.trail.as_mut().map(TrailReader::read)
     }
 
     /// The site with this number. A writer fences its entry before it uses the number, so a miss is damage.
@@ -61,10 +75,10 @@ impl SiteTable {
         self.site(mark.site).filter(|site| site.kind() == Kind::Kernel)
     }
 
-    /// The site of the kernel that `launch` ran, if its very mark is there. The site's format is the kernel's name.
+    /// The site of the kernel that `launch` ran, if its very mark or the trail says. The site's format is the kernel's name.
     pub fn kernel(&mut self, launch: u64) -> Option<Arc<Site>> {
-        let mark = self.mark(launch % self.geometry.marks).filter(|mark| mark.launch == launch)?;
-        self.kernel_of(mark)
+        let mark = self.mark(launch % self.geometry.marks).filter(|mark| mark.launch == launch);
+        mark.and_then(|mark| self.kernel_of(mark)).or_else(|| self.trail.as_mut()?.kernel_of(launch))
     }
 
     /// What a record is about.

@@ -6,6 +6,7 @@ use super::site_table::{SiteTable, read_entry};
 use crate::model::error::{Error, ErrorKind, Thread};
 use crate::model::message::Message;
 use crate::model::records::{Context, Records};
+use crate::model::settings::OnThrow;
 use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
 use gpulog_protocol::{site, slot};
 use std::sync::Arc;
@@ -71,6 +72,9 @@ impl<'a> Slot<'a> {
         threads.dedup();
         let count = self.count().max(threads.len() as u64);
         let mut error = Error::failure(message, threads, count);
+        if self.file.on_throw == OnThrow::Trap || error.is_captured() {
+            error.set_trail(sites.read_trail());
+        }
         let given = self.region.get_u32(self.at() + slot::WORDS) as usize;
         if let Some(message) = error.details().message.clone().filter(|message| message.words().len() < given) {
             let format = message.site().map_or("", |site| site.format());

@@ -22,6 +22,7 @@ const BUILDS: &[(&str, &[&str])] = &[
 /// The images of `programs/kernels.cu`.
 const IMAGES: &[(&str, &[&str])] = &[
     ("kernels.cubin", &["-cubin", "-arch=sm_90"]),
+    ("lineinfo/kernels.cubin", &["-cubin", "-arch=sm_90", "-lineinfo"]),
     ("kernels.ptx", &["-ptx", "-arch=compute_75"]),
     ("lz4.fatbin", &["-fatbin", "-Xfatbin=-compress-all", "-compress-mode=speed", "-arch=sm_90"]),
     ("zstd.fatbin", &["-fatbin", "-Xfatbin=-compress-all", "-compress-mode=size", "-arch=all-major"]),
@@ -43,18 +44,19 @@ pub fn in_toolkit(nvcc: &Path, file: &str) -> Result<PathBuf> {
     places.find(|place| place.exists()).with_context(|| format!("the toolkit has no {file}"))
 }
 
-/// Builds `programs/driver.cpp`, which needs only the driver.
-pub fn driver_program(nvcc: &Path, flags: &[&str], program: &Path) -> Result<()> {
+/// Builds `programs/NAME.cpp`, which needs only the driver.
+pub fn driver_program(nvcc: &Path, name: &str, flags: &[&str], program: &Path) -> Result<()> {
     let (sh, header, stub) = (shell()?, in_toolkit(nvcc, "include/cuda.h")?, in_toolkit(nvcc, "lib/stubs/libcuda.so")?);
     let include = header.with_file_name("");
     let build =
-        cmd!(sh, "g++ -std=c++17 -Wall -Wextra -Werror {flags...} -isystem {include} programs/driver.cpp {stub}");
+        cmd!(sh, "g++ -std=c++17 -Wall -Wextra -Werror {flags...} -isystem {include} programs/{name}.cpp {stub}");
     Ok(build.args(["-pthread", "-ldl", "-o"]).arg(program).quiet().run()?)
 }
 
 /// Writes the images that it loads.
 pub fn images(nvcc: &Path, folder: &Path) -> Result<()> {
     let sh = shell()?;
+    sh.create_dir(folder.join("lineinfo"))?;
     for &(name, flags) in IMAGES {
         cmd!(sh, "{nvcc} -Werror=all-warnings {flags...} programs/kernels.cu -o")
             .arg(folder.join(name))
@@ -77,7 +79,7 @@ pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
         cmd!(sh, "strip {program}").quiet().run()?;
     }
     sh.copy_file(in_toolkit(nvcc, "lib/libcudart.so.13")?, folder.join("libcudart.so.13"))?;
-    driver_program(nvcc, &[], &folder.join("driver"))?;
+    ["driver", "failing"].into_iter().try_for_each(|name| driver_program(nvcc, name, &[], &folder.join(name)))?;
     images(nvcc, &folder)?;
     sh.copy_file("programs/frameworks.py", &folder)?;
     Ok(sh.copy_file("suite.py", sh.create_dir(bundle.join("tests"))?.join("run"))?)

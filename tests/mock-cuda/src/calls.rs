@@ -1,7 +1,8 @@
-//! The driver's functions for devices, contexts, streams, memory and graphs. Handles are numbers.
+//! The driver's functions for devices, contexts, waits and memory. Handles are numbers.
 
 use crate::boundary::{functions, text, words};
 use crate::state::*;
+use crate::streams::canonical;
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -22,7 +23,7 @@ fn own_function(name: *const c_char, version: &str) -> Option<*mut c_void> {
 }
 
 functions! {
-    fn cuInit(_: u32) {}
+    fn cuInit(_: u32) { crate::dumps::listen() }
     fn cuGetErrorName(_: Code, name: &mut *const c_char) { *name = c"MOCK_ERROR".as_ptr() }
     fn cuGetErrorString(code: Code, text: &mut *const c_char) { *text = format!("error {code}\0").leak().as_ptr().cast() }
     fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
@@ -84,18 +85,11 @@ functions! {
     fn cuThreadExchangeStreamCaptureMode(_: &mut u32) {}
     fn cuStreamCreate(stream: &mut usize, _: u32) { *stream = lock().new_number() }
     fn cuStreamDestroy_v2(_: usize) {}
-    fn cuStreamBeginCapture_v2(stream: usize, _: u32) {
-        lock().graphs += 1;
-        in_context(|context| context.captures.insert(stream, 0))?;
-    }
-    fn cuStreamEndCapture(stream: usize, _: &mut usize) {
-        in_context(|context| context.captures.remove(&stream))?.filter(|&code| code != 0).map_or(Ok(()), Err)?
-    }
     fn cuStreamIsCapturing(stream: usize, status: &mut u32) {
         *status = in_context(|context| context.captures.contains_key(&stream))?.into()
     }
     fn cuStreamQuery(stream: usize) {
-        in_context(|context| context.running.values().all(|&on| on != stream))?.then_some(()).ok_or(NOT_READY)?
+        in_context(|context| context.running.values().all(|&on| on != canonical(stream)))?.then_some(()).ok_or(NOT_READY)?
     }
     fn cuStreamSynchronize(stream: usize) {
         if let Some(()) = in_context(|context| context.captures.get_mut(&stream).map(|code| *code = CAPTURE_INVALIDATED))? {

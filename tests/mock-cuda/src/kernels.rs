@@ -1,31 +1,45 @@
 //! The kernels of `tests/cpp/suites/kernels.cuh`, `tests/capture/programs/kernels.cu` and the self-test, as far as the
 //! tests over this driver use them.
 
+use crate::state::{Code, ILLEGAL_ADDRESS};
 use gpulog_device::{dassert, dprint, thread};
 use std::ffi::CStr;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub struct Kernel {
-    /// Given its argument.
+    pub name: &'static CStr,
+    /// What it does before any thread runs, given its argument. An error is a fault.
+    pub first: fn(u32) -> Result<(), Code>,
+    /// What each thread does, given the same.
     pub attached: fn(u32),
     /// What the vendor's `printf` would do instead, given the thread too.
     pub vendors: fn(u32, u32),
 }
 
 pub fn find(name: &CStr) -> Option<Kernel> {
-    let silent = |attached| Kernel { attached, vendors: |_, _| {} };
+    let idle = Kernel { name: Box::leak(name.into()), first: |_| Ok(()), attached: |_| {}, vendors: |_, _| {} };
+    let silent = |attached| Kernel { attached, ..idle };
     Some(match name.to_bytes() {
         b"flood" => silent(flood),
         b"check_index" => silent(check_index),
         b"dawdle" => silent(dawdle),
         b"hello" => {
-            Kernel { attached: hello, vendors: |number, thread| printf(&format!("vendor {number}:{thread}\n")) }
+            Kernel { attached: hello, vendors: |number, thread| printf(&format!("vendor {number}:{thread}\n")), ..idle }
         }
-        b"trial_print" => Kernel { attached: |_| dprint!("trial\n"), vendors: |_, _| printf("trial\n") },
+        b"goodbye" => silent(|number| dprint!("goodbye {number}")),
+        b"_Z4idleIfEvj" => idle,
+        b"stall" => Kernel { first: stall, ..idle },
+        b"stray" => Kernel { first: |milliseconds| stall(milliseconds).and(Err(ILLEGAL_ADDRESS)), ..idle },
+        b"trial_print" => Kernel { attached: |_| dprint!("trial\n"), vendors: |_, _| printf("trial\n"), ..idle },
         b"trial_assert" => silent(trial_assert),
         _ => return None,
     })
+}
+
+fn stall(milliseconds: u32) -> Result<(), Code> {
+    std::thread::sleep(Duration::from_millis(milliseconds.into()));
+    Ok(())
 }
 
 fn printf(text: &str) {

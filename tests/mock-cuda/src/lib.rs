@@ -4,13 +4,14 @@
 //! are numbered from one, and a trap ends its context.
 //!
 //! - `state`: what it knows. `kernels`: those of every module.
-//! - `calls`, `modules` and `compiler`: the driver's functions, behind `boundary`.
+//! - `calls`, `streams`, `modules` and `compiler`: the driver's functions, behind `boundary`. `dumps`: its core dumps.
 //! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves, and so are these variables:
 //!
 //! | `MOCK_CUDA_` | Effect |
 //! |---|---|
 //! | `FAIL=NAME=CODE` | That function always fails so. With a word for a code, it crashes. |
 //! | `LOG=FILE` | Each run of a compiler adds a line there. |
+//! | `CORE=FILE` | What a core dump is a copy of. |
 //! | `MIXED` | The last GPU is an sm_80, where the others are sm_90. |
 //! | `EXCLUSIVE` | The GPUs say that they take one process at a time. |
 #![allow(non_snake_case, reason = "the names are the driver's")]
@@ -18,9 +19,11 @@
 mod boundary;
 mod calls;
 mod compiler;
+mod dumps;
 mod kernels;
 mod modules;
 mod state;
+mod streams;
 
 use std::ffi::{CStr, c_char};
 

@@ -3,6 +3,7 @@
 use crate::boundary::{functions, text};
 use crate::kernels::{self, Kernel};
 use crate::state::*;
+use crate::streams;
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, fatbin};
 use gpulog_device::cpu::Launch;
@@ -30,19 +31,19 @@ struct Module {
 }
 
 #[derive(Clone, Copy)]
-struct Function {
+pub struct Function {
     module: &'static Module,
     kernel: Kernel,
 }
 
-struct Library {
+pub struct Library {
     /// It is read only when a context needs it.
     image: Vec<u8>,
     modules: Mutex<BTreeMap<usize, &'static Module>>,
 }
 
 /// A `CUfunction` or a `CUkernel`.
-enum Handle {
+pub enum Handle {
     Function(Function),
     Kernel(&'static Library, Kernel),
 }
@@ -147,42 +148,50 @@ functions! {
         let Handle::Function(function) = function else { return Err(INVALID_HANDLE) };
         *module = function.module
     }
+    fn cuFuncGetName(name: &mut *const c_char, function: &Handle) {
+        let Handle::Function(function) = function else { return Err(INVALID_HANDLE) };
+        *name = function.kernel.name.as_ptr()
+    }
+    fn cuKernelGetName(name: &mut *const c_char, kernel: &Handle) {
+        let Handle::Kernel(_, kernel) = kernel else { return Err(INVALID_HANDLE) };
+        *name = kernel.name.as_ptr()
+    }
     fn cuFuncGetAttribute(value: &mut i32, _: u32, _: &Handle) { *value = 32 }
     fn cuLaunchKernel(
-        function: &Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
+        handle: &'static Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
         arguments: &&u32, _: usize
     ) {
-        launch(function.in_this_context()?, blocks, threads, stream, **arguments)?
+        streams::launch(Job { handle, function: handle.in_this_context()?, blocks, threads, argument: **arguments }, stream)?
     }
 }
 
-/// Launches of one stream are not kept in order, so a test waits between them.
-fn launch(
-    Function { module, kernel }: Function,
+/// A launch.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub handle: &'static Handle,
+    function: Function,
     blocks: u32,
     threads: u32,
-    stream: usize,
     argument: u32,
-) -> Result<(), Code> {
-    let (handle, number) = (current()?, lock().new_number() as u64);
-    let [_, control, gate, ..] = module.words.each_ref().map(|word| word.load(SeqCst));
-    if control == 0 {
-        if module.sort != Sort::Macros {
-            (0..threads).for_each(|thread| (kernel.vendors)(argument, thread));
+}
+
+impl Job {
+    pub fn run(&self, number: u64) -> Result<(), Code> {
+        let Job { function: Function { module, kernel }, blocks, threads, argument, .. } = *self;
+        let [_, control, gate, ..] = module.words.each_ref().map(|word| word.load(SeqCst));
+        (kernel.first)(argument)?;
+        if control == 0 {
+            if module.sort != Sort::Macros {
+                (0..threads).for_each(|thread| (kernel.vendors)(argument, thread));
+            }
+            return Ok(());
         }
-        return Ok(());
-    }
-    in_context(|context| context.running.insert(number, stream))?;
-    std::thread::spawn(move || {
         let launch = Launch { control, level: gate as u32, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
         // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
-        let trapped = unsafe { launch.run(&|| (kernel.attached)(argument)) }.unwrap();
-        let fault = if module.sort == Sort::Captured { ASSERT } else { LAUNCH_FAILED };
-        lock().contexts.entry(handle).and_modify(|context| {
-            context.running.remove(&number);
-            context.fault = context.fault.or(trapped.then_some(fault));
-        });
-        LAUNCH_ENDED.notify_all();
-    });
-    Ok(())
+        match unsafe { launch.run(&|| (kernel.attached)(argument)) }.unwrap() {
+            true if module.sort == Sort::Captured => Err(ASSERT),
+            true => Err(LAUNCH_FAILED),
+            false => Ok(()),
+        }
+    }
 }

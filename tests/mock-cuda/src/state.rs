@@ -1,5 +1,6 @@
 //! Contexts, and what is running in them.
 
+use crate::streams::{Graph, Queue, canonical};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Condvar, Mutex, MutexGuard};
@@ -13,6 +14,7 @@ pub const FILE_NOT_FOUND: Code = 301;
 pub const INVALID_HANDLE: Code = 400;
 pub const NOT_FOUND: Code = 500;
 pub const NOT_READY: Code = 600;
+pub const ILLEGAL_ADDRESS: Code = 700;
 pub const ASSERT: Code = 710;
 pub const LAUNCH_FAILED: Code = 719;
 pub const CAPTURE_UNSUPPORTED: Code = 900;
@@ -24,17 +26,19 @@ pub fn arch(device: i32) -> u32 {
     if device == DEVICES - 1 && std::env::var_os("MOCK_CUDA_MIXED").is_some() { 80 } else { 90 }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Context {
     pub device: i32,
     /// The streams of the launches that are running, by their numbers.
     pub running: BTreeMap<u64, usize>,
     /// The streams that capture, with the code that each capture will end with.
     pub captures: BTreeMap<usize, Code>,
+    pub captured: BTreeMap<usize, &'static Graph>,
+    /// By stream, while it has any work.
+    pub queues: BTreeMap<usize, Queue>,
     pub fault: Option<Code>,
 }
 
-#[derive(Debug)]
 pub struct State {
     /// By handle.
     pub contexts: BTreeMap<usize, Context>,
@@ -86,8 +90,12 @@ pub fn in_context<R>(visit: impl FnOnce(&mut Context) -> R) -> Result<R, Code> {
 pub fn wait(stream: Option<usize>) -> Result<(), Code> {
     let (context, state) = (current()?, lock());
     let last = state.last_number as u64;
-    let is_awaited = |(&launch, &on): (&u64, &usize)| launch <= last && stream.is_none_or(|stream| stream == on);
-    drop(LAUNCH_ENDED.wait_while(state, |state| state.contexts[&context].running.iter().any(is_awaited)));
+    let is_awaited =
+        |(&launch, &on): (&u64, &usize)| launch <= last && stream.is_none_or(|stream| canonical(stream) == on);
+    drop(LAUNCH_ENDED.wait_while(state, |state| {
+        let context = &state.contexts[&context];
+        context.fault != Some(ILLEGAL_ADDRESS) && context.running.iter().any(is_awaited)
+    }));
     in_context(|_| ())
 }
 

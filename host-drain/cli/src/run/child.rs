@@ -1,9 +1,10 @@
 //! Standing between a program and whoever started it, so that neither notices.
 
+use gpulog_host::process::sync::Mutex;
 use libc::{c_int, sigset_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -54,8 +55,57 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     }
 }
 
-/// Runs the program to its end, and passes every signal on to it.
-pub fn run(program: &mut Command) -> io::Result<ExitStatus> {
+/// A program that was started. Threads must be made after it, so that they block the signals that it is to get.
+pub struct Program {
+    /// It is reaped only under this lock, so its number is never signalled once it may be another's.
+    child: Mutex<Child>,
+    passed: sigset_t,
+}
+
+impl Program {
+    pub fn id(&self) -> u32 {
+        self.child.lock().id()
+    }
+
+    /// Waits for its end, and passes every signal on to it.
+    pub fn wait(&self) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = self.child.lock().try_wait()? {
+                return Ok(status);
+            }
+            self.pass_next_signal();
+        }
+    }
+
+    fn pass_next_signal(&self) {
+        // SAFETY: it writes to a local that may be all zeros.
+        unsafe {
+            let mut about: libc::siginfo_t = std::mem::zeroed();
+            let signal = libc::sigwaitinfo(&raw const self.passed, &raw mut about);
+            // A terminal sends to the whole job, but its hangup only to the leader of a session.
+            let leads = libc::getsid(0) == libc::getpid();
+            let has_it_too =
+                about.si_code == libc::SI_KERNEL && !(signal == libc::SIGHUP && leads) && signal != libc::SIGALRM;
+            if signal > 0 && signal != libc::SIGCHLD && !has_it_too && about.si_pid() as u32 != self.id() {
+                self.signal(signal);
+            }
+            if signal == libc::SIGTSTP {
+                take(signal);
+            }
+        }
+    }
+
+    /// Unless it has ended.
+    pub fn signal(&self, signal: c_int) {
+        let mut child = self.child.lock();
+        if matches!(child.try_wait(), Ok(None)) {
+            // SAFETY: a plain system call.
+            unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+        }
+    }
+}
+
+pub fn start(program: &mut Command) -> io::Result<Program> {
     let passed = set_of((1..=libc::SIGRTMAX()).filter(|signal| !LEFT_ALONE.contains(signal)));
     let (mut before, parent) = (set_of([]), std::process::id() as libc::pid_t);
     // SAFETY: the sets are locals, and the hook makes only system calls.
@@ -72,31 +122,7 @@ pub fn run(program: &mut Command) -> io::Result<ExitStatus> {
             Ok(())
         });
     }
-    let mut child = program.spawn()?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        pass_next_signal(&passed, child.id() as libc::pid_t);
-    }
-}
-
-fn pass_next_signal(passed: &sigset_t, child: libc::pid_t) {
-    // SAFETY: it writes to a local that may be all zeros. The child is not reaped, so its number is still its own.
-    unsafe {
-        let mut about: libc::siginfo_t = std::mem::zeroed();
-        let signal = libc::sigwaitinfo(passed, &raw mut about);
-        // A terminal sends to the whole job, but its hangup only to the leader of a session.
-        let leads = libc::getsid(0) == libc::getpid();
-        let has_it_too =
-            about.si_code == libc::SI_KERNEL && !(signal == libc::SIGHUP && leads) && signal != libc::SIGALRM;
-        if signal > 0 && signal != libc::SIGCHLD && !has_it_too && about.si_pid() != child {
-            libc::kill(child, signal);
-        }
-        if signal == libc::SIGTSTP {
-            take(signal);
-        }
-    }
+    Ok(Program { child: Mutex::new(program.spawn()?), passed })
 }
 
 /// Lets a blocked signal do to this process what it does.

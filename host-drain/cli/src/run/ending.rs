@@ -1,12 +1,14 @@
 //! The end of a run: after a clean one the rings go, and after any other there is a verdict.
 
+use super::dumps::Dumps;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
+use gpulog_host::model::trail::Trail;
 use gpulog_host::render::wording::{Count, Grouped};
 use gpulog_host::{Error, Postmortem, State, postmortem};
 use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -14,32 +16,49 @@ use std::{fs, thread};
 /// How long the rings of processes that have ended are waited for, together.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn judge(program: &OsStr, status: ExitStatus, journal: &Journal) {
+/// What `gpulog run` has done to the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    LeftAlone,
+    /// Since it hung.
+    Killed,
+}
+
+pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Journal, dumps: Option<Dumps>) {
+    let has_failed = !status.success() || outcome == Outcome::Killed;
     let (mut kept, deadline) = (Vec::new(), Instant::now() + RELEASE_TIMEOUT);
     for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
         match open_once_released(ring, deadline) {
-            Ok(log) if !status.success() || has_more_to_say(&log) => kept.push(log),
+            Ok(log) if has_failed || has_more_to_say(&log) => kept.push(log),
             // A process that outlives the run keeps its ring.
             Ok(log) if log.state() == State::Running => {}
             Ok(_) => drop(fs::remove_file(ring)),
             Err(error) => complain(error),
         }
     }
-    if !status.success() {
+    if has_failed {
         let program = program.display();
         match status.code() {
+            _ if outcome == Outcome::Killed => complain(format!("{program} was ended, since it hung")),
             Some(code) => complain(format!("{program} exited with status {code}")),
             None => complain(format!("{program} was ended by signal {}", signal_name(status))),
         }
     }
     kept.iter().for_each(give_verdict);
-    if !kept.is_empty() {
-        let paths: Vec<_> = kept.iter().map(|log| log.path().to_string_lossy()).collect();
-        let quoted = shlex::try_join(paths.iter().map(|path| &**path)).unwrap_or_default();
-        complain(format!("the log is kept: gpulog dump {quoted}"));
-    } else if !status.success() {
+    let dumps = dumps.map(Dumps::report).unwrap_or_default();
+    if !kept.is_empty() || !dumps.is_empty() {
+        let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
+        complain(format!("the log is kept: gpulog dump {}", quoted(paths)));
+    } else if has_failed {
         complain(why_no_log(journal));
     }
+}
+
+/// For a shell.
+pub fn quoted<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
+    let paths: Vec<_> = paths.map(Path::to_string_lossy).collect();
+    shlex::try_join(paths.iter().map(|path| &**path)).unwrap_or_default()
 }
 
 /// A ring's lock goes with its process's memory, which a GPU's driver can hold on to for a moment after its end.
@@ -76,10 +95,18 @@ fn has_more_to_say(log: &Postmortem) -> bool {
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
 }
 
-fn give_verdict(log: &Postmortem) {
+pub fn name_of(log: &Postmortem) -> String {
     let origin = log.origin();
     let rank = origin.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
     let gpu = origin.device.map_or(String::new(), |ordinal| format!(", GPU {ordinal}"));
+    format!("process {} ({}){rank}{gpu}", origin.pid, origin.program)
+}
+
+pub fn show_launches(trail: &Trail) {
+    trail.to_string().lines().for_each(|line| complain(format!("  {line}")));
+}
+
+fn give_verdict(log: &Postmortem) {
     // The file can't tell a kill from `_exit` or `exec`.
     let state = if log.state() == State::Killed { "ended without closing its log" } else { log.state().as_str() };
     let mut facts = vec![log.errors().first().map_or_else(|| state.to_owned(), headline)];
@@ -90,7 +117,11 @@ fn give_verdict(log: &Postmortem) {
             .map(|count| format!("{} perhaps not written out", Grouped(count))),
     );
     facts.extend(log.losses().iter().map(ToString::to_string));
-    complain(format!("process {} ({}){rank}{gpu}: {}", origin.pid, origin.program, facts.join("; ")));
+    complain(format!("{}: {}", name_of(log), facts.join("; ")));
+    // An error's report has them.
+    let unfinished =
+        postmortem::trail(log).filter(|trail| trail.candidates().next().is_some() && log.errors().is_empty());
+    unfinished.into_iter().for_each(show_launches);
     // The process has given the report of any other.
     for error in log.errors().iter().filter(|_| postmortem::has_unseen_failure(log)) {
         error.to_string().lines().for_each(complain);
@@ -100,6 +131,9 @@ fn give_verdict(log: &Postmortem) {
 fn headline(error: &Error) -> String {
     match error.file().zip(error.line()) {
         Some((file, line)) => format!("faulted at {file}:{line}"),
-        None => format!("faulted: {}", error.text()),
+        None => {
+            let kernel = error.kernel().map_or(String::new(), |kernel| format!(" in `{kernel}`"));
+            format!("faulted{kernel}: {}", error.text())
+        }
     }
 }

@@ -1,27 +1,36 @@
 //! `gpulog run`: starts a program with the shim in front of its driver, and judges how it ended.
+//!
+//! `child` passes its signals on, `hangs` watches it, `dumps` has its core dumps, and `ending` gives the verdict.
 
 mod child;
+mod dumps;
 mod ending;
+mod hangs;
 
 use crate::arguments::Run;
 use crate::complain;
 use anyhow::{Context, Result, anyhow, ensure};
+use dumps::Dumps;
+use ending::Outcome;
 use gpulog_capture::cache::Cache;
 use gpulog_capture::cuda;
 use gpulog_capture::journal::Journal;
-use gpulog_capture::options::Flags;
+use gpulog_capture::options::{Flags, Watch};
 use gpulog_capture::plan::Plan;
+use hangs::Watchdog;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
-use std::{env, io};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::mpsc;
+use std::{env, io, thread};
 use tempfile::TempPath;
 
 const SHIM: &[u8] = gpulog_embed::shared_library!(gpulog_shim);
 
 /// The statuses that `env` and `timeout` have for these.
+const HUNG: u8 = 124;
 const BAD_SETTING: u8 = 125;
 const CANNOT_START: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -37,25 +46,53 @@ pub fn install_shim() -> Result<Cache> {
     Cache::install(SHIM, &find_driver()?).map_err(|why| anyhow!(why))
 }
 
+/// The flags, once they and the variables are known to be good.
+fn read_settings(run: &Run) -> Result<(Flags, Watch, Option<Dumps>)> {
+    let flags = run.flags()?;
+    let (settings, watch) = (flags.settings().map_err(|why| anyhow!(why))?, flags.watch().map_err(|why| anyhow!(why))?);
+    let dumps = watch.cores.then(|| Dumps::new(settings.save)).transpose()?;
+    Ok((flags, watch, dumps))
+}
+
+fn run_to_its_end(
+    command: &mut Command,
+    plan: &Plan,
+    watch: &Watch,
+    dumps: Option<&Dumps>,
+) -> io::Result<(ExitStatus, Outcome)> {
+    dumps.inspect(|dumps| dumps.after_a_fault(command));
+    dumps.filter(|_| watch.hang_after.is_some()).inspect(|dumps| dumps.on_request(command));
+    let program = &child::start(behind_shim(command, plan))?;
+    let Some(hang_after) = watch.hang_after else { return Ok((program.wait()?, Outcome::LeftAlone)) };
+    let watchdog = Watchdog { hang_after, kill: watch.kill, dumps, journal: &plan.journal, program };
+    let (running, ended) = mpsc::channel();
+    thread::scope(|scope| {
+        let watching = scope.spawn(move || watchdog.watch(&ended));
+        let status = program.wait();
+        drop(running);
+        Ok((status?, watching.join().unwrap_or_default()))
+    })
+}
+
 pub fn run(run: &Run) -> ExitCode {
-    let checked = |flags: Flags| flags.settings().map(|_| flags).map_err(|why| anyhow!(why));
-    let flags = match run.flags().map_err(anyhow::Error::from).and_then(checked) {
-        Ok(flags) => flags,
+    let (flags, watch, dumps) = match read_settings(run) {
+        Ok(settings) => settings,
         Err(error) => return fail(error, BAD_SETTING),
     };
     let (name, mut program) = (&run.command[0], Command::new(&run.command[0]));
     program.args(&run.command[1..]);
     let error = match make_plan(flags) {
-        Ok((plan, journal)) => match child::run(behind_shim(&mut program, &plan)) {
-            Ok(status) => {
-                ending::judge(name, status, &plan.journal);
+        Ok((plan, journal)) => match run_to_its_end(&mut program, &plan, &watch, dumps.as_ref()) {
+            Ok((status, outcome)) => {
+                ending::judge(name, status, outcome, &plan.journal, dumps);
                 drop(journal);
-                return child::end_like(status);
+                return if outcome == Outcome::Killed { ExitCode::from(HUNG) } else { child::end_like(status) };
             }
             Err(error) => error,
         },
         Err(why) => {
             complain(format!("the program runs unchanged: {why:#}"));
+            drop(dumps);
             child::keep_ignored_signals(&mut program).exec()
         }
     };

@@ -30,8 +30,10 @@ fn shared() -> Option<&'static Path> {
         for name in ["libcuda.so.1", "libcuda.so", "libnvidia-ptxjitcompiler.so.1"] {
             std::os::unix::fs::symlink(&mock, folder.join(name)).unwrap();
         }
-        gpulog_capture_tests::driver_program(&nvcc, &[], &folder.join("driver")).unwrap();
-        gpulog_capture_tests::driver_program(&nvcc, &["-fsanitize=address"], &folder.join("sanitized")).unwrap();
+        gpulog_capture_tests::driver_program(&nvcc, "driver", &[], &folder.join("driver")).unwrap();
+        gpulog_capture_tests::driver_program(&nvcc, "failing", &[], &folder.join("failing")).unwrap();
+        gpulog_capture_tests::driver_program(&nvcc, "driver", &["-fsanitize=address"], &folder.join("sanitized"))
+            .unwrap();
         gpulog_capture_tests::images(&nvcc, &folder).unwrap();
         folder
     };
@@ -71,6 +73,17 @@ pub fn said(word: &str, numbers: impl IntoIterator<Item = u32>) -> Vec<String> {
         numbers.into_iter().flat_map(|number| [0, 1].map(|thread| format!("{word} {number}:{thread}"))).collect();
     lines.sort();
     lines
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}
+
+/// The events of this kind among lines of JSON.
+pub fn events(text: &str, kind: &str) -> Vec<serde_json::Value> {
+    let all = text.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    all.filter(|event| event["event"] == kind).collect()
 }
 
 impl Machine {
@@ -121,6 +134,20 @@ impl Machine {
         Ran::of(
             self.gpulog(&["run"]).args(flags).arg("--").arg(self.shared.join("driver")).arg(scenario).arg(self.shared),
         )
+    }
+
+    /// A scenario of `tests/capture/programs/failing.cpp`.
+    pub fn run_failing(&self, flags: &[&str], scenario: &str) -> Ran {
+        Ran::of(
+            self.gpulog(&["run"]).args(flags).arg("--").arg(self.shared.join("failing")).arg(scenario).arg(self.shared),
+        )
+    }
+
+    /// What `gpulog dump` says with these arguments, or with no file of the newest ring.
+    pub fn dump(&self, arguments: &[&str]) -> String {
+        let ran = Ran::of(self.gpulog(&["dump"]).args(arguments));
+        assert!(ran.status.success(), "{ran:?}");
+        ran.stdout
     }
 
     /// It adds no line, and leaves no file.

@@ -3,8 +3,13 @@
 //! - `capturing`: what a program's loads, launches and waits come to.
 //! - `trusting`: the self-test, and what runs unchanged.
 //! - `processes`: statuses, signals, settings and verdicts.
+//! - `naming`: the kernel behind a fault, a hang or a message.
+//! - `cores`: the same to the line, from what `core_file` writes.
 
 mod capturing;
+mod core_file;
+mod cores;
 mod machine;
+mod naming;
 mod processes;
 mod trusting;

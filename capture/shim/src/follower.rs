@@ -1,0 +1,255 @@
+//! Noting each launch in its context's trail, with a marker behind it in its stream.
+
+use crate::arguments::Config;
+use crate::contexts::Contexts;
+use crate::graphs::{Contents, Graphs};
+use crate::kernels::{Kernel, Kernels};
+use crate::loads::Loads;
+use gpulog_capture::cuda::{self, Code, Object, SUCCESS, check};
+use gpulog_capture::plan::Plan;
+use gpulog_capture::prepare::Why;
+use gpulog_host::driver::DriverErrorKind;
+use gpulog_host::driver::cuda::describe;
+use gpulog_host::process::sync::Mutex;
+use gpulog_host::ring::trail::writer::{Call, Prints, TrailWriter, Work};
+use std::collections::HashMap;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const CAPTURE_STATUS_NONE: u32 = 0;
+/// The driver fences before it stores a marker, so that the messages of the launch are there first.
+const WRITE_AFTER_FENCE: u32 = 0;
+/// A graph's symbols are listed up to this many bytes.
+const MAX_GRAPH_SYMBOLS: usize = 24 << 10;
+/// A program can make streams without end, so past this many they are all looked up again.
+const MAX_KNOWN_STREAMS: usize = 4_096;
+
+#[derive(Clone, Copy)]
+pub enum Launched {
+    Kernel(Object),
+    Graph(Object),
+}
+
+/// A context whose launches are noted.
+struct Followed {
+    trail: Arc<TrailWriter>,
+    /// By handle.
+    kernels: Mutex<HashMap<usize, Work>>,
+    /// The same, with what each had in it then.
+    graphs: Mutex<HashMap<usize, (Contents, Work)>>,
+    /// Whether a launch has given a fault, so that no later one runs.
+    has_faulted: AtomicBool,
+}
+
+#[derive(Default)]
+struct Known {
+    /// By the driver's ID, which it never uses again. `None` if its context has no trail.
+    streams: HashMap<u64, Option<Arc<Followed>>>,
+    /// By handle.
+    contexts: HashMap<usize, Option<Arc<Followed>>>,
+}
+
+pub struct Follower {
+    plan: &'static Plan,
+    /// Whether a launch call waits for its kernel, and gives that kernel's own fault.
+    launches_block: bool,
+    known: Mutex<Known>,
+    pub kernels: Kernels,
+    pub graphs: Graphs,
+    /// Whether the user was told of a launch that got no marker.
+    has_complained: AtomicBool,
+}
+
+fn is_fault(code: Code) -> bool {
+    matches!(describe(code).kind, DriverErrorKind::Trap | DriverErrorKind::Fault)
+}
+
+/// The context whose ring serves a stream. A green context's is its device's primary one.
+unsafe fn context_of(stream: Object) -> Result<Object, Why> {
+    let (mut context, mut green, mut device) = (null_mut(), null_mut(), 0);
+    // SAFETY: the caller's promise. Each call writes to a local, and a green context keeps the primary one alive.
+    unsafe {
+        check("name a stream's context", cuda::cuStreamGetCtx(stream, &raw mut context))
+            .map_err(|refused| refused.text)?;
+        if cuda::cuStreamGetGreenCtx(stream, &raw mut green) == SUCCESS && !green.is_null() {
+            cuda::cuCtxPushCurrent_v2(context);
+            cuda::cuCtxGetDevice(&raw mut device);
+            cuda::cuCtxPopCurrent_v2(&raw mut context);
+            check("open the GPU", cuda::cuDevicePrimaryCtxRetain(&raw mut context, device))
+                .map_err(|refused| refused.text)?;
+            cuda::cuDevicePrimaryCtxRelease_v2(device);
+        }
+    }
+    Ok(context)
+}
+
+impl Followed {
+    fn new(trail: Arc<TrailWriter>) -> Arc<Followed> {
+        let (kernels, graphs, has_faulted) = Default::default();
+        Arc::new(Followed { trail, kernels, graphs, has_faulted })
+    }
+
+    fn prints(&self, kernels: &[Arc<Kernel>]) -> Prints {
+        match kernels.iter().filter(|kernel| kernel.prints).collect::<Vec<_>>()[..] {
+            [] => Prints::Nothing,
+            [only] => Prints::As(self.trail.symbol(&only.symbol)),
+            _ => Prints::Unnamed,
+        }
+    }
+
+    fn kernel_work(&self, kernel: Arc<Kernel>) -> Work {
+        let (kernels, can_fail) = (self.trail.symbol(&kernel.symbol), kernel.can_fail);
+        Work { kernels, is_graph: false, can_fail, prints: self.prints(&[kernel]) }
+    }
+
+    fn graph_work(&self, contents: &[Arc<Kernel>]) -> Work {
+        let mut bytes = 0;
+        let listed = contents.iter().take_while(|kernel| {
+            bytes += kernel.symbol.len() + 1;
+            bytes <= MAX_GRAPH_SYMBOLS
+        });
+        let mut symbols: Vec<&str> = listed.map(|kernel| &*kernel.symbol).collect();
+        symbols.extend((symbols.len() < contents.len()).then_some(""));
+        let (kernels, can_fail) = (self.trail.text(&symbols.join("\n")), contents.iter().any(|kernel| kernel.can_fail));
+        Work { kernels, is_graph: true, can_fail, prints: self.prints(contents) }
+    }
+}
+
+impl Follower {
+    pub fn if_asked_for(plan: &'static Plan) -> Option<Follower> {
+        plan.flags.settings().ok()?.trail?;
+        let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
+        let (known, kernels, graphs, has_complained) = Default::default();
+        Some(Follower { plan, launches_block, known, kernels, graphs, has_complained })
+    }
+
+    /// Handles are about to be used again for other functions and contexts.
+    pub fn forget_handles(&self) {
+        *self.known.lock() = Known::default();
+        self.kernels.forget_all();
+    }
+
+    fn complain(&self, why: impl std::fmt::Display) {
+        if !self.has_complained.swap(true, Relaxed) {
+            self.plan.journal.say(&format!("some launches are not followed: {why}").replace("\n ", ","));
+        }
+    }
+
+    /// After a fault every call is refused, the program's too, and that needs no notice.
+    fn succeeded(&self, what: &str, code: Code) -> bool {
+        if let Err(refused) = check(what, code)
+            && !is_fault(code)
+        {
+            self.complain(refused.text);
+        }
+        code == SUCCESS
+    }
+
+    /// The ID of a valid stream, and its context. `None` while it captures a graph, when nothing runs.
+    unsafe fn find_stream(&self, stream: Object, contexts: &Contexts) -> Option<(u64, Arc<Followed>)> {
+        let (mut status, mut id) = (CAPTURE_STATUS_NONE, 0);
+        // SAFETY: the caller's promise, and each call writes to a local. What the first refuses can't be launched.
+        unsafe {
+            (cuda::cuStreamIsCapturing(stream, &raw mut status) == SUCCESS && status == CAPTURE_STATUS_NONE)
+                .then_some(())?;
+            self.succeeded("name a stream", cuda::cuStreamGetId(stream, &raw mut id)).then_some(())?;
+        }
+        if let Some(known) = self.known.lock().streams.get(&id) {
+            return Some((id, known.clone()?));
+        }
+        // SAFETY: the caller's promise.
+        let followed = unsafe { self.find_context(stream, contexts) }.unwrap_or_else(|why| {
+            if !contexts.has_any_faulted() {
+                self.complain(why);
+            }
+            None
+        });
+        let mut known = self.known.lock();
+        if known.streams.len() >= MAX_KNOWN_STREAMS {
+            known.streams.clear();
+        }
+        known.streams.insert(id, followed.clone());
+        Some((id, followed?))
+    }
+
+    /// Only the first try for a context gives an error.
+    unsafe fn find_context(&self, stream: Object, contexts: &Contexts) -> Result<Option<Arc<Followed>>, Why> {
+        // SAFETY: the caller's promise.
+        let context = unsafe { context_of(stream) }?;
+        if let Some(known) = self.known.lock().contexts.get(&context.addr()) {
+            return Ok(known.clone());
+        }
+        // SAFETY: the stream keeps its context.
+        let followed = unsafe { contexts.trail_of(context) }.map(Followed::new);
+        self.known.lock().contexts.insert(context.addr(), followed.as_ref().ok().cloned());
+        followed.map(Some)
+    }
+
+    unsafe fn work(&self, launched: Launched, followed: &Followed, loads: &Loads) -> Work {
+        let work = match launched {
+            Launched::Kernel(function) => {
+                let known = followed.kernels.lock().get(&function.addr()).copied();
+                known.unwrap_or_else(|| {
+                    // SAFETY: the caller's promise.
+                    let work = followed.kernel_work(unsafe { self.kernels.get(function, loads) });
+                    followed.kernels.lock().insert(function.addr(), work);
+                    work
+                })
+            }
+            Launched::Graph(handle) => {
+                let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
+                let mut graphs = followed.graphs.lock();
+                match graphs.get(&handle.addr()) {
+                    Some((known, work)) if Arc::ptr_eq(known, &contents) => *work,
+                    _ => {
+                        let work = followed.graph_work(&contents);
+                        graphs.insert(handle.addr(), (contents, work));
+                        work
+                    }
+                }
+            }
+        };
+        if loads.has_launchers() { Work { prints: Prints::Unnamed, can_fail: true, ..work } } else { work }
+    }
+
+    /// Makes a launch call, which `call` does.
+    ///
+    /// # Safety
+    /// The handles must be those that the call gives the driver.
+    pub unsafe fn around(
+        &self,
+        launched: Launched,
+        config: Config,
+        loads: &Loads,
+        contexts: &Contexts,
+        call: impl FnOnce() -> Code,
+    ) {
+        // SAFETY: the caller's promise.
+        let found = unsafe { self.find_stream(config.stream, contexts) };
+        let Some((stream, followed)) = found.filter(|(_, followed)| !followed.has_faulted.load(Relaxed)) else {
+            call();
+            return;
+        };
+        // SAFETY: as above.
+        let work = unsafe { self.work(launched, &followed, loads) };
+        let ticket =
+            followed.trail.begin(&Call { stream, work, grid: config.grid, block: config.block, ..Call::default() });
+        let (code, Some(ticket)) = (call(), ticket) else { return };
+        if code == SUCCESS {
+            // SAFETY: as above.
+            return ticket.launched(|address, marker| unsafe { self.put_marker(config.stream, address, marker) });
+        }
+        followed.has_faulted.fetch_or(is_fault(code), Relaxed);
+        if !(self.launches_block && is_fault(code)) {
+            ticket.refused();
+        }
+    }
+
+    /// A launch that has faulted already keeps the marker that it will never pass.
+    unsafe fn put_marker(&self, stream: Object, address: u64, marker: u32) -> bool {
+        // SAFETY: the caller's promise, and the address is of memory that stays registered as long as the context.
+        let code = unsafe { cuda::cuStreamWriteValue32_v2(stream, address, marker, WRITE_AFTER_FENCE) };
+        self.succeeded("put a marker in a stream", code) || is_fault(code)
+    }
+}

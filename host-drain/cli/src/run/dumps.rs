@@ -1,0 +1,88 @@
+//! Having the driver write core dumps, with no memory in them, to a folder of the run's own.
+
+use crate::{complain, cores};
+use anyhow::{Context, Result, ensure};
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+/// Never `skip_abort`: with that the driver swallows a fault, and every later call succeeds.
+const FLAGS: &str =
+    "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
+/// Older settings for the same things as those flags.
+const OLDER_SETTINGS: [&str; 2] = ["CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", "CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION"];
+/// The dumps that a verdict spells out.
+const SHOWN: usize = 4;
+
+/// The folder goes at the end, unless it has a dump.
+#[derive(Debug)]
+pub struct Dumps(PathBuf);
+
+impl Dumps {
+    /// Within `parent`, or else the temporary folder.
+    pub fn new(parent: Option<PathBuf>) -> Result<Dumps> {
+        let parent = path::absolute(parent.unwrap_or_else(std::env::temp_dir))?;
+        ensure!(
+            !parent.as_os_str().as_bytes().contains(&b'%'),
+            "the driver can't write core dumps to {}, which has a %",
+            parent.display()
+        );
+        let make = || {
+            fs::create_dir_all(&parent)
+                .and_then(|()| tempfile::Builder::new().prefix("gpulog-cores-").tempdir_in(&parent))
+        };
+        Ok(Dumps(make().with_context(|| format!("there is no room for core dumps in {}", parent.display()))?.keep()))
+    }
+
+    pub fn after_a_fault(&self, program: &mut Command) {
+        program.env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1").env("CUDA_COREDUMP_GENERATION_FLAGS", FLAGS);
+        program.env("CUDA_COREDUMP_FILE", self.0.join("%p.core"));
+        OLDER_SETTINGS.iter().for_each(|name| _ = program.env_remove(name));
+    }
+
+    /// Each process then has a pipe, for [`ask`](Self::ask).
+    pub fn on_request(&self, program: &mut Command) {
+        program.env("CUDA_ENABLE_USER_TRIGGERED_COREDUMP", "1").env("CUDA_COREDUMP_PIPE", self.0.join("%p.pipe"));
+    }
+
+    /// Has a process write its dump, which ends it. Returns whether its driver was listening.
+    pub fn ask(&self, pid: u32) -> bool {
+        let pipe =
+            OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(self.0.join(format!("{pid}.pipe")));
+        // As much as a pipe takes, in case the driver reads through a buffer.
+        pipe.and_then(|mut pipe| pipe.write(&[0; 64 << 10])).is_ok()
+    }
+
+    /// Reports the dumps that were written, and returns them.
+    pub fn report(self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let (pipes, dumps): (Vec<_>, Vec<_>) =
+            entries.partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_fifo()));
+        pipes.iter().for_each(|pipe| drop(fs::remove_file(pipe.path())));
+        // The first to fault is the likeliest cause of the others.
+        let mut dumps: Vec<_> =
+            dumps.iter().map(|dump| (dump.metadata().and_then(|found| found.modified()).ok(), dump.path())).collect();
+        dumps.sort();
+        dumps.iter().take(SHOWN).for_each(|(_, path)| report_one(path));
+        dumps.into_iter().map(|(_, path)| path).collect()
+    }
+}
+
+fn report_one(path: &Path) {
+    match cores::open(path) {
+        Ok(core) => {
+            complain(format!("the core dump of process {}:", path.file_stem().unwrap_or_default().display()));
+            cores::report(&core, cores::Warps::AtFault).iter().for_each(|line| complain(format!("  {line}")));
+        }
+        Err(error) => complain(error),
+    }
+}
+
+impl Drop for Dumps {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}

@@ -1,0 +1,164 @@
+//! The kernel behind a fault, a hang or a message.
+
+use crate::machine;
+use crate::machine::{Ran, assert_says, events, said};
+use serde_json::json;
+
+const STRAY: [&str; 4] = [
+    "the first unfinished launch is `stray`:",
+    "  #200 `idle<float>`, grid (3,1,1), block (2,1,1), stream ",
+    "> #201 `stray`, grid (3,1,1)",
+    "and 100 queued behind",
+];
+
+#[test]
+fn a_fault_names_its_launch_in_the_report_the_ring_and_recordings() {
+    let machine = machine!();
+    let ran = machine.run_failing(&["--markers", "--record=run.rec", "--save=saved"], "fault");
+    assert_eq!((ran.status.code(), &*ran.stdout), (Some(1), "a call gave 700\n"));
+    assert_says(&ran.stderr, &STRAY);
+    assert_says(&ran.stderr, &["kernel `stray` faulted: error 700", "GPU 0: faulted in `stray`"]);
+    machine.dump(&["--save=copy.rec"]);
+    for file in [&[][..], &["run.rec"], &["saved"], &["copy.rec"]] {
+        assert_says(&machine.dump(file), &STRAY);
+        let json = machine.dump(&[file, &["--format=json"]].concat());
+        let (error, summary) = (events(&json, "error").remove(0), events(&json, "summary").remove(0));
+        assert_eq!((&error["kernel"], &error["launches"]), (&json!("stray"), &summary["launches"]));
+        let last = &error["launches"]["list"][4];
+        assert_eq!(
+            (&last["number"], &last["state"], &last["kernels"]),
+            (&json!(201), &json!("candidate"), &json!(["stray"]))
+        );
+    }
+}
+
+#[test]
+fn a_launch_that_blocks_is_named_by_its_own_error() {
+    let mut machine = machine!();
+    assert_says(&machine.set("CUDA_LAUNCH_BLOCKING", "1").run_failing(&["--markers"], "fault").stderr, &STRAY[..3]);
+}
+
+#[test]
+fn with_two_streams_or_a_graph_it_lists_the_candidates() {
+    for (scenario, parts) in [
+        ("fault_beside_a_kernel", &["2 streams have unfinished launches", "> #1 `stall`", "> #12 `stray`"][..]),
+        (
+            "fault_in_a_graph",
+            &["is a graph, whose kernels are the candidates", "> #2 a graph", "with `idle<float>`", "with `stray`"],
+        ),
+    ] {
+        let report = machine!().run_failing(&["--markers"], scenario).stderr;
+        assert_says(&report, parts);
+        assert!(report.contains("which kernel is unknown") && !report.contains("`hello`"), "{report}");
+    }
+}
+
+#[test]
+fn without_markers_it_lists_launches_and_blames_none() {
+    let mut machine = machine!();
+    let unasked = machine.run_failing(&["--markers", "--no-markers"], "fault").stderr;
+    let refused =
+        machine.set("MOCK_CUDA_FAIL", "cuStreamWriteValue32_v2=801").run_failing(&["--markers"], "fault").stderr;
+    for report in [&unasked, &refused] {
+        assert_says(report, &["which kernel is unknown", "without markers", "  #301 `idle<float>`"]);
+    }
+    assert_eq!([&unasked, &refused].map(|report| report.matches("are not followed").count()), [0, 1], "{refused}");
+}
+
+#[test]
+fn an_assertion_names_the_only_candidate_that_has_one() {
+    let machine = machine!();
+    let ran = machine.run_failing(&["--markers"], "assertion_beside_a_kernel");
+    [ran.stderr, machine.dump(&[])]
+        .iter()
+        .for_each(|text| assert_says(text, &["kernel `check_index` failed an assertion"]));
+}
+
+#[test]
+fn a_message_names_its_kernel_or_none_and_never_another() {
+    let machine = machine!();
+    let kernels = |json: &str| {
+        let named = |message: serde_json::Value| {
+            let kernel = message["kernel"].as_str()?;
+            assert!(message["text"].as_str().unwrap().starts_with(kernel), "{message}");
+            Some(())
+        };
+        let messages = events(json, "message");
+        (messages.len(), messages.into_iter().filter_map(named).count())
+    };
+    let run = |scenario| machine.run_failing(&["--markers", "--format=json", "--record", scenario], scenario).stdout;
+    assert_eq!(kernels(&run("speak_in_turns")), (120, 120));
+    assert_eq!(kernels(&machine.dump(&["--format=json", "speak_in_turns"])), (120, 120));
+    assert_eq!(kernels(&run("speak_at_once")).0, 1_800);
+}
+
+#[test]
+fn a_kill_leaves_the_hung_launch_however_many_follow() {
+    let machine = machine!();
+    let ran = machine.run_failing(&["--markers"], "killed_behind_a_busy_stream");
+    [ran.stderr, machine.dump(&[])]
+        .iter()
+        .for_each(|text| assert_says(text, &["first unfinished launch is `stall`", "> #1 `stall`"]));
+}
+
+#[test]
+fn a_hang_is_reported_once_and_the_program_runs_on() {
+    let machine = machine!();
+    let ran = machine.run_failing(&["--hang-after", " 0.5 "], "short_hang");
+    assert!(ran.status.success() && ran.stderr.matches("has finished none for 500ms").count() == 1, "{ran:?}");
+    assert_says(&ran.stderr, &["> #201 `stall`", "the program runs on"]);
+    assert!(machine.files("GPULOG_DIR").is_empty());
+}
+
+#[test]
+fn a_stream_that_moves_is_no_hang() {
+    let ran = machine!().run_failing(&["--hang-after=2S", "--kill"], "slow_but_moving");
+    assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+}
+
+#[test]
+fn kill_ends_every_rank_and_the_odd_one_comes_first() {
+    let machine = machine!();
+    let rank = format!("'{0}/failing' hang_by_rank '{0}'", machine.shared.display());
+    // They outlive their launcher, and take no `SIGTERM`.
+    let script = format!("for rank in 0 1 2 3 4 6; do (trap '' TERM; RANK=$rank exec {rank}) & done; wait");
+    machine.run_cleanly(&[], "hello");
+    let ran = Ran::of(&mut machine.gpulog(&["run", "--hang-after=3s", "--kill", "sh", "-c", &script]));
+    assert_eq!(ran.status.code(), Some(124), "{ran:?}");
+    assert_says(&ran.stderr, &["rank 3: in `stray` (running), at launch #6", "sh was ended, since it hung"]);
+    let expected = "6 logs in 2 places, the rarest first:\n  rank 3: in `stray` (killed), at launch #6\n  \
+                    ranks 0-2, 4, 6: in `stall` (killed), at launch #7\n  no log is here of rank 5\n";
+    let report = machine.dump(&["GPULOG_DIR", "--where"]);
+    assert!(report.starts_with(expected) && report.find("rank 3\n") < report.find("rank 0\n"), "{report}");
+    let json = machine.dump(&["GPULOG_DIR", "--where", "--format=json"]);
+    assert_eq!(
+        (events(&json, "where").len(), &events(&json, "ranks")[0]["groups"][0]["files"][0]["rank"]),
+        (6, &json!(3))
+    );
+}
+
+#[test]
+fn markers_change_nothing_in_a_clean_run() {
+    let machine = machine!();
+    for (scenario, numbers) in
+        [("loads", 0..24), ("reloads", 0..20), ("contexts", 0..6), ("no_wait", 1..2), ("quick_exit", 1..2)]
+    {
+        assert_eq!(machine.run_cleanly(&["--markers"], scenario).lines(), said("hello", numbers), "{scenario}");
+    }
+    assert_eq!(machine.run_cleanly(&["--markers"], "fork_and_exec").lines(), said("hello", [1, 2, 1]));
+}
+
+#[test]
+fn settings_that_make_no_sense_are_refused() {
+    let machine = machine!();
+    for (flags, words) in [
+        (&["--kill"][..], "--kill needs --hang-after"),
+        (&["--hang-after=soon"], "--hang-after \"soon\": write a time above zero"),
+        (&["--hang-after=0s"], "above zero"),
+        (&["--hang-after=1s", "--no-markers"], "needs the markers"),
+        (&["--cores", "--save=100%"], "which has a %"),
+    ] {
+        let ran = machine.run(flags, "hello");
+        assert!(ran.status.code() == Some(125) && ran.stderr.contains(words), "{ran:?}");
+    }
+}

@@ -1,0 +1,28 @@
+//! How a live ring's streams stand, cheaply enough to ask several times a second.
+
+use super::source::Source;
+use super::{liveness, open_log, ring};
+use crate::ring::lock::Lock;
+use crate::ring::region::Region;
+use crate::ring::trail::reader::{self, Stream};
+use gpulog_protocol::{file, trail};
+use std::path::Path;
+
+/// Every row of its table of streams. `None` unless it is a ring with a trail, whose context still runs kernels.
+pub fn streams(path: &Path) -> Option<Vec<Stream>> {
+    let (log, true) = open_log(path).ok()? else { return None };
+    let source = Source::File(log.clone());
+    let words = ring::read_words(&source).ok()?;
+    let header = ring::read_header(&words, source.length().ok()?).ok()?;
+    // A process that has called `exit` may still wait for its kernels.
+    let is_live = words.get(file::STATE) != file::STATE_FAULTED && Lock::is_held(&log) == Some(true);
+    let copy = Region::anonymous(trail::LAUNCHES).ok().filter(|_| header.has_trail && is_live)?;
+    source.copy_part(&copy, header.geometry.file_bytes()).ok().map(|()| reader::streams(&copy))
+}
+
+/// The process that has this very ring mapped, if that is the one which the ring names.
+pub fn owner(path: &Path) -> Option<u32> {
+    let (log, true) = open_log(path).ok()? else { return None };
+    let words = ring::read_words(&Source::File(log)).ok()?;
+    u32::try_from(words.get(file::PID)).ok().filter(|&pid| liveness::maps_ring(pid, words.get(file::CREATED)))
+}

@@ -1,0 +1,100 @@
+//! A function's symbol as people read it: demangled, and cut to what tells it from others.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use std::fmt;
+
+/// The characters of a name.
+const MAX_NAME: usize = 120;
+/// A few bytes of a symbol can stand for gigabytes.
+const MAX_DEMANGLED: usize = 64 << 10;
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+fn demangled(symbol: &str) -> Option<String> {
+    // Otherwise a kernel that is called `f` would be taken for the type `float`.
+    let parsed = Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
+    let mut name = Bounded(String::new());
+    parsed.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
+    Some(name.0.replace("(anonymous namespace)::", ""))
+}
+
+/// Drops the namespaces of its template arguments, as in `a::f<b::c::T>` to `a::f<T>`.
+fn without_inner_namespaces(name: &str) -> String {
+    let (outer, arguments) = name.split_at(name.find('<').unwrap_or(name.len()));
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let pieces = arguments.split_inclusive("::").map(|piece| match piece.strip_suffix("::") {
+        Some(scope) if scope.ends_with(is_word) => scope.trim_end_matches(is_word),
+        _ => piece,
+    });
+    [outer].into_iter().chain(pieces).collect()
+}
+
+/// Leaves out what stands within more than `levels` brackets.
+fn collapsed(name: &str, levels: usize) -> String {
+    let (mut kept, mut depth) = (String::new(), 0usize);
+    for character in name.chars() {
+        depth = depth.saturating_sub(matches!(character, '>' | ')').into());
+        if depth <= levels {
+            kept.push(character);
+        } else if !kept.ends_with('…') {
+            kept.push('…');
+        }
+        depth += usize::from(matches!(character, '<' | '('));
+    }
+    kept
+}
+
+/// With no parameters, and no more than 120 characters. It is not escaped.
+pub fn readable(symbol: &str) -> String {
+    let fits = |name: &String| name.chars().count() <= MAX_NAME;
+    let name = demangled(symbol).unwrap_or_else(|| symbol.to_owned());
+    if fits(&name) {
+        return name;
+    }
+    let name = without_inner_namespaces(&name);
+    // The first level stays, since that is where frameworks name the operation.
+    let mut shorter = [usize::MAX, 4, 3, 2, 1].into_iter().map(|levels| collapsed(&name, levels));
+    shorter.find(fits).unwrap_or_else(|| collapsed(&name, 1).chars().take(MAX_NAME - 1).chain(['…']).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_lose_only_their_parameters() {
+        for (symbol, name) in
+            [("f", "f"), ("triton_poi_fused_0", "triton_poi_fused_0"), ("_Z6faultsPf", "faults"), ("_Z", "_Z")]
+        {
+            assert_eq!(readable(symbol), name);
+        }
+        assert_eq!(readable("_ZN2at6native12_GLOBAL__N_17scatterIfLi4EEEvPT_"), "at::native::scatter<float, 4>");
+    }
+
+    #[test]
+    fn long_names_keep_the_operation() {
+        let add = "_ZN2at6native18elementwise_kernelILi128ELi2EZNS0_22gpu_kernel_impl_nocastINS0_15CUDAFunctor_addIfEEEEvRNS_\
+                   18TensorIteratorBaseERKT_EUliE_EEviT1_";
+        let name = readable(add);
+        assert!(
+            name.starts_with("at::native::elementwise_kernel<128, 2, ") && name.contains("CUDAFunctor_add"),
+            "{name}"
+        );
+        assert!(name.chars().count() <= MAX_NAME, "{name}");
+        assert_eq!(readable(&"é".repeat(500)), "é".repeat(MAX_NAME - 1) + "…");
+    }
+
+    #[test]
+    fn a_symbol_that_doubles_itself_is_cut_as_it_stands() {
+        let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars();
+        let pairs: String = digits.skip(1).map(|earlier| format!("S0_IS{earlier}_S{earlier}_E")).collect();
+        assert!(readable(&format!("_Z1fI1pIiiE{pairs}Evv")).starts_with("_Z1fI1pIiiE"));
+    }
+}

@@ -1,0 +1,104 @@
+//! The launches that can print, and whose messages may not all have been read.
+//!
+//! Nothing maps the number in a record to a launch on the host. But a record comes from a launch that had started when
+//! it was read, and had not finished when the ring was last found empty. If all those run one kernel, that is it.
+
+use super::passed;
+use crate::ring::region::Region;
+use gpulog_protocol::trail::{Marker, has_passed};
+use std::collections::VecDeque;
+
+/// With this many, each stream's are merged into one that has no name.
+const MAX_PRINTERS: usize = 4_096;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Printer {
+    /// These four are its entry's.
+    pub(super) number: u64,
+    pub(super) row: u8,
+    pub(super) behind: u32,
+    pub(super) marker: Marker,
+    /// `None` if its messages can't be told to be one kernel's.
+    pub(super) kernel: Option<u32>,
+    pub(super) is_graph: bool,
+}
+
+/// The kernel of all messages that were just read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Speaker {
+    pub(crate) kernel: u32,
+    /// Then the records' number may be another kernel's later, once the graph is updated.
+    pub(crate) is_graph: bool,
+}
+
+/// Oldest first.
+#[derive(Debug, Default)]
+pub(super) struct Printers(VecDeque<Printer>);
+
+impl Printers {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn add(&mut self, printer: Printer) {
+        if self.0.len() >= MAX_PRINTERS {
+            self.merge();
+        }
+        self.0.push_back(printer);
+    }
+
+    fn merge(&mut self) {
+        let mut merged: VecDeque<Printer> = VecDeque::new();
+        for printer in self.0.drain(..) {
+            let joins = |first: &&mut Printer| first.row == printer.row && first.marker != Marker::ToCome;
+            let Some(first) = merged.iter_mut().find(joins).filter(|_| printer.marker != Marker::ToCome) else {
+                merged.push_back(printer);
+                continue;
+            };
+            first.kernel = first.kernel.filter(|_| first.kernel == printer.kernel);
+            first.is_graph |= printer.is_graph;
+            first.marker = match (first.marker, printer.marker) {
+                (Marker::Issued(one), Marker::Issued(other)) => {
+                    Marker::Issued(if has_passed(one, other) { one } else { other })
+                }
+                _ => Marker::Missing,
+            };
+        }
+        self.0 = merged;
+    }
+
+    /// A launch call has returned: with no marker at all, it was refused.
+    pub(super) fn settle(&mut self, number: u64, marker: Option<Marker>) {
+        match (self.0.iter().rposition(|printer| printer.number == number), marker) {
+            (Some(index), Some(marker)) => self.0[index].marker = marker,
+            (Some(index), None) => drop(self.0.remove(index)),
+            (None, _) => {}
+        }
+    }
+
+    /// The numbers and markers of those that have finished.
+    pub(super) fn finished(&self, region: &Region) -> Vec<(u64, Marker)> {
+        let has_finished = |printer: &&Printer| matches!(printer.marker, Marker::Issued(marker) if has_passed(passed(region, printer.row), marker));
+        self.0.iter().filter(has_finished).map(|printer| (printer.number, printer.marker)).collect()
+    }
+
+    /// One that others were merged into meanwhile has another marker, and stays.
+    pub(super) fn forget(&mut self, finished: &[(u64, Marker)]) {
+        self.0.retain(|printer| {
+            let found = finished.binary_search_by_key(&printer.number, |&(number, _)| number);
+            !found.is_ok_and(|index| finished[index].1 == printer.marker)
+        });
+    }
+
+    pub(super) fn speaker(&self, region: &Region) -> Option<Speaker> {
+        let may_have_started = |printer: &&Printer| {
+            printer.marker == Marker::Missing || has_passed(passed(region, printer.row), printer.behind)
+        };
+        let mut started = self.0.iter().filter(may_have_started);
+        let first = started.next()?;
+        started.try_fold(Speaker { kernel: first.kernel?, is_graph: first.is_graph }, |speaker, other| {
+            (other.kernel == first.kernel)
+                .then_some(Speaker { is_graph: speaker.is_graph || other.is_graph, ..speaker })
+        })
+    }
+}

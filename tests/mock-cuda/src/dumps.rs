@@ -1,0 +1,30 @@
+//! The driver's core dumps, as far as their settings go. What it writes is a copy of the file `MOCK_CUDA_CORE`.
+
+use std::ffi::CString;
+use std::io::Read;
+use std::{env, fs, process, thread};
+
+fn path(variable: &str) -> String {
+    env::var(variable).unwrap().replace("%p", &process::id().to_string())
+}
+
+fn dump() {
+    fs::copy(env::var("MOCK_CUDA_CORE").unwrap(), path("CUDA_COREDUMP_FILE")).unwrap();
+    if !env::var("CUDA_COREDUMP_GENERATION_FLAGS").unwrap_or_default().contains("skip_abort") {
+        process::abort();
+    }
+}
+
+pub fn after_a_fault() {
+    env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").inspect(|_| dump());
+}
+
+pub fn listen() {
+    if env::var_os("CUDA_ENABLE_USER_TRIGGERED_COREDUMP").is_some() {
+        let pipe = path("CUDA_COREDUMP_PIPE");
+        // SAFETY: a plain system call.
+        unsafe { libc::mkfifo(CString::new(&*pipe).unwrap().as_ptr(), 0o600) };
+        let mut pipe = fs::OpenOptions::new().read(true).write(true).open(pipe).unwrap();
+        thread::spawn(move || pipe.read_exact(&mut [0]).map(|()| dump()));
+    }
+}
