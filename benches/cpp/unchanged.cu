@@ -1,6 +1,6 @@
-// The program of the `captured_` rows, which knows nothing of gpulog: `unchanged ROW SAMPLES`.
+// The program of the `captured_` rows and of `run_launch`, which knows nothing of gpulog: `unchanged ROW SAMPLES`.
 //
-// It prints to stdout, and on stderr gives how many lines that was, and then a line for each sample. The vendor's
+// On stderr it gives a line for each sample, behind how many lines it prints to stdout, if any. The vendor's
 // printf gets its best case: a buffer that holds everything.
 
 #include <chrono>
@@ -22,9 +22,29 @@ __global__ void print(unsigned calls, long long* cycles) {
     if (thread == 0) *cycles = clock64() - began;
 }
 
+__global__ void empty() {}
+
+/// Each sample is the seconds that one of many launches takes, back to back.
+static void time_launches(unsigned samples) {
+    constexpr unsigned kLaunches = 20'000;
+    cudaStream_t stream;
+    must(cudaStreamCreate(&stream));
+    for (unsigned round = 0; round <= samples; ++round) {
+        const auto start = std::chrono::steady_clock::now();
+        for (unsigned launch = 0; launch < kLaunches; ++launch) empty<<<1, 32, 0, stream>>>();
+        must(cudaStreamSynchronize(stream));
+        const std::chrono::duration<double> all = std::chrono::steady_clock::now() - start;
+        if (round != 0) fprintf(stderr, "%g\n", all.count() / kLaunches);
+    }
+}
+
 int main(int, char** args) {
     const std::string row = args[1];
     const unsigned samples = atoi(args[2]);
+    if (row == "run_launch") {
+        time_launches(samples);
+        return 0;
+    }
     cudaDeviceProp device;
     cudaEvent_t began, ended;
     long long *on_device, cycles;

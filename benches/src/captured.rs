@@ -4,6 +4,7 @@ use crate::gpu::Gpu;
 use crate::report::{Floor, Row, Samples};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::time::Instant;
 
@@ -21,19 +22,43 @@ nn.functional.cross_entropy(model(tokens), tokens[:, 0]).backward()
 torch.cuda.synchronize()
 ";
 
+/// Gives the seconds of each training step of a transformer, on stderr. Its arguments are the width and the tokens.
+const STEPS: &str = "
+import sys, time, torch
+from torch import nn
+width, tokens = map(int, sys.argv[1:])
+layer = nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
+model = nn.Sequential(nn.Embedding(1000, width), nn.TransformerEncoder(layer, 6), nn.Linear(width, 1000)).cuda()
+optimizer, text = torch.optim.AdamW(model.parameters()), torch.randint(1000, (16, tokens), device='cuda')
+for sample in range(-1, 5):
+    began = time.perf_counter()
+    for _ in range(10):
+        optimizer.zero_grad()
+        with torch.autocast('cuda', torch.bfloat16):
+            nn.functional.cross_entropy(model(text).flatten(0, 1), text.flatten()).backward()
+        optimizer.step()
+    torch.cuda.synchronize()
+    if sample >= 0:
+        print((time.perf_counter() - began) / 10, file=sys.stderr)
+";
+
 #[derive(Clone, Copy)]
 enum Side {
     Captured,
+    /// With a marker behind each launch.
+    Followed,
     Vendor,
 }
 
 fn run(side: Side, program: impl AsRef<OsStr>, arguments: &[&str], stdout: Stdio) -> Result<Output> {
     let mut command = match side {
-        Side::Captured => Command::new(std::env::current_exe()?.with_file_name("gpulog")),
+        Side::Captured | Side::Followed => Command::new(std::env::current_exe()?.with_file_name("gpulog")),
         Side::Vendor => Command::new(&program),
     };
-    if let Side::Captured = side {
-        command.args(["run", "--"]).arg(&program);
+    match side {
+        Side::Captured => _ = command.args(["run", "--"]).arg(&program),
+        Side::Followed => _ = command.args(["run", "--markers", "--"]).arg(&program),
+        Side::Vendor => {}
     }
     let output = command.args(arguments).stdout(stdout).output()?;
     // A notice would mean that some kernel ran unchanged, or lost lines.
@@ -42,15 +67,52 @@ fn run(side: Side, program: impl AsRef<OsStr>, arguments: &[&str], stdout: Stdio
     Ok(output)
 }
 
-fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {
+/// `None`, and a line that says so, if the row has to be skipped.
+fn unchanged_program(row: &str) -> Result<Option<PathBuf>> {
     let program = std::env::current_exe()?.with_file_name("unchanged");
     if !program.exists() {
-        println!("SKIPPED {name}: there is no {}, which takes nvcc to build", program.display());
-        return Ok(Vec::new());
+        println!("SKIPPED {row}: there is no {}, which takes nvcc to build", program.display());
     }
-    let numbers = |output: &Output| {
-        str::from_utf8(&output.stderr)?.lines().map(|line| Ok(line.parse()?)).collect::<Result<Vec<f64>>>()
+    Ok(Some(program).filter(|program| program.exists()))
+}
+
+/// If not, it says that the row is skipped.
+fn has_pytorch(row: &str) -> bool {
+    let look = "import importlib.util; exit(not importlib.util.find_spec('torch'))";
+    let found = run(Side::Vendor, "python3", &["-c", look], Stdio::null());
+    found.inspect_err(|_| println!("SKIPPED {row}: python3 has no PyTorch")).is_ok()
+}
+
+fn numbers(output: &Output) -> Result<Vec<f64>> {
+    str::from_utf8(&output.stderr)?.lines().map(|line| Ok(line.parse()?)).collect()
+}
+
+/// The times that a program gives with markers, and without `gpulog run`, in processes that take turns.
+fn with_and_without(name: &'static str, floor: Floor, program: &OsStr, arguments: &[&str]) -> Result<Row> {
+    let (mut with, mut without) = (Vec::new(), Vec::new());
+    for _ in 0..PROCESSES {
+        with.extend(numbers(&run(Side::Followed, program, arguments, Stdio::null())?)?);
+        without.extend(numbers(&run(Side::Vendor, program, arguments, Stdio::null())?)?);
+    }
+    Ok(Row::new(name, "seconds", with.into_iter().collect(), Some(without.into_iter().collect()), floor))
+}
+
+pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
+    let Some(program) = unchanged_program("run_launch")? else { return Ok(Vec::new()) };
+    Ok(vec![with_and_without("run_launch", Floor::AtMostTimes(1.35), program.as_os_str(), &["run_launch", SAMPLES])?])
+}
+
+pub fn train(_: &Gpu) -> Result<Vec<Row>> {
+    let row = |(name, floor, [width, tokens]): (_, _, [&str; 2])| {
+        with_and_without(name, floor, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, width, tokens])
     };
+    let rows =
+        [("run_train", Floor::AtMostTimes(1.05), ["1024", "1024"]), ("run_train_small", Floor::None, ["64", "16"])];
+    if has_pytorch("run_train") { rows.into_iter().map(row).collect() } else { Ok(Vec::new()) }
+}
+
+fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {
+    let Some(program) = unchanged_program(name)? else { return Ok(Vec::new()) };
     let samples = |side| -> Result<Samples> {
         let counted = run(side, &program, &[name, "0"], Stdio::piped())?;
         let lines = counted.stdout.iter().filter(|&&byte| byte == b'\n').count() as f64;
@@ -79,15 +141,7 @@ pub fn text(_: &Gpu) -> Result<Vec<Row>> {
 }
 
 pub fn start(_: &Gpu) -> Result<Vec<Row>> {
-    if run(
-        Side::Vendor,
-        "python3",
-        &["-c", "import importlib.util; exit(not importlib.util.find_spec('torch'))"],
-        Stdio::null(),
-    )
-    .is_err()
-    {
-        println!("SKIPPED run_start: python3 has no PyTorch");
+    if !has_pytorch("run_start") {
         return Ok(Vec::new());
     }
     let seconds = |side| {

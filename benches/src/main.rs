@@ -47,6 +47,8 @@ const MEASURES: &[(&str, Measure)] = &[
     ("captured_burst", captured::burst),
     ("captured_text", captured::text),
     ("run_start", captured::start),
+    ("run_launch", captured::launch),
+    ("run_train", captured::train),
 ];
 
 fn main() -> Result<()> {

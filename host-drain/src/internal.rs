@@ -12,6 +12,11 @@ pub fn core(logger: &Logger) -> &Core {
     &logger.core
 }
 
+/// Its control block's address, for tests that number their own launches.
+pub fn control(logger: &Logger) -> u64 {
+    logger.core.control_address()
+}
+
 /// An error with a kind and a text, and nothing else.
 pub fn error(kind: ErrorKind, text: impl Into<String>) -> Error {
     Error::new(kind, text)

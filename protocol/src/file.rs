@@ -105,6 +105,10 @@ constants! {
     MAX_MARKS: u64 = 4_096;
 }
 
+/// Host's `u64`: not zero once it has found that the process uses graphs, whose replays share a launch number. No
+/// writer needs it, so it is not in the C++ header.
+pub const MAY_HAVE_GRAPHS: u64 = 448;
+
 /// The sizes of a ring file's parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {

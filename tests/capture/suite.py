@@ -34,6 +34,10 @@ def driver(scenario):
     return [f"{PROGRAMS}/driver", scenario, PROGRAMS]
 
 
+def failing(scenario, folder=PROGRAMS):
+    return [f"{PROGRAMS}/failing", scenario, folder]
+
+
 def framework(module, scenario):
     if not importlib.util.find_spec(module):
         print(f"{module} is not installed")
@@ -80,10 +84,18 @@ def same(command, messages, arrange=sorted):
     assert found == messages, f"{found} messages were captured, and not {messages}"
 
 
+def says(text, *parts):
+    for part in parts:
+        assert part in text, f"{part!r} is not in {text[-3000:]}"
+
+
+def dump(*arguments):
+    return run([GPULOG, "dump", *arguments])[0].decode()
+
+
 def one_report(errors, *parts):
     assert errors.count("failed an assertion") == 1 and errors.count("Assertion `") == 1, errors[-3000:]
-    for part in parts:
-        assert part in errors, f"{part!r} is not in {errors[-3000:]}"
+    says(errors, *parts)
     assert errors.rstrip().endswith(f"the log is kept: gpulog dump {rings()[0]}"), errors[-3000:]
 
 
@@ -224,9 +236,8 @@ def a_hang_shows_live_and_after_a_kill():
         assert program.wait(20) == -signal.SIGKILL and rings()[0] in program.stderr.read()
     finally:
         program.kill()
-    dump = run([GPULOG, "dump", rings()[0]])[0].decode()
-    assert "killed" in dump and all(line in dump for line in lines), dump
-    assert '3 warps at printf("block %u waits' in run([GPULOG, "dump", "--where", rings()[0]])[0].decode()
+    says(dump(rings()[0]), "killed", *lines)
+    says(dump("--where", rings()[0]), '3 warps at printf("block %u waits')
 
 
 @test
@@ -296,6 +307,88 @@ def cupy_with_only_the_header():
 
 for name, count in {"triton": 512, "cupy": 64, "numba": 64, "jax": 128}.items():
     TESTS[f"run:{name}_print"] = lambda name=name, count=count: same(framework(name, f"{name}_print"), count)
+
+
+# All that is above must hold with a marker behind each launch too.
+for name, function in list(TESTS.items()):
+    TESTS[f"{name}_with_markers"] = lambda function=function: (os.environ.update(GPULOG_MARKERS="on"), function())
+
+
+def names(command, status, *parts, flags=("--markers",)):
+    """The report says so, and so does a dump of what is left."""
+    says(run(behind_gpulog(command, *flags), status)[1], *parts)
+    says(dump(rings()[0]), *parts)
+
+
+for name, status, parts in [
+    ("fault", 1, ["kernel `stray` faulted", "#200 `idle<float>`", "> #201 `stray`, grid (3,1,1)"]),
+    ("fault_beside_a_kernel", 1, ["which kernel is unknown", "2 streams", "> #1 `stall`", "> #12 `stray`"]),
+    ("fault_in_a_graph", 1, ["which kernel is unknown", "> #2 a graph", "with `stray`"]),
+    ("assertion_beside_a_kernel", 1, ["kernel `check_index` failed an assertion"]),
+    ("killed_behind_a_busy_stream", -signal.SIGKILL, ["> #1 `stall`"]),
+]:
+    TESTS[f"run:names_{name}"] = lambda name=name, status=status, parts=parts: names(failing(name), status, *parts)
+
+HANG_FLAGS = ("--hang-after", "2s", "--kill")
+for name, command, status, flags, part in [
+    ("hang", lambda: failing("long_hang"), 124, HANG_FLAGS, "> #201 `stall`"),
+    ("runtime_hang", lambda: app("hang", "shared"), 124, HANG_FLAGS, "the first unfinished launch is `"),
+    ("torch_fault", lambda: framework("torch", "torch_fault"), 1, ["--markers"], "CUDAFunctorOnSelf_add"),
+    ("torch_hang", lambda: framework("torch", "torch_hang"), 124, HANG_FLAGS, "spin_kernel`"),
+    ("triton_fault", lambda: framework("triton", "triton_fault"), 1, ["--markers"], "kernel `stray` faulted"),
+    ("triton_hang", lambda: framework("triton", "triton_hang"), 124, HANG_FLAGS, "launch is `stall`"),
+]:
+    TESTS[f"run:names_{name}"] = lambda command=command, status=status, flags=flags, part=part: names(
+        command(), status, part, flags=flags
+    )
+
+
+@test
+def messages_name_their_kernels():
+    for scenario, count in [("speak_in_turns", 120), ("speak_at_once", 1800)]:
+        found = events(failing(scenario), "--markers")
+        assert len(found) == count and all(event["text"].startswith(event["kernel"] or "") for event in found)
+        assert scenario == "speak_at_once" or all(event["kernel"] for event in found)
+
+
+@test
+def a_hang_is_reported_once_and_a_slow_stream_is_none():
+    assert run(behind_gpulog(failing("short_hang"), "--hang-after", "1s"))[1].count("has finished none") == 1
+    cleanly(failing("slow_but_moving"), *HANG_FLAGS)
+
+
+@test
+def the_odd_rank_comes_first():
+    ranks = f"for rank in 0 1 2 3 4; do RANK=$rank {' '.join(failing('hang_by_rank'))} & done; wait"
+    run(behind_gpulog(["sh", "-c", ranks], "--hang-after", "8s", "--kill"), 124)
+    says(
+        dump("--where", os.environ["GPULOG_DIR"]), "the rarest first:\n  rank 3: in `stray`", "ranks 0-2, 4: in `stall`"
+    )
+
+
+def to_the_line(command, status, *parts, flags=()):
+    says(run(behind_gpulog(command, "--cores", "--save", SCRATCH, *flags), status)[1], *parts)
+    (core,) = glob.glob(f"{SCRATCH}/gpulog-cores-*/*")
+    says(dump(core), *parts)
+    if "FIXTURES_DIR" in os.environ:
+        shutil.copy(core, f"{os.environ['FIXTURES_DIR']}/{command[-2 if os.path.isdir(command[-1]) else -1]}.core")
+
+
+for name in ["fault", "fault_in_a_graph"]:
+    TESTS[f"run:core_of_a_{name}"] = lambda name=name: to_the_line(
+        failing(name, f"{PROGRAMS}/lineinfo"), -signal.SIGABRT, "kernel `stray` faulted on GPU 0", "kernels.cu:"
+    )
+
+
+@test
+def core_of_a_hang():
+    parts = ["3 warps on the GPU", "of kernel `stall`", "inlined in `stall` at "]
+    to_the_line(failing("long_hang", f"{PROGRAMS}/lineinfo"), 124, *parts, flags=HANG_FLAGS)
+
+
+@test
+def core_of_a_triton_fault():
+    to_the_line(framework("triton", "triton_fault"), -signal.SIGABRT, "`stray` faulted on GPU 0", "frameworks.py:")
 
 
 if sys.argv[1] == "list":

@@ -10,7 +10,7 @@ use crate::model::state::State;
 use crate::process::fork::PerProcess;
 use crate::process::sync::Mutex;
 use crate::recording::encoder::Encoder;
-use crate::recording::frame::{Ending, few};
+use crate::recording::frame::{Ending, FIRST_VERSION, VERSION, few};
 use crate::recording::path;
 use crate::render::wording::escaped;
 use crate::ring::header::FileHeader;
@@ -54,7 +54,8 @@ impl Recorder {
         let started = create(&wanted).and_then(|(path, log)| {
             // Some network file systems have no locks. The state then reads as unknown until it is set.
             let _lock = Lock::hold(&path).ok();
-            let mut encoder = Encoder::new(log, &file.origin, file.created, file.has_trail);
+            let version = if file.has_trail { VERSION } else { FIRST_VERSION };
+            let mut encoder = Encoder::new(log, &file.origin, file.created, version);
             encoder.flush()?;
             let sites = SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(region));
             Ok(Recorder { path, encoder: Some(encoder), region: region.clone(), sites, _lock })

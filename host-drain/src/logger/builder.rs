@@ -79,11 +79,6 @@ pub fn starting_at(builder: Builder, position: u64) -> Builder {
     Builder { start: position, ..builder }
 }
 
-/// For tests: its file has a trail, as under `gpulog run`.
-pub fn with_trail(builder: Builder, markers: Markers) -> Builder {
-    Builder { trail: Some(markers), ..builder }
-}
-
 /// A `Logger` over any driver.
 pub fn build(builder: Builder, driver: Arc<dyn Driver>) -> Result<Logger, Error> {
     builder.with_driver(driver)

@@ -108,6 +108,10 @@ impl Core {
         self.memory.pin();
     }
 
+    pub(crate) fn control_address(&self) -> u64 {
+        self.memory.control.address()
+    }
+
     /// As [`Logger::stats`](super::Logger::stats).
     pub fn stats(&self) -> Stats {
         if self.is_forked() { Stats::default() } else { self.drain.lock().stats() }

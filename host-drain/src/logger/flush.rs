@@ -9,6 +9,7 @@ use crate::driver::{DriverError, DriverErrorKind};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::settings::OnThrow;
 use crate::process::stopwatch::TICK;
+use gpulog_protocol::file;
 use std::time::Duration;
 
 /// How long a synchronize that has found a failure waits for the rest of the device, to know that its count is final.
@@ -115,6 +116,7 @@ impl Core {
         }
         if self.file.on_throw == OnThrow::Exit {
             findings.launches_repeat = self.driver.may_have_graphs();
+            self.memory.region.set(file::MAY_HAVE_GRAPHS, findings.launches_repeat.into());
             // A slot does not say which stream its launch was on. So only an idle device shows that it has ended, and
             // a caller who has waited for less must not have other threads held up for that.
             let may_ask = match waited {

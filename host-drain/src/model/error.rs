@@ -77,6 +77,8 @@ pub(crate) struct Details {
     pub threads: Vec<Thread>,
     pub count: u64,
     pub exact: bool,
+    /// Whether those threads may be of several replays of a graph.
+    pub may_span_replays: bool,
     pub driver_error: Option<String>,
     pub last_messages: Vec<Message>,
     pub last_kernels: Vec<String>,
@@ -104,6 +106,7 @@ impl Error {
             threads: Vec::new(),
             count: 0,
             exact: false,
+            may_span_replays: false,
             driver_error: None,
             last_messages: Vec::new(),
             last_kernels: Vec::new(),

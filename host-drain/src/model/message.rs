@@ -89,6 +89,14 @@ impl Message {
         self.records.contexts.iter().filter_map(|context| context.site.as_deref())
     }
 
+    /// The headers of its whole batch, with their times since 1970.
+    pub(crate) fn batch_headers(&self) -> impl Iterator<Item = Header> {
+        self.records
+            .heads
+            .iter()
+            .map(|head| Header { time: self.records.clock.to_host(head.header.time), ..head.header })
+    }
+
     /// The known kernels of its whole batch, oldest first.
     pub(crate) fn batch_kernels(&self) -> impl Iterator<Item = &str> {
         self.records.contexts.iter().filter_map(|context| context.kernel.as_deref().map(Site::format))

@@ -28,7 +28,7 @@ use crate::model::origin::Origin;
 use crate::model::state::State;
 use crate::model::trail::Trail;
 use crate::recording::input::cut_in_header;
-use crate::recording::{self, decoder::Decoder, encoder::Encoder};
+use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame};
 use crate::render::wording::escaped;
 use crate::ring::region::Region;
 use gpulog_protocol::file;
@@ -87,7 +87,7 @@ fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
     let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
     match magic.len() {
         0 => Err(io::Error::other("the file is empty")),
-        _ if !is_ring && !recording::frame::MAGIC.starts_with(&magic) => {
+        _ if !is_ring && !frame::MAGIC.starts_with(&magic) => {
             Err(io::Error::other("this is not a gpulog ring file or recording"))
         }
         8 => Ok((Arc::new(opened), is_ring)),
@@ -203,12 +203,16 @@ impl Postmortem {
         let path = path.as_ref();
         let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
         let write = || {
-            let mut encoder =
-                Encoder::new(file, &self.summary.origin, self.summary.created, self.summary.trail.is_some());
+            let Summary { origin, created, trail, has_replays, .. } = &self.summary;
+            let version = if trail.is_some() || *has_replays { frame::VERSION } else { frame::FIRST_VERSION };
+            let mut encoder = Encoder::new(file, origin, *created, version);
             for batch in self.batches() {
                 encoder.write(&batch.map_err(io::Error::other)?)?;
             }
-            encoder.set_trail(self.summary.trail.as_ref());
+            encoder.set_trail(trail.as_ref());
+            if *has_replays {
+                encoder.set_starts(&self.summary.starts);
+            }
             encoder.end(self.summary.state, self.summary.ending())?;
             encoder.sync()
         };

@@ -96,7 +96,7 @@ pub(super) fn read_header(words: &Region, length: u64) -> io::Result<FileHeader>
 /// Brings the copy of the tables up to date. A slot that the file's end cuts is left out: its values would be wrong.
 pub(super) fn copy_tables(source: &Source, geometry: Geometry, tables: &Region) -> io::Result<()> {
     let slots = (source.length()?.saturating_sub(geometry.slots_at()) / slot::SLOT_BYTES).min(geometry.slots);
-    source.copy_to(tables, geometry.sites_at()..geometry.slots_at() + slots * slot::SLOT_BYTES, Activity::AtRest)
+    source.copy_to(tables, 0..geometry.slots_at() + slots * slot::SLOT_BYTES, Activity::AtRest)
 }
 
 /// A copy of the trail, unless there is none or the file's end cuts it.
@@ -126,6 +126,15 @@ fn unwritten_from(words: &Region, file: &FileHeader, read_to: u64, floor: u64) -
     (file.start..=read_to).contains(&from).then_some(from)
 }
 
+/// Whether no kernel has begun to write: the drain has not moved, no site is announced, and the first cells are empty.
+/// Most of a large job's rings are so, and reading them through is most of what a comparison would take.
+fn is_unused(source: &Source, words: &Region, file: &FileHeader) -> io::Result<bool> {
+    let mut firsts = [[0; 256]; 2];
+    source.read(file.geometry.sites_at(), &mut firsts[0])?;
+    source.read(file.geometry.ring_at(), &mut firsts[1])?;
+    Ok(file.start == 0 && words.get(file::POSITION) == 0 && firsts == [[0; 256]; 2])
+}
+
 impl Ring {
     pub(super) fn survey(source: Source, progress: &mut dyn FnMut(u64)) -> io::Result<(Arc<Ring>, Summary)> {
         // Before the header: a `Logger` sets its last state, and only then lets go of the lock.
@@ -137,20 +146,21 @@ impl Ring {
             Source::File(log) if in_use != Some(true) => liveness::is_alive(log, file.origin.pid, file.created),
             _ => in_use,
         };
-        let (cells, activity) = match in_use {
-            Some(false) => (source.clone(), Activity::AtRest),
-            _ if geometry.ring_cells * CELL_BYTES > FROZEN_BYTES => (source.clone(), Activity::Changing),
-            _ => {
-                let copy = Region::anonymous(geometry.file_bytes())?;
-                source.copy_to(&copy, geometry.ring_at()..geometry.file_bytes(), Activity::Changing)?;
-                (Source::Memory(copy), Activity::AtRest)
-            }
+        let is_unused = is_unused(&source, &words, &file)?;
+        let (cells, activity) = if is_unused || in_use == Some(false) {
+            (source.clone(), Activity::AtRest)
+        } else if geometry.ring_cells * CELL_BYTES > FROZEN_BYTES {
+            (source.clone(), Activity::Changing)
+        } else {
+            let copy = Region::anonymous(geometry.file_bytes())?;
+            source.copy_to(&copy, geometry.ring_at()..geometry.file_bytes(), Activity::Changing)?;
+            (Source::Memory(copy), Activity::AtRest)
         };
         let plausible = |position: &u64| (file.start..MAX_POSITION).contains(position);
         let read_to = Some(words.get(file::POSITION)).filter(plausible).unwrap_or(file.start);
         let window = Window::new(cells.clone(), activity)?;
         let present = (length.saturating_sub(geometry.ring_at()) / CELL_BYTES).min(geometry.ring_cells);
-        let runs = Runs::find(&Reader::new(&window, geometry), present, read_to, progress);
+        let runs = Runs::find(&Reader::new(&window, geometry), if is_unused { 0 } else { present }, read_to, progress);
         window.check()?;
         // After the cells, so that they explain every record.
         let tables = Region::anonymous(geometry.ring_at())?;
@@ -160,6 +170,7 @@ impl Ring {
         let (sequences, failures): (Vec<_>, Vec<_>) = read_failures(&tables, &file, &mut sites).into_iter().unzip();
 
         let mut summary = Summary::new(Arc::clone(&file.origin), file.created);
+        summary.starts = sites.starts(file.clock());
         let trapped = file.on_throw == OnThrow::Trap && !failures.is_empty();
         summary.state = if trapped { State::Faulted } else { State::of_ring(words.get(file::STATE), alive) };
         summary.in_use = in_use == Some(true);

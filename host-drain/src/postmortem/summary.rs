@@ -1,6 +1,7 @@
 //! What one pass over a file's events finds.
 
 use super::liveness;
+use super::whereabouts::tracker::{Starts, shows_replay};
 use crate::model::error::Error;
 use crate::model::event::{Event, Lost};
 use crate::model::message::Message;
@@ -39,6 +40,9 @@ pub(crate) struct Summary {
     error_bytes: usize,
     pub(crate) last_kernels: Vec<String>,
     pub(crate) last_launch: Option<u64>,
+    pub(crate) starts: Starts,
+    /// Whether a message is of an earlier replay than its launch's last.
+    pub(crate) has_replays: bool,
     pub(crate) trail: Option<Arc<Trail>>,
     pub(crate) messages: u64,
     /// Those of them that the program may not have written out.
@@ -72,6 +76,8 @@ impl Summary {
             error_bytes: 0,
             last_kernels: Vec::new(),
             last_launch: None,
+            starts: Starts::new(),
+            has_replays: false,
             trail: None,
             messages: 0,
             unwritten: 0,
@@ -96,6 +102,8 @@ impl Summary {
             progress(decoder.offset());
         }
         (summary.in_use, summary.trail) = (in_use, decoder.take_trail());
+        summary.starts = decoder.take_starts();
+        summary.has_replays = !summary.starts.is_empty();
         summary.state = match opening.stage {
             Stage::Open => State::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
             Stage::OpenAfterFault => State::Faulted,
@@ -113,6 +121,10 @@ impl Summary {
         match event {
             Event::Message(first) => {
                 self.messages += first.left() as u64;
+                self.has_replays |= !self.starts.is_empty()
+                    && first.batch_headers().any(|header| {
+                        self.starts.get(&header.launch).is_some_and(|&start| shows_replay(&header, header.time, start))
+                    });
                 first.batch_kernels().for_each(|kernel| self.note_kernel(kernel));
             }
             Event::Lost(lost) => match self.losses.iter_mut().find(|total| total.cause == lost.cause) {

@@ -12,9 +12,9 @@ use crate::model::trail::Trail;
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
-use gpulog_protocol::file::MAX_SITE_BYTES;
+use gpulog_protocol::file::{MAX_MARKS, MAX_SITE_BYTES};
 use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -102,11 +102,19 @@ struct Meaning {
     room: u64,
     ending: Option<Ending>,
     trail: Option<Arc<Trail>>,
+    starts: BTreeMap<u64, u64>,
 }
 
 impl Decoder {
     pub(crate) fn new(file: Arc<File>, length: u64, origin: Arc<Origin>) -> Decoder {
-        let meaning = Meaning { origin, sites: HashMap::new(), room: MAX_SITE_BYTES, ending: None, trail: None };
+        let meaning = Meaning {
+            origin,
+            sites: HashMap::new(),
+            room: MAX_SITE_BYTES,
+            ending: None,
+            trail: None,
+            starts: BTreeMap::new(),
+        };
         Decoder { frames: Frames::new(file, length), meaning, in_damage: false, cut: false }
     }
 
@@ -128,6 +136,11 @@ impl Decoder {
     /// The launches, as the last frame of them has it.
     pub(crate) fn take_trail(&mut self) -> Option<Arc<Trail>> {
         self.meaning.trail.take()
+    }
+
+    /// When each marked launch last started, if the recording says.
+    pub(crate) fn take_starts(&mut self) -> BTreeMap<u64, u64> {
+        std::mem::take(&mut self.meaning.starts)
     }
 
     /// For messages, the first of a batch.
@@ -237,6 +250,11 @@ impl Meaning {
             Frame::Notice(notice) => Some(Event::Notice(text(notice))),
             Frame::End(ending) => {
                 self.ending = Some(ending);
+                None
+            }
+            Frame::Starts(bytes) => {
+                let pairs = bytes.as_chunks::<8>().0.as_chunks::<2>().0.iter().take(MAX_MARKS as usize);
+                self.starts = pairs.map(|pair| pair.map(u64::from_le_bytes).into()).collect();
                 None
             }
             Frame::Trail(None) => {

@@ -11,7 +11,7 @@ use crate::model::trail::Trail;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::record::Header;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -83,8 +83,7 @@ fn failure(error: &Error) -> Failure<'_> {
 
 impl Encoder {
     /// Nothing is written yet.
-    pub(crate) fn new(file: File, origin: &Origin, created: u64, has_trail: bool) -> Encoder {
-        let version = if has_trail { frame::VERSION } else { frame::VERSION_WITHOUT_TRAIL };
+    pub(crate) fn new(file: File, origin: &Origin, created: u64, version: u32) -> Encoder {
         let mut pending = Pending { version, bytes: [frame::MAGIC, [0; 8]].concat() };
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
         let start = Start { wire: WIRE_VERSION, created, program, host, pid, rank, device, device_name };
@@ -124,6 +123,12 @@ impl Encoder {
             self.pending.append(&Frame::Trail(trail.map(|trail| super::trail::encode(trail, &mut texts))));
             self.trail = trail.cloned();
         }
+    }
+
+    pub(crate) fn set_starts(&mut self, starts: &BTreeMap<u64, u64>) {
+        let bytes: Vec<u8> =
+            starts.iter().flat_map(|(launch, time)| [launch, time]).flat_map(|word| word.to_le_bytes()).collect();
+        self.pending.append(&Frame::Starts(&bytes));
     }
 
     fn messages(&mut self, mut message: Message) {

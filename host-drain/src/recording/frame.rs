@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";
 pub(crate) const VERSION: u32 = 2;
-/// That of a recording with no [`Frame::Trail`], so that the first release still reads it.
-pub(crate) const VERSION_WITHOUT_TRAIL: u32 = 1;
+/// That of a recording with no frame from behind [`Frame::End`], so that the first release still reads it.
+pub(crate) const FIRST_VERSION: u32 = 1;
 /// A `u64`: zero while the recording is open, then one more than an index in [`STATES`]. It is rewritten in place, so
 /// that neither a full disk nor a cut copy can pass for a kill.
 pub(crate) const STATE_AT: u64 = 8;
@@ -59,6 +59,8 @@ pub(crate) enum Frame<'a> {
     End(Ending),
     /// The launches as they stand for the errors that follow, and for the end.
     Trail(#[serde(borrow)] Option<Launches<'a>>),
+    /// For each marked launch, two little-endian `u64`: its number, and when it last started, since 1970.
+    Starts(#[serde(with = "serde_bytes")] &'a [u8]),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -149,7 +151,7 @@ pub(crate) fn index_in<T: PartialEq>(known: &[T], item: T) -> u8 {
 }
 
 pub(crate) fn is_known(version: u32) -> bool {
-    (VERSION_WITHOUT_TRAIL..=VERSION).contains(&version)
+    (FIRST_VERSION..=VERSION).contains(&version)
 }
 
 pub(crate) fn head(version: u32, payload: &[u8]) -> [u8; HEAD_BYTES] {

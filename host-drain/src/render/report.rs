@@ -23,6 +23,11 @@ impl Error {
 
     fn write_summary(&self, f: &mut impl Write) -> fmt::Result {
         self.write_what_and_where(f)?;
+        if self.details().may_span_replays && self.count() > 1 {
+            f.write_str(
+                "\n  these may be of several replays of a graph, which share a launch number; the text is the first's",
+            )?;
+        }
         self.function().into_iter().try_for_each(|name| write!(f, "\n  in function `{}`", escaped(name)))?;
         self.device().into_iter().try_for_each(|ordinal| write!(f, "\n  on GPU {ordinal}"))
     }

@@ -3,13 +3,13 @@
 use super::gather::Source;
 use super::region::Region;
 use super::trail::reader::TrailReader;
-use crate::model::records::Context;
+use crate::model::records::{Calibration, Context};
 use crate::model::trail::Trail;
 use gpulog_decode::Site;
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::record::{CELL_BYTES, Mark};
 use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 /// The kernels that a fault or a verdict lists.
@@ -89,6 +89,11 @@ impl SiteTable {
     /// The launch that was marked last.
     pub(crate) fn last_launch(&mut self) -> Option<u64> {
         self.launches().last().map(|(mark, _)| mark.launch)
+    }
+
+    /// When each marked launch last started, by `clock`.
+    pub(crate) fn starts(&mut self, clock: Calibration) -> BTreeMap<u64, u64> {
+        self.launches().iter().map(|(mark, _)| (mark.launch, clock.to_host(mark.time))).collect()
     }
 
     /// The marks that are there, each with its kernel's site, oldest first.

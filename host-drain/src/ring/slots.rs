@@ -8,7 +8,7 @@ use crate::model::message::Message;
 use crate::model::records::{Context, Records};
 use crate::model::settings::OnThrow;
 use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
-use gpulog_protocol::{site, slot};
+use gpulog_protocol::{file, site, slot};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -69,11 +69,16 @@ impl<'a> Slot<'a> {
             .chain([Thread { block: message.block(), thread: message.thread() }])
             .collect();
         threads.sort_by_key(|Thread { block: [a, b, c], thread: [x, y, z] }| [*c, *b, *a, *z, *y, *x]);
+        // The first stands there twice in any case. No other thread fails twice in one launch.
+        let listed = threads.len() - 1;
         threads.dedup();
+        let may_have_replays = threads.len() < listed || self.region.get(file::MAY_HAVE_GRAPHS) != 0;
         let count = self.count().max(threads.len() as u64);
         let mut error = Error::failure(message, threads, count);
         if self.file.on_throw == OnThrow::Trap || error.is_captured() {
             error.set_trail(sites.read_trail());
+        } else {
+            error.details_mut().may_span_replays = may_have_replays;
         }
         let given = self.region.get_u32(self.at() + slot::WORDS) as usize;
         if let Some(message) = error.details().message.clone().filter(|message| message.words().len() < given) {

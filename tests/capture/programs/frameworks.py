@@ -49,6 +49,60 @@ def torch_tools():
     ranks.destroy_process_group()
 
 
+def among_many(fail):
+    import torch
+
+    values = torch.zeros(1024, device="cuda")
+    for step in range(300):
+        if step == 200:
+            fail(values)
+        values.mul_(2)
+    torch.cuda.synchronize()
+
+
+def torch_fault():
+    import torch
+
+    def add_far_away(values):
+        storage = torch._C._construct_storage_from_data_pointer(values.data_ptr() + (1 << 40), values.device, 4096)
+        values.new_empty(0).set_(storage).add_(1)
+
+    among_many(add_far_away)
+
+
+def torch_hang():
+    import torch
+
+    # About ten seconds.
+    among_many(lambda _: torch.cuda._sleep(17_000_000_000))
+
+
+def triton_fault():
+    global tl
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def stray(values, offset):
+        tl.store(values + offset + tl.arange(0, 128), 1.0)
+
+    among_many(lambda values: stray[(4,)](values, 1 << 40))
+
+
+def triton_hang():
+    global tl
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def stall(values):
+        began = tl.extra.cuda.globaltimer()
+        while tl.extra.cuda.globaltimer() - began < 10_000_000_000:
+            tl.store(values, 1.0)
+
+    among_many(stall[(1,)])
+
+
 def inductor_assert():
     import torch
 

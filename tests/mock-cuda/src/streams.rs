@@ -81,7 +81,10 @@ functions! {
     fn cuStreamWriteValue32_v2(stream: usize, word: &'static AtomicU32, value: u32, _: u32) {
         // The real one would add a node to the graph.
         assert!(!in_context(|context| context.captures.contains_key(&stream))?, "a marker is captured");
-        enqueue(stream, Box::new(move |_| Ok(word.store(value, SeqCst))))?
+        enqueue(stream, Box::new(move |_| {
+            word.store(value, SeqCst);
+            Ok(())
+        }))?
     }
     fn cuStreamBeginCapture_v2(stream: usize, _: u32) {
         lock().graphs += 1;

@@ -45,7 +45,16 @@ pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Jo
             None => complain(format!("{program} was ended by signal {}", signal_name(status))),
         }
     }
-    kept.iter().for_each(give_verdict);
+    for log in &kept {
+        give_verdict(log);
+        // The report of an error or a hang has shown them.
+        if log.errors().is_empty() && outcome == Outcome::LeftAlone {
+            postmortem::trail(log)
+                .into_iter()
+                .filter(|trail| trail.candidates().next().is_some())
+                .for_each(show_launches);
+        }
+    }
     let dumps = dumps.map(Dumps::report).unwrap_or_default();
     if !kept.is_empty() || !dumps.is_empty() {
         let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
@@ -118,10 +127,6 @@ fn give_verdict(log: &Postmortem) {
     );
     facts.extend(log.losses().iter().map(ToString::to_string));
     complain(format!("{}: {}", name_of(log), facts.join("; ")));
-    // An error's report has them.
-    let unfinished =
-        postmortem::trail(log).filter(|trail| trail.candidates().next().is_some() && log.errors().is_empty());
-    unfinished.into_iter().for_each(show_launches);
     // The process has given the report of any other.
     for error in log.errors().iter().filter(|_| postmortem::has_unseen_failure(log)) {
         error.to_string().lines().for_each(complain);

@@ -8,4 +8,5 @@ mod command;
 mod damage;
 mod fixtures;
 mod processes;
+mod replays;
 mod rings;

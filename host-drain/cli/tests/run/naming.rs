@@ -93,6 +93,16 @@ fn a_message_names_its_kernel_or_none_and_never_another() {
 }
 
 #[test]
+fn the_trail_knows_the_grid_of_blocks_that_said_nothing() {
+    let machine = machine!();
+    machine.run_failing(&["--markers", "--filter=block=0", "--record=run.rec"], "speak_in_turns");
+    assert_says(
+        &machine.dump(&["--where", "run.rec"]),
+        &["in kernel `goodbye`", "  2 blocks with no message: (1,0,0), (2,0,0)"],
+    );
+}
+
+#[test]
 fn a_kill_leaves_the_hung_launch_however_many_follow() {
     let machine = machine!();
     let ran = machine.run_failing(&["--markers"], "killed_behind_a_busy_stream");

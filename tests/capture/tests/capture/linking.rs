@@ -20,7 +20,8 @@ fn attribute(listing: &str, function: &str, name: &str) -> u32 {
 }
 
 fn check(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
-    let Linked { cubin: linked, grown } = link(cubin, writer)?;
+    let Linked { cubin: linked, grown, callers } = link(cubin, writer)?;
+    assert!(grown.iter().all(|grown| callers.iter().any(|caller| caller.kernel == grown.kernel)));
     assert!(grown.len() == 2 && grown.iter().any(|growth| growth.kernel == b"hello"), "{grown:?}");
     assert!(Uses::of_cubin(cubin)?.vendor_calls && !Uses::of_cubin(&linked)?.vendor_calls);
     assert_eq!(image::least_length(&linked)?, linked.len());
