@@ -3,7 +3,7 @@
 //! - `run`: the entry point.
 //! - `commit`: what the rest was built from.
 //! - `bin/`: every program of the workspace.
-//! - `lib/`: the library that the C++ programs link, and what they load.
+//! - `lib/`: the library that the C++ programs link, what they load, and the wheel with its tests.
 //! - `tests/`: the suites. Each is a program that prints one test's name a line for `list gpu`, and for
 //!   `run NAME gpu` exits with 0 if that test passes, and with 77 if it is skipped.
 
@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{cpp, setup, workspace};
+use crate::{cpp, python, setup, workspace};
 
 const MAX_BYTES: u64 = 52 << 20;
 
@@ -31,6 +31,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
 
     add_rust_programs(sh, &bin, &tests)?;
     cpp::add_to_bundle(sh, &bundle)?;
+    python::add_to_bundle(sh, &bundle)?;
 
     let bytes = size(&bundle)?;
     println!("{}: {:.1} MiB", bundle.display(), bytes as f64 / f64::from(1 << 20));

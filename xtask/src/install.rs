@@ -20,16 +20,10 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     };
     // Against the caller's folder, and made before the build so that a bad one fails at once.
     let prefix = sh.create_dir(path::absolute(prefix).context(USAGE)?)?;
-    let profile = if debug.is_empty() { "release" } else { "dev" };
-    let build = cmd!(sh, "cargo build --profile {profile} --package gpulog-capi --package gpulog-cli");
-    let command = workspace::built(build, "executable")?.pop().context("cargo built no command")?;
-
+    let command = build(sh, if debug.is_empty() { "release" } else { "dev" })?;
     sh.copy_file(&command, fresh(sh, &prefix, "bin/gpulog")?)?;
-    sh.copy_file(command.with_file_name(cpp::LIBRARY), fresh(sh, &prefix, &format!("lib/{SONAME}"))?)?;
+    add_library_and_headers(sh, &command, &prefix)?;
     symlink(SONAME, fresh(sh, &prefix, "lib/libgpulog.so")?)?;
-    let headers = fresh(sh, &prefix, "include/gpulog")?;
-    cmd!(sh, "cp -R device-fmt/include/gpulog {headers}").quiet().run()?;
-    sh.write_file(headers.join("device.hpp"), gpulog_device::DEVICE_HEADER)?;
     for (folder, name) in [
         ("pkgconfig", "gpulog.pc"),
         ("cmake/gpulog", "gpulog-config.cmake"),
@@ -47,6 +41,20 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         prefix.display()
     );
     Ok(())
+}
+
+/// Builds the command and the library, and returns the command.
+pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
+    let build = cmd!(sh, "cargo build --profile {profile} --package gpulog-capi --package gpulog-cli");
+    workspace::built(build, "executable")?.pop().context("cargo built no command")
+}
+
+/// Fills `lib` and `include`. The library lies beside the command.
+pub fn add_library_and_headers(sh: &Shell, command: &Path, prefix: &Path) -> Result<()> {
+    sh.copy_file(command.with_file_name(cpp::LIBRARY), fresh(sh, prefix, &format!("lib/{SONAME}"))?)?;
+    let headers = fresh(sh, prefix, "include/gpulog")?;
+    cmd!(sh, "cp -R device-fmt/include/gpulog {headers}").quiet().run()?;
+    Ok(sh.write_file(headers.join("device.hpp"), gpulog_device::DEVICE_HEADER)?)
 }
 
 /// A place with nothing in it. Writing over a library would crash the programs that are running it.

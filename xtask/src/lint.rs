@@ -1,9 +1,9 @@
-//! Checks the layers, and runs rustfmt, ruff, clippy and rustdoc with every warning an error.
+//! Checks the layers, and runs rustfmt, ruff, mypy, clippy and rustdoc with every warning an error.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{layers, ptxas, setup, workspace};
+use crate::{layers, python, setup, workspace};
 
 /// Between them, these turn on every piece of device code. The first has no panic handler of gpulog's, so that it can
 /// take the features that bring a crate's own.
@@ -17,9 +17,14 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     layers::check(sh)?;
     setup::rust_src(sh)?;
     cmd!(sh, "cargo fmt --all --check").run()?;
-    let ruff = ptxas::tool(sh, "ruff")?;
-    cmd!(sh, "{ruff} format --no-cache --check tests").run()?;
-    cmd!(sh, "{ruff} check --no-cache tests").run()?;
+    let (ruff, mypy) = (python::tool(sh, "ruff")?, python::tool(sh, "mypy")?);
+    cmd!(sh, "{ruff} format --no-cache --check python tests").run()?;
+    cmd!(sh, "{ruff} check --no-cache python tests").run()?;
+    // It sees only the branches for one version.
+    let cache = workspace::target_dir(sh)?.join("mypy");
+    ["3.11", "3.12"]
+        .iter()
+        .try_for_each(|version| cmd!(sh, "{mypy} --cache-dir {cache} --python-version {version}").run())?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     cmd!(sh, "cargo clippy --package gpulog --package gpulog-host --no-default-features -- -D warnings").run()?;
     device(sh)?;

@@ -1,7 +1,7 @@
 //! `cargo xtask`: every job of the project's developers and of CI.
 //!
 //! Each verb in [`VERBS`] has the module of its name. They share `workspace`, which asks cargo about the packages.
-//! `tally` counts for `test`, `layers` checks for `lint`, and `cpp` builds C++ for several.
+//! `tally` counts for `test`, `layers` checks for `lint`, `cpp` builds C++ for several, and `python` has its tools.
 
 mod bench;
 mod cpp;
@@ -13,10 +13,12 @@ mod layers;
 mod lint;
 mod outside;
 mod ptxas;
+mod python;
 mod released;
 mod setup;
 mod tally;
 mod test;
+mod wheel;
 mod workspace;
 
 use std::env;
@@ -31,7 +33,7 @@ type Verb = (&'static str, &'static str, fn(&Shell, &[String]) -> Result<()>);
 const VERBS: &[Verb] = &[
     ("demo", "Run the trap example, on the GPU if there is one", demo::run),
     ("test", "Run every test, or those that match a name, and list those skipped", test::run),
-    ("lint", "Check the layers, and run rustfmt, ruff, clippy for the host and the GPU, and rustdoc", lint::run),
+    ("lint", "Check the layers, and run rustfmt, ruff, mypy, clippy for the host and the GPU, and rustdoc", lint::run),
     ("ptxas", "Assemble every kernel of the workspace", ptxas::run),
     ("footprint", "Check the registers and code that sites and assertions take", footprint::run),
     ("outside", "Build projects outside the checkout, from git and from packages", outside::run),
@@ -39,7 +41,8 @@ const VERBS: &[Verb] = &[
     ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
     ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
     ("install", "Install the C++ headers, the library and the command: --prefix DIR [--debug]", install::run),
-    ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc, NVRTC and ruff", setup::run),
+    ("wheel", "Write the Python package's wheel to target/wheels", wheel::run),
+    ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC", setup::run),
 ];
 
 fn main() -> ExitCode {

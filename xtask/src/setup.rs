@@ -16,8 +16,6 @@ const CUDA_PACKAGES: &[&str] = &[
     "cuda-nvdisasm",
     "cuda-nvrtc",
     "cuda-nvrtc-dev",
-    // For the Python of the GPU suite.
-    "ruff",
 ];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
@@ -48,10 +46,15 @@ pub fn rust_src(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "cp -RL {unpacked} {source}").run()?)
 }
 
+/// Where tools are kept from one build to the next.
+pub fn cache() -> Result<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    Ok(cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?.join("gpulog"))
+}
+
 /// Where `setup cuda` puts the CUDA tools.
 pub fn cuda_prefix() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    Ok(cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?.join("gpulog/cuda"))
+    Ok(cache()?.join("cuda"))
 }
 
 fn cuda(sh: &Shell) -> Result<()> {
@@ -68,7 +71,7 @@ fn cuda(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn conda_create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
+pub fn conda_create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
     let conda = ["micromamba", "mamba", "conda"]
         .into_iter()
         .find(|conda| cmd!(sh, "{conda} --version").read().is_ok())

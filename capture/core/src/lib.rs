@@ -2,6 +2,7 @@
 //!
 //! In the order that data flows:
 //! - [`options`]: the user's settings. [`plan`]: how they reach the shim. [`journal`]: what comes back.
+//! - [`interface`]: what the shim offers the Python package.
 //! - [`cache`]: the folder with the shim, and with what is remembered of this driver.
 //! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
 //! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, and remembering the answer.
@@ -13,6 +14,7 @@ pub mod cache;
 pub mod compiler;
 pub mod cuda;
 pub mod gpu;
+pub mod interface;
 pub mod journal;
 pub mod options;
 pub mod plan;

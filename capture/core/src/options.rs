@@ -19,6 +19,13 @@ pub struct Name {
     pub variable: &'static str,
 }
 
+impl Name {
+    /// The one with this flag.
+    pub fn of_flag(flag: &str) -> Option<Name> {
+        ALL.iter().copied().find(|name| name.flag == flag)
+    }
+}
+
 macro_rules! names {
     ($($name:ident = $flag:literal, $variable:literal;)*) => {
         $(#[doc = concat!("`--", $flag, "`.")] pub const $name: Name = Name { flag: $flag, variable: $variable };)*
@@ -40,10 +47,11 @@ names! {
     HANG_AFTER = "hang-after", "GPULOG_HANG_AFTER";
     KILL = "kill", "GPULOG_KILL";
     CORES = "cores", "GPULOG_CORES";
+    STACKS = "stacks", "GPULOG_STACKS";
 }
 
 /// The values of a setting that is a switch.
-const SWITCH: &[(&str, bool)] = &[
+pub const SWITCH: &[(&str, bool)] = &[
     ("on", true),
     ("off", false),
     ("1", true),
@@ -83,7 +91,14 @@ impl Flags {
         self.0.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
     }
 
-    fn path(&self, name: Name) -> Option<PathBuf> {
+    /// Gives a flag, in place of any value that it had.
+    pub fn set(&mut self, name: Name, value: OsString) {
+        self.0.retain(|(other, _)| *other != name);
+        self.0.push((name, value));
+    }
+
+    /// A flag's value, or else its variable's.
+    pub fn path(&self, name: Name) -> Option<PathBuf> {
         self.get(name).map(PathBuf::from).or_else(|| path_from_env(name.variable))
     }
 
@@ -93,7 +108,9 @@ impl Flags {
         parse(&text.to_string_lossy()).map(Some).map_err(|why| format!("{source}{text:?}: {why}"))
     }
 
-    fn switch(&self, name: Name) -> Result<Option<bool>, String> {
+    /// # Errors
+    /// As for [`settings`](Self::settings).
+    pub fn switch(&self, name: Name) -> Result<Option<bool>, String> {
         self.read(name, |text| choose(SWITCH, text))
     }
 
@@ -113,7 +130,8 @@ impl Flags {
     /// Launches are followed only if a setting asks for it, since that has yet to run on a GPU.
     fn trail(&self) -> Result<Option<Markers>, String> {
         let Watch { hang_after, cores, .. } = self.watch()?;
-        let markers = self.switch(MARKERS)?.or((hang_after.is_some() || cores).then_some(true));
+        let is_needed = self.switch(STACKS)? == Some(true) || hang_after.is_some() || cores;
+        let markers = self.switch(MARKERS)?.or(is_needed.then_some(true));
         Ok(markers.map(|is_on| if is_on { Markers::On } else { Markers::Off }))
     }
 
@@ -134,7 +152,7 @@ impl Flags {
             record: self.path(RECORD),
             save: self.path(SAVE),
             no_console: false,
-            goes_on_unrecorded: true,
+            is_guest: true,
             trail: self.trail()?,
         })
     }

@@ -13,6 +13,7 @@ use std::process::Command;
 const COMMAND: &str = "GPULOG_RUN_COMMAND";
 const CACHE: &str = "GPULOG_RUN_CACHE";
 const JOURNAL: &str = "GPULOG_RUN_JOURNAL";
+const HAS_PARENT: &str = "GPULOG_RUN_HAS_PARENT";
 
 /// See the module.
 #[derive(Clone, Debug)]
@@ -23,11 +24,14 @@ pub struct Plan {
     pub cache: Cache,
     /// Where the run's processes say what they did.
     pub journal: Journal,
+    /// Whether `gpulog run` is above the program, and judges every ring. If not, the Python package has made this.
+    pub has_parent: bool,
     /// The user's.
     pub flags: Flags,
 }
 
-fn variable(name: Name) -> String {
+/// The private variable that carries a flag.
+pub fn variable(name: Name) -> String {
     format!("GPULOG_RUN_{}", name.flag.to_ascii_uppercase().replace('-', "_"))
 }
 
@@ -35,6 +39,7 @@ impl Plan {
     /// Hands it to a program, in place of any that this process was given.
     pub fn give_to(&self, program: &mut Command) {
         program.env(COMMAND, &self.command).env(CACHE, self.cache.folder()).env(JOURNAL, self.journal.path());
+        program.env(HAS_PARENT, self.has_parent.to_string());
         for &name in options::ALL {
             match self.flags.get(name) {
                 Some(value) => program.env(variable(name), value),
@@ -50,6 +55,7 @@ impl Plan {
             command: env::var_os(COMMAND)?.into(),
             cache: Cache::at(env::var_os(CACHE)?.into()),
             journal: Journal::at(env::var_os(JOURNAL)?.into()),
+            has_parent: env::var_os(HAS_PARENT)? == "true",
             flags: Flags(flags.collect()),
         })
     }

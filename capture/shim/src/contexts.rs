@@ -1,12 +1,16 @@
 //! A `Logger` for each context in which a module needed one. It does not keep its context alive.
 
+use crate::settings;
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::journal::Topic;
 use gpulog_capture::options::RECORD;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
+use gpulog_host::Error;
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
+use gpulog_host::logger::Waited;
+use gpulog_host::logger::core::Core;
 use gpulog_host::logger::guest::{Catalogue, Progress, is_unattached};
 use gpulog_host::process::sync::Mutex;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
@@ -54,6 +58,8 @@ pub struct Contexts {
     attaching: Mutex<()>,
     /// The ring file of the last context to end well. Earlier ones go, or a loop of resets would fill the folder.
     last_ring: Mutex<Option<PathBuf>>,
+    /// The kernels' last error, and whether it has yet to be raised.
+    last_error: Mutex<Option<(Error, bool)>>,
 }
 
 /// Whether the program has gpulog in it, and so may make a `Logger` that reads the variables too.
@@ -65,9 +71,10 @@ fn has_own_copy() -> bool {
 
 impl Guest {
     fn settings(plan: &Plan) -> Result<Settings, String> {
-        let mut settings = plan.flags.settings()?;
+        let flags = settings::flags(plan);
+        let mut settings = flags.settings()?;
         // That one would be refused a file that exists.
-        if let Some(path) = settings.record.as_mut().filter(|_| plan.flags.get(RECORD).is_none() && has_own_copy()) {
+        if let Some(path) = settings.record.as_mut().filter(|_| flags.get(RECORD).is_none() && has_own_copy()) {
             path.add_extension("run");
         }
         Ok(settings)
@@ -82,12 +89,17 @@ impl Guest {
         let id = DeviceId { vendor: Vendor::Nvidia, ordinal, context: Some(context) };
         let lease = Lease::on_gpu(id, &Guest::settings(plan)?, || Ok(driver.clone()))?;
         let catalogue = lease.core().new_catalogue()?;
-        lease.core().hand_over_file().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
+        lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
+        if plan.has_parent {
+            lease.core().hand_over_file();
+        } else {
+            lease.core().remove_file_at_exit();
+        }
         Ok(Guest { context, driver, lease, catalogue, progress: Progress::default(), in_use: RwLock::default() })
     }
 
     /// A link that leads somewhere is left alone: a program's own `Logger` keeps its modules.
-    unsafe fn attach(&self, link: Link) -> Result<(), gpulog_host::Error> {
+    unsafe fn attach(&self, link: Link) -> Result<(), Error> {
         let core = self.lease.core();
         // SAFETY: the caller's promise, and this ends only with its context or the process.
         unsafe {
@@ -111,7 +123,8 @@ impl Guest {
 
 impl Contexts {
     pub fn new(plan: &'static Plan) -> Contexts {
-        Contexts { plan, guests: Mutex::default(), attaching: Mutex::default(), last_ring: Mutex::default() }
+        let (guests, attaching, last_ring, last_error) = Default::default();
+        Contexts { plan, guests, attaching, last_ring, last_error }
     }
 
     fn guests(&self) -> Vec<Arc<Guest>> {
@@ -178,16 +191,43 @@ impl Contexts {
         Ok(Arc::clone(guest.lease.core().trail().ok_or("its ring was made without a trail")?))
     }
 
+    fn catch_up(&self, guest: &Guest, how: impl FnOnce(&Core) -> Option<Error>) {
+        // One whose context is ending delivers then.
+        let Ok(_in_use) = guest.in_use.try_read() else { return };
+        if let Some(error) = how(guest.lease.core()) {
+            *self.last_error.lock() = Some((error, true));
+        }
+    }
+
     /// A call that waits for kernels has given `code`. It does not say for which context's, so all catch up.
     pub fn after_wait(&self, code: Code) {
-        for guest in self.guests() {
-            // One whose context is ending delivers then.
-            let Ok(_in_use) = guest.in_use.try_read() else { continue };
-            match code {
-                SUCCESS => guest.lease.core().catch_up(&guest.progress),
-                _ => guest.lease.core().catch_up_with_the_driver(),
-            }
+        if code != SUCCESS {
+            return self.flush();
         }
+        self.guests().iter().for_each(|guest| self.catch_up(guest, |core| core.catch_up(&guest.progress)));
+    }
+
+    /// Delivers what has been printed, and asks the driver about faults.
+    pub fn flush(&self) {
+        self.guests().iter().for_each(|guest| self.catch_up(guest, Core::catch_up_with_the_driver));
+    }
+
+    /// The same once every kernel has ended. The wait holds no lock, so a caller may leave it behind.
+    pub fn synchronize(&self) {
+        for guest in self.guests() {
+            let waited = Waited::Device(guest.lease.core().driver().wait_idle());
+            self.catch_up(&guest, |core| core.catch_up_after(waited));
+        }
+    }
+
+    /// With whether it has yet to be raised.
+    pub fn last_error(&self) -> Option<(Error, bool)> {
+        self.last_error.lock().clone()
+    }
+
+    /// It has been raised. One that has ended its context is found again at every wait.
+    pub fn settle_error(&self) {
+        self.last_error.lock().iter_mut().for_each(|(_, is_pending)| *is_pending = false);
     }
 
     /// Makes a call that may end a context, and then ends its `Logger`. How long the call waits for kernels is left to
@@ -198,7 +238,7 @@ impl Contexts {
         let _alone: Vec<_> =
             guests.iter().map(|guest| guest.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
         // The counts go with the context.
-        guests.iter().for_each(|guest| guest.lease.core().catch_up_with_the_driver());
+        guests.iter().for_each(|guest| drop(guest.lease.core().catch_up_with_the_driver()));
         let code = call();
         for guest in &guests {
             let has_ended = match ending {

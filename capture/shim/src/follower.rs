@@ -1,17 +1,20 @@
 //! Noting each launch in its context's trail, with a marker behind it in its stream.
 
 use crate::arguments::Config;
+use crate::callers::Caller;
 use crate::contexts::Contexts;
 use crate::graphs::{Contents, Graphs};
 use crate::kernels::{Kernel, Kernels};
 use crate::loads::Loads;
+use crate::settings;
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS, check};
+use gpulog_capture::options::STACKS;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_host::driver::DriverErrorKind;
 use gpulog_host::driver::cuda::describe;
 use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Call, Prints, TrailWriter, Work};
+use gpulog_host::ring::trail::writer::{Call, Prints, Text, TrailWriter, Work};
 use std::collections::HashMap;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -38,6 +41,7 @@ struct Followed {
     kernels: Mutex<HashMap<usize, Work>>,
     /// The same, with what each had in it then.
     graphs: Mutex<HashMap<usize, (Contents, Work)>>,
+    callers: Mutex<HashMap<Caller, Text>>,
     /// Whether a launch has given a fault, so that no later one runs.
     has_faulted: AtomicBool,
 }
@@ -54,6 +58,8 @@ pub struct Follower {
     plan: &'static Plan,
     /// Whether a launch call waits for its kernel, and gives that kernel's own fault.
     launches_block: bool,
+    /// Whether each launch gets its line of Python.
+    notes_callers: bool,
     known: Mutex<Known>,
     pub kernels: Kernels,
     pub graphs: Graphs,
@@ -86,8 +92,14 @@ unsafe fn context_of(stream: Object) -> Result<Object, Why> {
 
 impl Followed {
     fn new(trail: Arc<TrailWriter>) -> Arc<Followed> {
-        let (kernels, graphs, has_faulted) = Default::default();
-        Arc::new(Followed { trail, kernels, graphs, has_faulted })
+        let (kernels, graphs, callers, has_faulted) = Default::default();
+        Arc::new(Followed { trail, kernels, graphs, callers, has_faulted })
+    }
+
+    /// This thread's.
+    fn caller(&self) -> Text {
+        let caller = Caller::current();
+        *self.callers.lock().entry(caller).or_insert_with(|| self.trail.text(&caller.words()))
     }
 
     fn prints(&self, kernels: &[Arc<Kernel>]) -> Prints {
@@ -118,10 +130,12 @@ impl Followed {
 
 impl Follower {
     pub fn if_asked_for(plan: &'static Plan) -> Option<Follower> {
-        plan.flags.settings().ok()?.trail?;
+        let flags = settings::flags(plan);
+        flags.settings().ok()?.trail?;
+        let notes_callers = flags.switch(STACKS) == Ok(Some(true));
         let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
         let (known, kernels, graphs, has_complained) = Default::default();
-        Some(Follower { plan, launches_block, known, kernels, graphs, has_complained })
+        Some(Follower { plan, launches_block, notes_callers, known, kernels, graphs, has_complained })
     }
 
     /// Handles are about to be used again for other functions and contexts.
@@ -233,8 +247,8 @@ impl Follower {
         };
         // SAFETY: as above.
         let work = unsafe { self.work(launched, &followed, loads) };
-        let ticket =
-            followed.trail.begin(&Call { stream, work, grid: config.grid, block: config.block, ..Call::default() });
+        let caller = if self.notes_callers { followed.caller() } else { Text::default() };
+        let ticket = followed.trail.begin(&Call { stream, work, grid: config.grid, block: config.block, caller });
         let (code, Some(ticket)) = (call(), ticket) else { return };
         if code == SUCCESS {
             // SAFETY: as above.

@@ -6,11 +6,13 @@
 //! - `loads` has the writer linked in, `launches` attaches a module before it first runs, and `contexts` holds a
 //!   `Logger` for each context, which catches up after every wait.
 //! - `follower` notes each launch in its context's trail, with what `kernels` and `graphs` know of it.
+//! - `python`: what the package calls, with `callers` for its lines and `settings` for what it changes.
 //! - `state`: what all of them share in one process.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
 mod arguments;
+mod callers;
 mod contexts;
 mod exports;
 mod follower;
@@ -19,4 +21,6 @@ mod images;
 mod kernels;
 mod launches;
 mod loads;
+mod python;
+mod settings;
 mod state;

@@ -50,11 +50,17 @@ extern "C" fn in_forked_child() {
     STATE.store(null_mut(), Release);
 }
 
+pub fn plan() -> Option<&'static Plan> {
+    // Another library's constructor may come before this one's.
+    if PLAN.get().is_none() {
+        at_start();
+    }
+    PLAN.get()
+}
+
 fn state() -> Option<&'static State> {
     if STATE.load(Acquire).is_null() {
-        // Another library's constructor may come before this one's.
-        at_start();
-        let plan = PLAN.get()?;
+        let plan = plan()?;
         gpulog_host::driver::cuda::require_library_named(REAL_DRIVER).ok()?;
         plan.journal.add(Topic::UsedCuda, "");
         // SAFETY: the handler takes nothing and does not unwind.
@@ -71,4 +77,9 @@ fn state() -> Option<&'static State> {
 /// Runs a piece of the shim's own work, if there is a plan. A panic in it does not reach the program.
 pub fn with<R>(work: impl FnOnce(&'static State) -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(|| state().map(work))).ok().flatten()
+}
+
+/// The same, but only if the program has reached the driver.
+pub fn if_started<R>(work: impl FnOnce(&'static State) -> R) -> Option<R> {
+    if STATE.load(Acquire).is_null() { None } else { with(work) }
 }

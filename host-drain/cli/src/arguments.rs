@@ -50,6 +50,10 @@ pub enum Verb {
     Doctor,
     #[command(name = trust::VERB, hide = true)]
     SelfTest { gpu: u128, answer: PathBuf },
+    #[command(hide = true)]
+    BeginInside,
+    #[command(hide = true)]
+    EndInside { journal: PathBuf },
     /// Give a verdict on each file, then its messages
     #[command(after_help = EXAMPLES)]
     Dump(Dump),
@@ -112,6 +116,9 @@ pub struct Run {
     /// Give the source line of a fault or a hang, from a core dump; that ends the process [or GPULOG_CORES=on]
     #[arg(long)]
     cores: bool,
+    /// Give the line of Python that made a failing launch; it needs the gpulog package [or GPULOG_STACKS=on]
+    #[arg(long)]
+    stacks: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -136,6 +143,7 @@ impl Run {
             (options::HANG_AFTER, self.hang_after.clone()),
             (options::KILL, on(self.kill)),
             (options::CORES, on(self.cores)),
+            (options::STACKS, on(self.stacks)),
         ];
         Ok(Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()))
     }

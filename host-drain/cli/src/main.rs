@@ -33,6 +33,8 @@ fn main() -> ExitCode {
     // Each returns whether all went well.
     let result = match Verb::from_command_line() {
         Verb::Run(run) => return run::run(&run),
+        Verb::BeginInside => run::inside::begin(),
+        Verb::EndInside { journal } => run::inside::end(journal),
         Verb::Doctor => doctor::run(),
         Verb::SelfTest { gpu, answer } => doctor::self_test(gpu, &answer),
         Verb::Dump(dump) => dump::run(&dump),

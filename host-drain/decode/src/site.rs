@@ -167,6 +167,12 @@ impl Site {
         args
     }
 
+    /// The format of the message with these words, which may have brought its own.
+    pub fn format_of<'a>(&'a self, words: &'a [u32]) -> &'a str {
+        let own = || Args::new(&self.args, words).next()?.value().as_str();
+        if self.has_own_formats { own().unwrap_or_default() } else { self.format() }
+    }
+
     /// Appends the message's text: what `format!` or `snprintf` gives, behind the condition of an assertion. Words
     /// that don't fit the site's types give a text that starts with `<damaged message`.
     #[inline]

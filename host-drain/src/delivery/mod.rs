@@ -6,6 +6,7 @@
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
 //! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder` and `text` are outputs.
 //! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
+//! - `tap`: listeners in front of the console, for Python.
 
 pub(crate) mod console;
 pub(crate) mod doorbell;
@@ -18,6 +19,7 @@ pub(crate) mod recorder;
 pub(crate) mod sink;
 mod stdio;
 pub mod subscription;
+pub mod tap;
 pub(crate) mod text;
 #[cfg(feature = "tracing")]
 pub(crate) mod tracing;

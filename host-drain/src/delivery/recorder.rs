@@ -12,6 +12,7 @@ use crate::process::sync::Mutex;
 use crate::recording::encoder::Encoder;
 use crate::recording::frame::{Ending, FIRST_VERSION, VERSION, few};
 use crate::recording::path;
+use crate::recording::writer::Writer;
 use crate::render::wording::escaped;
 use crate::ring::header::FileHeader;
 use crate::ring::lock::Lock;
@@ -25,7 +26,7 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Recorder {
     path: PathBuf,
     /// `None` once it has failed.
-    encoder: Option<Encoder>,
+    writer: Option<Writer>,
     region: Region,
     sites: SiteTable,
     _lock: Option<Lock>,
@@ -55,10 +56,9 @@ impl Recorder {
             // Some network file systems have no locks. The state then reads as unknown until it is set.
             let _lock = Lock::hold(&path).ok();
             let version = if file.has_trail { VERSION } else { FIRST_VERSION };
-            let mut encoder = Encoder::new(log, &file.origin, file.created, version);
-            encoder.flush()?;
+            let writer = Writer::start(log, Encoder::new(&file.origin, file.created, version))?;
             let sites = SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(region));
-            Ok(Recorder { path, encoder: Some(encoder), region: region.clone(), sites, _lock })
+            Ok(Recorder { path, writer: Some(writer), region: region.clone(), sites, _lock })
         });
         started.map(Ok).or_else(|error| {
             let hint =
@@ -78,30 +78,30 @@ impl Recorder {
 
 impl Output for Recorder {
     fn write(&mut self, batch: &Batch, _: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
-        let Some(mut encoder) = self.encoder.take() else { return Ok(()) };
-        if let Err(error) = encoder.write(batch) {
-            let _ = encoder.set_state(self.state());
+        let Some(mut writer) = self.writer.take() else { return Ok(()) };
+        if let Err(error) = writer.write(batch) {
+            let _ = writer.set_state(self.state());
             return Err(io::Error::new(error.kind(), format!("{}: {error}", self.path.display())));
         }
         if matches!(batch.first, Event::Error(_)) && self.state() == State::Faulted {
-            encoder.note_fault()?;
+            writer.note_fault()?;
         }
         outlet.wrote(batch.messages() as u64);
         if let Event::Lost(lost) = &batch.first {
             outlet.told_of(lost);
         }
-        self.encoder = Some(encoder);
+        self.writer = Some(writer);
         Ok(())
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        let Some(mut encoder) = self.encoder.take() else { return };
-        encoder.set_trail(self.sites.read_trail().as_ref());
+        let Some(mut writer) = self.writer.take() else { return };
+        writer.encoder.set_trail(self.sites.read_trail().as_ref());
         let last_launch = self.sites.last_launch();
         let ending = Ending { last_kernels: few(self.sites.last_kernels()), last_launch, ..Ending::default() };
         // The stream has ended, so there is nobody to tell. A reader sees that the last frame is missing.
-        let _ = encoder.end(self.state(), ending).or_else(|_| encoder.set_state(self.state()));
+        let _ = writer.end(self.state(), ending).or_else(|_| writer.set_state(self.state()));
     }
 }

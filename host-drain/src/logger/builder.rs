@@ -12,6 +12,7 @@ use crate::delivery::outlet::Consumer;
 use crate::delivery::output::Output;
 use crate::delivery::recorder::Recorder;
 use crate::delivery::sink::{Sink, SinkOutput};
+use crate::delivery::tap::Tapped;
 use crate::delivery::text::TextOutput;
 use crate::drain::Drain;
 use crate::drain::thread::SharedDrain;
@@ -49,8 +50,9 @@ pub struct Builder {
     record: Option<PathBuf>,
     save: Option<PathBuf>,
     no_console: bool,
-    /// A recording that can't be made is a notice, and no error.
-    pub(crate) goes_on_unrecorded: bool,
+    /// The program has not asked for it. Listeners may take its console's place, and a recording that can't be made
+    /// is a notice, and no error.
+    pub(crate) is_guest: bool,
     /// Whether the file is to have a trail, and of what kind.
     pub(crate) trail: Option<Markers>,
     outputs: Vec<(Consumer, Box<dyn Output>)>,
@@ -203,7 +205,9 @@ impl Builder {
         let (mut file, folder) = (self.header(&*driver, capacity.unwrap_or(DEFAULT_CAPACITY))?, self.folder()?);
         if !self.no_console {
             let console = TextOutput::new(Console::default(), format.unwrap_or_default());
-            self.outputs.push((Consumer::Console, Box::new(console)));
+            let console: Box<dyn Output> =
+                if self.is_guest { Box::new(Tapped::new(console)) } else { Box::new(console) };
+            self.outputs.push((Consumer::Console, console));
         }
 
         let evidence = Evidence::new(self.save.or_else(|| environment::path_from_env("GPULOG_SAVE")))?;
@@ -236,7 +240,7 @@ impl Builder {
             match Recorder::start(&pattern, &core.file, &core.memory.region) {
                 Ok(Ok(recorder)) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
                 Ok(Err(notice)) => core.notice(notice),
-                Err(error) if self.goes_on_unrecorded => core.notice(error.text()),
+                Err(error) if self.is_guest => core.notice(error.text()),
                 Err(error) => return Err(error),
             }
         }

@@ -167,7 +167,8 @@ impl Core {
 
     /// For a ring that no kernel can reach.
     fn give_back_memory(&self, closer: Closer, is_clean: bool) {
-        let may_remove = closer == Closer::Owner && !self.evidence.is_left_to_others.load(Relaxed);
+        let is_usual_end = closer == Closer::Owner || self.evidence.ends_with_the_process.load(Relaxed);
+        let may_remove = is_usual_end && !self.evidence.is_left_to_others.load(Relaxed);
         match &self.memory.file {
             Some(file) if is_clean && may_remove => file.remove(),
             Some(file) => file.shrink(&self.memory.region),

@@ -6,12 +6,11 @@ use crate::delivery::waiting;
 use crate::driver::Driver;
 use crate::driver::control::gate_word;
 use crate::driver::modules::{Owner, Symbols};
-use crate::model::error::Error;
+use crate::model::error::{Error, ErrorKind};
 use crate::ring::trail::writer::TrailWriter;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::{WIRE_VERSION, capture, file};
 use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -61,10 +60,14 @@ impl Core {
         made.map_err(|error| self.refusal("allocate its table of formats on the device", error))
     }
 
-    /// Keeps the ring file at the end, however that goes, and returns it. Only `gpulog run` learns how the program ends.
-    pub fn hand_over_file(&self) -> Option<&Path> {
+    /// Keeps the ring file at the end, however that goes. Only `gpulog run` learns how the program ends.
+    pub fn hand_over_file(&self) {
         self.evidence.is_left_to_others.store(true, Release);
-        self.path()
+    }
+
+    /// With no `gpulog run` above the process: its file goes at an `exit` with no fault and no kernel running.
+    pub fn remove_file_at_exit(&self) {
+        self.evidence.ends_with_the_process.store(true, Release);
     }
 
     /// Where its context's launches are noted, if its file has a trail.
@@ -107,17 +110,18 @@ impl Core {
         }
     }
 
-    /// After a wait that succeeded: writes out what its kernels have printed, however slow the console is.
+    /// After a wait that succeeded: writes out what its kernels have printed, however slow the console is, and
+    /// returns their error.
     ///
     /// It calls the driver only if it has to. A copy would wait behind another thread's `cuMemFree`, and so for a
     /// kernel that may be waiting for this thread.
-    pub fn catch_up(&self, progress: &Progress) {
+    pub fn catch_up(&self, progress: &Progress) -> Option<Error> {
         let geometry = self.file.geometry;
         let firsts = [geometry.sites_at(), geometry.slots_at(), file::PASSED_ON];
         let is_untouched = firsts.iter().all(|&at| self.memory.region.get(at) == 0);
         // A launch that could have printed is forgotten only once the ring was found empty.
         if (is_untouched && !self.trail().is_some_and(|trail| trail.has_printers())) || self.usable().is_err() {
-            return;
+            return None;
         }
         self.read_what_is_there();
         let (position, needs_driver) = {
@@ -125,20 +129,29 @@ impl Core {
             (drain.position(), drain.has_errors() || drain.stands_at_a_hole())
         };
         if needs_driver {
-            self.catch_up_with_the_driver();
-        } else if progress.0.load(Acquire) != position {
+            return self.catch_up_with_the_driver();
+        }
+        if progress.0.load(Acquire) != position {
             self.flush_outputs();
             waiting::outwait_console(&self.outputs());
             progress.0.store(position, Release);
         }
+        None
     }
 
     /// The same, with the device's exact counts and the report of any failure or fault.
-    pub fn catch_up_with_the_driver(&self) {
-        if self.usable().is_ok() {
-            // The program has the driver's own answer, and the console has the report.
-            let _ = self.conclude(Waited::Stream(Ok(())));
-            waiting::outwait_console(&self.outputs());
-        }
+    pub fn catch_up_with_the_driver(&self) -> Option<Error> {
+        self.catch_up_after(Waited::Stream(Ok(())))
+    }
+
+    /// The same after a wait of the caller's own.
+    pub fn catch_up_after(&self, waited: Waited) -> Option<Error> {
+        self.usable().ok()?;
+        let error = self.conclude(waited).err();
+        waiting::outwait_console(&self.outputs());
+        // The program has the driver's own answer to anything else.
+        error.filter(|error| {
+            matches!(error.kind(), ErrorKind::Throw | ErrorKind::Assertion | ErrorKind::Panic | ErrorKind::Fault)
+        })
     }
 }

@@ -28,7 +28,7 @@ use crate::model::origin::Origin;
 use crate::model::state::State;
 use crate::model::trail::Trail;
 use crate::recording::input::cut_in_header;
-use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame};
+use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame, writer::Writer};
 use crate::render::wording::escaped;
 use crate::ring::region::Region;
 use gpulog_protocol::file;
@@ -205,16 +205,16 @@ impl Postmortem {
         let write = || {
             let Summary { origin, created, trail, has_replays, .. } = &self.summary;
             let version = if trail.is_some() || *has_replays { frame::VERSION } else { frame::FIRST_VERSION };
-            let mut encoder = Encoder::new(file, origin, *created, version);
+            let mut writer = Writer::start(file, Encoder::new(origin, *created, version))?;
             for batch in self.batches() {
-                encoder.write(&batch.map_err(io::Error::other)?)?;
+                writer.write(&batch.map_err(io::Error::other)?)?;
             }
-            encoder.set_trail(trail.as_ref());
+            writer.encoder.set_trail(trail.as_ref());
             if *has_replays {
-                encoder.set_starts(&self.summary.starts);
+                writer.encoder.set_starts(&self.summary.starts);
             }
-            encoder.end(self.summary.state, self.summary.ending())?;
-            encoder.sync()
+            writer.end(self.summary.state, self.summary.ending())?;
+            writer.sync()
         };
         write().map_err(|why| {
             let _ = fs::remove_file(path);

@@ -1,6 +1,6 @@
 //! Frames as events. What is damaged or missing becomes a loss, and reading goes on at the next good frame.
 
-use super::frame::{self, CAUSES, Ending, Failure, Frame, HEAD_BYTES, KINDS, STATES, Single, words};
+use super::frame::{self, CAUSES, Ending, Failure, Frame, HEAD_BYTES, KINDS, STATES, Single, Start, words};
 use super::input::{cut_in_header, other_version, read_at};
 use crate::model::error::{Error, Thread};
 use crate::model::event::{Event, LossCause, Lost};
@@ -95,7 +95,7 @@ pub(crate) struct Decoder {
 
 /// What it takes to understand a frame.
 #[derive(Debug)]
-struct Meaning {
+pub(crate) struct Meaning {
     origin: Arc<Origin>,
     sites: HashMap<u32, Arc<Site>>,
     /// The descriptor bytes that may still come. A ring's table holds no more.
@@ -107,15 +107,7 @@ struct Meaning {
 
 impl Decoder {
     pub(crate) fn new(file: Arc<File>, length: u64, origin: Arc<Origin>) -> Decoder {
-        let meaning = Meaning {
-            origin,
-            sites: HashMap::new(),
-            room: MAX_SITE_BYTES,
-            ending: None,
-            trail: None,
-            starts: BTreeMap::new(),
-        };
-        Decoder { frames: Frames::new(file, length), meaning, in_damage: false, cut: false }
+        Decoder { frames: Frames::new(file, length), meaning: Meaning::new(origin), in_damage: false, cut: false }
     }
 
     /// The bytes that it has read.
@@ -147,7 +139,9 @@ impl Decoder {
     pub(crate) fn next(&mut self) -> io::Result<Option<Event>> {
         loop {
             let understood = match self.frames.next()? {
-                Next::Payload(payload) => self.meaning.decode(&self.frames.buffer[payload]),
+                Next::Payload(payload) => {
+                    postcard::from_bytes(&self.frames.buffer[payload]).ok().and_then(|frame| self.meaning.decode(frame))
+                }
                 Next::Damage => None,
                 Next::Cut => {
                     self.cut = true;
@@ -221,10 +215,14 @@ pub(crate) fn read_opening(file: &Arc<File>) -> io::Result<Opening> {
     if start.wire != WIRE_VERSION {
         return Err(other_version("recording's wire", start.wire.into(), WIRE_VERSION));
     }
+    Ok(Opening { origin: origin_of(&start), created: start.created, stage, length })
+}
+
+fn origin_of(start: &Start<'_>) -> Arc<Origin> {
     let [program, host, device_name] =
         [start.program, start.host, start.device_name].map(|text| text[..text.floor_char_boundary(1_024)].to_owned());
     let origin = Origin { program, host, pid: start.pid, rank: start.rank, device: start.device, device_name };
-    Ok(Opening { origin: Arc::new(origin), created: start.created, stage, length })
+    Arc::new(origin)
 }
 
 fn text(text: &str) -> String {
@@ -232,9 +230,33 @@ fn text(text: &str) -> String {
 }
 
 impl Meaning {
-    /// `None` for a payload that no recorder writes.
-    fn decode(&mut self, payload: &[u8]) -> Option<Option<Event>> {
-        Some(match postcard::from_bytes(payload).ok()? {
+    pub(crate) fn new(origin: Arc<Origin>) -> Meaning {
+        Meaning {
+            origin,
+            sites: HashMap::new(),
+            room: MAX_SITE_BYTES,
+            ending: None,
+            trail: None,
+            starts: BTreeMap::new(),
+        }
+    }
+
+    /// Appends the events of whole frames that follow the last in memory. `None` if one is not of a known version.
+    pub(crate) fn decode_all(&mut self, mut frames: &[u8], events: &mut Vec<Event>) -> Option<()> {
+        while let Some((head, rest)) = frames.split_first_chunk() {
+            let payload;
+            (payload, frames) = rest.split_at_checked(frame::parse_head(head)?.0)?;
+            match postcard::from_bytes(payload).ok()? {
+                Frame::Start(start) => *self = Meaning::new(origin_of(&start)),
+                frame => events.extend(self.decode(frame)?),
+            }
+        }
+        Some(())
+    }
+
+    /// `None` for a frame that no recorder writes.
+    fn decode(&mut self, frame: Frame<'_>) -> Option<Option<Event>> {
+        Some(match frame {
             Frame::Start(_) => None,
             Frame::Site { number, descriptor } => {
                 self.room = self.room.checked_sub(descriptor.len() as u64)?;

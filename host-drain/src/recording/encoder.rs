@@ -1,28 +1,24 @@
 //! Events as frames.
 
-use super::frame::{self, CAUSES, Ending, Failure, Frame, KINDS, STATES, Single, Start, few, index_in};
+use super::frame::{self, CAUSES, Ending, Failure, Frame, KINDS, Single, Start, few, index_in};
 use crate::model::batch::Batch;
 use crate::model::error::Error;
 use crate::model::event::Event;
 use crate::model::message::Message;
 use crate::model::origin::Origin;
-use crate::model::state::State;
 use crate::model::trail::Trail;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::record::Header;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 /// A frame of records ends once it has this many bytes. Damage then costs little, and so does a merge of many files.
 const RECORDS_BYTES: usize = 32 << 10;
 
+/// It keeps its frames until they are taken.
 #[derive(Debug)]
 pub(crate) struct Encoder {
-    file: File,
     pending: Pending,
     /// The one that was last written.
     trail: Option<Arc<Trail>>,
@@ -82,24 +78,27 @@ fn failure(error: &Error) -> Failure<'_> {
 }
 
 impl Encoder {
-    /// Nothing is written yet.
-    pub(crate) fn new(file: File, origin: &Origin, created: u64, version: u32) -> Encoder {
-        let mut pending = Pending { version, bytes: [frame::MAGIC, [0; 8]].concat() };
+    pub(crate) fn new(origin: &Origin, created: u64, version: u32) -> Encoder {
+        let mut pending = Pending { version, bytes: Vec::new() };
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
         let start = Start { wire: WIRE_VERSION, created, program, host, pid, rank, device, device_name };
         pending.append(&Frame::Start(start));
-        Encoder { file, pending, trail: None, records: Vec::new(), sites: HashMap::new() }
+        Encoder { pending, trail: None, records: Vec::new(), sites: HashMap::new() }
     }
 
-    /// Hands all that is pending to the system, where a kill can't lose it.
-    pub(crate) fn flush(&mut self) -> io::Result<()> {
-        let written = self.file.write_all(&self.pending.bytes);
+    pub(crate) fn pending_bytes(&self) -> usize {
+        self.pending.bytes.len()
+    }
+
+    /// Calls `take` with the frames since the last call.
+    pub(crate) fn take_frames<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> R {
+        let taken = take(&self.pending.bytes);
         self.pending.bytes.clear();
-        written
+        taken
     }
 
     /// `batch` starts with a record's first message.
-    pub(crate) fn write(&mut self, batch: &Batch) -> io::Result<()> {
+    pub(crate) fn write(&mut self, batch: &Batch) {
         match &batch.first {
             Event::Message(first) => self.messages(first.clone()),
             Event::Lost(lost) => {
@@ -113,7 +112,6 @@ impl Encoder {
             }
             Event::Notice(notice) => self.pending.append(&Frame::Notice(notice)),
         }
-        self.flush()
     }
 
     /// Says how the launches stand from here on, unless that is said already.
@@ -160,21 +158,7 @@ impl Encoder {
         self.sites.entry(Arc::as_ptr(site).addr()).or_insert_with(announce).0
     }
 
-    pub(crate) fn set_state(&self, state: State) -> io::Result<()> {
-        self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
-    }
-
-    pub(crate) fn note_fault(&self) -> io::Result<()> {
-        self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
-    }
-
-    pub(crate) fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
+    pub(crate) fn end(&mut self, ending: Ending) {
         self.pending.append(&Frame::End(ending));
-        self.flush()?;
-        self.set_state(state)
-    }
-
-    pub(crate) fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
     }
 }

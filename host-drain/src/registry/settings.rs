@@ -21,8 +21,8 @@ pub struct Settings {
     pub record: Option<PathBuf>,
     pub save: Option<PathBuf>,
     pub no_console: bool,
-    /// For a program that has not asked for a `Logger`: a recording that can't be made is only a notice.
-    pub goes_on_unrecorded: bool,
+    /// Whether it stands in a program that has not asked for it.
+    pub is_guest: bool,
     /// For one that notes its context's launches.
     pub trail: Option<Markers>,
 }
@@ -37,7 +37,7 @@ impl Settings {
         builder = self.on_throw.into_iter().fold(builder, |builder, action| builder.on_throw(action));
         builder = self.record.iter().fold(builder, |builder, path| builder.record(path));
         builder = self.save.iter().fold(builder, |builder, folder| builder.save(folder));
-        (builder.goes_on_unrecorded, builder.trail) = (self.goes_on_unrecorded, self.trail);
+        (builder.is_guest, builder.trail) = (self.is_guest, self.trail);
         self.dir.iter().fold(builder, |builder, folder| builder.dir(folder))
     }
 

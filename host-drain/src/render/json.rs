@@ -81,22 +81,44 @@ pub fn message(message: &Message, out: &mut Vec<u8>) {
 
 /// Appends a `lost` event.
 pub fn lost(lost: &Lost, out: &mut Vec<u8>) {
-    Object::event("lost", out)
+    lost_fields(lost, &mut Object::event("lost", out)).end();
+}
+
+/// The same with its sentence.
+pub fn lost_with_text(lost: &Lost, out: &mut Vec<u8>) {
+    lost_fields(lost, &mut Object::event("lost", out)).field("text", lost.to_string()).end();
+}
+
+fn lost_fields<'a, 'b>(lost: &Lost, object: &'a mut Object<'b>) -> &'a mut Object<'b> {
+    object
         .field("count", lost.count)
         .field("exact", lost.exact)
         .field("cause", lost.cause.as_str())
         .field("file", lost.place.as_ref().map(|(file, _)| file))
         .field("line", lost.place.as_ref().map(|(_, line)| line))
         .origin(Some(lost.origin()))
-        .end();
 }
 
 /// Appends an `error` event.
 pub fn error(error: &Error, out: &mut Vec<u8>) {
+    error_fields(error, &mut Object::event("error", out)).end();
+}
+
+/// The same with its texts, for a reader that can't make those.
+pub fn error_with_report(error: &Error, out: &mut Vec<u8>) {
+    let caller = error.culprit().map(|launch| &*launch.caller).filter(|caller| !caller.is_empty());
+    error_fields(error, &mut Object::event("error", out))
+        .field("caller", caller)
+        .field("summary", error.summary())
+        .field("report", error.to_string())
+        .end();
+}
+
+fn error_fields<'a, 'b>(error: &Error, object: &'a mut Object<'b>) -> &'a mut Object<'b> {
     let message = error.details().message.as_ref();
     let threads: Vec<serde_json::Value> =
         error.threads().iter().map(|at| serde_json::json!({ "block": at.block, "thread": at.thread })).collect();
-    Object::event("error", out)
+    object
         .field("text", error.text())
         .field("level", "error")
         .field("file", error.file())
@@ -111,5 +133,4 @@ pub fn error(error: &Error, out: &mut Vec<u8>) {
         .field("threads", threads)
         .field("function", error.function())
         .field("launches", error.details().trail.as_ref().map(|trail| trail.to_json()))
-        .end();
 }

@@ -38,3 +38,22 @@ extern "C" __global__ void stray(unsigned milliseconds) {
     pass_time(milliseconds);
     *reinterpret_cast<volatile int*>(size_t(milliseconds + 1) << 4) = 1;
 }
+
+/// With the formats of Triton's device_print, for blocks of 32 threads.
+extern "C" __global__ void triton_like(unsigned rounds) {
+    const unsigned pid = blockIdx.x, thread = threadIdx.x;
+    for (unsigned round = 0; round < rounds; ++round) {
+        for (unsigned row = thread / 16; row < 4; row += 2) {
+            const float value = 100 * pid + 10 * round + (16 * row + thread % 16) / 128.0f;
+            printf("pid (%u, %u, %u) idx (%1u, %2u) x: %f\n", pid, 0, 0, row, thread % 16, value);
+        }
+        printf("pid (%u, %u, %u) idx () n, sum: (operand 0) %i\n", pid, 0, 0, -int(round));
+        for (unsigned copy = 0; copy < 4; ++copy) {
+            printf("pid (%u, %u, %u) idx (%1u) n, sum: (operand 1) %llu\n", pid, 0, 0, copy / 2, ~0ull - copy / 2);
+        }
+    }
+    if (thread == 0) {
+        printf("pid (%u, %u, %u) ", pid, 0, 0);
+        printf("done in %u\n", rounds);
+    }
+}

@@ -28,6 +28,7 @@ pub fn find(name: &CStr) -> Option<Kernel> {
             Kernel { attached: hello, vendors: |number, thread| printf(&format!("vendor {number}:{thread}\n")), ..idle }
         }
         b"goodbye" => silent(|number| dprint!("goodbye {number}")),
+        b"triton_like" => silent(crate::triton::triton_like),
         b"_Z4idleIfEvj" => idle,
         b"stall" => Kernel { first: stall, ..idle },
         b"stray" => Kernel { first: |milliseconds| stall(milliseconds).and(Err(ILLEGAL_ADDRESS)), ..idle },
@@ -48,7 +49,7 @@ fn printf(text: &str) {
 }
 
 fn hello(number: u32) {
-    dprint!("hello {number}:{}", thread::global_index());
+    dprint!("hello {}:{}", number, thread::global_index());
 }
 
 fn trial_assert(results: u32) {

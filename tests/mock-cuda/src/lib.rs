@@ -3,7 +3,7 @@
 //! It copies what was measured of the real driver: `cuCtxSynchronize` ruins a capture and `cuMemFree` does not, graphs
 //! are numbered from one, and a trap ends its context.
 //!
-//! - `state`: what it knows. `kernels`: those of every module.
+//! - `state`: what it knows. `kernels`: those of every module, with `triton`.
 //! - `calls`, `streams`, `modules` and `compiler`: the driver's functions, behind `boundary`. `dumps`: its core dumps.
 //! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves, and so are these variables:
 //!
@@ -24,6 +24,7 @@ mod kernels;
 mod modules;
 mod state;
 mod streams;
+mod triton;
 
 use std::ffi::{CStr, c_char};
 

@@ -25,18 +25,35 @@ pub enum Outcome {
     Killed,
 }
 
-pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Journal, dumps: Option<Dumps>) {
-    let has_failed = !status.success() || outcome == Outcome::Killed;
+/// Returns the rings that are `wanted`.
+fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> Vec<Postmortem> {
     let (mut kept, deadline) = (Vec::new(), Instant::now() + RELEASE_TIMEOUT);
     for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
         match open_once_released(ring, deadline) {
-            Ok(log) if has_failed || has_more_to_say(&log) => kept.push(log),
+            Ok(log) if wanted(&log) => kept.push(log),
             // A process that outlives the run keeps its ring.
             Ok(log) if log.state() == State::Running => {}
             Ok(_) => drop(fs::remove_file(ring)),
             Err(error) => complain(error),
         }
     }
+    kept
+}
+
+/// For the other processes of a run that `parent` has made from inside.
+pub fn judge_children(journal: &Journal, parent: u32) {
+    let is_parents = |log: &Postmortem| log.origin().pid == parent;
+    let mut kept = remove_rings_but(journal, |log| is_parents(log) || has_more_to_say(log));
+    kept.retain(|log| !is_parents(log));
+    for log in &kept {
+        give_verdict(log);
+        complain(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
+    }
+}
+
+pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Journal, dumps: Option<Dumps>) {
+    let has_failed = !status.success() || outcome == Outcome::Killed;
+    let kept = remove_rings_but(journal, |log| has_failed || has_more_to_say(log));
     if has_failed {
         let program = program.display();
         match status.code() {
@@ -100,7 +117,8 @@ fn why_no_log(journal: &Journal) -> &'static str {
 
 /// A process that ends by `_exit` or `exec` reads as killed, and is clean all the same if everything was written.
 fn has_more_to_say(log: &Postmortem) -> bool {
-    let may_be_untold = log.state() == State::Killed && !log.losses().is_empty();
+    let was_busy = postmortem::trail(log).is_some_and(|trail| trail.candidates().next().is_some());
+    let may_be_untold = log.state() == State::Killed && (was_busy || !log.losses().is_empty());
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
 }
 

@@ -1,11 +1,13 @@
 //! `gpulog run`: starts a program with the shim in front of its driver, and judges how it ended.
 //!
 //! `child` passes its signals on, `hangs` watches it, `dumps` has its core dumps, and `ending` gives the verdict.
+//! `inside` does the same for a process that is running already.
 
 mod child;
 mod dumps;
 mod ending;
 mod hangs;
+pub mod inside;
 
 use crate::arguments::Run;
 use crate::complain;
@@ -109,7 +111,10 @@ fn fail(error: impl std::fmt::Display, status: u8) -> ExitCode {
 fn make_plan(flags: Flags) -> Result<(Plan, TempPath)> {
     let (cache, command) = (install_shim()?, env::current_exe()?);
     let file = tempfile::Builder::new().prefix("gpulog-journal-").tempfile().context("there is no temporary folder")?;
-    Ok((Plan { command, cache, journal: Journal::at(file.path().to_owned()), flags }, file.into_temp_path()))
+    Ok((
+        Plan { command, cache, journal: Journal::at(file.path().to_owned()), has_parent: true, flags },
+        file.into_temp_path(),
+    ))
 }
 
 fn behind_shim<'a>(program: &'a mut Command, plan: &Plan) -> &'a mut Command {

@@ -35,7 +35,8 @@ pub(super) fn may_exist(api: &Api) -> bool {
 fn number_of_a_new_graph(api: &Api) -> Option<u64> {
     // SAFETY: the descriptor is new, and so this file's alone.
     let file = unsafe {
-        let descriptor = libc::memfd_create(c"gpulog".as_ptr(), libc::MFD_CLOEXEC);
+        // The wheel's glibc is older than its function for this.
+        let descriptor = libc::syscall(libc::SYS_memfd_create, c"gpulog".as_ptr(), libc::MFD_CLOEXEC) as libc::c_int;
         (descriptor >= 0).then(|| File::from_raw_fd(descriptor))?
     };
     let (path, mut graph) = (CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?, null_mut());

@@ -55,7 +55,7 @@ pub struct Work {
 }
 
 /// A launch call that is about to be made.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Call {
     /// The driver's ID for its stream.
     pub stream: u64,

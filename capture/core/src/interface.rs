@@ -1,0 +1,78 @@
+//! The C interface between the shim and the Python package, which may be of different releases.
+//!
+//! Nothing here may change. What it lacks comes with another table, under another name, and this one stays.
+
+use std::ffi::{CStr, c_char, c_void};
+
+/// The name of the shim's [`Interface`].
+pub const SYMBOL: &CStr = c"gpulog_shim_1";
+
+/// Where the shim puts an answer. It calls `give` before it returns, with no lock held, once for each part.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Reply {
+    context: *mut c_void,
+    give: unsafe extern "C" fn(context: *mut c_void, tag: u64, bytes: *const u8, length: usize),
+}
+
+impl Reply {
+    /// The parts that `ask` gets, each with its tag.
+    pub fn collect<R>(ask: impl FnOnce(Reply) -> R) -> (R, Vec<(u64, Vec<u8>)>) {
+        unsafe extern "C" fn push(parts: *mut c_void, tag: u64, bytes: *const u8, length: usize) {
+            // SAFETY: the context is the list below, and the bytes are a slice of `give`'s.
+            unsafe {
+                (*parts.cast::<Vec<(u64, Vec<u8>)>>()).push((tag, std::slice::from_raw_parts(bytes, length).to_vec()))
+            };
+        }
+        let mut parts = Vec::new();
+        (ask(Reply { context: (&raw mut parts).cast(), give: push }), parts)
+    }
+
+    /// # Safety
+    /// The call that was given this must not have returned.
+    pub unsafe fn give(self, tag: u64, bytes: &[u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.give)(self.context, tag, bytes.as_ptr(), bytes.len()) };
+    }
+}
+
+/// What [`Interface::set`] returns: it holds from now on, and the reply is the variable that gives it to children.
+pub const SET: u32 = 0;
+/// The same: `gpulog run` was given that flag, which wins.
+pub const OVERRULED: u32 = 1;
+/// The same: it can't change any more, or this shim does not know it. The reply says which.
+pub const REFUSED: u32 = 2;
+
+/// For [`Interface::listen`]: the roles of `gpulog_host::delivery::tap`.
+pub const COLLECTOR: u32 = 0;
+/// Likewise.
+pub const PRINTER: u32 = 1;
+/// Likewise.
+pub const WATCHER: u32 = 2;
+
+/// The shim's functions. Texts end with a zero, and none of these takes the GIL.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Interface {
+    /// Changes a setting, by its flag's name.
+    pub set: unsafe extern "C" fn(flag: *const c_char, value: *const c_char, reply: Reply) -> u32,
+    /// Replies with a setting's value, if it has one.
+    pub get: unsafe extern "C" fn(flag: *const c_char, reply: Reply),
+    /// Adds a listener, and returns its number.
+    pub listen: extern "C" fn(role: u32) -> u64,
+    /// Returns once that has events or is gone, or the time has passed.
+    pub wait: extern "C" fn(listener: u64, milliseconds: u32),
+    /// Replies with its new events as a recording's frames, tagged with a number for each recording.
+    pub take: unsafe extern "C" fn(listener: u64, reply: Reply),
+    /// The same, and removes it.
+    pub stop: unsafe extern "C" fn(listener: u64, reply: Reply),
+    /// Delivers what kernels have printed so far, and learns of any fault.
+    pub flush: extern "C" fn(),
+    /// Waits without limit for every kernel, and then does that.
+    pub synchronize: extern "C" fn(),
+    /// Replies with the kernels' last error, if there was any: an `error` event in JSON, with `report`, `summary` and
+    /// `caller`. Its tag is one if it has been found again since the last call with `take`.
+    pub last_error: unsafe extern "C" fn(take: bool, reply: Reply),
+    /// Notes the line that this thread's launches come from; with no file, that none does. The file's name must stay.
+    pub note_line: unsafe extern "C" fn(file: *const c_char, line: u32),
+}

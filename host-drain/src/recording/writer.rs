@@ -1,0 +1,52 @@
+//! Writing a recording's file.
+
+use super::encoder::Encoder;
+use super::frame::{self, Ending, STATES, index_in};
+use crate::model::batch::Batch;
+use crate::model::state::State;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    file: File,
+    pub(crate) encoder: Encoder,
+}
+
+impl Writer {
+    /// Starts an empty file.
+    pub(crate) fn start(mut file: File, mut encoder: Encoder) -> io::Result<Writer> {
+        encoder.take_frames(|start| file.write_all(&[&frame::MAGIC, &[0; 8], start].concat()))?;
+        Ok(Writer { file, encoder })
+    }
+
+    /// Hands all that is pending to the system, where a kill can't lose it.
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.take_frames(|frames| self.file.write_all(frames))
+    }
+
+    /// `batch` starts with a record's first message.
+    pub(crate) fn write(&mut self, batch: &Batch) -> io::Result<()> {
+        self.encoder.write(batch);
+        self.flush()
+    }
+
+    pub(crate) fn set_state(&self, state: State) -> io::Result<()> {
+        self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
+    }
+
+    pub(crate) fn note_fault(&self) -> io::Result<()> {
+        self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
+    }
+
+    pub(crate) fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
+        self.encoder.end(ending);
+        self.flush()?;
+        self.set_state(state)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+}

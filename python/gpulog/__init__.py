@@ -1,0 +1,47 @@
+"""Messages and errors out of GPU kernels: PyTorch's, Triton's, CuPy's, JAX's and your own.
+
+    import gpulog
+    gpulog.enable()                  # above the imports that load CUDA
+
+    with gpulog.capture() as log:
+        kernel[grid](x)
+    print(log.messages[0].text)
+
+Importing it needs no GPU, and changes nothing.
+"""
+
+from ._capture import Capture, capture
+from ._enable import enable
+from ._events import KernelError, Lost, Notice
+from ._files import LogFile, WarpGroup, Whereabouts, open
+from ._headers import include_dir, link_flags
+from ._log import Log
+from ._native import DEVICE_HEADER, VERSION, Message
+from ._stream import Events, events
+from ._tensors import Tensor
+from ._waiting import last_error, synchronize
+
+__version__ = VERSION
+
+__all__ = [
+    "DEVICE_HEADER",
+    "Capture",
+    "Events",
+    "KernelError",
+    "Log",
+    "LogFile",
+    "Lost",
+    "Message",
+    "Notice",
+    "Tensor",
+    "WarpGroup",
+    "Whereabouts",
+    "capture",
+    "enable",
+    "events",
+    "include_dir",
+    "last_error",
+    "link_flags",
+    "open",
+    "synchronize",
+]

@@ -1,0 +1,100 @@
+"""The events that are no messages."""
+
+import json
+import linecache
+from dataclasses import dataclass
+from typing import Any
+
+from ._native import Batch
+
+Coordinates = tuple[int, int, int]
+
+
+class KernelError(RuntimeError):
+    """A kernel failed an assertion, threw or faulted. `str` gives the whole report."""
+
+    kind: str
+    """"assertion", "throw", "panic" or "fault"."""
+    text: str
+    """The condition and the message; for a fault, the driver's words."""
+    kernel: str | None
+    """The kernel's name, where that is certain."""
+    file: str | None
+    """The kernel's source file. A fault has none."""
+    line: int | None
+    threads: list[tuple[Coordinates, Coordinates]]
+    """The block and the thread of the first to fail, up to 32 warps of them."""
+    count: int
+    """How many threads failed, at least. For a fault it is unknown, and zero."""
+    device: int | None
+    caller: str | None
+    """With `stacks=True`, the line of Python that made the launch, as "file:line", or why there is none."""
+
+    def __init__(self, event: dict[str, Any]) -> None:
+        super().__init__(event["report"])
+        self._event = event
+        self.kind, self.text, self.kernel = event["kind"], event["text"], event["kernel"]
+        self.file, self.line, self.count = event["file"], event["line"], event["count"] or 0
+        self.threads = [(tuple(one["block"]), tuple(one["thread"])) for one in event["threads"]]
+        self.device, self.caller = event["device"], event["caller"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._event,)
+
+    def _summary(self) -> str:
+        """The report's first lines, and the line of Python with its source."""
+        lines = [self._event["summary"]]
+        if self.caller is not None:
+            file, _, line = self.caller.rpartition(":")
+            source = linecache.getline(file, int(line)).strip() if line.isdigit() else ""
+            lines += [f"  launched from {self.caller}", *([f"    {source}"] if source else [])]
+        return "\n".join(lines)
+
+
+KernelError.__module__ = "gpulog"
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Messages that are missing."""
+
+    count: int
+    exact: bool
+    """False if there may be more."""
+    cause: str
+    text: str
+    """The same as a sentence."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that gpulog has to say about itself."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def error_of(event: bytes | None) -> KernelError | None:
+    return None if event is None else KernelError(json.loads(event))
+
+
+def other_event(batch: Batch) -> KernelError | Lost | Notice | None:
+    """None for a batch of messages."""
+    match json.loads(batch.other() or "null"):
+        case {"event": "error"} as event:
+            return KernelError(event)
+        case {"event": "lost"} as event:
+            return Lost(event["count"], event["exact"], event["cause"], event["text"])
+        case {"event": "notice"} as event:
+            return Notice(event["text"])
+    return None
+
+
+def remark(text: str) -> str:
+    """Whole lines, as said by gpulog itself."""
+    return "".join(f"gpulog: {line}\n" for line in text.split("\n"))

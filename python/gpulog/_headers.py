@@ -1,0 +1,22 @@
+"""Building kernels that use gpulog's own macros."""
+
+import ctypes
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_LIBRARY = _PACKAGE / "lib" / "libgpulog.so.0"
+
+
+def include_dir() -> str:
+    """The folder that has `gpulog/gpulog.hpp`.
+
+    It also loads the library which that header calls, so an extension that this process builds and loads needs no
+    linker flag.
+    """
+    ctypes.CDLL(str(_LIBRARY), ctypes.RTLD_GLOBAL)
+    return str(_PACKAGE / "include")
+
+
+def link_flags() -> list[str]:
+    """The linker's flags for an extension that is built ahead of time."""
+    return [f"-L{_LIBRARY.parent}", f"-l:{_LIBRARY.name}", f"-Wl,-rpath,{_LIBRARY.parent}"]

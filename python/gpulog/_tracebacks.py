@@ -1,0 +1,64 @@
+"""Showing a kernel's failure with the traceback of the framework's own error."""
+
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import _printer
+from ._events import KernelError, remark
+from ._native import Shim
+from ._waiting import flush, last_error
+
+_CUDA_WORDS = re.compile("cuda|cublas|cudnn|cusparse|cusolver|cufft|nccl", re.IGNORECASE)
+
+_is_installed = False
+
+
+def cause_of(exception: BaseException | None) -> KernelError | None:
+    """The kernels' last error, if this exception or one behind it is a framework's word for that."""
+    seen: set[int] = set()
+    while exception is not None and id(exception) not in seen and not isinstance(exception, KernelError):
+        if _CUDA_WORDS.search(f"{type(exception).__module__} {type(exception).__name__} {exception.args!r}"):
+            return last_error()
+        seen.add(id(exception))
+        exception = exception.__cause__ or exception.__context__
+    return None
+
+
+def _explain(exception: BaseException | None) -> None:
+    """The whole report was written when the kernel failed, which may be screens above."""
+    if (error := cause_of(exception)) is not None:
+        print(remark(error._summary()), end="", file=sys.stderr, flush=True)
+
+
+def _around(hook: Callable[..., object], exception_in: Callable[..., BaseException | None]) -> Callable[..., None]:
+    def hook_and_explain(*arguments: Any) -> None:
+        _printer.flush()
+        hook(*arguments)
+        _explain(exception_in(*arguments))
+
+    return hook_and_explain
+
+
+def shell() -> Any:
+    """IPython's, if this runs in one."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def _after_cell(result: Any) -> None:
+    if (shim := Shim.find()) is not None:
+        flush(shim)
+    _explain(getattr(result, "error_in_exec", None))
+
+
+def install() -> None:
+    global _is_installed
+    if not _is_installed:
+        _is_installed = True
+        sys.excepthook = _around(sys.excepthook, lambda _kind, exception, _traceback: exception)
+        threading.excepthook = _around(threading.excepthook, lambda arguments: arguments.exc_value)
+    if shell() is not None and _after_cell not in shell().events.callbacks["post_run_cell"]:
+        shell().events.register("pre_run_cell", lambda _cell: _printer.restart_thread())
+        shell().events.register("post_run_cell", _after_cell)

@@ -1,0 +1,168 @@
+//! Batches of events, and messages.
+
+use gpulog_host::render::json::{self, Object};
+use gpulog_host::{Args, Event, Value, internal};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
+
+/// Several messages, or one other event.
+#[pyclass(frozen, module = "gpulog._native")]
+pub struct Batch(pub gpulog_host::Batch);
+
+impl Batch {
+    pub fn for_each_message(&self, mut visit: impl FnMut(&gpulog_host::Message)) {
+        self.0.for_each(|event| {
+            if let Event::Message(message) = event {
+                visit(message);
+            }
+        });
+    }
+}
+
+#[pymethods]
+impl Batch {
+    /// The number of its messages.
+    fn __len__(&self) -> usize {
+        self.0.messages()
+    }
+
+    fn messages(&self) -> Vec<Message> {
+        let mut messages = Vec::with_capacity(self.0.messages());
+        self.for_each_message(|message| messages.push(Message(message.clone())));
+        messages
+    }
+
+    /// Its event as JSON, unless it has messages.
+    fn other(&self) -> Option<Vec<u8>> {
+        let mut out = Vec::new();
+        let _ = self.0.try_for_each(|event| {
+            match event {
+                Event::Error(error) => json::error_with_report(error, &mut out),
+                Event::Lost(lost) => json::lost_with_text(lost, &mut out),
+                Event::Notice(notice) => Object::event("notice", &mut out).field("text", notice).end(),
+                _ => {}
+            }
+            Err(())
+        });
+        (!out.is_empty()).then_some(out)
+    }
+}
+
+/// What one thread printed.
+#[pyclass(frozen, module = "gpulog")]
+pub struct Message(pub gpulog_host::Message);
+
+fn values<'py>(py: Python<'py>, args: Args<'_>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    args.map(|arg| to_python(py, arg.value())).collect()
+}
+
+/// A dict if they have names, and otherwise a tuple.
+fn fields<'py>(py: Python<'py>, args: Args<'_>) -> PyResult<Bound<'py, PyAny>> {
+    if args.clone().next().is_none_or(|first| first.name().is_none()) {
+        return PyTuple::new(py, values(py, args)?).map(Bound::into_any);
+    }
+    let dict = PyDict::new(py);
+    for arg in args {
+        dict.set_item(arg.name(), to_python(py, arg.value())?)?;
+    }
+    Ok(dict.into_any())
+}
+
+fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Bool(value) => value.into_bound_py_any(py),
+        Value::Char(value) => value.into_bound_py_any(py),
+        Value::U128(value) => value.into_bound_py_any(py),
+        Value::I128(value) => value.into_bound_py_any(py),
+        Value::Pointer(address) => address.into_bound_py_any(py),
+        Value::Str(text) => text.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::List(elements) => PyList::new(py, values(py, elements)?).map(Bound::into_any),
+        Value::Tuple(parts) | Value::Struct(parts) => fields(py, parts),
+        Value::Enum(variant, parts) => (variant, fields(py, parts)?).into_bound_py_any(py),
+        number => match (number.as_i64(), number.as_u64()) {
+            (Some(signed), _) => signed.into_bound_py_any(py),
+            (None, Some(unsigned)) => unsigned.into_bound_py_any(py),
+            (None, None) => number.as_f64().into_bound_py_any(py),
+        },
+    }
+}
+
+#[pymethods]
+impl Message {
+    /// What `printf` would give, with its newline.
+    #[getter]
+    fn text(&self) -> String {
+        self.0.text()
+    }
+
+    /// Its arguments, exactly.
+    #[getter]
+    fn args<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.args().map(|arg| to_python(py, arg.value())).collect::<PyResult<Vec<_>>>()?)
+    }
+
+    /// The block's coordinates in the grid.
+    #[getter]
+    fn block(&self) -> (u32, u32, u32) {
+        self.0.block().into()
+    }
+
+    /// The thread's coordinates in its block.
+    #[getter]
+    fn thread(&self) -> (u32, u32, u32) {
+        self.0.thread().into()
+    }
+
+    /// The kernel's name, where that is certain.
+    #[getter]
+    fn kernel(&self) -> Option<&str> {
+        self.0.kernel()
+    }
+
+    /// "error", "warn", "info", "debug" or "trace". A `printf` is "info".
+    #[getter]
+    fn level(&self) -> &'static str {
+        self.0.level().as_str()
+    }
+
+    /// The source file of one of gpulog's macros.
+    #[getter]
+    fn file(&self) -> Option<&str> {
+        Some(self.0.file()).filter(|file| !file.is_empty())
+    }
+
+    /// The line in that file.
+    #[getter]
+    fn line(&self) -> Option<u32> {
+        Some(self.0.line()).filter(|&line| line != 0)
+    }
+
+    /// A number that tells the launches on one GPU apart. The replays of a graph share theirs.
+    #[getter]
+    fn launch(&self) -> u64 {
+        self.0.launch()
+    }
+
+    /// When it was printed, as `time.time_ns` counts.
+    #[getter]
+    fn time_ns(&self) -> u64 {
+        internal::nanoseconds(&self.0)
+    }
+
+    /// The GPU's ordinal.
+    #[getter]
+    fn device(&self) -> Option<u32> {
+        self.0.device()
+    }
+
+    fn __str__(&self) -> String {
+        self.text()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let text = self.text().into_bound_py_any(py)?.repr()?;
+        Ok(format!("Message({text}, block={:?}, thread={:?})", self.block(), self.thread()))
+    }
+}

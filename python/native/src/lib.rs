@@ -1,0 +1,39 @@
+//! `gpulog._native`, the compiled part of the Python package. `_native.pyi` gives its types.
+//!
+//! In the order that data flows:
+//! - `shim`: the process's shim, through its C interface, and listeners to it. `stacks` tells it each thread's line.
+//! - `files`: the same events from a ring or a recording.
+//! - `events`: batches and messages. `lines`, `columns` and `tensors`: many of them as text, for Arrow, and as arrays.
+//!   `triton` reads the formats of those.
+
+mod columns;
+mod events;
+mod files;
+mod lines;
+mod shim;
+mod stacks;
+mod tensors;
+mod triton;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::columns::columns;
+    #[pymodule_export]
+    use crate::events::{Batch, Message};
+    #[pymodule_export]
+    use crate::files::File;
+    #[pymodule_export]
+    use crate::lines::Lines;
+    #[pymodule_export]
+    use crate::shim::{Listener, Shim, check_settings, is_driver_loaded};
+    #[pymodule_export]
+    use crate::stacks::LineNoter;
+    #[pymodule_export]
+    use crate::tensors::Tensors;
+
+    #[pymodule_export]
+    const DEVICE_HEADER: &str = gpulog_device::DEVICE_HEADER;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

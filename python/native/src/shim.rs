@@ -1,0 +1,207 @@
+//! The shim that stands in front of this process's driver. It may be another release's.
+
+use crate::events::Batch;
+use crossbeam_channel::RecvTimeoutError;
+use gpulog_capture::interface::{self, Interface, Reply};
+use gpulog_capture::options::{FILTER, Flags, Name, SWITCH};
+use gpulog_host::delivery::tap::Receiver;
+use gpulog_host::model::settings::choose;
+use gpulog_host::process::sync::Mutex;
+use gpulog_protocol::filter::Filter;
+use gpulog_protocol::site::Level;
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::time::Duration;
+
+/// How often a wait looks for Ctrl-C.
+const TICK: Duration = Duration::from_millis(50);
+
+fn c_text(text: impl AsRef<OsStr>) -> PyResult<CString> {
+    CString::new(text.as_ref().as_bytes()).map_err(|_| PyValueError::new_err("a setting can't have a zero byte in it"))
+}
+
+/// The one part of a reply.
+fn only(mut parts: Vec<(u64, Vec<u8>)>) -> Option<OsString> {
+    parts.pop().map(|(_, bytes)| OsString::from_vec(bytes))
+}
+
+/// Raises `ValueError` if one of these flags, or a variable, is not valid.
+#[pyfunction]
+pub fn check_settings(given: HashMap<String, OsString>) -> PyResult<()> {
+    let mut flags = Flags::default();
+    for (flag, value) in given {
+        c_text(&value)?;
+        flags.set(
+            Name::of_flag(&flag).ok_or_else(|| PyValueError::new_err(format!("there is no setting {flag}")))?,
+            value,
+        );
+    }
+    // It names a flag, where the user has typed an argument.
+    flags.settings().map(drop).map_err(|why| {
+        let argument = why.strip_prefix("--").and_then(|rest| rest.split_once(' '));
+        PyValueError::new_err(argument.map_or(why.clone(), |(flag, rest)| format!("{}={rest}", flag.replace('-', "_"))))
+    })
+}
+
+/// Whether anything has loaded the driver, or a shim.
+#[pyfunction]
+pub fn is_driver_loaded() -> bool {
+    gpulog_host::driver::cuda::is_library_loaded()
+}
+
+#[pyclass(frozen, module = "gpulog._native")]
+pub struct Shim(pub &'static Interface);
+
+impl Shim {
+    fn open(file: &CStr, how: libc::c_int) -> Option<Shim> {
+        // SAFETY: the library is a shim or the driver, and is never unloaded. Only a shim has that symbol.
+        unsafe {
+            let library =
+                Some(libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | how)).filter(|library| !library.is_null())?;
+            libc::dlsym(library, interface::SYMBOL.as_ptr()).cast::<Interface>().as_ref().map(Shim)
+        }
+    }
+
+    /// Makes a call that may wait for a kernel. Ctrl-C leaves it behind on its thread.
+    fn interruptibly(py: Python<'_>, call: extern "C" fn()) -> PyResult<()> {
+        let (sender, done) = crossbeam_channel::bounded::<()>(0);
+        std::thread::Builder::new().name("gpulog-wait".to_owned()).spawn(move || {
+            call();
+            drop(sender);
+        })?;
+        while py.detach(|| done.recv_timeout(TICK)) == Err(RecvTimeoutError::Timeout) {
+            py.check_signals()?;
+        }
+        Ok(())
+    }
+
+    fn error(&self, take: bool) -> Option<(u64, Vec<u8>)> {
+        // SAFETY: the interface's terms.
+        Reply::collect(|reply| unsafe { (self.0.last_error)(take, reply) }).1.pop()
+    }
+}
+
+#[pymethods]
+impl Shim {
+    /// The one that is loaded.
+    #[staticmethod]
+    fn find() -> Option<Shim> {
+        Shim::open(c"libcuda.so.1", libc::RTLD_NOLOAD)
+    }
+
+    #[staticmethod]
+    fn load(path: OsString) -> PyResult<Shim> {
+        Shim::open(&c_text(&path)?, libc::RTLD_GLOBAL).ok_or_else(|| {
+            // SAFETY: the loader's last error is null, or a text that lasts until its next call.
+            let why = unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy()) };
+            PyOSError::new_err(format!("the shim could not be loaded: {}", why.unwrap_or_default()))
+        })
+    }
+
+    /// Returns the variable that gives it to children, or `None` if a flag of `gpulog run` wins. Raises
+    /// `RuntimeError` if it is refused.
+    fn set(&self, flag: &str, value: OsString) -> PyResult<Option<OsString>> {
+        let (flag, value) = (c_text(flag)?, c_text(value)?);
+        // SAFETY: the interface's terms.
+        match Reply::collect(|reply| unsafe { (self.0.set)(flag.as_ptr(), value.as_ptr(), reply) }) {
+            (interface::SET, variable) => Ok(only(variable)),
+            (interface::OVERRULED, _) => Ok(None),
+            (_, why) => Err(PyRuntimeError::new_err(only(why).unwrap_or_default())),
+        }
+    }
+
+    fn get(&self, flag: &str) -> PyResult<Option<OsString>> {
+        let flag = c_text(flag)?;
+        // SAFETY: the interface's terms.
+        Ok(only(Reply::collect(|reply| unsafe { (self.0.get)(flag.as_ptr(), reply) }).1))
+    }
+
+    /// For a setting that is a switch.
+    fn is_on(&self, flag: &str) -> PyResult<bool> {
+        Ok(self.get(flag)?.is_some_and(|value| choose(SWITCH, &value.to_string_lossy()) == Ok(true)))
+    }
+
+    /// Whether the filter may hold back a `printf`.
+    fn is_filtered(&self) -> PyResult<bool> {
+        let passes_all = |filter: Filter| {
+            filter.narrowing_terms().is_none() && filter.cap.is_none() && filter.level >= Some(Level::Info)
+        };
+        Ok(self.get(FILTER.flag)?.is_some_and(|text| !Filter::parse(&text.to_string_lossy()).is_ok_and(passes_all)))
+    }
+
+    fn listen(&self, role: &str) -> Listener {
+        let role = match role {
+            "collector" => interface::COLLECTOR,
+            "printer" => interface::PRINTER,
+            _ => interface::WATCHER,
+        };
+        Listener { shim: self.0, number: (self.0.listen)(role), receiver: Mutex::default() }
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        Shim::interruptibly(py, self.0.flush)
+    }
+
+    fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
+        Shim::interruptibly(py, self.0.synchronize)
+    }
+
+    /// As JSON.
+    fn last_error(&self) -> Option<Vec<u8>> {
+        self.error(false).map(|(_, event)| event)
+    }
+
+    /// The same, unless it has been taken since it was last found.
+    fn take_error(&self) -> Option<Vec<u8>> {
+        self.error(true).filter(|&(is_pending, _)| is_pending != 0).map(|(_, event)| event)
+    }
+}
+
+/// It stops when it is dropped. In a forked child it gets nothing.
+#[pyclass(frozen, module = "gpulog._native")]
+pub struct Listener {
+    shim: &'static Interface,
+    number: u64,
+    /// Only ever locked with the GIL held, so that a fork can't find it locked.
+    receiver: Mutex<Receiver>,
+}
+
+impl Listener {
+    fn receive(&self, call: unsafe extern "C" fn(u64, Reply)) -> PyResult<Vec<Batch>> {
+        let (mut receiver, mut batches) = (self.receiver.lock(), Vec::new());
+        // SAFETY: the interface's terms.
+        for (logger, frames) in Reply::collect(|reply| unsafe { call(self.number, reply) }).1 {
+            let newer =
+                || PyRuntimeError::new_err("the gpulog that runs this process is newer than its package: upgrade that");
+            batches.extend(receiver.decode(logger, &frames).ok_or_else(newer)?.into_iter().map(Batch));
+        }
+        Ok(batches)
+    }
+}
+
+#[pymethods]
+impl Listener {
+    /// Returns once there are events, it is stopped, or the time has passed.
+    fn wait(&self, py: Python<'_>, seconds: f64) {
+        py.detach(|| (self.shim.wait)(self.number, (seconds * 1e3) as u32));
+    }
+
+    fn take(&self) -> PyResult<Vec<Batch>> {
+        self.receive(self.shim.take)
+    }
+
+    /// Returns the last events.
+    fn stop(&self) -> PyResult<Vec<Batch>> {
+        self.receive(self.shim.stop)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // SAFETY: the interface's terms.
+        Reply::collect(|reply| unsafe { (self.shim.stop)(self.number, reply) });
+    }
+}

@@ -1,0 +1,188 @@
+"""Installing, enabling, settings and processes."""
+
+import importlib.metadata
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gpulog
+import pytest
+
+HELLO = """
+import gpulog
+gpulog.enable({})
+import tinycuda
+tinycuda.launch("hello", 7)
+tinycuda.synchronize()
+"""
+SECOND_THREAD = "[block 0,0,0 thread 1,0,0] hello 7:1\n"
+
+
+def lines(output):
+    return sorted(output.splitlines())
+
+
+def test_the_wheel_is_typed_and_has_no_dependency():
+    assert Path(gpulog.__file__).with_name("py.typed").exists() and not importlib.metadata.requires("gpulog")
+    assert all(getattr(gpulog, name).__doc__ for name in gpulog.__all__)
+
+
+def test_importing_loads_no_driver_and_no_framework(machine):
+    machine.cleanly("""
+        import sys, gpulog
+        assert "libcuda" not in open("/proc/self/maps").read() and not {"numpy", "pyarrow"} & set(sys.modules)
+        assert gpulog.last_error() is None
+    """)
+
+
+def test_it_prints_filters_and_leaves_nothing(machine):
+    assert lines(machine.cleanly(HELLO.format(""))) == ["hello 7:0", "hello 7:1"]
+    assert machine.cleanly(HELLO.format("filter=' Thread=1 ', format='TEXT'")) == SECOND_THREAD
+
+
+@pytest.mark.parametrize(
+    "arguments, kind, words",
+    [
+        ({"filter": "blok=1"}, ValueError, 'filter="blok=1"'),
+        ({"when_full": "explode"}, ValueError, 'when_full="explode": use one of wait, drop, overwrite'),
+        ({"capacity": 12}, ValueError, "4 KiB to 16 GiB"),
+        ({"dir": Path("/nowhere")}, ValueError, "no such folder"),
+        ({"filter": "text=a\0"}, ValueError, "zero byte"),
+        ({"output": "printer"}, ValueError, "one of auto, console"),
+        ({"filter": 3}, TypeError, "filter must be str, not int"),
+        ({"capacity": True}, TypeError, "capacity must be int or str, not bool"),
+        ({"stacks": "yes"}, TypeError, "stacks must be bool, not str"),
+        ({"output": sys.stdout}, TypeError, "output must be str or Logger"),
+    ],
+)
+def test_bad_arguments_name_their_cause_and_change_nothing(arguments, kind, words):
+    before = dict(os.environ)
+    with pytest.raises(kind, match=re.escape(words)):
+        gpulog.enable(**arguments)
+    assert dict(os.environ) == before
+
+
+def test_too_late_it_names_the_import_to_move_above(machine):
+    machine.write("import tinycuda", "site-packages/cupy.py")
+    _, errors = machine.run("import cupy, gpulog; gpulog.enable()", status=1)
+    assert "move it above `import cupy`, or start the program with `gpulog run" in errors
+
+
+def test_with_no_driver_it_warns_and_goes_on(machine):
+    machine.variables.pop("LD_LIBRARY_PATH", None)
+    if "GPU_IMAGES" in os.environ or not machine.start(sys.executable, "-c", "import tinycuda").communicate()[1]:
+        pytest.skip("this machine has a driver")
+    output, errors = machine.run("""
+        import gpulog
+        gpulog.enable()
+        with gpulog.capture() as log:
+            pass
+        print(log.messages)
+    """)
+    assert output == "[]\n" and errors.count("gpulog: the program runs unchanged: there is no libcuda") == 1
+
+
+def test_under_gpulog_run_it_joins_and_flags_win(machine):
+    script = "import tinycuda\n" + HELLO.format("filter='thread=1', format='json'")
+    assert machine.cleanly(script, before=["gpulog", "run", "--format=text"]) == SECOND_THREAD
+
+
+def test_once_cuda_has_started_a_change_is_refused_aloud(machine):
+    _, errors = machine.run(HELLO.format("filter='info'") + "gpulog.enable(filter='info'); gpulog.enable(filter='off')")
+    assert errors.count("script.py:6: RuntimeWarning: gpulog: filter stays as it was, since CUDA has started") == 1
+
+
+def test_children_are_covered(machine):
+    output = machine.cleanly("""
+        import multiprocessing, os, subprocess, sys
+        def work(number):
+            import tinycuda
+            tinycuda.launch("hello", number)
+            tinycuda.synchronize()
+        if __name__ == "__main__":
+            import gpulog
+            gpulog.enable(filter="thread=1")
+            for number, how in enumerate(["spawn", "fork", "forkserver"]):
+                child = multiprocessing.get_context(how).Process(target=work, args=[number])
+                child.start()
+                child.join()
+            subprocess.run([sys.executable, "-c", "import script; script.work(3)"], env=dict(os.environ), check=True)
+    """)
+    assert lines(output) == [f"hello {number}:1" for number in range(4)]
+
+
+def test_forked_loaders_repeat_nothing_and_hang_nothing(machine):
+    output = machine.cleanly("""
+        import multiprocessing, os, sys, warnings, gpulog
+        warnings.simplefilter("ignore", DeprecationWarning)
+        gpulog.enable(output="python")
+        import tinycuda
+        for number in range(20):
+            with gpulog.capture() as log:
+                tinycuda.launch("hello", number, threads=64)
+                with multiprocessing.get_context("fork").Pool(2) as pool:
+                    assert pool.map(abs, [-1, -2]) == [1, 2]
+                if os.fork() == 0:
+                    sys.exit(0)
+                assert os.wait()[1] == 0
+            assert len(log.messages) == 64
+            tinycuda.launch("goodbye", number, threads=1)
+    """)
+    assert output == "".join(f"goodbye {number}\n" for number in range(20))
+
+
+def test_the_exit_loses_nothing(machine):
+    output = machine.cleanly("""
+        import gpulog
+        gpulog.enable(output="python")
+        import tinycuda
+        for number in range(40):
+            tinycuda.launch("stall", 10)
+            tinycuda.launch("hello", number, threads=256)
+    """)
+    assert lines(output) == sorted(f"hello {number}:{thread}" for number in range(40) for thread in range(256))
+
+
+def test_ctrl_c_ends_a_wait_and_keeps_what_came(machine):
+    script = machine.write("""
+        import gpulog
+        gpulog.enable()
+        import tinycuda
+        try:
+            with gpulog.capture() as log:
+                tinycuda.launch("hello", 1)
+                tinycuda.synchronize()
+                tinycuda.launch("stall", 30_000)
+                print("waiting", flush=True)
+        except KeyboardInterrupt:
+            print(len(log.messages), flush=True)
+    """)
+    process = machine.start(sys.executable, script)
+    try:
+        assert process.stdout.readline() == "waiting\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate(timeout=25)
+    finally:
+        process.kill()
+    assert (process.returncode, output) == (0, "2\n") and "a kernel may still run" in errors
+
+
+def test_an_extension_builds_and_loads_with_only_the_include_folder(machine):
+    machine.write('#include <gpulog/gpulog.hpp>\n__global__ void k() { GPULOG_PRINTF("%d", 1); }', "own.cu")
+    machine.run("""
+        import ctypes, subprocess, sys, gpulog
+        compile = ["nvcc", "-std=c++17", "-Xcompiler=-fPIC", "-I", gpulog.include_dir(), "-c", "own.cu"]
+        subprocess.run(compile, check=True)
+        link = ["nvcc", "-shared", "own.o", "-o"]
+        subprocess.run([*link, "at_once.so"], check=True)
+        ctypes.CDLL("./at_once.so")
+        flags = [f"-Xlinker={flag.removeprefix('-Wl,')}" for flag in gpulog.link_flags()]
+        subprocess.run([*link, "later.so", *flags], check=True)
+        subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('./later.so')"], check=True)
+        assert open(gpulog.include_dir() + "/gpulog/device.hpp").read() == gpulog.DEVICE_HEADER
+    """)

@@ -1,0 +1,127 @@
+"""The real frameworks, on a GPU."""
+
+
+def test_torch_with_a_bad_index(gpu, needs):
+    needs("torch")
+    script = """
+        import gpulog
+        gpulog.enable(stacks=True)
+        import torch
+        table, tokens = torch.nn.Embedding(10, 64).cuda(), torch.tensor([1, 12] * 500).cuda()
+        vectors = table(tokens)
+        print((vectors * 2).sum().item())
+    """
+    errors = gpu.run(script, status=1)[1]
+    assert "failed an assertion in 16,000 threads" in errors and errors.endswith("vectors = table(tokens)\n")
+
+
+def test_torch_in_a_backward_pass(gpu, needs):
+    needs("torch")
+    script = """
+        import gpulog
+        gpulog.enable(stacks=True)
+        import torch
+        values, index = torch.ones(8, device="cuda", requires_grad=True), torch.arange(8, device="cuda")
+        loss = values.gather(0, index).sum()
+        index.data.add_(100)
+        loss.backward()
+        gpulog.synchronize()
+    """
+    assert "no Python frame of yours, as in a backward pass" in gpu.run(script, status=1)[1]
+
+
+def test_torch_compiles_and_loads_data_with_stacks_on(gpu, needs):
+    needs("torch")
+    gpu.run("""
+        import gpulog
+        gpulog.enable(stacks=True, output="python")
+        import torch
+        double = torch.compile(lambda x: x * 2, fullgraph=True)
+        double(torch.ones(2, device="cuda"))
+        for batch in torch.utils.data.DataLoader(torch.ones(8, 2), num_workers=2):
+            assert double(batch[0].cuda()).sum() == 4
+    """)
+
+
+def test_torch_after_its_import_is_too_late(gpu, needs):
+    needs("torch")
+    assert "move it above `import torch`" in gpu.run("import torch, gpulog; gpulog.enable()", status=1)[1]
+
+
+def test_torch_extension_with_gpulogs_macros(gpu, needs):
+    needs("torch")
+    source = """
+        #include <gpulog/gpulog.hpp>
+        __global__ void say() { GPULOG_PRINTF("own %d", 5); }
+        extern "C" void launch() { say<<<1, 1>>>(); }
+    """
+    gpu.write(source, "own.cu")
+    gpu.run("""
+        import ctypes, gpulog
+        gpulog.enable()
+        from torch.utils.cpp_extension import load
+        folders = [gpulog.include_dir()]
+        library = load("own", ["own.cu"], extra_include_paths=folders, is_python_module=False, build_directory=".")
+        with gpulog.capture() as log:
+            ctypes.CDLL(library).launch()
+        assert [message.args for message in log.messages] == [(5,)]
+    """)
+
+
+def test_triton_tensors(gpu, needs):
+    needs("torch", "triton")
+    gpu.run("""
+        import gpulog
+        gpulog.enable()
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def kernel(values):
+            x = tl.load(values + 64 * tl.program_id(0) + 16 * tl.arange(0, 4)[:, None] + tl.arange(0, 16)[None, :])
+            for step in range(3):
+                tl.device_print("x", x + step, step)
+
+        values = torch.rand(2, 4, 16, device="cuda")
+        with gpulog.capture() as log:
+            kernel[(2,)](values)
+        tensors = log.tensors()
+        assert len(tensors) == 12 and not any(tensor.may_be_incomplete for tensor in tensors)
+        for x, step in zip(tensors[::2], tensors[1::2]):
+            assert (x.values == (values[x.program[0]] + int(step.values)).cpu().numpy()).all()
+        assert [int(step.values) for step in tensors[1::2]] == [0, 1, 2] * 2 and log.messages[0].kernel == "kernel"
+    """)
+
+
+def test_cupy_with_the_header(gpu, needs):
+    needs("cupy")
+    gpu.run("""
+        import gpulog
+        gpulog.enable(filter="thread=1")
+        import cupy
+        source = gpulog.DEVICE_HEADER + 'extern "C" __global__ void k() { GPULOG_PRINTF("%d", threadIdx.x); }'
+        with gpulog.capture() as log:
+            cupy.RawKernel(source, "k", ("-std=c++17",))((1,), (2,), ())
+        assert [(message.text, message.kernel) for message in log.messages] == [("1", "k")]
+    """)
+
+
+def test_jax_pallas(gpu, needs):
+    needs("jax")
+    gpu.variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    gpu.run("""
+        import gpulog
+        gpulog.enable()
+        import jax.numpy as jnp
+        from jax.experimental import pallas
+        from jax.experimental.pallas import triton
+
+        def kernel(values, out):
+            pallas.debug_print("pallas", values[...])
+            out[...] = values[...]
+
+        values = jnp.arange(32)
+        call = pallas.pallas_call(kernel, out_shape=values, compiler_params=triton.CompilerParams())
+        with gpulog.capture() as log:
+            call(values).block_until_ready()
+        assert [tensor.values.tolist() for tensor in log.tensors()] == [list(range(32))]
+    """)

@@ -1,0 +1,58 @@
+//! The Python tools, in an environment of their own, and the package's tests.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use gpulog_cpp_tests::on_path;
+use xshell::{Shell, cmd};
+
+use crate::{ptxas, setup, wheel, workspace};
+
+const REQUIREMENTS: &str = "python/requirements.txt";
+
+/// A program of that environment, which is made if it is missing or has other requirements.
+pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let folder = setup::cache()?.join("python");
+    let (installed, wanted) = (folder.join("requirements.txt"), sh.read_file(REQUIREMENTS)?);
+    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
+        cmd!(sh, "python3 -m venv --clear {folder}").run().context("this needs Python 3.10 or later, with venv")?;
+        cmd!(sh, "{folder}/bin/python -m pip install --quiet --disable-pip-version-check -r {REQUIREMENTS}").run()?;
+        sh.write_file(installed, wanted)?;
+    }
+    Ok(folder.join("bin").join(name))
+}
+
+/// A folder with the mock driver and the kernels that the tests load, if there is an nvcc to build those.
+fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
+    let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(None) };
+    let folder = sh.create_dir(target.join("python-tests/mock"))?;
+    cmd!(sh, "cargo build --package gpulog-mock-cuda").run()?;
+    for name in ["libcuda.so.1", "libnvidia-ptxjitcompiler.so.1"] {
+        sh.copy_file(target.join("debug/libgpulog_mock_cuda.so"), folder.join(name))?;
+    }
+    gpulog_capture_tests::images(&nvcc, &folder)?;
+    Ok(Some(folder))
+}
+
+/// Installs a wheel of this checkout, and returns pytest for the tests that match. It prints as `cargo test` does.
+pub fn pytest(sh: &Shell, filters: &[String]) -> Result<Command> {
+    let (target, python) = (workspace::target_dir(sh)?, tool(sh, "python")?);
+    let wheel = wheel::for_this_machine(sh, &tool(sh, "maturin")?, "dev", &target.join("python-tests"))?;
+    cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
+        .run()?;
+    let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
+    let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -q python/tests {chosen...}").into();
+    pytest.envs(mock_driver(sh, &target)?.map(|folder| ("MOCK_DRIVER", folder)));
+    Ok(pytest)
+}
+
+/// Adds the wheel and its tests to the GPU bundle.
+pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
+    let folder = sh.create_dir(bundle.join("lib/python"))?;
+    sh.copy_file(wheel::portable(sh)?, &folder)?;
+    for test in sh.read_dir("python/tests")?.iter().filter(|path| path.is_file()) {
+        sh.copy_file(test, &folder)?;
+    }
+    Ok(std::fs::rename(folder.join("suite.py"), bundle.join("tests/python"))?)
+}
