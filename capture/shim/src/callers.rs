@@ -40,10 +40,8 @@ impl Caller {
         match self {
             Caller::Line(file, line) => {
                 // SAFETY: the promise of `note_line`.
-                format!(
-                    "{}:{line}",
-                    unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(file)) }.to_string_lossy()
-                )
+                let file = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(file)) };
+                format!("{}:{line}", file.to_string_lossy())
             }
             Caller::NoFrame => "a thread with no Python frame of yours, as in a backward pass".to_owned(),
             Caller::NoPython => "an unknown line: --stacks needs a Python that has the gpulog package".to_owned(),
