@@ -5,6 +5,7 @@
 //! - [`model`]: what a reader gets. [`render`]: that as text and JSON.
 //! - [`ring`]: the file, one walk over its records, and one assembly of its errors.
 //! - `recording`: a stream in a file. [`postmortem`]: rings and recordings from outside.
+//! - `otlp`: events as OpenTelemetry's logs.
 //! - [`delivery`]: a queue for each subscriber and output, and the threads that format.
 //! - [`driver`]: the CPU, CUDA, or what C code provides. `drain`: from a live ring to those queues.
 //! - [`logger`]: one device, from its making to its end. [`registry`]: the process's devices and units.
@@ -22,6 +23,9 @@ pub mod ring;
 mod recording;
 
 pub mod postmortem;
+
+#[cfg(feature = "otlp")]
+pub mod otlp;
 
 pub mod delivery;
 

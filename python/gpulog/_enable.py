@@ -91,6 +91,7 @@ def enable(
     dir: StrPath | None = None,
     record: StrPath | None = None,
     save: StrPath | None = None,
+    otlp: bool | None = None,
 ) -> None:
     """Captures every kernel's `printf` and `assert`, in this process and in those that it starts later.
 
@@ -105,16 +106,15 @@ def enable(
         tensors: Whether Triton's `device_print` is shown as arrays. It needs NumPy.
         stacks: Whether a report has the line of Python that made the launch.
         markers: Whether launches are followed, so that a fault or a message can name its kernel. They are by default.
-        capacity, when_full, on_throw, dir, record, save: As the flags of `gpulog run`.
+        capacity, when_full, on_throw, dir, record, save, otlp: As the flags of `gpulog run`.
 
     A setting that is left out comes from its `GPULOG_` variable. Once CUDA has started, only `output` and `tensors`
     can change.
     """
     global _is_enabled
     texts: dict[str, object] = {"filter": filter, "format": format, "when_full": when_full, "on_throw": on_throw}
-    flags = _flags(
-        texts, {"dir": dir, "record": record, "save": save}, {"stacks": stacks, "markers": markers}, capacity
-    )
+    switches: dict[str, object] = {"stacks": stacks, "markers": markers, "otlp": otlp}
+    flags = _flags(texts, {"dir": dir, "record": record, "save": save}, switches, capacity)
     check_settings(flags)
     _checked("tensors", tensors, bool)
     if isinstance(_checked("output", output, str, logging.Logger), str) and output not in _OUTPUTS:

@@ -2,7 +2,8 @@
 
 use gpulog_host::LineFormat;
 use gpulog_host::logger::environment::{parse_capacity, path_from_env};
-use gpulog_host::model::settings::{FORMATS, ON_THROW, WHEN_FULL, choose};
+use gpulog_host::model::settings::{FORMATS, ON_THROW, SWITCH, WHEN_FULL, choose};
+use gpulog_host::otlp;
 use gpulog_host::registry::Settings;
 use gpulog_host::ring::trail::writer::Markers;
 use gpulog_protocol::filter::Filter;
@@ -43,24 +44,13 @@ names! {
     DIR = "dir", "GPULOG_DIR";
     RECORD = "record", "GPULOG_RECORD";
     SAVE = "save", "GPULOG_SAVE";
+    OTLP = "otlp", "GPULOG_OTLP";
     MARKERS = "markers", "GPULOG_MARKERS";
     HANG_AFTER = "hang-after", "GPULOG_HANG_AFTER";
     KILL = "kill", "GPULOG_KILL";
     CORES = "cores", "GPULOG_CORES";
     STACKS = "stacks", "GPULOG_STACKS";
 }
-
-/// The values of a setting that is a switch.
-pub const SWITCH: &[(&str, bool)] = &[
-    ("on", true),
-    ("off", false),
-    ("1", true),
-    ("0", false),
-    ("true", true),
-    ("false", false),
-    ("yes", true),
-    ("no", false),
-];
 
 /// What `gpulog run` itself does about a fault or a hang.
 #[derive(Clone, Debug)]
@@ -127,6 +117,14 @@ impl Flags {
         Ok(Watch { hang_after, kill, cores: self.switch(CORES)? == Some(true) })
     }
 
+    /// Where events are to be sent, if anywhere.
+    ///
+    /// # Errors
+    /// As for [`settings`](Self::settings).
+    pub fn collector(&self) -> Result<Option<otlp::settings::Settings>, String> {
+        (self.switch(OTLP)? == Some(true)).then(otlp::settings::Settings::from_env).transpose()
+    }
+
     /// Launches are followed only if a setting asks for it, since that has yet to run on a GPU.
     fn trail(&self) -> Result<Option<Markers>, String> {
         let Watch { hang_after, cores, .. } = self.watch()?;
@@ -151,6 +149,7 @@ impl Flags {
             dir,
             record: self.path(RECORD),
             save: self.path(SAVE),
+            otlp: self.switch(OTLP)?,
             no_console: false,
             is_guest: true,
             trail: self.trail()?,

@@ -25,7 +25,7 @@ mod value;
 pub use escape::{Escaping, finish_escaping, write_escaped};
 pub use shape::BadDescriptor;
 pub use site::Site;
-pub use text::MAX_TEXT;
+pub use text::{MAX_TEXT, cut_mark};
 pub use value::{Arg, Args, MAX_VALUES, Value};
 
 /// Builds descriptors at run time: `Descriptor::new("{}", &[Field("", Type::Leaf(Leaf::U32))]).to_bytes()`.

@@ -61,7 +61,7 @@ impl<'a> Output<'a> {
 }
 
 /// What stands for the part of a string or a slice that the kernel left out.
-pub(crate) fn cut_mark(omitted: usize, unit: &str) -> String {
+pub fn cut_mark(omitted: usize, unit: &str) -> String {
     format!("...<{omitted} more {unit}{}>", if omitted == 1 { "" } else { "s" })
 }
 

@@ -1,15 +1,17 @@
 //! Taking events from the drain to those who want them. A *consumer* is a subscriber or an *output*, which is the
-//! console, a sink or the recorder.
+//! console, a sink, the recorder or the exporter.
 //!
 //! - `fanout`: all of a `Logger`'s consumers. `outlet`: the way to one, around its `queue`. `waiting`: how long each
 //!   is waited for.
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
-//! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder` and `text` are outputs.
+//! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder`, `exporter` and `text` are outputs.
 //! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
 //! - `tap`: listeners in front of the console, for Python.
 
 pub(crate) mod console;
 pub(crate) mod doorbell;
+#[cfg(feature = "otlp")]
+pub(crate) mod exporter;
 pub(crate) mod fanout;
 mod format_pool;
 pub(crate) mod outlet;

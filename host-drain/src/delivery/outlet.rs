@@ -88,7 +88,7 @@ pub(crate) struct Standing {
     /// The messages that an output has yet to write, and a position that none of them lies below.
     pub(crate) pending: u64,
     pub(crate) pending_from: Option<u64>,
-    /// Why its output ended, the first time that this is asked after.
+    /// What the others are to be told of its output, the first time that this is asked after.
     pub(crate) report: Option<String>,
 }
 
@@ -340,6 +340,22 @@ impl Outlet {
     /// It has kept messages back, from this position on.
     pub(crate) fn keeps(&self, from: Option<u64>) {
         self.kept_from.store(from.unwrap_or(NOTHING_KEPT), Relaxed);
+    }
+
+    /// Has every consumer told this, soon.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn report(&self, notice: String) {
+        self.queue.lock().report = Some(notice);
+    }
+
+    /// The output ends, and itself tells of all that it has not written. Returns how many messages those are.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn miss_the_rest(&self) -> u64 {
+        let mut queue = self.queue.lock();
+        let unwritten = queue.offered - self.written.load(Relaxed);
+        (queue.missed, queue.told) = (unwritten, unwritten);
+        self.keeps(None);
+        unwritten
     }
 
     /// The output has failed. All that it has not written is missed.

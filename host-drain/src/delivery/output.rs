@@ -33,6 +33,12 @@ pub(crate) trait Output: Send {
     }
 }
 
+/// An output that keeps events of its own, after its outlet has nothing left.
+pub(crate) trait Straggler: Send + Sync {
+    /// Gives it a last, bounded time. Returns a notice of what it has lost, if anything.
+    fn finish(&self) -> Option<String>;
+}
+
 struct Writer {
     outlet: Arc<Outlet>,
     output: Box<dyn Output>,

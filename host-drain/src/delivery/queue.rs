@@ -78,7 +78,7 @@ pub(super) struct Queue {
     pub(super) ended: bool,
     /// Its output has failed, and gets nothing more.
     pub(super) broken: bool,
-    /// Why, until the others have been told.
+    /// A notice about its output, until that has been sent.
     pub(super) report: Option<String>,
     pub(super) offered: u64,
     pub(super) missed: u64,

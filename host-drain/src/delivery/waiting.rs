@@ -10,7 +10,7 @@ use std::time::Duration;
 /// How long consumers that do nothing are waited for, together. Writers wait twice as long, so they outlast it.
 pub(super) const SLOW_CONSUMER_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same for sinks at their end.
-const LAST_SINK_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const LAST_SINK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// For how long a consumer has done nothing.
 #[derive(Clone, Copy, Debug)]

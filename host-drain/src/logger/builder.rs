@@ -49,9 +49,10 @@ pub struct Builder {
     dir: Option<PathBuf>,
     record: Option<PathBuf>,
     save: Option<PathBuf>,
+    pub(crate) otlp: Option<bool>,
     no_console: bool,
-    /// The program has not asked for it. Listeners may take its console's place, and a recording that can't be made
-    /// is a notice, and no error.
+    /// The program has not asked for it. Listeners may take its console's place, and a recording or an exporter that
+    /// can't be made is a notice, and no error.
     pub(crate) is_guest: bool,
     /// Whether the file is to have a trail, and of what kind.
     pub(crate) trail: Option<Markers>,
@@ -137,6 +138,13 @@ impl Builder {
         Builder { save: Some(folder.into()), ..self }
     }
 
+    /// Adds a sink that sends every event as an OpenTelemetry log record, to the collector that the standard `OTEL_`
+    /// variables name. It never slows a kernel: what the collector misses is counted. `GPULOG_OTLP`; by default off.
+    #[cfg(feature = "otlp")]
+    pub fn otlp(self, on: bool) -> Builder {
+        Builder { otlp: Some(on), ..self }
+    }
+
     /// Whether events go to stdout and stderr, as they do by default. Without the console, gpulog writes to neither.
     pub fn console(self, on: bool) -> Builder {
         Builder { no_console: !on, ..self }
@@ -202,6 +210,7 @@ impl Builder {
         let filter = setting(filter, "GPULOG", Filter::parse)?.unwrap_or_default();
         let format = setting(self.format, "GPULOG_FORMAT", |text| choose(settings::FORMATS, text))?;
         let capacity = setting(self.capacity, "GPULOG_CAPACITY", environment::parse_capacity)?;
+        let otlp = setting(self.otlp, "GPULOG_OTLP", |text| choose(settings::SWITCH, text))?;
         let (mut file, folder) = (self.header(&*driver, capacity.unwrap_or(DEFAULT_CAPACITY))?, self.folder()?);
         if !self.no_console {
             let console = TextOutput::new(Console::default(), format.unwrap_or_default());
@@ -225,6 +234,7 @@ impl Builder {
             drain: Arc::clone(&drain),
             drain_thread: Mutex::default(),
             attached: Mutex::new(Attached { modules, passed_before: Some(0) }),
+            straggler: Mutex::default(),
             unfinished_wait: Mutex::default(),
             evidence,
             trail,
@@ -236,6 +246,10 @@ impl Builder {
         let logger = Logger { core: Arc::clone(&core) };
         core.memory.control.set_filter(&filter, &[]).map_err(|error| core.refusal("set the filter", error))?;
         core.drain.lock().wanted_text = filter.text;
+        match otlp.filter(|&is_on| is_on).map_or(Ok(()), |_| core.start_exporter()) {
+            Err(error) if self.is_guest => core.notice(format!("nothing is sent to a collector: {}", error.text())),
+            started => started?,
+        }
         if let Some(pattern) = self.record.or_else(|| environment::path_from_env("GPULOG_RECORD")) {
             match Recorder::start(&pattern, &core.file, &core.memory.region) {
                 Ok(Ok(recorder)) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),

@@ -186,6 +186,8 @@ impl Core {
         let (consoles, sinks): (Vec<_>, Vec<_>) =
             outputs.iter().cloned().partition(|outlet| outlet.consumer == Consumer::Console);
         waiting::finish(&sinks, Goal::Idle);
+        let straggler = self.straggler.lock().take();
+        straggler.and_then(|straggler| straggler.finish()).into_iter().for_each(|loss| self.notice(loss));
         self.drain.lock().free();
         sinks.iter().filter_map(|sink| self.untold_loss(sink)).for_each(|loss| self.notice(loss));
         self.drain.lock().fanout.close();

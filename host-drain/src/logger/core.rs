@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::modules::Attached;
 use super::waits::IdleWait;
 use crate::delivery::outlet::{Consumer, Outlet};
-use crate::delivery::output::{self, Output};
+use crate::delivery::output::{self, Output, Straggler};
 use crate::delivery::subscription::Subscription;
 use crate::drain::thread::SharedDrain;
 use crate::driver::{Driver, DriverError};
@@ -32,6 +32,7 @@ pub struct Core {
     pub(super) memory: Memory,
     pub(super) evidence: Evidence,
     pub(super) trail: Option<Arc<TrailWriter>>,
+    pub(super) straggler: Mutex<Option<Arc<dyn Straggler>>>,
     /// A wait for the device that ran out of time, and whose thread still waits.
     pub(super) unfinished_wait: Mutex<Option<IdleWait>>,
 }
@@ -69,7 +70,7 @@ impl Core {
         error.while_trying_to(what).of(&self.file.origin)
     }
 
-    fn new_outlet(&self, consumer: Consumer) -> Arc<Outlet> {
+    pub(super) fn new_outlet(&self, consumer: Consumer) -> Arc<Outlet> {
         Outlet::new(consumer, &self.file.origin, self.file.geometry.ring_cells)
     }
 
@@ -87,9 +88,13 @@ impl Core {
     /// Gives `output` every event from now on, behind the notices given so far.
     pub(crate) fn add_output(&self, consumer: Consumer, output: Box<dyn Output>) -> Result<Arc<Outlet>, Error> {
         let outlet = self.new_outlet(consumer);
-        output::start(&outlet, output).map_err(Error::no_thread)?;
-        self.drain.lock().fanout.add(Arc::clone(&outlet));
-        Ok(outlet)
+        self.start_output(&outlet, output).map(|()| outlet)
+    }
+
+    pub(super) fn start_output(&self, outlet: &Arc<Outlet>, output: Box<dyn Output>) -> Result<(), Error> {
+        output::start(outlet, output).map_err(Error::no_thread)?;
+        self.drain.lock().fanout.add(Arc::clone(outlet));
+        Ok(())
     }
 
     pub(super) fn outputs(&self) -> Vec<Arc<Outlet>> {

@@ -2,7 +2,7 @@
 //!
 //! - [`Logger`]: what a Rust program holds, with `cuda` for its calls over cudarc and `run` for a launch on the CPU.
 //! - `core`: what that shares with the threads and hooks that work for it. The registry holds the same.
-//! - `builder` makes it, from the `environment`, and gets its `memory`.
+//! - `builder` makes it, from the `environment`, and gets its `memory`. `export` adds a collector.
 //! - `modules` connects kernels to it, `waits` waits for them, `deliver` hands on what they printed, and `flush` adds
 //!   their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
@@ -18,6 +18,7 @@ mod deliver;
 pub mod environment;
 mod evidence;
 mod exit;
+mod export;
 mod flush;
 pub mod guest;
 mod life;

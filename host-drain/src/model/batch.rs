@@ -50,6 +50,12 @@ impl Batch {
         }
     }
 
+    /// The memory that its messages keep alive.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn weight(&self) -> usize {
+        if let Event::Message(first) = &self.first { first.batch_weight() } else { 0 }
+    }
+
     /// Its first event, and what follows that.
     pub(crate) fn split_first(mut self) -> (Event, Option<Batch>) {
         (self.first.clone(), advance(&mut self.first).then_some(self))

@@ -102,6 +102,12 @@ impl Message {
         self.records.contexts.iter().filter_map(|context| context.kernel.as_deref().map(Site::format))
     }
 
+    /// The memory of its whole batch.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn batch_weight(&self) -> usize {
+        self.records.weight()
+    }
+
     /// This message and the rest of its batch.
     pub(crate) fn left(&self) -> usize {
         let later = &self.records.heads[self.record as usize + 1..];

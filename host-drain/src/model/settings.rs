@@ -64,6 +64,17 @@ pub const FORMATS: &[(&str, LineFormat)] = &[
     ("full", LineFormat::Full),
     ("raw", LineFormat::Raw),
 ];
+/// Likewise.
+pub const SWITCH: &[(&str, bool)] = &[
+    ("on", true),
+    ("off", false),
+    ("1", true),
+    ("0", false),
+    ("true", true),
+    ("false", false),
+    ("yes", true),
+    ("no", false),
+];
 
 /// The choice that `text` names, in any case.
 pub fn choose<T: Copy>(choices: &[(&str, T)], text: &str) -> Result<T, String> {

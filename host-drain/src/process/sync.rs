@@ -59,6 +59,15 @@ impl Condvar {
         })
     }
 
+    /// Until the next notification, or the `limit` if there is one.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn wait_once<'a, T>(&self, guard: MutexGuard<'a, T>, limit: Option<Duration>) -> MutexGuard<'a, T> {
+        self.counted(|| match limit {
+            Some(limit) => self.inner.wait_timeout(guard, limit).unwrap_or_else(PoisonError::into_inner).0,
+            None => self.inner.wait(guard).unwrap_or_else(PoisonError::into_inner),
+        })
+    }
+
     fn counted<R>(&self, wait: impl FnOnce() -> R) -> R {
         self.waiters.fetch_add(1, Relaxed);
         let guard = wait();

@@ -20,6 +20,7 @@ pub struct Settings {
     pub dir: Option<PathBuf>,
     pub record: Option<PathBuf>,
     pub save: Option<PathBuf>,
+    pub otlp: Option<bool>,
     pub no_console: bool,
     /// Whether it stands in a program that has not asked for it.
     pub is_guest: bool,
@@ -37,7 +38,7 @@ impl Settings {
         builder = self.on_throw.into_iter().fold(builder, |builder, action| builder.on_throw(action));
         builder = self.record.iter().fold(builder, |builder, path| builder.record(path));
         builder = self.save.iter().fold(builder, |builder, folder| builder.save(folder));
-        (builder.is_guest, builder.trail) = (self.is_guest, self.trail);
+        (builder.otlp, builder.is_guest, builder.trail) = (self.otlp, self.is_guest, self.trail);
         self.dir.iter().fold(builder, |builder, folder| builder.dir(folder))
     }
 
@@ -56,6 +57,9 @@ impl Settings {
             ("capacity", differs(self.capacity, later.capacity)),
             ("when_full", differs(Some(core.file.when_full), later.when_full)),
             ("dir", differs(self.dir.as_ref(), later.dir.as_ref())),
+            ("record", differs(self.record.as_ref(), later.record.as_ref())),
+            ("save", differs(self.save.as_ref(), later.save.as_ref())),
+            ("otlp", differs(self.otlp, later.otlp)),
             ("console", later.no_console && !self.no_console),
         ];
         let ignored: Vec<&str> = ignored.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect();

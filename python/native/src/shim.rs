@@ -3,9 +3,9 @@
 use crate::events::Batch;
 use crossbeam_channel::RecvTimeoutError;
 use gpulog_capture::interface::{self, Interface, Reply};
-use gpulog_capture::options::{FILTER, Flags, Name, SWITCH};
+use gpulog_capture::options::{FILTER, Flags, Name};
 use gpulog_host::delivery::tap::Receiver;
-use gpulog_host::model::settings::choose;
+use gpulog_host::model::settings::{SWITCH, choose};
 use gpulog_host::process::sync::Mutex;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::site::Level;
@@ -40,7 +40,7 @@ pub fn check_settings(given: HashMap<String, OsString>) -> PyResult<()> {
         );
     }
     // It names a flag, where the user has typed an argument.
-    flags.settings().map(drop).map_err(|why| {
+    flags.settings().and_then(|_| flags.collector()).map(drop).map_err(|why| {
         let argument = why.strip_prefix("--").and_then(|rest| rest.split_once(' '));
         PyValueError::new_err(argument.map_or(why.clone(), |(flag, rest)| format!("{}={rest}", flag.replace('-', "_"))))
     })

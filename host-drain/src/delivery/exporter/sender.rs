@@ -1,0 +1,90 @@
+//! The thread that takes one lane of the backlog to the collector, a request at a time.
+
+use super::Exporter;
+use super::backlog::{Backlog, Lane, Load, Trouble};
+use crate::model::batch::Batch;
+use crate::model::origin::Origin;
+use crate::otlp::backoff::Backoff;
+use crate::otlp::client::Answer;
+use crate::otlp::records::Record;
+use crate::otlp::request::{Body, Request};
+use std::sync::Arc;
+use std::time::Instant;
+
+struct Sender<'a> {
+    exporter: &'a Exporter,
+    lane: Lane,
+    origin: Arc<Origin>,
+    /// What did not fit the last request.
+    rest: Option<Batch>,
+}
+
+/// Returns once the backlog is closed.
+pub(super) fn run(exporter: &Exporter, lane: Lane) {
+    let (origin, settings) = (exporter.backlog.lock().origin(), &exporter.client.settings);
+    let mut sender = Sender { exporter, lane, origin, rest: None };
+    while sender.wait(|backlog| backlog.due(lane, settings.delay, settings.batch)) {
+        let load = exporter.backlog.lock().next_load(lane);
+        let body = sender.gather(load).into_body(&sender.origin, settings);
+        sender.deliver(load, &body);
+    }
+}
+
+impl Sender<'_> {
+    /// Waits until the time that is `due`, and until this lane may send. Returns `false` if it never may.
+    fn wait(&self, due: impl Fn(&Backlog) -> Option<Instant>) -> bool {
+        let mut backlog = self.exporter.backlog.lock();
+        while !backlog.is_closed {
+            let due = due(&backlog).filter(|_| !backlog.must_yield(self.lane));
+            let left = due.map(|due| backlog.throttled_until.map_or(due, |until| until.max(due)) - Instant::now());
+            if left.is_some_and(|left| left.is_zero()) {
+                return true;
+            }
+            backlog = self.exporter.changed.wait_once(backlog, left);
+        }
+        false
+    }
+
+    /// The lock is not held while messages are formatted.
+    fn gather(&mut self, load: Load) -> Request {
+        let (mut request, Exporter { backlog, client, .. }) = (Request::default(), self.exporter);
+        while !request.is_full(&client.settings) {
+            let record = if load == Load::Messages { self.next_message() } else { backlog.lock().take_record(load) };
+            let Some(record) = record else { break };
+            request.add(record, &client.settings);
+        }
+        request
+    }
+
+    fn next_message(&mut self) -> Option<Record> {
+        let batch = self.rest.take().or_else(|| self.exporter.backlog.lock().take_messages())?;
+        let message;
+        (message, self.rest) = batch.split_first();
+        Some(Record::of_event(&message, &self.origin))
+    }
+
+    /// Tries until the collector takes it or refuses it for good, or the backlog is closed.
+    fn deliver(&self, load: Load, body: &Body) {
+        let (mut backoff, mut nudges) = (Backoff::default(), self.exporter.backlog.lock().nudges);
+        let mut next_try = Instant::now();
+        while self.wait(|backlog| Some(if backlog.nudges == nudges { next_try } else { Instant::now() })) {
+            let latest = self.exporter.backlog.lock().nudges;
+            if std::mem::replace(&mut nudges, latest) != latest {
+                backoff = Backoff::default();
+            }
+            let settle =
+                |rejected| self.exporter.change(|all| all.settle(load, body.records, rejected, self.rest.as_ref()));
+            let (after, trouble) = match self.exporter.client.post(body) {
+                Answer::Taken => return settle(None),
+                Answer::Rejected { records, why } => return settle(Some((records, why))),
+                Answer::NotNow { after, why } => (after, Trouble { why, is_unreachable: false }),
+                Answer::Unreachable { why } => (None, Trouble { why, is_unreachable: true }),
+            };
+            next_try = Instant::now() + backoff.next();
+            self.exporter.change(|backlog| {
+                backlog.throttled_until = backlog.throttled_until.max(after.map(|after| Instant::now() + after));
+                backlog.note_trouble(trouble);
+            });
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Events as OpenTelemetry's logs, over HTTP with protobuf.
+//!
+//! In the order that data flows:
+//! - `settings`: the standard variables.
+//! - `records`: an event as a log record, with `values` for its arguments. `request`: records as one body.
+//! - `client`: one try to post that, and what the answer means. `backoff`: when to try again.
+//! - `upload`: all of that for a caller that waits. A `Logger`, which must not, has `delivery::exporter`.
+//!
+//! The messages and names are the official crates'. Their exporter is not used: it hides a partial success, and knows
+//! one resource, where a dump has one for each file.
+
+pub(crate) mod backoff;
+pub(crate) mod client;
+pub mod records;
+pub(crate) mod request;
+pub mod settings;
+pub mod upload;
+mod values;
