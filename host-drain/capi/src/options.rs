@@ -59,6 +59,12 @@ pub struct gpulog_options {
     /// current context if that is on the GPU and otherwise in the primary one. The context must outlive the logger.
     on_device: bool,
     device: i32,
+    /// A file that records every event. In its name `%p` is the process, `%r` the rank and `%h` the host.
+    record: *const c_char,
+    /// The folder in which the ring is saved after a fault.
+    save: *const c_char,
+    /// Also sends events to the OpenTelemetry collector that the `OTEL_` variables name.
+    otlp: bool,
 }
 
 /// The size of the first release's options.
@@ -120,14 +126,19 @@ impl gpulog_options {
         ];
         let actions = [(GPULOG_ON_THROW_TRAP, OnThrow::Trap), (GPULOG_ON_THROW_EXIT, OnThrow::Exit)];
         // SAFETY: the caller's promise.
-        let [filter, dir] = [self.filter, self.dir].map(|text| unsafe { from_c(text) });
+        let [filter, dir, record, save] =
+            [self.filter, self.dir, self.record, self.save].map(|text| unsafe { from_c(text) });
+        let [dir, record, save] = [dir, record, save].map(|path| Some(OsStr::from_bytes(path?.to_bytes()).into()));
         Ok(Settings {
             filter: filter.map(|filter| filter.to_string_lossy().into_owned()),
             format: choice("format", self.format, &formats)?,
             capacity: Some(self.capacity).filter(|&bytes| bytes != 0),
             when_full: choice("when_full", self.when_full, &policies)?,
             on_throw: choice("on_throw", self.on_throw, &actions)?,
-            dir: dir.map(|dir| OsStr::from_bytes(dir.to_bytes()).into()),
+            dir,
+            record,
+            save,
+            otlp: self.otlp.then_some(true),
             no_console: self.no_console,
             ..Settings::default()
         })

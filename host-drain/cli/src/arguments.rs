@@ -23,6 +23,8 @@ Examples:
   gpulog dump --level warn --block 3,1,0 --thread 0..4
   gpulog dump run.rec --format json | jq .text
   gpulog dump /dev/shm/gpulog-4711-0.ring --save hang.rec
+  gpulog dump logs/ --timeline job.pftrace
+  gpulog dump logs/ --otlp               Send them to an OpenTelemetry collector
   gpulog tail                            Follow the newest ring
   gpulog list; gpulog clean              Show the rings; remove those of dead processes
 
@@ -101,6 +103,9 @@ pub struct Run {
     /// Save the ring here after a fault [or GPULOG_SAVE]
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
+    /// Also send events to the OpenTelemetry collector that the OTEL_ variables name [or GPULOG_OTLP=on]
+    #[arg(long)]
+    otlp: bool,
     /// Follow every launch, so that a fault, a hang or a kill names its kernel [or GPULOG_MARKERS=on]
     #[arg(long, overrides_with = "no_markers")]
     markers: bool,
@@ -139,6 +144,7 @@ impl Run {
             (options::DIR, absolute(&self.dir)?),
             (options::RECORD, absolute(&self.record)?),
             (options::SAVE, absolute(&self.save)?),
+            (options::OTLP, on(self.otlp)),
             (options::MARKERS, on(self.markers).or(self.no_markers.then(|| "off".into()))),
             (options::HANG_AFTER, self.hang_after.clone()),
             (options::KILL, on(self.kill)),
@@ -163,6 +169,12 @@ pub struct Dump {
     /// Write the whole of one file to a new recording, and show only the verdict
     #[arg(long, value_name = "RECORDING", conflicts_with_all = ["last", "whereabouts", "Selection"])]
     pub save: Option<PathBuf>,
+    /// Show nothing, and write a trace for ui.perfetto.dev
+    #[arg(long, value_name = "TRACE", conflicts_with_all = ["whereabouts", "save", "format", "time"])]
+    pub timeline: Option<PathBuf>,
+    /// Show nothing, and send everything to the OpenTelemetry collector that the OTEL_ variables name
+    #[arg(long, conflicts_with_all = ["whereabouts", "save", "format", "time"])]
+    pub otlp: bool,
     #[command(flatten)]
     pub look: Look,
     #[command(flatten)]

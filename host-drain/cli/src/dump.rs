@@ -4,9 +4,10 @@ use crate::arguments::Dump;
 use crate::cores::{self, Warps};
 use crate::printer::Printer;
 use crate::selection::Selection;
-use crate::{compare, files, merge};
-use anyhow::{Result, ensure};
+use crate::{compare, excerpt, export, files, merge, timeline};
+use anyhow::{Result, anyhow, ensure};
 use gpulog_coredump::Core;
+use gpulog_host::otlp::settings::Settings;
 use gpulog_host::postmortem::whereabouts;
 use gpulog_host::render::wording::{Count, escaped};
 use gpulog_host::{Event, LineFormat, Postmortem};
@@ -24,6 +25,11 @@ pub fn run(dump: &Dump) -> Result<bool> {
         dump.save.is_none() || cores.is_empty(),
         "--save takes a ring or a recording, and this is a core dump: copy it"
     );
+    if dump.otlp || dump.timeline.is_some() {
+        let why = "a core dump has no messages, and is left out";
+        cores.iter().for_each(|path| crate::complain(format!("{}: {why}", path.display())));
+        return convert(&paths, dump);
+    }
     let mut all_were_read = true;
     for path in &cores {
         match cores::open(path) {
@@ -37,6 +43,23 @@ pub fn run(dump: &Dump) -> Result<bool> {
     let logs_were_read =
         if dump.whereabouts && paths.len() > 1 { compare::run(&paths, dump) } else { show_logs(&paths, dump) };
     Ok(logs_were_read? && all_were_read)
+}
+
+/// `--timeline` and `--otlp`. Returns whether every file was read.
+fn convert(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
+    let collector = dump.otlp.then(Settings::from_env).transpose().map_err(|why| anyhow!(why))?;
+    dump.timeline.as_deref().map(timeline::check_path).transpose()?;
+    let logs = files::open(paths);
+    if logs.is_empty() {
+        return Ok(false);
+    }
+    let excerpts = excerpt::of_each(&logs, &dump.selection, dump.last)?;
+    let drawn = dump.timeline.as_ref().map(|path| timeline::write(&excerpts, path)).transpose()?;
+    let sent = collector.map(|collector| export::send(&excerpts, collector)).transpose()?;
+    if dump.last != Some(0) {
+        say_if_none_matched(drawn.or(sent).unwrap_or(0), logs.iter().map(Postmortem::messages).sum());
+    }
+    Ok(logs.len() == paths.len())
 }
 
 fn show_core(path: &Path, core: &Core, dump: &Dump) -> io::Result<()> {
@@ -79,13 +102,7 @@ pub fn say_if_none_matched(selected: u64, total: u64) {
 /// Prints the selected messages, or the `last` of them, with the other events in their places. Returns how many were
 /// selected.
 pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, printer: &mut Printer) -> Result<u64> {
-    // Counted in a pass of their own, so that any number can be asked for in the same memory.
-    let mut selected = 0u64;
-    for batch in logs.iter().filter(|_| last.is_some()).flat_map(Postmortem::batches) {
-        batch?.for_each(|event| {
-            selected += u64::from(matches!(event, Event::Message(message) if selection.has(message)))
-        });
-    }
+    let selected = if last.is_some() { excerpt::count(logs, selection)? } else { 0 };
     let (mut to_skip, mut seen, mut matched) = (selected.saturating_sub(last.unwrap_or(0)), 0, 0);
     let total = logs.iter().map(Postmortem::messages).sum();
     let bar = files::progress("writing", total, total >= MANY && !io::stdout().is_terminal());

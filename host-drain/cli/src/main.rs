@@ -4,6 +4,7 @@
 //! - `arguments`: what was asked for, with `selection` for the filters.
 //! - `files`: finding and opening logs.
 //! - `dump` (with `merge`, and `compare` for ranks), `tail` and `rings` (list and clean): the verbs.
+//! - `export` (to a collector) and `timeline`: the other outputs of `dump`, which read each file as an `excerpt`.
 //! - `printer`: events as lines on stdout. `cores`: a core dump as a report.
 //! - `run`: a program behind the shim, and the verdict on it.
 //! - `doctor`: whether that works here.
@@ -13,6 +14,8 @@ mod compare;
 mod cores;
 mod doctor;
 mod dump;
+mod excerpt;
+mod export;
 mod files;
 mod merge;
 mod printer;
@@ -20,6 +23,7 @@ mod rings;
 mod run;
 mod selection;
 mod tail;
+mod timeline;
 
 use arguments::Verb;
 use std::io::{self, Write};

@@ -41,16 +41,20 @@ fn parse_block(text: &str) -> Result<[Range<u64>; 3], String> {
 }
 
 impl Selection {
+    /// Whether the messages of a kernel of this name may be shown.
+    pub fn has_kernel(&self, name: Option<&str>) -> bool {
+        self.kernel.as_ref().is_none_or(|wanted| name.is_some_and(|name| name.eq_ignore_ascii_case(wanted.trim())))
+    }
+
     #[inline]
     pub fn has(&self, message: &Message) -> bool {
         let thread = || u64::from(internal::head(message).header.warp.index * LANES + internal::lane(message));
         let in_block =
             |ranges: &[Range<u64>; 3]| ranges.iter().zip(message.block()).all(|(r, at)| r.contains(&at.into()));
-        let in_kernel = |wanted: &String| message.kernel().is_some_and(|name| name.eq_ignore_ascii_case(wanted.trim()));
         self.level.is_none_or(|Verbosity(most)| Some(message.level()) <= most)
             && self.thread.as_ref().is_none_or(|threads| threads.contains(&thread()))
             && self.block.as_ref().is_none_or(in_block)
-            && self.kernel.as_ref().is_none_or(in_kernel)
+            && (self.kernel.is_none() || self.has_kernel(message.kernel()))
             && self.file.as_ref().is_none_or(|place| place.contains(message.file(), message.line()))
     }
 }

@@ -93,7 +93,8 @@ impl Record {
         self.0.attributes.extend(args.enumerate().map(named));
     }
 
-    fn of_message(message: &Message) -> Record {
+    /// What a thread printed.
+    pub fn of_message(message: &Message) -> Record {
         let mut body = message.text();
         if message.is_fragment() && body.ends_with('\n') {
             body.pop();
@@ -106,7 +107,8 @@ impl Record {
         record
     }
 
-    fn of_error(error: &Error, origin: &Origin) -> Record {
+    /// An error of the process `origin`.
+    pub fn of_error(error: &Error, origin: &Origin) -> Record {
         let mut record = Record::new("error", Level::Error, error.to_string(), origin);
         record.add(standard::EXCEPTION_TYPE, text(error.kind().as_str()));
         record.add(standard::EXCEPTION_MESSAGE, text(error.text()));
@@ -143,8 +145,7 @@ impl Record {
     }
 
     /// What became of a process, as seen from outside.
-    pub fn of_verdict(verdict: String, state: State, origin: &Origin) -> Record {
-        let level = if matches!(state, State::Running | State::Exited) { Level::Info } else { Level::Error };
+    pub fn of_verdict(verdict: String, level: Level, state: State, origin: &Origin) -> Record {
         let mut record = Record::new("summary", level, verdict, origin);
         record.add("gpulog.state", text(state.as_str()));
         record
@@ -164,11 +165,6 @@ impl Record {
             self.0.time_unix_nano = time;
         }
         self
-    }
-
-    /// Its time, or zero.
-    pub fn time(&self) -> u64 {
-        self.0.time_unix_nano
     }
 
     /// For what is happening as it is made.

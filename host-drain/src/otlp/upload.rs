@@ -6,15 +6,12 @@ use super::records::Record;
 use super::request::{Body, Request};
 use super::settings::Settings;
 use crate::model::origin::Origin;
-use crate::render::wording::{Count, Grouped};
 use std::time::{Duration, Instant};
-
-/// A request is tried for so many times its timeout.
-const TIMEOUTS_OF_A_REQUEST: u32 = 3;
 
 /// See the module.
 pub struct Upload {
     client: Client,
+    patience: Duration,
     request: Request,
     /// Whose records that has.
     origin: Origin,
@@ -22,44 +19,42 @@ pub struct Upload {
 }
 
 impl Upload {
-    /// Nothing is sent yet.
-    pub fn new(settings: Settings) -> Upload {
-        Upload { client: Client::new(settings), request: Request::default(), origin: Origin::default(), taken: 0 }
+    /// A request is not tried again once `patience` has passed since its first try.
+    pub fn new(settings: Settings, patience: Duration) -> Upload {
+        let (client, request) = (Client::new(settings), Request::default());
+        Upload { client, patience, request, origin: Origin::default(), taken: 0 }
     }
 
     /// Adds a record of the process `origin`.
     ///
     /// # Errors
-    /// As for [`finish`](Self::finish).
+    /// As for [`flush`](Self::flush).
     pub fn add(&mut self, record: Record, origin: &Origin) -> Result<(), String> {
         if self.request.is_full(&self.client.settings) || self.origin != *origin {
-            self.send()?;
+            self.flush()?;
             self.origin.clone_from(origin);
         }
         self.request.add(record, &self.client.settings);
         Ok(())
     }
 
-    /// Sends the rest, and returns how many records the collector has taken.
-    ///
-    /// # Errors
-    /// A sentence that says how far it got, and why no further.
-    pub fn finish(mut self) -> Result<u64, String> {
-        self.send().map(|()| self.taken)
+    /// How many records the collector has taken.
+    pub fn taken(&self) -> u64 {
+        self.taken
     }
 
-    fn send(&mut self) -> Result<(), String> {
+    /// Sends what has been added.
+    ///
+    /// # Errors
+    /// Why the collector did not take all of it.
+    pub fn flush(&mut self) -> Result<(), String> {
         if self.request.is_empty() {
             return Ok(());
         }
         let body = std::mem::take(&mut self.request).into_body(&self.origin, &self.client.settings);
-        let (missed, why) = self.post(&body).err().unwrap_or_default();
-        self.taken += body.records - missed;
-        if missed == 0 {
-            return Ok(());
-        }
-        let (collector, taken) = (self.client.settings.collector(), Count(self.taken, "record"));
-        Err(format!("{collector} took {taken} and not {} more, so no others were sent: {why}", Grouped(missed)))
+        let result = self.post(&body);
+        self.taken += body.records - result.as_ref().err().map_or(0, |&(missed, _)| missed);
+        result.map_err(|(_, why)| why)
     }
 
     /// Fails with the records that were not taken, and why.
@@ -73,7 +68,7 @@ impl Upload {
                 Answer::Unreachable { why } => (None, why),
             };
             let pause = backoff.next().max(after.unwrap_or(Duration::ZERO));
-            if began.elapsed() + pause > self.client.settings.timeout * TIMEOUTS_OF_A_REQUEST {
+            if began.elapsed() + pause > self.patience {
                 return Err((body.records, why));
             }
             std::thread::sleep(pause);

@@ -51,6 +51,17 @@ struct Options {
     std::function<void(const Event&)> sink;
 };
 
+/// Where events go beside the console and the sink. One that is left alone comes from its environment variable.
+// Apart from `Options`, whose size must stay that which units built with an earlier header know.
+struct Outputs {
+    /// A file that records every event. `GPULOG_RECORD`.
+    std::optional<std::string> record;
+    /// The folder in which the ring is saved after a fault. `GPULOG_SAVE`.
+    std::optional<std::string> save;
+    /// The OpenTelemetry collector that the `OTEL_` variables name. `GPULOG_OTLP`.
+    bool otlp = false;
+};
+
 /// The text of <gpulog/device.hpp>, for NVRTC. It includes nothing.
 inline const char* device_header() { return gpulog_device_header(); }
 
@@ -64,12 +75,16 @@ public:
     explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
 
     explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here())
-        : Logger(options, std::nullopt, unit) {}
+        : Logger(options, Outputs(), std::nullopt, unit) {}
+
+    Logger(const Options& options, const Outputs& outputs, const gpulog_unit* unit = detail::unit::here())
+        : Logger(options, outputs, std::nullopt, unit) {}
 
     /// For the GPU of this ordinal, whichever is current. In a file that neither nvcc nor hipcc compiles, that is
     /// NVIDIA's, over its driver alone.
-    static Logger on_device(int ordinal, const Options& options = {}, const gpulog_unit* unit = detail::unit::here()) {
-        return Logger(options, ordinal, unit);
+    static Logger on_device(int ordinal, const Options& options = {}, const Outputs& outputs = {},
+                            const gpulog_unit* unit = detail::unit::here()) {
+        return Logger(options, outputs, ordinal, unit);
     }
 
     /// Waits for the device, delivers everything, and throws the kernels' error: a `GPULOG_THROW`'s own type, or else
@@ -179,7 +194,7 @@ private:
     std::unique_ptr<gpulog_logger, Free> logger_;
     std::unique_ptr<Last> last_{new Last};
 
-    Logger(const Options& options, std::optional<int> ordinal, const gpulog_unit* unit) {
+    Logger(const Options& options, const Outputs& outputs, std::optional<int> ordinal, const gpulog_unit* unit) {
         gpulog_options raw{};
         raw.size = sizeof raw;
         raw.filter = options.filter ? options.filter->c_str() : nullptr;
@@ -197,6 +212,9 @@ private:
         raw.unit = unit;
         raw.on_device = ordinal.has_value();
         raw.device = ordinal.value_or(0);
+        raw.record = outputs.record ? outputs.record->c_str() : nullptr;
+        raw.save = outputs.save ? outputs.save->c_str() : nullptr;
+        raw.otlp = outputs.otlp;
         gpulog_logger* made = nullptr;
         detail::throw_if(gpulog_logger_new(&raw, &made));
         logger_.reset(made);

@@ -1,11 +1,13 @@
 //! The end of a run: after a clean one the rings go, and after any other there is a verdict.
 
 use super::dumps::Dumps;
+use super::reports::Reports;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_host::model::trail::Trail;
 use gpulog_host::render::wording::{Count, Grouped};
 use gpulog_host::{Error, Postmortem, State, postmortem};
+use gpulog_protocol::site::Level;
 use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -41,7 +43,7 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
 }
 
 /// For the other processes of a run that `parent` has made from inside.
-pub fn judge_children(journal: &Journal, parent: u32) {
+pub fn judge_children(journal: &Journal, parent: u32, reports: &Reports) {
     let is_parents = |log: &Postmortem| log.origin().pid == parent;
     let mut kept = remove_rings_but(journal, |log| is_parents(log) || has_more_to_say(log));
     kept.retain(|log| !is_parents(log));
@@ -49,19 +51,31 @@ pub fn judge_children(journal: &Journal, parent: u32) {
         give_verdict(log);
         complain(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
     }
+    reports.send_endings(&kept, |log| (verdict(log), level_of(log)));
 }
 
-pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Journal, dumps: Option<Dumps>) {
-    let has_failed = !status.success() || outcome == Outcome::Killed;
-    let kept = remove_rings_but(journal, |log| has_failed || has_more_to_say(log));
-    if has_failed {
-        let program = program.display();
-        match status.code() {
-            _ if outcome == Outcome::Killed => complain(format!("{program} was ended, since it hung")),
-            Some(code) => complain(format!("{program} exited with status {code}")),
-            None => complain(format!("{program} was ended by signal {}", signal_name(status))),
-        }
+/// How the program has failed, if it has.
+fn failure(program: &OsStr, status: ExitStatus, outcome: Outcome) -> Option<String> {
+    let program = program.display();
+    match status.code() {
+        _ if outcome == Outcome::Killed => Some(format!("{program} was ended, since it hung")),
+        Some(0) => None,
+        Some(code) => Some(format!("{program} exited with status {code}")),
+        None => Some(format!("{program} was ended by signal {}", signal_name(status))),
     }
+}
+
+pub fn judge(
+    program: &OsStr,
+    status: ExitStatus,
+    outcome: Outcome,
+    journal: &Journal,
+    reports: &Reports,
+    dumps: Option<Dumps>,
+) {
+    let failure = failure(program, status, outcome);
+    let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
+    failure.iter().for_each(complain);
     for log in &kept {
         give_verdict(log);
         // The report of an error or a hang has shown them.
@@ -76,9 +90,14 @@ pub fn judge(program: &OsStr, status: ExitStatus, outcome: Outcome, journal: &Jo
     if !kept.is_empty() || !dumps.is_empty() {
         let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
         complain(format!("the log is kept: gpulog dump {}", quoted(paths)));
-    } else if has_failed {
+    } else if failure.is_some() {
         complain(why_no_log(journal));
     }
+    reports.send_endings(&kept, |log| {
+        let launches = postmortem::trail(log).filter(|trail| trail.candidates().next().is_some());
+        let lines = failure.iter().cloned().chain([verdict(log)]).chain(launches.map(Trail::to_string));
+        (lines.collect::<Vec<_>>().join("\n"), if failure.is_some() { Level::Error } else { level_of(log) })
+    });
 }
 
 /// For a shell.
@@ -133,7 +152,11 @@ pub fn show_launches(trail: &Trail) {
     trail.to_string().lines().for_each(|line| complain(format!("  {line}")));
 }
 
-fn give_verdict(log: &Postmortem) {
+fn level_of(log: &Postmortem) -> Level {
+    if log.errors().is_empty() && log.state() != State::Abandoned { Level::Warn } else { Level::Error }
+}
+
+fn verdict(log: &Postmortem) -> String {
     // The file can't tell a kill from `_exit` or `exec`.
     let state = if log.state() == State::Killed { "ended without closing its log" } else { log.state().as_str() };
     let mut facts = vec![log.errors().first().map_or_else(|| state.to_owned(), headline)];
@@ -144,7 +167,11 @@ fn give_verdict(log: &Postmortem) {
             .map(|count| format!("{} perhaps not written out", Grouped(count))),
     );
     facts.extend(log.losses().iter().map(ToString::to_string));
-    complain(format!("{}: {}", name_of(log), facts.join("; ")));
+    format!("{}: {}", name_of(log), facts.join("; "))
+}
+
+fn give_verdict(log: &Postmortem) {
+    complain(verdict(log));
     // The process has given the report of any other.
     for error in log.errors().iter().filter(|_| postmortem::has_unseen_failure(log)) {
         error.to_string().lines().for_each(complain);

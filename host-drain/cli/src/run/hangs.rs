@@ -3,6 +3,7 @@
 use super::child::Program;
 use super::dumps::Dumps;
 use super::ending::{self, Outcome};
+use super::reports::Reports;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_host::Postmortem;
@@ -25,6 +26,7 @@ const SHOWN: usize = 4;
 pub struct Watchdog<'a> {
     pub hang_after: Duration,
     pub kill: bool,
+    pub reports: &'a Reports,
     pub dumps: Option<&'a Dumps>,
     pub journal: &'a Journal,
     pub program: &'a Program,
@@ -79,7 +81,8 @@ impl Watchdog<'_> {
 
     fn report(&self, hung: &HashSet<PathBuf>) {
         let limit = humantime::format_duration(self.hang_after);
-        complain(format!("a stream has launches pending, and has finished none for {limit}"));
+        let headline = format!("a stream has launches pending, and has finished none for {limit}");
+        complain(&headline);
         let rings = self.journal.read(Topic::Ring);
         let logs: Vec<Postmortem> = rings.iter().filter_map(|ring| Postmortem::open(ring).ok()).collect();
         let standings: Vec<Standing> = logs.iter().map(|log| Standing::of(log, None)).collect();
@@ -88,7 +91,8 @@ impl Watchdog<'_> {
             comparison.to_string().lines().for_each(complain);
         }
         let odd_first = comparison.groups().iter().flatten().map(|&index| &logs[index]);
-        for log in odd_first.filter(|log| hung.contains(log.path())).take(SHOWN) {
+        let hung: Vec<&Postmortem> = odd_first.filter(|log| hung.contains(log.path())).collect();
+        for log in hung.iter().take(SHOWN) {
             complain(format!("{}:", ending::name_of(log)));
             postmortem::trail(log).into_iter().for_each(ending::show_launches);
         }
@@ -99,6 +103,7 @@ impl Watchdog<'_> {
                 ending::quoted(logs.iter().map(Postmortem::path))
             ));
         }
+        self.reports.send_hang(&headline, &hung);
     }
 
     /// A launcher passes `SIGTERM` on, but nothing passes `SIGKILL`, so every process with a ring gets both itself.

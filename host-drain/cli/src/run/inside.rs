@@ -1,5 +1,6 @@
 //! The two ends of a run that the Python package makes from inside its process.
 
+use super::reports::Reports;
 use super::{behind_shim, ending, make_plan};
 use anyhow::Result;
 use gpulog_capture::journal::Journal;
@@ -25,7 +26,9 @@ pub fn begin() -> Result<bool> {
 
 /// A process that exits sees to its own ring. One that ends by `_exit`, as a forked worker does, can't.
 pub fn end(journal: PathBuf) -> Result<bool> {
-    ending::judge_children(&Journal::at(journal.clone()), parent_id());
+    // `enable` has refused bad settings.
+    let collector = Plan::given().and_then(|plan| plan.flags.collector().ok()?);
+    ending::judge_children(&Journal::at(journal.clone()), parent_id(), &Reports { collector });
     fs::remove_file(journal)?;
     Ok(true)
 }

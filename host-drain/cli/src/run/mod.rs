@@ -1,13 +1,14 @@
 //! `gpulog run`: starts a program with the shim in front of its driver, and judges how it ended.
 //!
 //! `child` passes its signals on, `hangs` watches it, `dumps` has its core dumps, and `ending` gives the verdict.
-//! `inside` does the same for a process that is running already.
+//! `reports` tells a collector of both. `inside` does the same for a process that is running already.
 
 mod child;
 mod dumps;
 mod ending;
 mod hangs;
 pub mod inside;
+mod reports;
 
 use crate::arguments::Run;
 use crate::complain;
@@ -20,6 +21,7 @@ use gpulog_capture::journal::Journal;
 use gpulog_capture::options::{Flags, Watch};
 use gpulog_capture::plan::Plan;
 use hangs::Watchdog;
+use reports::Reports;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -49,24 +51,26 @@ pub fn install_shim() -> Result<Cache> {
 }
 
 /// The flags, once they and the variables are known to be good.
-fn read_settings(run: &Run) -> Result<(Flags, Watch, Option<Dumps>)> {
+fn read_settings(run: &Run) -> Result<(Flags, Watch, Reports, Option<Dumps>)> {
     let flags = run.flags()?;
     let (settings, watch) = (flags.settings().map_err(|why| anyhow!(why))?, flags.watch().map_err(|why| anyhow!(why))?);
+    let reports = Reports { collector: flags.collector().map_err(|why| anyhow!(why))? };
     let dumps = watch.cores.then(|| Dumps::new(settings.save)).transpose()?;
-    Ok((flags, watch, dumps))
+    Ok((flags, watch, reports, dumps))
 }
 
 fn run_to_its_end(
     command: &mut Command,
     plan: &Plan,
     watch: &Watch,
+    reports: &Reports,
     dumps: Option<&Dumps>,
 ) -> io::Result<(ExitStatus, Outcome)> {
     dumps.inspect(|dumps| dumps.after_a_fault(command));
     dumps.filter(|_| watch.hang_after.is_some()).inspect(|dumps| dumps.on_request(command));
     let program = &child::start(behind_shim(command, plan))?;
     let Some(hang_after) = watch.hang_after else { return Ok((program.wait()?, Outcome::LeftAlone)) };
-    let watchdog = Watchdog { hang_after, kill: watch.kill, dumps, journal: &plan.journal, program };
+    let watchdog = Watchdog { hang_after, kill: watch.kill, reports, dumps, journal: &plan.journal, program };
     let (running, ended) = mpsc::channel();
     thread::scope(|scope| {
         let watching = scope.spawn(move || watchdog.watch(&ended));
@@ -77,16 +81,16 @@ fn run_to_its_end(
 }
 
 pub fn run(run: &Run) -> ExitCode {
-    let (flags, watch, dumps) = match read_settings(run) {
+    let (flags, watch, reports, dumps) = match read_settings(run) {
         Ok(settings) => settings,
         Err(error) => return fail(error, BAD_SETTING),
     };
     let (name, mut program) = (&run.command[0], Command::new(&run.command[0]));
     program.args(&run.command[1..]);
     let error = match make_plan(flags) {
-        Ok((plan, journal)) => match run_to_its_end(&mut program, &plan, &watch, dumps.as_ref()) {
+        Ok((plan, journal)) => match run_to_its_end(&mut program, &plan, &watch, &reports, dumps.as_ref()) {
             Ok((status, outcome)) => {
-                ending::judge(name, status, outcome, &plan.journal, dumps);
+                ending::judge(name, status, outcome, &plan.journal, &reports, dumps);
                 drop(journal);
                 return if outcome == Outcome::Killed { ExitCode::from(HUNG) } else { child::end_like(status) };
             }

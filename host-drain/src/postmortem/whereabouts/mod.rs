@@ -83,8 +83,7 @@ impl Postmortem {
         Ok(())
     }
 
-    /// The same, by the messages that are `wanted`.
-    fn whereabouts_among(&self, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
+    fn track(&self, mut wanted: impl FnMut(&Message) -> bool) -> Result<Tracker<'_>, Error> {
         let (mut tracker, mut last) = (Tracker::new(&self.summary.starts), None);
         self.each_message(|message, ordinal| {
             // A record's first lane speaks for it.
@@ -92,6 +91,12 @@ impl Postmortem {
                 tracker.note(message, ordinal);
             }
         })?;
+        Ok(tracker)
+    }
+
+    /// The same, by the messages that are `wanted`.
+    fn whereabouts_among(&self, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
+        let tracker = self.track(wanted)?;
         // A second pass fetches the few messages that are shown, so that a warp costs a few words in the first.
         let groups: Vec<_> = tracker.launches.iter().flat_map(Launch::groups).collect();
         let mut ordinals: Vec<u64> = groups.iter().flat_map(|group| &group.ordinals).copied().collect();
@@ -154,6 +159,24 @@ impl Postmortem {
 /// [`Postmortem::whereabouts`], by the messages that are `wanted`.
 pub fn among(log: &Postmortem, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
     log.whereabouts_among(wanted)
+}
+
+/// Calls `visit` with the kernel, block and index of the `most` warps that stand most apart, by the `wanted` messages.
+pub fn oddest(
+    log: &Postmortem,
+    wanted: impl FnMut(&Message) -> bool,
+    most: usize,
+    mut visit: impl FnMut(Option<&str>, [u32; 3], u32),
+) -> Result<(), Error> {
+    let tracker = log.track(wanted)?;
+    let launches = tracker.launches.iter();
+    let mut warps: Vec<_> =
+        launches.flat_map(|launch| launch.oddest(most).into_iter().map(move |warp| (warp, launch))).collect();
+    warps.sort_by_key(|&(warp, _)| warp);
+    for (warp, launch) in warps.into_iter().take(most) {
+        visit(launch.kernel.as_deref(), warp.block(), warp.index());
+    }
+    Ok(())
 }
 
 impl Whereabouts {

@@ -55,6 +55,29 @@ pub(super) struct Group {
     pub(super) is_behind: bool,
 }
 
+/// A warp, which is ordered before those that stand less apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct OddWarp {
+    /// Every group's examples come first, so that there is something to compare the odd ones with.
+    is_past_examples: bool,
+    group_size: usize,
+    key: [u32; 3],
+}
+
+impl OddWarp {
+    pub(super) fn block(&self) -> [u32; 3] {
+        block_of(self.key)
+    }
+
+    pub(super) fn index(&self) -> u32 {
+        self.key[2]
+    }
+}
+
+fn block_of([zy, x, _]: [u32; 3]) -> [u32; 3] {
+    [x, zy & 0xffff, zy >> 16]
+}
+
 /// The blocks of a launch that have no message.
 #[derive(Clone, Debug)]
 pub(super) struct SilentBlocks {
@@ -142,9 +165,26 @@ impl Launch {
         groups
     }
 
+    /// The `most` that stand most apart.
+    pub(super) fn oddest(&self, most: usize) -> Vec<OddWarp> {
+        let mut groups: HashMap<(u16, bool), Vec<[u32; 3]>> = HashMap::new();
+        for (&key, last) in &self.warps {
+            groups.entry((last.site, last.is_before_start && self.is_replayed)).or_default().push(key);
+        }
+        let mut warps = Vec::new();
+        for mut keys in groups.into_values() {
+            keys.sort_unstable();
+            let warp = |(rank, &key)| OddWarp { is_past_examples: rank >= EXAMPLES, group_size: keys.len(), key };
+            warps.extend(keys.iter().enumerate().take(most).map(warp));
+        }
+        warps.sort_unstable();
+        warps.truncate(most);
+        warps
+    }
+
     /// `None` if there are none.
     pub(super) fn silent_blocks(&self, grid: Option<[u32; 3]>) -> Option<SilentBlocks> {
-        let seen: HashSet<[u32; 3]> = self.warps.keys().map(|&[zy, x, _]| [x, zy & 0xffff, zy >> 16]).collect();
+        let seen: HashSet<[u32; 3]> = self.warps.keys().copied().map(block_of).collect();
         let least = [0, 1, 2].map(|axis| seen.iter().map(|block| block[axis].saturating_add(1)).max().unwrap_or(0));
         let grid = grid.filter(|grid| grid.iter().zip(least).all(|(&size, least)| size >= least));
         let [width, height, depth] = grid.unwrap_or(least);

@@ -1,0 +1,73 @@
+//! `gpulog dump --otlp`: all of some files to a collector, or an error that says how far it got.
+
+use crate::complain;
+use crate::excerpt::{self, Entry, Excerpt};
+use anyhow::{Result, anyhow};
+use gpulog_host::otlp::records::Record;
+use gpulog_host::otlp::settings::Settings;
+use gpulog_host::otlp::upload::Upload;
+use gpulog_host::render::wording::Count;
+use gpulog_host::{Postmortem, State};
+use gpulog_protocol::site::Level;
+
+/// A request is tried for so many times its timeout.
+const TIMEOUTS_OF_A_REQUEST: u32 = 3;
+
+struct Export {
+    upload: Upload,
+    collector: String,
+}
+
+impl Export {
+    fn explain(&self, result: Result<(), String>) -> Result<()> {
+        let (collector, taken) = (&self.collector, Count(self.upload.taken(), "record"));
+        result.map_err(|why| anyhow!("{collector} took {taken}, and not the rest: {why}"))
+    }
+
+    fn add(&mut self, record: Record, log: &Postmortem) -> Result<()> {
+        let result = self.upload.add(record, log.origin());
+        self.explain(result)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let result = self.upload.flush();
+        self.explain(result)
+    }
+
+    /// With each file's verdict.
+    fn send_all_but_messages(&mut self, excerpts: &[Excerpt]) -> Result<()> {
+        let bar = excerpt::progress("sending errors", excerpts);
+        for excerpt @ Excerpt { log, .. } in excerpts {
+            let end = excerpt.for_each(&bar, |entry| match entry {
+                Entry::Other(event, time) => self.add(Record::of_event(event, log.origin()).dated(time), log),
+                Entry::Selected(_) | Entry::Unselected(_) => Ok(()),
+            })?;
+            let level = if matches!(log.state(), State::Running | State::Exited) { Level::Info } else { Level::Error };
+            self.add(Record::of_verdict(log.to_string(), level, log.state(), log.origin()).dated(end), log)?;
+        }
+        self.flush()
+    }
+
+    fn send_messages(&mut self, excerpts: &[Excerpt]) -> Result<()> {
+        let bar = excerpt::progress("sending messages", excerpts);
+        for excerpt in excerpts {
+            excerpt.for_each(&bar, |entry| match entry {
+                Entry::Selected(message) => self.add(Record::of_message(message), excerpt.log),
+                Entry::Unselected(_) | Entry::Other(..) => Ok(()),
+            })?;
+        }
+        self.flush()
+    }
+}
+
+/// Returns how many messages were selected.
+pub fn send(excerpts: &[Excerpt], settings: Settings) -> Result<u64> {
+    let (collector, patience) = (settings.collector(), settings.timeout * TIMEOUTS_OF_A_REQUEST);
+    let mut export = Export { upload: Upload::new(settings, patience), collector };
+    export.send_all_but_messages(excerpts)?;
+    let others = export.upload.taken();
+    export.send_messages(excerpts)?;
+    let messages = export.upload.taken() - others;
+    complain(format!("{} took {} and {}", export.collector, Count(messages, "message"), Count(others, "other record")));
+    Ok(messages)
+}

@@ -1,0 +1,109 @@
+//! `--otlp`: what only the outside of a process can tell a collector. The process sends its own events.
+
+use crate::complain;
+use gpulog_host::otlp::records::Record;
+use gpulog_host::otlp::settings::Settings;
+use gpulog_host::otlp::upload::Upload;
+use gpulog_host::render::wording::Count;
+use gpulog_host::{Event, Origin, Postmortem, postmortem};
+use gpulog_protocol::site::Level;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+/// How long a request is tried again, and how long a report may hold up the run in all.
+const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Some records of one process, which are made as they are sent.
+struct Part {
+    origin: Origin,
+    count: u64,
+    records: Box<dyn Iterator<Item = Record> + Send>,
+}
+
+impl Part {
+    fn of(log: &Postmortem, records: Vec<Record>) -> Part {
+        Part { origin: log.origin().clone(), count: records.len() as u64, records: Box::new(records.into_iter()) }
+    }
+}
+
+/// The errors that its process did not live to report, and the verdict.
+fn ending_of(log: &Postmortem, verdict: String, level: Level) -> Part {
+    let errors = log.errors().iter().filter(|_| postmortem::has_unseen_failure(log));
+    let errors = errors.map(|error| Record::of_error(error, log.origin()));
+    let verdict = Record::of_verdict(verdict, level, log.state(), log.origin());
+    Part::of(log, errors.chain([verdict]).map(Record::dated_now).collect())
+}
+
+/// The last messages, which its process may not have sent.
+fn unsent_of(log: &Postmortem) -> Part {
+    let count = postmortem::unwritten(log).min(log.messages());
+    let messages = log.events().filter_map(|event| if let Ok(Event::Message(one)) = event { Some(one) } else { None });
+    let unsent = messages.skip((log.messages() - count) as usize).take(count as usize);
+    Part { origin: log.origin().clone(), count, records: Box::new(unsent.map(|message| Record::of_message(&message))) }
+}
+
+fn upload(parts: Vec<Part>, settings: Settings, taken: &AtomicU64) -> Result<(), String> {
+    let mut upload = Upload::new(settings, PATIENCE);
+    let send = || {
+        for Part { origin, records, .. } in parts {
+            for record in records {
+                upload.add(record, &origin)?;
+                taken.store(upload.taken(), Ordering::Relaxed);
+            }
+        }
+        upload.flush()
+    };
+    let result = send();
+    taken.store(upload.taken(), Ordering::Relaxed);
+    result
+}
+
+/// Without a collector it does nothing.
+pub struct Reports {
+    pub collector: Option<Settings>,
+}
+
+impl Reports {
+    /// `hung` has the processes that have a stalled stream.
+    pub fn send_hang(&self, headline: &str, hung: &[&Postmortem]) {
+        let part = |log: &&Postmortem| {
+            let trail = postmortem::trail(log);
+            let report = trail.map_or_else(|| headline.to_owned(), |trail| format!("{headline}\n{trail}"));
+            let kernel = trail.and_then(|trail| trail.sole_candidate(|_| true)?.kernel());
+            Part::of(log, vec![Record::of_hang(report, kernel, log.origin())])
+        };
+        self.send("the hang", || hung.iter().map(part).collect());
+    }
+
+    /// `verdict` gives a log's text and level.
+    pub fn send_endings(&self, logs: &[Postmortem], verdict: impl Fn(&Postmortem) -> (String, Level)) {
+        let ending = |log| {
+            let (text, level) = verdict(log);
+            ending_of(log, text, level)
+        };
+        self.send("the run's end", || logs.iter().map(ending).chain(logs.iter().map(unsent_of)).collect());
+    }
+
+    fn send(&self, subject: &str, parts: impl FnOnce() -> Vec<Part>) {
+        let Some(settings) = self.collector.clone() else { return };
+        let (parts, collector) = (parts(), settings.collector());
+        let total: u64 = parts.iter().map(|part| part.count).sum();
+        if total == 0 {
+            return;
+        }
+        let (taken, (done, outcome)) = (Arc::new(AtomicU64::new(0)), mpsc::channel());
+        let progress = Arc::clone(&taken);
+        // On a thread, since a request can't be cut short.
+        let started = thread::Builder::new().spawn(move || done.send(upload(parts, settings, &progress)));
+        let late = |_| Err(format!("it needed more than {}", humantime::format_duration(TIMEOUT)));
+        let result = started.map_err(|error| error.to_string());
+        if let Err(why) = result.and_then(|_| outcome.recv_timeout(TIMEOUT).unwrap_or_else(late)) {
+            let lost = Count(total - taken.load(Ordering::Relaxed), "record");
+            complain(format!("lost {lost} of {subject}, which {collector} did not take: {why}"));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! `gpulog dump --timeline`: files as one trace for Perfetto.
+//!
+//! `choice` finds the warps that get a track. `device` then draws each file, with its `launches` and `warps`. `labels`
+//! is what they show, and `perfetto` is the format.
+
+mod choice;
+mod device;
+mod labels;
+mod launches;
+mod perfetto;
+mod warps;
+
+use crate::complain;
+use crate::excerpt::{self, Excerpt};
+use anyhow::{Context, Result, ensure};
+use device::Tally;
+use gpulog_host::Origin;
+use gpulog_host::render::wording::{Count, Grouped};
+use perfetto::{Trace, Track};
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+/// The warps that get a track, which the files share equally, and the least that each file gets.
+const MOST_WARPS: usize = 4096;
+const LEAST_WARPS: usize = 8;
+
+#[derive(Default)]
+struct Processes {
+    /// By host and process ID.
+    tracks: HashMap<(String, u32), Track>,
+    pids: HashSet<u32>,
+}
+
+impl Processes {
+    fn track(&mut self, origin: &Origin, trace: &mut Trace) -> io::Result<Track> {
+        let Origin { program, host, pid, rank, .. } = origin;
+        if let Some(&track) = self.tracks.get(&(host.clone(), *pid)) {
+            return Ok(track);
+        }
+        let rank = rank.map_or(String::new(), |rank| format!("rank {rank}: "));
+        // Perfetto would join two machines' processes of one ID. No real one is past 22 bits.
+        let unique = if self.pids.insert(*pid) { *pid } else { (1 << 22) + self.tracks.len() as u32 };
+        let track = trace.process(unique, format!("{rank}{program}, process {pid} on {host}"))?;
+        self.tracks.insert((host.clone(), *pid), track);
+        Ok(track)
+    }
+}
+
+/// Only a timeline is replaced, since `--timeline logs/*` names a log.
+pub fn check_path(path: &Path) -> Result<()> {
+    let (opening, mut start) = (perfetto::opening(), Vec::new());
+    if path.is_file() {
+        let read = File::open(path).and_then(|file| file.take(opening.len() as u64).read_to_end(&mut start));
+        read.with_context(|| path.display().to_string())?;
+    }
+    ensure!(opening.starts_with(&start), "{}: this file exists, and is no timeline: name another", path.display());
+    Ok(())
+}
+
+fn draw(excerpts: &[Excerpt], room: usize, file: File) -> Result<Tally> {
+    let (mut trace, mut processes, mut all) = (Trace::start(file)?, Processes::default(), Tally::default());
+    let bar = excerpt::progress("drawing", excerpts);
+    // Each file is read once to choose, and once to draw.
+    bar.inc_length(bar.length().unwrap_or(0));
+    for excerpt in excerpts {
+        let process = processes.track(excerpt.log.origin(), &mut trace)?;
+        let tally = device::draw(excerpt, choice::choose(excerpt, room, &bar)?, process, &mut trace, &bar)?;
+        all = Tally { shown: all.shown + tally.shown, left_out: all.left_out + tally.left_out };
+    }
+    trace.finish()?;
+    Ok(all)
+}
+
+/// Returns how many messages were selected.
+pub fn write(excerpts: &[Excerpt], path: &Path) -> Result<u64> {
+    let (name, room) = (path.display(), (MOST_WARPS / excerpts.len()).max(LEAST_WARPS));
+    let file = File::create(path).with_context(|| name.to_string())?;
+    let drawn = draw(excerpts, room, file).with_context(|| format!("{name} was not written"));
+    // A trace that is cut short would open, and show its warps as stuck.
+    if drawn.is_err() && path.is_file() {
+        fs::write(path, "")?;
+    }
+    let Tally { shown, left_out } = drawn?;
+    complain(format!("{name} has {}: open it at ui.perfetto.dev", Count(shown, "message")));
+    if left_out != 0 {
+        let (left_out, room) = (Count(left_out, "message"), Grouped(room as u64));
+        complain(format!(
+            "left out {left_out}: a file has room for {room} warps, which are the odd ones and each kernel's first; \
+             choose others with --kernel and --block"
+        ));
+    }
+    Ok(shown + left_out)
+}
