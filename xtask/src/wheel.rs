@@ -83,7 +83,14 @@ fn check_glibc(sh: &Shell, binary: &Path) -> Result<()> {
 pub fn portable(sh: &Shell) -> Result<PathBuf> {
     let (target, maturin, sysroot) = (workspace::target_dir(sh)?, python::tool(sh, "maturin")?, sysroot(sh)?);
     let libraries = sysroot.join("usr/lib64").display().to_string();
-    let flags = [format!("--sysroot={}", sysroot.display()), format!("-B{libraries}"), format!("-L{libraries}")];
+    // This machine's libgcc_s needs a newer glibc. A user's machine has its own.
+    let with_own_libgcc = "-Wl,--allow-shlib-undefined".to_owned();
+    let flags = [
+        format!("--sysroot={}", sysroot.display()),
+        format!("-B{libraries}"),
+        format!("-L{libraries}"),
+        with_own_libgcc,
+    ];
     let rust_flags = flags.each_ref().map(|flag| format!("-Clink-arg={flag}"));
     // In a folder of its own, since other flags would rebuild all of the usual one.
     let _build = [
