@@ -334,6 +334,12 @@ typedef struct gpulog_options {
     // current context if that is on the GPU and otherwise in the primary one. The context must outlive the logger.
     bool on_device;
     int32_t device;
+    // A file that records every event. In its name `%p` is the process, `%r` the rank and `%h` the host.
+    const char *record;
+    // The folder in which the ring is saved after a fault.
+    const char *save;
+    // Also sends events to the OpenTelemetry collector that the `OTEL_` variables name.
+    bool otlp;
 } gpulog_options;
 
 // The counts of a ring. They are complete after a flush or a synchronize.
