@@ -13,10 +13,12 @@ use crate::{python, setup};
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     let mut tally = Tally::default();
-    count(
-        cmd!(sh, "cargo test --workspace --all-features --no-fail-fast -- --show-output {filters...}").into(),
-        &mut tally,
-    )?;
+    // The scenarios' harness takes only one name.
+    let names = if filters.is_empty() { vec![None] } else { filters.iter().map(Some).collect() };
+    for name in names {
+        let tests = cmd!(sh, "cargo test --workspace --all-features --no-fail-fast -- --show-output {name...}");
+        count(tests.into(), &mut tally)?;
+    }
     count(python::pytest(sh, filters)?, &mut tally)?;
     if env::var("CI").is_ok_and(|value| value == "true") {
         tally.allow_only_skips_for_a_missing_gpu();

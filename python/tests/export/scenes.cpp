@@ -34,7 +34,7 @@ int main(int arguments, char** argument) {
     const std::string scene = argument[1];
     const int number = arguments > 2 ? std::atoi(argument[2]) : 0, other = arguments > 3 ? std::atoi(argument[3]) : 0;
     gpulog::Options options;
-    options.console = false;
+    options.console = std::getenv("CONSOLE") != nullptr;
     gpulog::Outputs outputs;
     outputs.otlp = scene == "asks";
     if (scene == "asks") outputs.record = "asked.rec";

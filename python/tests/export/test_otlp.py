@@ -45,9 +45,10 @@ def sending(machine, collector, scenes):
     """Returns a scene's stderr."""
 
     def sending(*scene, **variables):
-        machine.variables |= {"GPULOG_OTLP": " On "} | {f"OTEL_{name}": value for name, value in variables.items()}
+        machine.variables |= {"GPULOG_OTLP": " On ", "CONSOLE": "1"}
+        machine.variables |= {f"OTEL_{name}": value for name, value in variables.items()}
         output, errors = machine.command(scenes, *map(str, scene))
-        assert output == "ran\n"
+        assert output.endswith("ran\n")
         return errors
 
     return sending
@@ -257,7 +258,7 @@ def test_losses_are_records(machine, collector, record):
     at = whole.index(b"n = %d")
     (machine.folder / "b.rec").write_bytes(whole[:at] + b"?" + whole[at + 1 :])
     machine.command("gpulog", "dump", "b.rec", "--otlp")
-    has(collector.of_kind("lost")[0], {"severity": WARN, "gpulog.cause": "damaged"})
+    has(collector.of_kind("lost")[0], {"severity": WARN, "gpulog.cause": "incomplete"})
 
 
 @pytest.mark.parametrize("answer, why", [(Answer(400), "400"), (Answer(503), "503"), (Answer(rejected=1), "too old")])
