@@ -1,5 +1,6 @@
 """A collector on loopback that a test can make slow or unwilling."""
 
+import functools
 import gzip
 import threading
 import time
@@ -51,8 +52,12 @@ class Answer:
 class Request:
     path: str
     headers: object
-    records: list
+    body: bytes
     time: float
+
+    @functools.cached_property
+    def records(self):
+        return records_of(self.body)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -62,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
-        request = Request(self.path, self.headers, records_of(body), time.monotonic())
+        request = Request(self.path, self.headers, body, time.monotonic())
         self.server.requests.append(request)
         answer = self.server.answer(request)
         if answer is None:

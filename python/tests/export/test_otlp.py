@@ -156,6 +156,21 @@ def test_messages_arrive_while_the_program_runs(machine, collector, scenes):
         wait_for(lambda: collector.texts() == counted(3))
 
 
+def test_what_finds_no_room_is_a_record_of_its_own(machine, collector, scenes):
+    has_run = threading.Event()
+    # The messages are refused, which spares reading them.
+    collector.answer = lambda request: has_run.wait(60) and Answer(200 if len(request.body) < 2000 else 400)
+    variables = machine.variables | {"GPULOG_OTLP": "1", "LINGER": "1"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([scenes, "count", "3000000"], env=variables, **pipes) as process:
+        process.stdout.readline()
+        has_run.set()
+        wait_for(lambda: collector.of_kind("lost"))
+        process.kill()
+    [lost] = collector.of_kind("lost")
+    assert lost["gpulog.cause"] == "slow" and 1_000_000 < lost["gpulog.count"] < 2_500_000
+
+
 def test_a_certificate_is_checked(machine, sending):
     authority, secure = trustme.CA(), Collector()
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -6,6 +6,7 @@ mod bench;
 mod bridge;
 mod command;
 mod damage;
+mod export;
 mod fixtures;
 mod processes;
 mod replays;
