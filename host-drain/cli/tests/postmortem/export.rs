@@ -53,7 +53,7 @@ fn take_one_request(collector: &TcpListener) -> ExportLogsServiceRequest {
 fn the_builder_sends_composites_in_the_shapes_of_json() {
     // The variables are read from the process, so the Logger is in one of its own.
     if std::env::var_os("IS_SENDER").is_some() {
-        return Logger::builder().otlp(true).cpu().unwrap().run(1, 1, || composites()).unwrap();
+        return Logger::builder().otlp(true).cpu().unwrap().run(1, 1, composites).unwrap();
     }
     let (bench, collector) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let mut sender = bench.program(std::env::current_exe().unwrap());
@@ -71,7 +71,7 @@ fn the_builder_sends_composites_in_the_shapes_of_json() {
 #[test]
 fn a_timeline_has_the_fields_of_composites() {
     let bench = Bench::new();
-    bench.record("a.rec", |log| log.run(1, 1, || composites()).unwrap());
+    bench.record("a.rec", |log| log.run(1, 1, composites).unwrap());
     bench.gpulog(&["dump", "a.rec", "--timeline", "a.pftrace"]);
     // A DebugAnnotation: its field 5, a double, and its field 10, the name.
     let side = [&[5 << 3 | 1][..], &0.5f64.to_le_bytes(), &[10 << 3 | 2, 4], b"side"].concat();
