@@ -11,8 +11,9 @@ use crate::encode::Words;
 /// A type that a kernel can print.
 ///
 /// Integers, floats, `bool`, `char`, `str` and thin pointers have it, and so do references, arrays, slices, tuples of
-/// up to 12, `Option` and `Result` of types that do. Your own structs and enums get it from `#[derive(Format)]`, and
-/// `{:?}` then shows them as a derived `Debug` would. It can't be implemented by hand.
+/// up to 12, `Option`, `Result`, `Range`, `Wrapping` and `Saturating` of types that do, and `NonZero`, `Ordering` and
+/// `PhantomData`. Your own structs and enums get it from `#[derive(Format)]`, and `{:?}` then shows them as a derived
+/// `Debug` would. It can't be implemented by hand.
 ///
 /// In generic code, `T: Format` allows `{:?}`, and `T: Format + core::fmt::Display` allows `{}`.
 #[diagnostic::on_unimplemented(

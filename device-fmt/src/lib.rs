@@ -19,6 +19,7 @@ extern crate std;
 pub mod __private;
 pub mod call;
 mod check;
+mod core_types;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cpu;
 pub mod describe;

@@ -86,6 +86,9 @@ leaves! {
     MAX_FIELDS: u32 = 255;
 }
 
+/// The name of the struct that stands for Rust's `Range`, and is shown as `start..end`. No derived name has a colon.
+pub const RANGE: &str = "core::ops::Range";
+
 /// A type, as a writer describes it. References are not types: they stand for what they refer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type<'a> {

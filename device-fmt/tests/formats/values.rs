@@ -68,6 +68,16 @@ fn pointers_and_references() {
 }
 
 #[test]
+fn types_of_core() {
+    use std::cmp::Ordering::{Equal, Greater, Less};
+    use std::num::{NonZero, Saturating, Wrapping};
+    same!("{:?} {:?}" "{:#?} {:5.1?}" "{:02x?} {:#?}"; (1u8..200, [Point { x: 0.25, r#type: 1.0 }..Point { x: 2.0, r#type: 3.0 }]));
+    same!("{:?}" "{:#?}"; ([Less, Equal, Greater]));
+    same!("{} {} {}" "{:?} {:5?} {:?}" "{:#x} {:b} {:+}"; (NonZero::<i128>::MIN, Wrapping(7u16), Saturating(-2i64)));
+    assert_eq!(message!("{:?}", (std::marker::PhantomData::<String>, 1)).text(), "(PhantomData, 1)");
+}
+
+#[test]
 fn composites() {
     let point = Point { x: -3i16, r#type: 20 };
     let shapes = [Shape::Dot, Shape::Circle(1.0), Shape::Box { corner: point, label: Some('\n') }, Shape::Nothing()];

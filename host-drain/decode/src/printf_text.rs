@@ -61,16 +61,18 @@ pub(crate) fn write(conversion: &Conversion, message: &Message, out: &mut Output
     };
     let narrow = |count: i32| u16::try_from(count.unsigned_abs()).map_err(|_| Stop::TooWide);
     let width = count(conversion.width)?.unwrap_or(0);
+    // From an argument, a negative precision means none, and a negative width means `-`.
+    let precision = count(conversion.precision)?.filter(|&precision| precision >= 0);
     let mut painter = Painter {
-        // From an argument, a negative width means `-`, and a negative precision means none.
         flags: Conversion { left: conversion.left || width < 0, ..*conversion },
         width: narrow(width)?.into(),
-        precision: count(conversion.precision)?.filter(|&precision| precision >= 0).map(narrow).transpose()?,
+        // That of a string adds no text, and so has no limit.
+        precision: precision.filter(|_| !b"sc".contains(&conversion.letter)).map(narrow).transpose()?,
         out,
     };
     let arg = message.arg(conversion.argument);
     match conversion.letter.to_ascii_lowercase() {
-        b's' => painter.string(arg)?,
+        b's' => painter.string(arg, precision.map_or(usize::MAX, |most| most as usize))?,
         b'c' => painter.character(integer_bits(arg)? as u32),
         b'f' | b'e' | b'g' | b'a' => painter.float(arg.value().as_f64().ok_or(Stop::Damaged)?),
         _ => painter.integer(integer_bits(arg)?),
@@ -97,8 +99,7 @@ struct Painter<'a, 'b> {
 }
 
 impl Painter<'_, '_> {
-    fn string(&mut self, arg: Arg) -> Result<(), Stop> {
-        let most = self.precision.map_or(usize::MAX, usize::from);
+    fn string(&mut self, arg: Arg, most: usize) -> Result<(), Stop> {
         let bytes = match arg.value() {
             Value::Str(text) => text.as_bytes(),
             Value::Bytes(bytes) => bytes,

@@ -5,7 +5,7 @@ use std::iter;
 use std::ops::Range;
 
 use gpulog_protocol::rust_format::{Align, Argument, Count, Flags, Placeholder, Style};
-use gpulog_protocol::types::Leaf;
+use gpulog_protocol::types::{Leaf, RANGE};
 
 use crate::digits::{self, Layout};
 use crate::quick::Quick;
@@ -149,6 +149,11 @@ impl Painter<'_, '_> {
                 1 if !self.spec.flags.alternate => self.parts(["(", ",)"], fields, 0)?,
                 _ => self.parts(["(", ")"], fields, 0)?,
             },
+            Value::Struct(mut ends) if arg.type_name() == RANGE => {
+                self.value(ends.next().ok_or(Stop::Damaged)?)?;
+                self.out.put("..");
+                self.value(ends.next().ok_or(Stop::Damaged)?)?;
+            }
             Value::Struct(fields) => self.named(arg.type_name(), fields)?,
             Value::Enum(variant, fields) => self.named(variant, fields)?,
             Value::Damaged => return Err(Stop::Damaged),

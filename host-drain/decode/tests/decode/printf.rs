@@ -64,6 +64,8 @@ fn c_strings_may_be_null_cut_or_not_utf8() {
     let words = [&[5_000][..], &[0x6161_6161; 1_024], &[7]].concat();
     assert_eq!(text(&site, &words, false), "a".repeat(4_096) + "...<904 more bytes>|7");
     assert_eq!(shown("%.2s", &[Leaf::CStr], &words), "aa");
+    let words = [vec![i32::MAX as u32], string_words(b"short")].concat();
+    assert_eq!(shown("%.*s", &[Leaf::I32, Leaf::CStr], &words), "short");
 }
 
 #[test]
