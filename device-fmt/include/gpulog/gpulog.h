@@ -541,10 +541,18 @@ struct gpulog_error *gpulog_postmortem_events(const struct gpulog_postmortem *po
 // It must not be in use, or be used again.
 void gpulog_postmortem_free(struct gpulog_postmortem *postmortem);
 
-// For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive.
+// For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive. Notices about it name
+// the source `file`, unless that is null.
 //
 // # Safety
 // Its functions must stay loaded until it is removed.
+//
+GPULOG_WEAK void gpulog_unit_add_named(const struct gpulog_unit *unit, const char *file);
+
+// The same with no file.
+//
+// # Safety
+// As for `gpulog_unit_add_named`.
 //
 GPULOG_WEAK void gpulog_unit_add(const struct gpulog_unit *unit);
 

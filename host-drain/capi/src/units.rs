@@ -1,6 +1,6 @@
 //! The translation units that hold kernels, as the registry's units.
 
-use crate::boundary::infallible;
+use crate::boundary::{from_c, infallible};
 use crate::device::call_unit;
 use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_unit};
 use gpulog_host::driver::{Driver, DriverError};
@@ -8,6 +8,7 @@ use gpulog_host::registry::units::{self, Pinned, Unit};
 use gpulog_host::registry::{Vendor, loader};
 use gpulog_host::{Error, ErrorKind};
 use std::any::Any;
+use std::ffi::c_char;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -66,17 +67,33 @@ pub(crate) fn refused_launch(then: LastError) -> Option<Error> {
     })
 }
 
-/// For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive.
+/// For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive. Notices about it name
+/// the source `file`, unless that is null.
 ///
 /// # Safety
 /// Its functions must stay loaded until it is removed.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpulog_unit_add(unit: Option<&gpulog_unit>) {
+pub unsafe extern "C" fn gpulog_unit_add_named(unit: Option<&gpulog_unit>, file: *const c_char) {
     let Some(unit) = unit else { return };
     // SAFETY: the caller's promise.
-    infallible(|| unsafe { units::add(std::ptr::from_ref(unit).addr(), Arc::new(*unit)) });
+    infallible(|| unsafe {
+        let file = from_c(file).map(|file| file.to_string_lossy().into());
+        units::add(std::ptr::from_ref(unit).addr(), file, Arc::new(*unit));
+    });
+}
+
+/// The same with no file.
+///
+/// # Safety
+/// As for `gpulog_unit_add_named`.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_unit_add(unit: Option<&gpulog_unit>) {
+    // SAFETY: the caller's promise.
+    unsafe { gpulog_unit_add_named(unit, std::ptr::null()) }
 }
 
 /// For gpulog's own headers: undoes `gpulog_unit_add`. The unit's symbols may be gone already, so they are left

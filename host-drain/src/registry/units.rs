@@ -26,6 +26,8 @@ struct Entry {
     serial: u64,
     /// Where it was registered, which is within its shared object.
     address: usize,
+    /// Its source, if it has said.
+    file: Option<Arc<str>>,
     unit: Arc<dyn Unit>,
     /// With the process that made it: in a forked child, those who held the parent's are gone.
     presence: (u32, Presence),
@@ -43,6 +45,7 @@ pub struct Pinned {
     serial: u64,
     /// Where it was registered.
     pub address: usize,
+    file: Option<Arc<str>>,
     /// Its calls.
     pub unit: Arc<dyn Unit>,
     presence: Presence,
@@ -54,7 +57,7 @@ impl Entry {
             self.presence = (pid, Arc::new(()));
         }
         let (unit, presence) = (Arc::clone(&self.unit), Arc::clone(&self.presence.1));
-        Pinned { serial: self.serial, address: self.address, unit, presence }
+        Pinned { serial: self.serial, address: self.address, file: self.file.clone(), unit, presence }
     }
 }
 
@@ -75,11 +78,11 @@ pub fn each() -> impl Iterator<Item = Pinned> {
 ///
 /// # Safety
 /// Its code and its symbols must stay loaded until it is removed.
-pub unsafe fn add(address: usize, unit: Arc<dyn Unit>) {
+pub unsafe fn add(address: usize, file: Option<Arc<str>>, unit: Arc<dyn Unit>) {
     let pid = std::process::id();
     let pinned = UNITS.with(|table| {
         table.serials += 1;
-        let mut entry = Entry { serial: table.serials, address, unit, presence: (pid, Arc::new(())) };
+        let mut entry = Entry { serial: table.serials, address, file, unit, presence: (pid, Arc::new(())) };
         let pinned = entry.pin(pid);
         table.entries.push(entry);
         pinned
@@ -130,7 +133,8 @@ fn attach(pinned: &Pinned, device: &Device) -> bool {
     device.units.lock().insert(pinned.serial, Attachment::Settled);
     if let Some(error) = attached.as_ref().err().filter(|_| device.core.usable().is_ok()) {
         let words = error.driver_error().map_or(String::new(), |words| format!(": {words}"));
-        device.core.notice(format!("a translation unit will print nothing: {}{words}", error.text()));
+        let unit = pinned.file.as_ref().map_or("a translation unit".into(), |file| format!("the kernels of {file}"));
+        device.core.notice(format!("{unit} will print nothing: {}{words}", error.text()));
     }
     attached.is_ok()
 }

@@ -3,19 +3,24 @@
 
 #define EIGHT(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 
+struct Cell {};
+
 __host__ __device__ void refused(int number, int* pointer) {
-    GPULOG_PRINTF("%d", 1.5);                                    // type does not match its conversion
+    GPULOG_PRINTF("%d", 1.5);                                    // type does not match its conversion: write %f
+    GPULOG_PRINTF("%d %d", number, 1L);                          // write %ld
+    GPULOG_PRINTF("%lld", number);                               // write %d
+    GPULOG_PRINTF("%s", pointer);                                // write %p
+    GPULOG_PRINTF("%d", "text");                                 // write %s
+    GPULOG_PRINTF("%d", Cell());                                 // none shows it
     GPULOG_PRINTF("%d %d", number);                              // needs more arguments
     GPULOG_PRINTF("%d", number, number);                         // leaves an argument unused
     GPULOG_PRINTF("%n", pointer);                                // %n is refused
     GPULOG_PRINTF("100%");                                       // unknown conversion
-    GPULOG_PRINTF("%#d", number);                                // a flag or a precision
     GPULOG_PRINTF("%hf", 1.5);                                   // a length modifier
     GPULOG_PRINTF("%*d", 1.5, number);                           // needs an int
     GPULOG_PRINTF("%70000d", number);                            // limit of 65535
     GPULOG_PRINTF("%1$d %d", number, number);                    // numbers some arguments and not others
     GPULOG_PRINTF("a\0b");                                       // holds a zero byte
-    GPULOG_PRINTF("");                                           // is empty
     GPULOG_THROW_IF(number, std::runtime_error, "%ls", L"x");    // wide strings are refused
     GPULOG_ASSERT(number, "%d", EIGHT(EIGHT(number)), 65);       // at most 64 arguments
 }

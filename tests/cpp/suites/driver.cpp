@@ -66,6 +66,20 @@ TEST(c_waits_with_a_time_limit) {
     gpulog_logger_free(logger);
 }
 
+TEST(cpp_waits_with_a_time_limit) {
+    using namespace std::chrono_literals;
+    const Kernels kernels;
+    Listener listener(kernels);
+    gpulog::Logger& log = *listener.log;
+    for (const auto awaited : {std::optional(new_stream()), std::optional<void*>()}) {
+        kernels.launch("dawdle", 1, 1, 400, awaited.value_or(nullptr));
+        CHECK(THROWN(gpulog::Error, log.synchronize_for(10ms, awaited)).kind() == gpulog::Error::Kind::timeout);
+        CHECK(log.try_synchronize(awaited, -1ms).value().kind() == gpulog::Error::Kind::timeout);
+        log.synchronize_for(30s, awaited);
+    }
+    CHECK_EQ(log.stats().delivered, 800);
+}
+
 TEST(c_opens_a_postmortem_that_agrees_with_the_live_error) {
     const Kernels kernels;
     gpulog_logger* logger = c_logger(kernels);

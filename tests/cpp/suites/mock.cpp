@@ -54,6 +54,19 @@ TEST(a_logger_for_gpu_3_touches_no_other) {
     CHECK(!has_context(0) && !has_context(1) && !has_context(2));
 }
 
+TEST(a_unit_for_another_gpu_is_named) {
+    static gpulog_unit unit = make_unit();
+    unit.locate = [](const gpulog_device*, void*, void**) {
+        return gpulog_status{GPULOG_CAUSE_LAUNCH, "cudaErrorNoKernelImageForDevice", "no kernel image is available"};
+    };
+    gpulog_unit_add_named(&unit, "old.cu");
+    Recorder log;
+    log.flush();
+    CHECK_EQ(log.text(gpulog::Event::Kind::notice),
+             "the kernels of old.cu will print nothing: gpulog could not find its kernels: no kernel image is available "
+             "(cudaErrorNoKernelImageForDevice)");
+}
+
 TEST(errors_and_events_say_which_gpu) {
     const Kernels on_one(1), on_two(2);
     Listener one(on_one, 1), two(on_two, 2);

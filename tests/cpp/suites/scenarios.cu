@@ -97,6 +97,35 @@ TEST(values_are_the_same_in_host_code) {
     CHECK_EQ(output_of([] { print_values(nullptr); }), kValues);
 }
 
+enum class Phase : unsigned char { water, oil };
+
+template <class... T>
+__host__ __device__ void print_each(T... each) {
+    (GPULOG_PRINTF("%d ", each), ...);
+}
+
+__host__ __device__ int log2_of(int eight) { return eight == 8 ? 3 : (GPULOG_ASSERT(false), 0); }
+
+__host__ __device__ void print_as_printf_allows(int eight) {
+    print_each(log2_of(eight), Phase::oil);
+    (void)GPULOG_PRINTF("%llu %lld %lu %zd|", ~0UL, -2L, 3ULL, 4LL);
+    GPULOG_PRINTF("%-05d|%05.3d|%+u|%+ d|", 12, 12, 12, 12);
+    GPULOG_PRINTF("");
+    GPULOG_PRINTF("%.*s", 1 << 30, "end");
+}
+
+__global__ void as_printf_allows(int eight) { print_as_printf_allows(eight); }
+
+TEST(what_printf_allows_is_allowed) {
+    const std::string expected = "3 1 18446744073709551615 -2 3 4|12   |  012|12|+12|end";
+    CHECK_EQ(output_of([] { print_as_printf_allows(8); }), expected);
+    Recorder log(exiting());
+    launch(log, 1, 1, as_printf_allows, 8);
+    CHECK_EQ(log.text(), expected);
+    CHECK_EQ(log.all.size(), 5);
+    CHECK_EQ(THROWN(gpulog::Error, launch(log, 1, 1, as_printf_allows, 9)).text(), "false");
+}
+
 __global__ void strings() {
     char text[41];
     for (unsigned at = 0; at <= threadIdx.x; ++at) text[at] = at < threadIdx.x ? char('a' + threadIdx.x % 26) : '\0';

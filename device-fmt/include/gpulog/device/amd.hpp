@@ -55,6 +55,9 @@ struct AmdMachine {
     GPULOG_INLINE_ static u64 ticks() {
 #if __has_builtin(__builtin_readsteadycounter)
         return __builtin_readsteadycounter();
+#elif defined(__GFX11__) || defined(__GFX12__)
+        constexpr u32 get_real_time = 131;
+        return __builtin_amdgcn_s_sendmsg_rtnl(get_real_time);
 #else
         return __builtin_amdgcn_s_memrealtime();
 #endif
@@ -73,11 +76,12 @@ struct AmdMachine {
         return value;
     }
 
-    /// A dispatch's number is its packet's index in one queue, so the queue's own number goes with it.
+    /// A dispatch's number is its packet's index in one queue, so 16 bits of the packet's address go below it. Those
+    /// count up too, which spreads the marks. The queue's own address is not passed in every kind of code object.
     GPULOG_INLINE_ static u64 launch() {
-        constexpr u64 id_in_hsa_queue = 32;
-        const u64 queue = *at<u64>(u64(__builtin_amdgcn_queue_ptr()) + id_in_hsa_queue);
-        return (queue & 0xffff) << 32 | u32(gpulog_dispatch_id());
+        const u64 packet = u64(__builtin_amdgcn_dispatch_ptr()) / 64;
+        const u64 place = packet + ((packet >> 16) * 0x9e3779b97f4a7c15 >> 48);
+        return u64(u32(gpulog_dispatch_id())) << 16 | (place & 0xffff);
     }
 
     GPULOG_INLINE_ static u64 block() { return (u64(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }

@@ -8,7 +8,7 @@ struct hip_bfloat16;
 namespace gpulog::detail {
 
 /// What a type is to `printf`, once it is promoted.
-enum class Sort : u8 { other, integer, long_integer, long_long_integer, real, long_real, string, pointer, null };
+enum class Sort : u8 { other, integer, long_integer, real, long_real, string, pointer, null };
 
 struct ArgumentType {
     Sort sort;
@@ -58,8 +58,8 @@ template <> struct Argument<int> : Integer<int, Sort::integer> {};
 template <> struct Argument<unsigned> : Integer<unsigned, Sort::integer> {};
 template <> struct Argument<long> : Integer<long, Sort::long_integer> {};
 template <> struct Argument<unsigned long> : Integer<unsigned long, Sort::long_integer> {};
-template <> struct Argument<long long> : Integer<long long, Sort::long_long_integer> {};
-template <> struct Argument<unsigned long long> : Integer<unsigned long long, Sort::long_long_integer> {};
+template <> struct Argument<long long> : Integer<long long, Sort::long_integer> {};
+template <> struct Argument<unsigned long long> : Integer<unsigned long long, Sort::long_integer> {};
 // clang-format on
 
 template <bool>
@@ -69,12 +69,13 @@ struct OnlyIf<true> {
     using Type = void;
 };
 
-GPULOG_ANYWHERE_ void takes_an_integer(long long);
-
-/// An enum that is not scoped.
 template <class T>
-struct Argument<T, decltype(typename OnlyIf<__is_enum(T)>::Type(), takes_an_integer(T()))>
-    : Argument<__underlying_type(T)> {};
+struct Argument<T, typename OnlyIf<__is_enum(T)>::Type> {
+    using Number = __underlying_type(T);
+    static constexpr ArgumentType type = Argument<Number>::type;
+    GPULOG_EVERYWHERE_ static u64 bits(T value) { return u64(Number(value)); }
+    GPULOG_EVERYWHERE_ static auto promoted(T value) { return +Number(value); }
+};
 
 #ifdef __HIP__
 /// In older releases of HIP, `threadIdx.x` and its kin are empty objects that convert to a number.

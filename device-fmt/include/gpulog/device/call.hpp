@@ -17,8 +17,8 @@ GPULOG_EVERYWHERE_ bool block_enabled() {
 }
 
 template <class S, class... A>
-GPULOG_EVERYWHERE_ void print(const char*, A... args) {
-    if constexpr (Site<S, A...>::kAccepted) Site<S, A...>::template send<Writer<Gpu>>(args...);
+GPULOG_EVERYWHERE_ void print(S, const char*, [[maybe_unused]] A... args) {
+    if constexpr (Site<S, A...>::kPrints) Site<S, A...>::template send<Writer<Gpu>>(args...);
 }
 
 template <class S>
@@ -66,8 +66,8 @@ GPULOG_INLINE_ void fall_back(const A&... args) {
     trap_later<Gpu>();
 }
 
-template <class S, class T, bool falls_back, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail(const char*, A... args) {
+template <class T, bool falls_back, class S, class... A>
+[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const char*, A... args) {
     if constexpr (Site<S, A...>::kAccepted) {
 #if defined(GPULOG_HOSTED_) && defined(__NVCC__)
         tell_the_host<S, T>();
@@ -85,7 +85,7 @@ template <class S, class T, bool falls_back, class... A>
 
 /// What is left of a failure under `GPULOG_NO_CHECKS`: the check of its format.
 template <class S, class... A>
-GPULOG_EVERYWHERE_ void check_only(const char*, A...) {
+GPULOG_EVERYWHERE_ void check_only(S, const char*, A...) {
     [[maybe_unused]] constexpr bool checked = Site<S, A...>::kAccepted;
 }
 

@@ -1,4 +1,4 @@
-// Checks a format against its arguments while compiling, by the rules of GCC's -Wformat.
+// Checks a format against its arguments while compiling, and refuses only what would print wrong.
 
 namespace gpulog::detail {
 
@@ -10,12 +10,10 @@ struct Chars {
 
 enum class Fault : u8 {
     none,
-    empty,
     zero_byte,
     conversion,
     writes,
     wide_string,
-    flags,
     modifier,
     too_wide,
     too_few,
@@ -23,6 +21,7 @@ enum class Fault : u8 {
     type,
     star,
     numbering,
+    past_limit,
 };
 
 /// How a format uses an argument.
@@ -34,6 +33,8 @@ struct Use {
 
 struct Plan {
     Fault fault = Fault::none;
+    /// The argument that is at fault, from one; or zero.
+    u32 culprit = 0;
     bool numbered = false;
     Use uses[site::kMaxArgs] = {};
 };
@@ -51,14 +52,11 @@ public:
             refuse_if(next == 0, Fault::zero_byte);
             if (next == '%' && !eat('%')) conversion();
         }
-        for (u32 index = 0; index < count_; ++index) refuse_if(!plan_.uses[index].taken, Fault::too_many);
+        for (u32 index = 0; index < count_; ++index) refuse_if(!plan_.uses[index].taken, Fault::too_many, index + 1);
         return plan_;
     }
 
 private:
-    /// In the order of the bits of `flags` below.
-    enum : u32 { kLeft = 1, kPlus = 2, kSpace = 4, kAlternate = 8, kZero = 16, kGrouped = 32, kPrecision = 64 };
-
     Chars format_;
     const ArgumentType* types_;
     u32 count_, at_ = 0, next_ = 0;
@@ -72,8 +70,10 @@ private:
         return 0;
     }
 
-    GPULOG_ANYWHERE_ constexpr void refuse_if(bool wrong, Fault fault) {
-        if (wrong && plan_.fault == Fault::none) plan_.fault = fault;
+    GPULOG_ANYWHERE_ constexpr void refuse_if(bool wrong, Fault fault, u32 culprit = 0) {
+        if (!wrong || plan_.fault != Fault::none) return;
+        plan_.fault = fault;
+        plan_.culprit = culprit;
     }
 
     GPULOG_ANYWHERE_ constexpr char peek() const { return at_ < format_.length ? format_.bytes[at_] : '\0'; }
@@ -108,17 +108,8 @@ private:
 
     GPULOG_ANYWHERE_ constexpr u32 star() {
         const u32 index = take(position());
-        refuse_if(types_[index].sort != Sort::integer, Fault::star);
+        refuse_if(types_[index].sort != Sort::integer, Fault::star, index + 1);
         return index;
-    }
-
-    GPULOG_ANYWHERE_ constexpr u32 flags() {
-        u32 flags = 0;
-        for (u32 found = 0; (found = find("-+ #0'", peek())) != 0; ++at_) {
-            refuse_if((flags >> (found - 1) & 1) != 0, Fault::flags);
-            flags |= 1u << (found - 1);
-        }
-        return flags;
     }
 
     /// The length modifier: `h` stands for `hh` too, and `q` for `ll`.
@@ -128,22 +119,9 @@ private:
         return (first == 'h' || first == 'l') && eat(first) && first == 'l' ? 'q' : first;
     }
 
-    GPULOG_ANYWHERE_ static constexpr u32 allowed_flags(char letter) {
-        const u32 number = kLeft | kZero | kPrecision, sign = kPlus | kSpace;
-        if (find("di", letter)) return number | sign | kGrouped;
-        if (find("oxXbB", letter)) return number | kAlternate;
-        if (find("fFgG", letter)) return number | sign | kAlternate | kGrouped;
-        if (find("eEaA", letter)) return number | sign | kAlternate;
-        return letter == 'u' ? number | kGrouped : letter == 's' ? kLeft | kPrecision : u32(kLeft);
-    }
-
     /// What the conversion takes, or `other` if the modifier does not go with the letter.
     GPULOG_ANYWHERE_ static constexpr Sort wanted(char modifier, char letter) {
-        if (find("diuoxXbB", letter)) {
-            return find("ljzt", modifier) ? Sort::long_integer
-                   : find("qL", modifier) ? Sort::long_long_integer
-                                          : Sort::integer;
-        }
+        if (find("diuoxXbB", letter)) return find("ljztqL", modifier) ? Sort::long_integer : Sort::integer;
         if (modifier == 'L') return find("csp", letter) ? Sort::other : Sort::long_real;
         if (modifier != 0 && (modifier != 'l' || letter == 'p')) return Sort::other;
         return letter == 'c'   ? Sort::integer
@@ -155,26 +133,22 @@ private:
     /// From behind the `%` to behind the letter.
     GPULOG_ANYWHERE_ constexpr void conversion() {
         const u32 numbered = position();
-        u32 given = flags(), most = kUnbounded, most_from = 0;
+        // Every flag is taken: where C gives one no meaning, the text is still glibc's.
+        while (find("-+ #0'", peek()) != 0) ++at_;
+        u32 most = kUnbounded, most_from = 0;
         eat('*') ? star() : number();
-        if (eat('.')) {
-            given |= kPrecision;
-            eat('*') ? most_from = star() + 1 : most = number();
-        }
+        if (eat('.')) eat('*') ? most_from = star() + 1 : most = number();
         const char length = modifier(), letter = peek();
         ++at_;
         refuse_if(letter == 'n', Fault::writes);
         refuse_if(find("diuoxXbBcspfFeEgGaA", letter) == 0, Fault::conversion);
         refuse_if(letter == 's' && length == 'l', Fault::wide_string);
-        const u32 overruled = find("diuoxXbB", letter) ? kLeft | kPrecision : u32(kLeft);
-        const bool ignored = ((given & kZero) && (given & overruled)) || ((given & kPlus) && (given & kSpace));
-        refuse_if(ignored || (given & ~allowed_flags(letter)) != 0, Fault::flags);
         refuse_if(wanted(length, letter) == Sort::other, Fault::modifier);
 
         const u32 index = take(numbered);
         const Sort sort = types_[index].sort;
         const bool is_pointer = sort == Sort::string || sort == Sort::pointer || sort == Sort::null;
-        refuse_if(letter == 'p' ? !is_pointer : sort != wanted(length, letter), Fault::type);
+        refuse_if(letter == 'p' ? !is_pointer : sort != wanted(length, letter), Fault::type, index + 1);
         Use& use = plan_.uses[index];
         if (letter == 's') {
             // A numbered string that is shown twice is read as far as either needs.
@@ -184,35 +158,60 @@ private:
         }
         use.as_string |= letter == 's';
         use.as_pointer |= letter == 'p';
-        refuse_if(use.as_string && use.as_pointer, Fault::type);
+        refuse_if(use.as_string && use.as_pointer, Fault::type, index + 1);
     }
 };
 
 template <class... A>
 GPULOG_ANYWHERE_ constexpr Plan plan_for(Chars format) {
     const ArgumentType types[] = {ArgumentType{Argument<A>::type.sort, Argument<A>::type.code}..., {Sort::other, 0}};
-    return FormatChecker(format, types, smaller(u32(sizeof...(A)), site::kMaxArgs)).check();
+    if (sizeof...(A) > site::kMaxArgs) return {Fault::past_limit};
+    return FormatChecker(format, types, sizeof...(A)).check();
 }
 
-template <Fault fault, u32 count>
-GPULOG_ANYWHERE_ constexpr bool accepted() {
-    static_assert(count <= site::kMaxArgs, "gpulog: a site takes at most 64 arguments");
-    if constexpr (count <= site::kMaxArgs) {
-        static_assert(fault != Fault::empty, "gpulog: the format is empty");
-        static_assert(fault != Fault::zero_byte, "gpulog: the format holds a zero byte");
-        static_assert(fault != Fault::conversion, "gpulog: the format has an unknown conversion; write %% to show a %");
-        static_assert(fault != Fault::writes, "gpulog: %n is refused");
-        static_assert(fault != Fault::wide_string, "gpulog: wide strings are refused");
-        static_assert(fault != Fault::flags, "gpulog: a flag or a precision is repeated, or means nothing there");
-        static_assert(fault != Fault::modifier, "gpulog: a length modifier does not go with its conversion");
-        static_assert(fault != Fault::too_wide, "gpulog: a width or a precision is past the limit of 65535");
-        static_assert(fault != Fault::too_few, "gpulog: the format needs more arguments");
-        static_assert(fault != Fault::too_many, "gpulog: the format leaves an argument unused");
-        static_assert(fault != Fault::type, "gpulog: an argument's type does not match its conversion");
-        static_assert(fault != Fault::star, "gpulog: a * in the format needs an int");
-        static_assert(fault != Fault::numbering, "gpulog: the format numbers some arguments and not others");
+/// The type of argument `number`, from one. For zero it is `void`.
+template <u32 number, class... A>
+struct Nth {
+    using Type = void;
+};
+template <class First, class... A>
+struct Nth<1, First, A...> {
+    using Type = First;
+};
+template <u32 number, class First, class Second, class... A>
+struct Nth<number, First, Second, A...> : Nth<number - (number != 0), Second, A...> {};
+template <class First, class Second, class... A>
+struct Nth<1, First, Second, A...> : Nth<1, First> {};
+
+/// A compiler's error names these parameters, and comes once for each set of them: so once for each site.
+template <u32 argument_number, class ArgumentsType, Fault fault, class AtSite>
+GPULOG_ANYWHERE_ constexpr bool check_format() {
+    static_assert(fault != Fault::zero_byte, "gpulog: the format holds a zero byte");
+    static_assert(fault != Fault::conversion, "gpulog: the format has an unknown conversion; write %% to show a %");
+    static_assert(fault != Fault::writes, "gpulog: %n is refused");
+    static_assert(fault != Fault::wide_string, "gpulog: wide strings are refused");
+    static_assert(fault != Fault::modifier, "gpulog: a length modifier does not go with its conversion");
+    static_assert(fault != Fault::too_wide, "gpulog: a width or a precision is past the limit of 65535");
+    static_assert(fault != Fault::too_few, "gpulog: the format needs more arguments");
+    static_assert(fault != Fault::too_many, "gpulog: the format leaves an argument unused");
+    static_assert(fault != Fault::star, "gpulog: a * in the format needs an int");
+    static_assert(fault != Fault::numbering, "gpulog: the format numbers some arguments and not others");
+    static_assert(fault != Fault::past_limit, "gpulog: a site takes at most 64 arguments");
+    if constexpr (fault == Fault::type) {
+        constexpr Sort sort = Argument<ArgumentsType>::type.sort;
+#define GPULOG_IF_IT_IS_(what, advice) \
+    static_assert(sort != Sort::what, "gpulog: an argument's type does not match its conversion: " advice)
+        GPULOG_IF_IT_IS_(integer, "write %d, %u, %x or %c");
+        GPULOG_IF_IT_IS_(long_integer, "write %ld, %lu or %lx; or for a narrow bit-field, put a + before it");
+        GPULOG_IF_IT_IS_(real, "write %f, %e or %g");
+        GPULOG_IF_IT_IS_(long_real, "write %Lf, %Le or %Lg");
+        GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
+        GPULOG_IF_IT_IS_(pointer, "write %p");
+        GPULOG_IF_IT_IS_(null, "write %p");
+        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string");
+#undef GPULOG_IF_IT_IS_
     }
-    return fault == Fault::none && count <= site::kMaxArgs;
+    return fault == Fault::none;
 }
 
 }  // namespace gpulog::detail

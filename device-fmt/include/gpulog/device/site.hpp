@@ -14,6 +14,11 @@ GPULOG_ANYWHERE_ constexpr Chars literal(const char (&text)[size]) {
     return {text, u32(size - 1)};
 }
 
+/// Only declared, for `sizeof`: a literal gives 1.
+template <u64 size>
+GPULOG_ANYWHERE_ u8 one_if_literal(const char (&)[size]);
+GPULOG_ANYWHERE_ u32 one_if_literal(...);
+
 GPULOG_ANYWHERE_ constexpr Chars terminated(const char* text) {
     u32 length = 0;
     while (text[length] != 0) ++length;
@@ -78,7 +83,6 @@ struct Site {
 
     GPULOG_ANYWHERE_ static constexpr Plan make_plan() {
         if (S::text().kind == site::kKindKernel) return {};
-        if (S::text().kind == site::kKindMessage && S::text().format.length == 0) return {Fault::empty};
         return plan_for<A...>(S::text().format);
     }
 
@@ -89,7 +93,10 @@ struct Site {
 
     static constexpr Plan kPlan = make_plan();
     /// Nothing more is compiled for a site that is refused, so that its first error is its only one.
-    static constexpr bool kAccepted = accepted<kPlan.fault, kCount>();
+    static constexpr bool kAccepted =
+        check_format<kPlan.culprit, typename Nth<kPlan.culprit, A...>::Type, kPlan.fault, S>();
+    /// A print of an empty format does nothing.
+    static constexpr bool kPrints = kAccepted && S::text().format.length != 0;
 
     static_assert(length() <= site::kMaxDescriptor, "gpulog: a site's format and file name take at most 60,000 bytes");
     static_assert(S::text().kind == site::kKindMessage || length() <= site::kMaxFailureDescriptor,

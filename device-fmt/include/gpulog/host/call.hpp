@@ -106,7 +106,7 @@ template <class S, class T, class... A>
         [[maybe_unused]] const u64 bits[] = {Argument<A>::bits(args)..., 0};
         [[maybe_unused]] constexpr Plan plan = Site<S, A...>::kPlan;
         [[maybe_unused]] u32 index = 0;
-        throw Errors::from_host(S::text(), text, {value_on_host(args, plan.uses[index++], bits)...});
+        throw_error(Errors::from_host(S::text(), text, {value_on_host(args, plan.uses[index++], bits)...}));
     }
 }
 
@@ -119,8 +119,8 @@ GPULOG_EVERYWHERE_ bool enabled() {
 GPULOG_EVERYWHERE_ bool block_enabled() { return true; }
 
 template <class S, class... A>
-GPULOG_EVERYWHERE_ void print(const char*, A... args) {
-    if constexpr (Site<S, A...>::kAccepted) print_on_host<S>(args...);
+GPULOG_EVERYWHERE_ void print(S, const char*, [[maybe_unused]] A... args) {
+    if constexpr (Site<S, A...>::kPrints) print_on_host<S>(args...);
 }
 
 template <class S>
@@ -128,8 +128,8 @@ GPULOG_EVERYWHERE_ void mark() {
     if (cpu_thread()) send<S>();
 }
 
-template <class S, class T, bool, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail(const char*, A... args) {
+template <class T, bool, class S, class... A>
+[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const char*, A... args) {
     if constexpr (Site<S, A...>::kAccepted) fail_on_host<S, T>(args...);
     __builtin_unreachable();
 }

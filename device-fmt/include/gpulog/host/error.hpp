@@ -1,7 +1,15 @@
 // gpulog's own exception. It needs no linking.
 
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
+
+// Under -fno-exceptions, what would throw aborts. It has another name then, as a program may mix both kinds of unit.
+#ifdef __cpp_exceptions
+#define GPULOG_THROWS_
+#else
+#define GPULOG_THROWS_ __attribute__((abi_tag("no_exceptions")))
+#endif
 
 namespace gpulog {
 
@@ -131,9 +139,18 @@ private:
     static std::shared_ptr<Error::Parts> new_parts() { return std::shared_ptr<Error::Parts>(new Error::Parts); }
 };
 
+[[noreturn]] GPULOG_THROWS_ inline void throw_error(const Error& error) {
+#ifdef __cpp_exceptions
+    throw error;
+#else
+    fprintf(stderr, "gpulog: aborting, since this file is built with no exceptions: %s\n", error.what());
+    std::abort();
+#endif
+}
+
 /// Throws what a call of the library returned, if anything.
-inline void throw_if(gpulog_error* returned) {
-    if (const OwnedError error{returned}) throw Errors::from_library(*error);
+GPULOG_THROWS_ inline void throw_if(gpulog_error* returned) {
+    if (const OwnedError error{returned}) throw_error(Errors::from_library(*error));
 }
 
 }  // namespace detail

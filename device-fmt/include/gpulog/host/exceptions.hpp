@@ -29,8 +29,15 @@ constexpr bool takes_a_string() {
     }
 }
 
+/// Whether this unit can throw it with a message.
+#ifdef __cpp_exceptions
+#define GPULOG_CAN_THROW_(T) takes_a_string<T>()
+#else
+#define GPULOG_CAN_THROW_(T) false
+#endif
+
 template <class T>
-struct TakesAString : std::bool_constant<takes_a_string<T>()> {};
+struct TakesAString : std::bool_constant<GPULOG_CAN_THROW_(T)> {};
 
 class GPULOG_HIDDEN_ ExceptionEntry {
 public:
@@ -48,12 +55,16 @@ private:
 
 template <class T, u64 name, u64 file>
 struct GPULOG_HIDDEN_ Thrown {
-    [[noreturn]] static void raise(const char* text, std::size_t length) {
+    [[noreturn]] static void raise([[maybe_unused]] const char* text, [[maybe_unused]] std::size_t length) {
+#ifdef __cpp_exceptions
         if constexpr (std::is_constructible_v<T, std::string>) {
             throw T(std::string(text, length));
         } else {
             throw T(text);
         }
+#else
+        std::abort();
+#endif
     }
 
     static inline const ExceptionEntry entry{{name, file, raise}};

@@ -65,67 +65,86 @@ struct Outputs {
 /// The text of <gpulog/device.hpp>, for NVRTC. It includes nothing.
 inline const char* device_header() { return gpulog_device_header(); }
 
-/// A ring that kernels print into, and the thread that drains it. Any thread may call. Every error is an exception.
+/// A ring that kernels print into, and the thread that drains it. Any thread may call. Every error is an exception, but
+/// for those of the `try_` calls.
 ///
 /// It is for the device that is current when it is made; in a program with no kernels for a GPU, it is for the CPU.
 /// The `Logger`s of one device share a ring, and the last to end delivers what is left.
 class Logger {
 public:
     /// Leave `unit` alone: it is how the calling file's runtime is found.
-    explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
+    GPULOG_THROWS_ explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
 
-    explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here())
+    GPULOG_THROWS_ explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here())
         : Logger(options, Outputs(), std::nullopt, unit) {}
 
-    Logger(const Options& options, const Outputs& outputs, const gpulog_unit* unit = detail::unit::here())
+    GPULOG_THROWS_ Logger(const Options& options, const Outputs& outputs,
+                          const gpulog_unit* unit = detail::unit::here())
         : Logger(options, outputs, std::nullopt, unit) {}
 
     /// For the GPU of this ordinal, whichever is current. In a file that neither nvcc nor hipcc compiles, that is
     /// NVIDIA's, over its driver alone.
-    static Logger on_device(int ordinal, const Options& options = {}, const Outputs& outputs = {},
-                            const gpulog_unit* unit = detail::unit::here()) {
+    GPULOG_THROWS_ static Logger on_device(int ordinal, const Options& options = {}, const Outputs& outputs = {},
+                                           const gpulog_unit* unit = detail::unit::here()) {
         return Logger(options, outputs, ordinal, unit);
     }
 
     /// Waits for the device, delivers everything, and throws the kernels' error: a `GPULOG_THROW`'s own type, or else
     /// a `gpulog::Error`. It also reports a launch that was refused on this thread.
-    void synchronize() { conclude(gpulog_logger_synchronize(logger_.get(), nullptr)); }
+    GPULOG_THROWS_ void synchronize() { conclude(gpulog_logger_synchronize(logger_.get(), nullptr)); }
 
     /// The same for one `cudaStream_t` or `hipStream_t`. The errors are those of every stream.
-    void synchronize(void* stream) { conclude(gpulog_logger_synchronize(logger_.get(), &stream)); }
+    GPULOG_THROWS_ void synchronize(void* stream) { conclude(gpulog_logger_synchronize(logger_.get(), &stream)); }
+
+    /// The same with a time limit, for a kernel that may hang. Past it, the error is of kind `timeout` and says where
+    /// each warp was last heard from. The kernel runs on. Here a null stream is the legacy default stream.
+    GPULOG_THROWS_ void synchronize_for(std::chrono::milliseconds limit, std::optional<void*> stream = {}) {
+        conclude(wait_for(limit, stream ? &*stream : nullptr));
+    }
 
     /// Throws a pending error without waiting for the GPU, for code that does not own the synchronize.
-    void check() { conclude(gpulog_logger_check(logger_.get())); }
+    GPULOG_THROWS_ void check() { conclude(gpulog_logger_check(logger_.get())); }
 
     /// Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.
-    void flush() { detail::throw_if(gpulog_logger_flush(logger_.get())); }
+    GPULOG_THROWS_ void flush() { detail::throw_if(gpulog_logger_flush(logger_.get())); }
 
     /// Waits for the kernels that were launched, and replaces the filter for later ones.
-    void set_filter(const std::string& filter) {
+    GPULOG_THROWS_ void set_filter(const std::string& filter) {
         detail::throw_if(gpulog_logger_set_filter(logger_.get(), filter.c_str()));
     }
 
     /// Connects a `CUmodule` or a `hipModule_t`. Detach it before it is unloaded, unless the `Logger` ends first.
-    void attach(void* module) { detail::throw_if(gpulog_logger_attach(logger_.get(), module)); }
+    GPULOG_THROWS_ void attach(void* module) { detail::throw_if(gpulog_logger_attach(logger_.get(), module)); }
 
     /// It first waits up to five seconds for the kernels that were launched.
-    void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
+    GPULOG_THROWS_ void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
 
     /// Connects kernels that were loaded after this was made, if they were built by hipcc or with -rdc. Others
     /// connect themselves.
-    void attach() { detail::throw_if(gpulog_logger_attach_units(logger_.get())); }
+    GPULOG_THROWS_ void attach() { detail::throw_if(gpulog_logger_attach_units(logger_.get())); }
 
     /// Calls `kernel` once for each thread of a grid, on the CPU's threads, and ends as `synchronize` does. An
     /// exception that leaves the kernel stops the launch, and is thrown here.
-    void run(Dim grid, Dim block, const std::function<void()>& kernel) {
-        const std::uint32_t sides[2][3] = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}};
-        Launch launch{kernel, {false}, nullptr};
-        detail::OwnedError error(gpulog_logger_run(logger_.get(), sides[0], sides[1], Launch::run_thread, &launch));
-        if (launch.escaped) std::rethrow_exception(launch.escaped);
-        conclude(error.release());
+    GPULOG_THROWS_ void run(Dim grid, Dim block, const std::function<void()>& kernel) {
+        conclude(launch(grid, block, kernel));
     }
 
-    /// All that is known of the last error that `synchronize`, `check` or `run` threw, whatever its type was.
+    /// These return the error that the calls above would throw, as a `gpulog::Error` whatever its type.
+    [[nodiscard]] std::optional<Error> try_synchronize(std::optional<void*> stream = {},
+                                                       std::optional<std::chrono::milliseconds> limit = {}) {
+        void* const* awaited = stream ? &*stream : nullptr;
+        return note(detail::OwnedError(limit ? wait_for(*limit, awaited)
+                                             : gpulog_logger_synchronize(logger_.get(), awaited)));
+    }
+    [[nodiscard]] std::optional<Error> try_check() {
+        return note(detail::OwnedError(gpulog_logger_check(logger_.get())));
+    }
+    [[nodiscard]] GPULOG_THROWS_ std::optional<Error> try_run(Dim grid, Dim block,
+                                                              const std::function<void()>& kernel) {
+        return note(detail::OwnedError(launch(grid, block, kernel)));
+    }
+
+    /// All that is known of the last error of `synchronize`, `check` or `run`, whatever its type was.
     std::optional<Error> last_error() const {
         if (!last_) return std::nullopt;
         const Lock lock(last_->busy);
@@ -141,25 +160,33 @@ public:
 private:
     using Lock = std::lock_guard<std::mutex>;
 
-    struct Sink {
+    struct GPULOG_THROWS_ Sink {
         std::function<void(const Event&)> callback;
         Event event;
 
+        void pass(const gpulog_event& raw) {
+            detail::copy_event(raw, event);
+            callback(event);
+        }
+
         static bool take(void* user, const gpulog_event* event) noexcept {
             Sink& sink = *static_cast<Sink*>(user);
+#ifdef __cpp_exceptions
             try {
-                detail::copy_event(*event, sink.event);
-                sink.callback(sink.event);
-                return true;
+                sink.pass(*event);
             } catch (...) {
                 return false;
             }
+#else
+            sink.pass(*event);
+#endif
+            return true;
         }
 
         static void release(void* user) noexcept { delete static_cast<Sink*>(user); }
     };
 
-    struct Launch {
+    struct GPULOG_THROWS_ Launch {
         const std::function<void()>& kernel;
         std::atomic<bool> failed;
         std::exception_ptr escaped;
@@ -172,13 +199,17 @@ private:
         }
 
         __attribute__((noinline)) bool call() noexcept {
+#ifdef __cpp_exceptions
             try {
                 kernel();
-                return true;
             } catch (...) {
                 if (!failed.exchange(true)) escaped = std::current_exception();
                 return false;
             }
+#else
+            kernel();
+#endif
+            return true;
         }
     };
 
@@ -194,7 +225,8 @@ private:
     std::unique_ptr<gpulog_logger, Free> logger_;
     std::unique_ptr<Last> last_{new Last};
 
-    Logger(const Options& options, const Outputs& outputs, std::optional<int> ordinal, const gpulog_unit* unit) {
+    GPULOG_THROWS_ Logger(const Options& options, const Outputs& outputs, std::optional<int> ordinal,
+                          const gpulog_unit* unit) {
         gpulog_options raw{};
         raw.size = sizeof raw;
         raw.filter = options.filter ? options.filter->c_str() : nullptr;
@@ -220,16 +252,38 @@ private:
         logger_.reset(made);
     }
 
-    void conclude(gpulog_error* returned) {
-        const detail::OwnedError raw(returned);
-        if (!raw) return;
+    gpulog_error* wait_for(std::chrono::milliseconds limit, void* const* stream) {
+        const std::uint64_t milliseconds = limit.count() > 0 ? std::uint64_t(limit.count()) : 0;
+        return gpulog_logger_synchronize_timeout(logger_.get(), stream, milliseconds);
+    }
+
+    GPULOG_THROWS_ gpulog_error* launch(Dim grid, Dim block, const std::function<void()>& kernel) {
+        const std::uint32_t sides[2][3] = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}};
+        Launch launch{kernel, {false}, nullptr};
+        detail::OwnedError error(gpulog_logger_run(logger_.get(), sides[0], sides[1], Launch::run_thread, &launch));
+        if (launch.escaped) std::rethrow_exception(launch.escaped);
+        return error.release();
+    }
+
+    /// For `last_error`.
+    std::optional<Error> note(const detail::OwnedError& raw) {
+        if (!raw) return std::nullopt;
         const Error error = detail::Errors::from_library(*raw);
         if (last_) {
             const Lock lock(last_->busy);
             last_->error = error;
         }
+        return error;
+    }
+
+    GPULOG_THROWS_ void conclude(gpulog_error* returned) {
+        const detail::OwnedError raw(returned);
+        const std::optional<Error> error = note(raw);
+        if (!error) return;
+#ifdef __cpp_exceptions
         if (raw->raise) raw->raise(raw->event->text, raw->event->text_length);
-        throw error;
+#endif
+        detail::throw_error(*error);
     }
 };
 

@@ -272,7 +272,11 @@ struct UnitEntry {
         // It does nothing, but a linker that drops unneeded libraries does not count weak references.
         gpulog_error_free(nullptr);
 #endif
-        if (gpulog_unit_add) gpulog_unit_add(&kUnit);
+        if (gpulog_unit_add_named) {
+            gpulog_unit_add_named(&kUnit, __BASE_FILE__);
+        } else if (gpulog_unit_add) {
+            gpulog_unit_add(&kUnit);
+        }
     }
     ~UnitEntry() {
         if (gpulog_unit_remove) gpulog_unit_remove(&kUnit);

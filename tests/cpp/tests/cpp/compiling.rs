@@ -1,9 +1,13 @@
 //! What must compile, link or be refused.
 
+use std::os::unix::process::ExitStatusExt;
+
 use anyhow::Result;
 use xshell::{Cmd, cmd};
 
 use crate::folder;
+
+const SIGABRT: i32 = 6;
 
 /// The errors of a compiler that must fail.
 fn errors(compile: Cmd) -> Result<String> {
@@ -50,8 +54,67 @@ fn a_bad_format_is_a_compile_error_at_its_line() -> Result<()> {
             assert!(places.iter().any(|place| errors.contains(place)), "no error names line {number}:\n{errors}");
         }
     }
-    let variable = "#include <gpulog/gpulog.hpp>\nvoid f(const char* format) { GPULOG_PRINTF(format); }";
-    assert!(errors(host("g++").arg("-").stdin(variable))?.contains("<stdin>:2"));
+    Ok(())
+}
+
+#[test]
+fn a_format_that_is_no_literal_is_named_as_such() -> Result<()> {
+    let Some(folder) = folder("a_format_that_is_no_literal_is_named_as_such", &["nvcc"])? else { return Ok(()) };
+    let source = folder.objects.join("variable.cu");
+    for format in ["format", r#"format ? "yes\n" : "no\n""#] {
+        let function = format!("__host__ __device__ void f(const char* format) {{ GPULOG_PRINTF({format}); }}");
+        folder.sh.write_file(&source, format!("#include <gpulog/gpulog.hpp>\n{function}"))?;
+        let device = folder.nvcc().args(["-c", "-o"]).arg(source.with_extension("o"));
+        for compile in [folder.compiler("g++").args(["-fsyntax-only", "-xc++"]), device] {
+            let errors = errors(compile.arg(&source))?;
+            assert!(errors.contains("the format must be a literal"), "{errors}");
+            assert!(errors.contains("variable.cu:2:") || errors.contains("variable.cu(2)"), "{errors}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failure_can_be_read_with_no_exceptions() -> Result<()> {
+    let Some(folder) = folder("a_failure_can_be_read_with_no_exceptions", &["clang++", "nvcc"])? else {
+        return Ok(());
+    };
+    let (program, catching) = (folder.path("bin/no_exceptions")?, folder.objects.join("catching.o"));
+    folder.compiler("g++").args(["-c", "compile/catching.cpp", "-o"]).arg(&catching).run()?;
+    folder.sh.set_var("GPULOG_DIR", &folder.objects);
+    for compile in [folder.compiler("g++").arg("-fno-exceptions"), folder.compiler("clang++").arg("-fno-exceptions")] {
+        // It comes first, so a linker would prefer its copy of any function that the two units share.
+        compile.args(["compile/no_exceptions.cpp", "-o"]).arg(&program).arg(&catching).args(folder.linking()).run()?;
+        let output = cmd!(folder.sh, "{program}").ignore_status().output()?;
+        assert_eq!(String::from_utf8(output.stdout)?, "read: std::domain_error: 3 is odd\ncaught: 5 is odd\n");
+        assert_eq!(output.status.signal(), Some(SIGABRT));
+        let last_words = String::from_utf8(output.stderr)?;
+        assert!(last_words.contains("built with no exceptions") && last_words.contains("7 is odd"), "{last_words}");
+    }
+    let device = folder.nvcc().args(["-Xcompiler=-fno-exceptions", "-c", "compile/footprint.cu", "-o"]);
+    Ok(device.arg(folder.objects.join("device.o")).run()?)
+}
+
+/// A kernel may read only what it asks the runtime for, and code objects of version 5 pass no queue.
+#[test]
+fn a_newer_clang_builds_for_newer_amd_gpus() -> Result<()> {
+    let Some(folder) = folder("a_newer_clang_builds_for_newer_amd_gpus", &["clang++-19", "hipcc"])? else {
+        return Ok(());
+    };
+    for (gpu, version) in [("gfx942", 4), ("gfx942", 5), ("gfx1100", 5), ("gfx1201", 5)] {
+        let assembly = (folder.compiler("clang++-19"))
+            .args(["-xhip", "--cuda-device-only", "-nogpulib", "-O2", "-S", "-o-"])
+            .args([format!("--offload-arch={gpu}"), format!("-mcode-object-version={version}")])
+            .args(["-include", "gpulog/gpulog.hpp", "suites/kernels.cuh"])
+            .read()?;
+        for kernel in ["print_then_throw", "flood", "check_index"] {
+            let (_, rest) = assembly.split_once(&format!(".amdhsa_kernel {kernel}\n")).unwrap();
+            let (asked, _) = rest.split_once(".end_amdhsa_kernel").unwrap();
+            for setting in ["_sgpr_dispatch_ptr 1", "_sgpr_dispatch_id 1", "_sgpr_queue_ptr 0"] {
+                assert!(asked.contains(setting), "{kernel} lacks {setting}, on {gpu} with version {version}");
+            }
+        }
+    }
     Ok(())
 }
 

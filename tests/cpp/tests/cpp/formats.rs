@@ -1,5 +1,5 @@
-//! Random formats and arguments: the header refuses those that GCC's `-Wformat` does, and the rest give `snprintf`'s
-//! text. `GPULOG_SEED` picks other cases.
+//! Random formats and arguments: the header refuses those in which GCC's `-Wformat` finds a wrong type or length, and
+//! the rest give `snprintf`'s text. `GPULOG_SEED` picks other cases.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -49,6 +49,12 @@ fn case(rng: &mut Rng) -> Case {
     Case { format: format!("<%{flags}{width}{precision}{modifier}{letter}>%%"), types, stars }
 }
 
+/// GCC tells `long` from `long long`, which print alike. So it is asked with `l` for every integer of 64 bits.
+fn with_one_wide_integer(format: &str) -> String {
+    let is_integer = format.contains(['d', 'i', 'u', 'o', 'x', 'X']);
+    if is_integer { format.replace("ll", "l").replace('L', "l") } else { format.to_owned() }
+}
+
 #[test]
 fn formats_agree_with_the_c_library() -> Result<()> {
     let Some(folder) = folder("formats_agree_with_the_c_library", &[])? else { return Ok(()) };
@@ -59,12 +65,14 @@ fn formats_agree_with_the_c_library() -> Result<()> {
     let mut calls =
         "extern \"C\" int printf(const char*, ...); enum Plain {}; template <class T> T a(); void f() {".to_owned();
     for Case { format, types, .. } in &cases {
-        let args: String = types.iter().map(|of| format!(", a<{of}>()")).collect();
+        let args: String = types.iter().map(|of| format!(", a<{}>()", of.replace("long long", "long"))).collect();
+        let format = with_one_wide_integer(format);
         writeln!(calls, "printf(\"{format}\"{args});")?;
     }
     let warnings = cmd!(folder.sh, "g++ -Wformat -fsyntax-only -xc++ -").stdin(calls + "}").read_stderr()?;
     let line = |warning: &str| warning.strip_prefix("<stdin>:")?.split(':').next()?.parse::<usize>().ok();
-    let warned: BTreeSet<usize> = warnings.lines().filter_map(line).collect();
+    let about_a_type = |warning: &&str| ["expects", "length modifier"].iter().any(|words| warning.contains(words));
+    let warned: BTreeSet<usize> = warnings.lines().filter(about_a_type).filter_map(line).collect();
     assert!((CASES / 4..CASES * 3 / 4).contains(&warned.len()), "{} cases got a warning", warned.len());
 
     let (mut verdicts, mut prints, mut printed) = (String::new(), String::new(), 0);
