@@ -55,6 +55,7 @@ TEST(a_logger_for_gpu_3_touches_no_other) {
 }
 
 TEST(a_unit_for_another_gpu_is_named) {
+    CUDA(cuInit, 0);
     static gpulog_unit unit = make_unit();
     unit.locate = [](const gpulog_device*, void*, void**) {
         return gpulog_status{GPULOG_CAUSE_LAUNCH, "cudaErrorNoKernelImageForDevice", "no kernel image is available"};

@@ -102,15 +102,18 @@ fn a_newer_clang_builds_for_newer_amd_gpus() -> Result<()> {
         return Ok(());
     };
     for (gpu, version) in [("gfx942", 4), ("gfx942", 5), ("gfx1100", 5), ("gfx1201", 5)] {
-        let assembly = (folder.compiler("clang++-19"))
-            .args(["-xhip", "--cuda-device-only", "-nogpulib", "-O2", "-S", "-o-"])
-            .args([format!("--offload-arch={gpu}"), format!("-mcode-object-version={version}")])
-            .args(["-include", "gpulog/gpulog.hpp", "suites/kernels.cuh"])
-            .read()?;
+        let compile = || {
+            (folder.compiler("clang++-19"))
+                .args(["-xhip", "--cuda-device-only", "-nogpulib", "-O2", "-S", "-o-"])
+                .args([format!("--offload-arch={gpu}"), format!("-mcode-object-version={version}")])
+                .args(["-include", "gpulog/gpulog.hpp", "suites/kernels.cuh"])
+        };
+        assert!(!compile().arg("-emit-llvm").read()?.contains("llvm.amdgcn.queue.ptr"), "it reads the queue");
+        let assembly = compile().read()?;
         for kernel in ["print_then_throw", "flood", "check_index"] {
             let (_, rest) = assembly.split_once(&format!(".amdhsa_kernel {kernel}\n")).unwrap();
             let (asked, _) = rest.split_once(".end_amdhsa_kernel").unwrap();
-            for setting in ["_sgpr_dispatch_ptr 1", "_sgpr_dispatch_id 1", "_sgpr_queue_ptr 0"] {
+            for setting in ["_sgpr_dispatch_ptr 1", "_sgpr_dispatch_id 1"] {
                 assert!(asked.contains(setting), "{kernel} lacks {setting}, on {gpu} with version {version}");
             }
         }
