@@ -36,17 +36,20 @@ fn without_inner_namespaces(name: &str) -> String {
     [outer].into_iter().chain(pieces).collect()
 }
 
-/// Leaves out what stands within more than `levels` brackets.
-fn collapsed(name: &str, levels: usize) -> String {
+const PARAMETERS: [char; 2] = ['(', ')'];
+const TEMPLATE_ARGUMENTS: [char; 2] = ['<', '>'];
+
+/// Leaves out what stands within more than `levels` of these brackets.
+fn collapsed(name: &str, [open, close]: [char; 2], levels: usize) -> String {
     let (mut kept, mut depth) = (String::new(), 0usize);
     for character in name.chars() {
-        depth = depth.saturating_sub(matches!(character, '>' | ')').into());
+        depth = depth.saturating_sub((character == close).into());
         if depth <= levels {
             kept.push(character);
         } else if !kept.ends_with('…') {
             kept.push('…');
         }
-        depth += usize::from(matches!(character, '<' | '('));
+        depth += usize::from(character == open);
     }
     kept
 }
@@ -58,10 +61,12 @@ pub fn readable(symbol: &str) -> String {
     if fits(&name) {
         return name;
     }
-    let name = without_inner_namespaces(&name);
+    // Those of a function that a lambda stands in tell the least.
+    let name = collapsed(&without_inner_namespaces(&name), PARAMETERS, 0);
+    let within = |levels| collapsed(&name, TEMPLATE_ARGUMENTS, levels);
     // The first level stays, since that is where frameworks name the operation.
-    let mut shorter = [usize::MAX, 4, 3, 2, 1].into_iter().map(|levels| collapsed(&name, levels));
-    shorter.find(fits).unwrap_or_else(|| collapsed(&name, 1).chars().take(MAX_NAME - 1).chain(['…']).collect())
+    let mut shorter = [usize::MAX, 4, 3, 2, 1].into_iter().map(within);
+    shorter.find(fits).unwrap_or_else(|| within(1).chars().take(MAX_NAME - 1).chain(['…']).collect())
 }
 
 #[cfg(test)]
