@@ -73,8 +73,8 @@ template <class T>
 struct Argument<T, typename OnlyIf<__is_enum(T)>::Type> {
     using Number = __underlying_type(T);
     static constexpr ArgumentType type = Argument<Number>::type;
-    GPULOG_EVERYWHERE_ static u64 bits(T value) { return u64(Number(value)); }
-    GPULOG_EVERYWHERE_ static auto promoted(T value) { return +Number(value); }
+    GPULOG_EVERYWHERE_ static u64 bits(T value) { return u64(value); }
+    GPULOG_EVERYWHERE_ static auto promoted(T value) { return Argument<Number>::promoted(bits_of<Number>(value)); }
 };
 
 #ifdef __HIP__

@@ -22,7 +22,9 @@ fn attribute(listing: &str, function: &str, name: &str) -> u32 {
 fn check(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
     let Linked { cubin: linked, grown, callers } = link(cubin, writer)?;
     assert!(grown.iter().all(|grown| callers.iter().any(|caller| caller.kernel == grown.kernel)));
-    assert!(grown.len() == 2 && grown.iter().any(|growth| growth.kernel == b"hello"), "{grown:?}");
+    let mut names: Vec<_> = grown.iter().map(|growth| String::from_utf8_lossy(&growth.kernel)).collect();
+    names.sort();
+    assert_eq!(names, ["check_index", "goodbye", "hello", "triton_like"]);
     assert!(Uses::of_cubin(cubin)?.vendor_calls && !Uses::of_cubin(&linked)?.vendor_calls);
     assert_eq!(image::least_length(&linked)?, linked.len());
     assert!(link(&linked, writer).unwrap_err().to_string().contains("already"));
