@@ -148,6 +148,9 @@ def test_the_exit_loses_nothing(machine):
 
 def test_ctrl_c_ends_a_wait_and_keeps_what_came(machine):
     script = machine.write("""
+        import signal
+        # Python leaves it ignored, if a shell runs the tests in the background.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         import gpulog
         gpulog.enable()
         import tinycuda

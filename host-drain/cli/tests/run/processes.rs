@@ -3,7 +3,7 @@
 use crate::machine;
 use crate::machine::{Ran, said};
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 #[test]
@@ -58,6 +58,14 @@ fn signals_reach_the_program() {
     {
         let script = "trap 'echo handled; exit 7' TERM USR1; echo ready; read line; echo unharmed";
         let mut command = machine.gpulog(&["run", "sh", "-c", script]);
+        // A shell that runs the tests in the background has them ignore SIGINT, and children inherit that.
+        // SAFETY: `signal` may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let mut run = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (_stdin, mut stdout, mut text) =
             (run.stdin.take(), BufReader::new(run.stdout.take().unwrap()), String::new());
