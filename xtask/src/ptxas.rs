@@ -11,8 +11,8 @@ use crate::{setup, workspace};
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     // With these options, `test` reuses the runs of the build scripts.
-    let folders =
-        workspace::built(cmd!(sh, "cargo build --workspace --all-targets --all-features --quiet"), "out_dir")?;
+    let build = cmd!(sh, "cargo build --profile test --workspace --all-targets --all-features --quiet");
+    let folders = workspace::built(build, "out_dir")?;
     let mut modules = Vec::new();
     for folder in folders {
         modules.extend(sh.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "ptx")));

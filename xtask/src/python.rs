@@ -27,7 +27,7 @@ pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
 fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
     let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(None) };
     let folder = sh.create_dir(target.join("python-tests/mock"))?;
-    cmd!(sh, "cargo build --package gpulog-mock-cuda").run()?;
+    cmd!(sh, "cargo build --profile test --package gpulog-mock-cuda").run()?;
     for name in ["libcuda.so.1", "libnvidia-ptxjitcompiler.so.1"] {
         sh.copy_file(target.join("debug/libgpulog_mock_cuda.so"), folder.join(name))?;
     }
@@ -42,7 +42,7 @@ pub fn pytest(sh: &Shell, filters: &[String]) -> Result<Command> {
     let wheel = if sh.var("CI").is_ok_and(|value| value == "true") {
         wheel::portable(sh)?
     } else {
-        wheel::for_this_machine(sh, &tool(sh, "maturin")?, "dev", &target.join("python-tests"))?
+        wheel::for_this_machine(sh, &tool(sh, "maturin")?, "test", &target.join("python-tests"))?
     };
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
         .run()?;

@@ -37,7 +37,6 @@ fn examples(sh: &Shell) -> Result<()> {
         tempfile = "3"
 
         [profile.dev]
-        opt-level = 1
         debug = false
         "#,
         today.join("device-fmt/build")
