@@ -20,7 +20,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     };
     // Against the caller's folder, and made before the build so that a bad one fails at once.
     let prefix = sh.create_dir(path::absolute(prefix).context(USAGE)?)?;
-    let command = build(sh, if debug.is_empty() { "release" } else { "dev" })?;
+    let command = build(sh, if debug.is_empty() { "release" } else { "dev" }, &[])?;
     sh.copy_file(&command, fresh(sh, &prefix, "bin/gpulog")?)?;
     add_library_and_headers(sh, &command, &prefix)?;
     symlink(SONAME, fresh(sh, &prefix, "lib/libgpulog.so")?)?;
@@ -43,9 +43,10 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Builds the command and the library, and returns the command.
-pub fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let build = cmd!(sh, "cargo build --profile {profile} --package gpulog-capi --package gpulog-cli");
+/// Builds the command, the library and the `others`, and returns the command.
+pub fn build(sh: &Shell, profile: &str, others: &[&str]) -> Result<PathBuf> {
+    let packages = ["gpulog-capi", "gpulog-cli"].iter().chain(others).map(|name| format!("--package={name}"));
+    let build = cmd!(sh, "cargo build --profile {profile} {packages...}");
     workspace::built(build, "executable")?.pop().context("cargo built no command")
 }
 

@@ -10,8 +10,8 @@ use crate::{setup, workspace};
 /// Assembles every `.ptx` file that a build script of the workspace writes.
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
-    // With these options, `test` reuses the runs of the build scripts.
-    let build = cmd!(sh, "cargo build --profile test --workspace --all-targets --all-features --quiet");
+    // With these options, `test` reuses all that is built.
+    let build = cmd!(sh, "cargo test --no-run --workspace --all-features --quiet");
     let folders = workspace::built(build, "out_dir")?;
     let mut modules = Vec::new();
     for folder in folders {

@@ -4,14 +4,17 @@ use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
 use crate::tally::Tally;
-use crate::{python, setup};
+use crate::{python, setup, wheel};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
+    let in_ci = env::var("CI").is_ok_and(|value| value == "true");
+    // Rust's tests often leave a processor idle, and this takes only such time. Python's tests then need the wheel.
+    let wheel = in_ci.then(wheel::start_in_the_background).transpose()?;
     let mut tally = Tally::default();
     // The scenarios' harness takes only one name.
     let names = if filters.is_empty() { vec![None] } else { filters.iter().map(Some).collect() };
@@ -19,8 +22,11 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
         let tests = cmd!(sh, "cargo test --workspace --all-features --no-fail-fast -- --show-output {name...}");
         count(tests.into(), &mut tally)?;
     }
+    if let Some(mut wheel) = wheel {
+        ensure!(wheel.wait()?.success(), "the wheel does not build\n{tally}");
+    }
     count(python::pytest(sh, filters)?, &mut tally)?;
-    if env::var("CI").is_ok_and(|value| value == "true") {
+    if in_ci {
         tally.allow_only_skips_for_a_missing_gpu();
     }
 

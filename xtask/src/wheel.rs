@@ -1,7 +1,8 @@
 //! Builds the Python package's wheel, with the command, the library and the headers in it.
 
-use std::env::consts::ARCH;
+use std::env::{self, consts::ARCH};
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
 
 use anyhow::{Context, Result, bail, ensure};
 use gpulog_cpp_tests::SONAME;
@@ -27,9 +28,16 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// Starts `cargo xtask wheel` at the lowest priority.
+pub fn start_in_the_background() -> Result<Child> {
+    Ok(Command::new("nice").arg("-n19").arg(env::current_exe()?).arg("wheel").spawn()?)
+}
+
 /// Returns the programs and libraries that it has staged.
 fn stage(sh: &Shell, profile: &str) -> Result<[PathBuf; 2]> {
-    let (command, staged) = (install::build(sh, profile)?, sh.current_dir().join(STAGED));
+    // With the extension, the dependencies get the features that maturin asks for, and are built only once.
+    let command = install::build(sh, profile, &["gpulog-python"])?;
+    let staged = sh.current_dir().join(STAGED);
     sh.remove_path(&staged)?;
     let binaries =
         [sh.create_dir(staged.join("scripts"))?.join("gpulog"), staged.join("platlib/gpulog/lib").join(SONAME)];
