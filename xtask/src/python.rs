@@ -42,7 +42,7 @@ pub fn pytest(sh: &Shell, filters: &[String]) -> Result<Command> {
     let wheel = if sh.var("CI").is_ok_and(|value| value == "true") {
         wheel::portable(sh)?
     } else {
-        wheel::for_this_machine(sh, &tool(sh, "maturin")?, "test", &target.join("python-tests"))?
+        wheel::for_this_machine(sh, &tool(sh, "maturin")?, "dev", &target.join("python-tests"))?
     };
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
         .run()?;
