@@ -35,15 +35,9 @@ fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(folder))
 }
 
-/// Installs a wheel of this checkout, and returns pytest for the tests that match. It prints as `cargo test` does.
-pub fn pytest(sh: &Shell, filters: &[String]) -> Result<Command> {
+/// Installs the wheel, and returns pytest for the tests that match. It prints as `cargo test` does.
+pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
     let (target, python) = (workspace::target_dir(sh)?, tool(sh, "python")?);
-    // CI tests the wheel that users get, which it has built already. The other needs no conda.
-    let wheel = if sh.var("CI").is_ok_and(|value| value == "true") {
-        wheel::portable(sh)?
-    } else {
-        wheel::for_this_machine(sh, &tool(sh, "maturin")?, "release", &target.join("python-tests"))?
-    };
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };

@@ -4,17 +4,17 @@ use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
 use crate::tally::Tally;
-use crate::{python, setup, wheel};
+use crate::{python, setup, wheel, workspace};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     let in_ci = env::var("CI").is_ok_and(|value| value == "true");
     // Rust's tests often leave a processor idle, and this takes only such time. Python's tests then need the wheel.
-    let wheel = in_ci.then(wheel::start_in_the_background).transpose()?;
+    let wheel_build = in_ci.then(wheel::start_in_the_background).transpose()?;
     let mut tally = Tally::default();
     // The scenarios' harness takes only one name.
     let names = if filters.is_empty() { vec![None] } else { filters.iter().map(Some).collect() };
@@ -22,10 +22,15 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
         let tests = cmd!(sh, "cargo test --workspace --all-features --no-fail-fast -- --show-output {name...}");
         count(tests.into(), &mut tally)?;
     }
-    if let Some(mut wheel) = wheel {
-        ensure!(wheel.wait()?.success(), "the wheel does not build\n{tally}");
-    }
-    count(python::pytest(sh, filters)?, &mut tally)?;
+    // CI tests the wheel that users get. The other needs no conda.
+    let wheel = match wheel_build {
+        Some(build) => wheel::wait_for(build).with_context(|| tally.to_string())?,
+        None => {
+            let folder = workspace::target_dir(sh)?.join("python-tests");
+            wheel::for_this_machine(sh, &python::tool(sh, "maturin")?, &folder)?
+        }
+    };
+    count(python::pytest(sh, &wheel, filters)?, &mut tally)?;
     if in_ci {
         tally.allow_only_skips_for_a_missing_gpu();
     }

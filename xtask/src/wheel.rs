@@ -2,7 +2,7 @@
 
 use std::env::{self, consts::ARCH};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use gpulog_cpp_tests::SONAME;
@@ -19,9 +19,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let wheel = match arguments {
         [] => portable(sh)?,
         // pip has put maturin on the PATH.
-        [flag, folder] if flag == "--for-pip" => {
-            for_this_machine(sh, Path::new("maturin"), "release", Path::new(folder))?
-        }
+        [flag, folder] if flag == "--for-pip" => for_this_machine(sh, Path::new("maturin"), Path::new(folder))?,
         _ => bail!("usage: cargo xtask wheel"),
     };
     println!("{}", wheel.display());
@@ -30,13 +28,20 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 
 /// Starts `cargo xtask wheel` at the lowest priority.
 pub fn start_in_the_background() -> Result<Child> {
-    Ok(Command::new("nice").arg("-n19").arg(env::current_exe()?).arg("wheel").spawn()?)
+    Ok(Command::new("nice").arg("-n19").arg(env::current_exe()?).arg("wheel").stdout(Stdio::piped()).spawn()?)
+}
+
+/// The wheel of that build, which names it in its last line.
+pub fn wait_for(build: Child) -> Result<PathBuf> {
+    let output = build.wait_with_output()?;
+    ensure!(output.status.success(), "the wheel does not build");
+    Ok(String::from_utf8(output.stdout)?.lines().last().context("the build named no wheel")?.into())
 }
 
 /// Returns the programs and libraries that it has staged.
-fn stage(sh: &Shell, profile: &str) -> Result<[PathBuf; 2]> {
+fn stage(sh: &Shell) -> Result<[PathBuf; 2]> {
     // With the extension, the dependencies get the features that maturin asks for, and are built only once.
-    let command = install::build(sh, profile, &["gpulog-python"])?;
+    let command = install::build(sh, "release", &["gpulog-python"])?;
     let staged = sh.current_dir().join(STAGED);
     sh.remove_path(&staged)?;
     let binaries =
@@ -48,13 +53,13 @@ fn stage(sh: &Shell, profile: &str) -> Result<[PathBuf; 2]> {
     Ok(binaries)
 }
 
-fn pack(sh: &Shell, maturin: &Path, profile: &str, platform: &str, folder: &Path) -> Result<PathBuf> {
+fn pack(sh: &Shell, maturin: &Path, platform: &str, folder: &Path) -> Result<PathBuf> {
     for old in
         sh.read_dir(sh.create_dir(folder)?)?.iter().filter(|path| path.extension().is_some_and(|kind| kind == "whl"))
     {
         sh.remove_path(old)?;
     }
-    cmd!(sh, "{maturin} build --locked --profile {profile} --compatibility {platform} --out {folder}").run()?;
+    cmd!(sh, "{maturin} build --locked --profile release --compatibility {platform} --out {folder}").run()?;
     sh.read_dir(folder)?
         .into_iter()
         .find(|path| path.extension().is_some_and(|kind| kind == "whl"))
@@ -62,9 +67,9 @@ fn pack(sh: &Shell, maturin: &Path, profile: &str, platform: &str, folder: &Path
 }
 
 /// It is linked against this machine's glibc, and tagged so that no index takes it.
-pub fn for_this_machine(sh: &Shell, maturin: &Path, profile: &str, folder: &Path) -> Result<PathBuf> {
-    stage(sh, profile)?;
-    pack(sh, maturin, profile, "linux", folder)
+pub fn for_this_machine(sh: &Shell, maturin: &Path, folder: &Path) -> Result<PathBuf> {
+    stage(sh)?;
+    pack(sh, maturin, "linux", folder)
 }
 
 /// The headers and libraries of the oldest glibc.
@@ -107,6 +112,6 @@ pub fn portable(sh: &Shell) -> Result<PathBuf> {
         sh.push_env("CFLAGS", &flags[0]),
     ];
     let shim = target.join("portable/release/deps/libgpulog_shim.so");
-    stage(sh, "release")?.iter().chain([&shim]).try_for_each(|binary| check_glibc(sh, binary))?;
-    pack(sh, &maturin, "release", &format!("manylinux_{}_{}", OLDEST_GLIBC.0, OLDEST_GLIBC.1), &target.join("wheels"))
+    stage(sh)?.iter().chain([&shim]).try_for_each(|binary| check_glibc(sh, binary))?;
+    pack(sh, &maturin, &format!("manylinux_{}_{}", OLDEST_GLIBC.0, OLDEST_GLIBC.1), &target.join("wheels"))
 }
