@@ -2,12 +2,12 @@
 //!
 //! - `run`: the entry point.
 //! - `commit`: what the rest was built from.
+//! - `files.tar.gz`: the folders below, which `run` unpacks beside itself.
 //! - `bin/`: every program of the workspace.
 //! - `lib/`: the library that the C++ programs link, what they load, and the wheel with its tests.
 //! - `tests/`: the suites. Each is a program that prints one test's name a line for `list gpu`, and for
 //!   `run NAME gpu` exits with 0 if that test passes, and with 77 if it is skipped.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -22,18 +22,21 @@ const SUITES: &[&str] = &["gpulog-scenarios"];
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
-    let bundle = workspace::target_dir(sh)?.join("gpu-bundle");
-    sh.remove_path(&bundle)?;
-    let (bin, tests) = (sh.create_dir(bundle.join("bin"))?, sh.create_dir(bundle.join("tests"))?);
+    let target = workspace::target_dir(sh)?;
+    let (bundle, files) = (target.join("gpu-bundle"), target.join("gpu-bundle-files"));
+    [&bundle, &files].into_iter().try_for_each(|folder| sh.remove_path(folder))?;
     sh.write_file(bundle.join("commit"), workspace::commit(sh)? + "\n")?;
     sh.copy_file("xtask/bundle/run", &bundle)?;
+
+    let (bin, tests) = (sh.create_dir(files.join("bin"))?, sh.create_dir(files.join("tests"))?);
     sh.copy_file("xtask/bundle/examples", &tests)?;
-
     add_rust_programs(sh, &bin, &tests)?;
-    cpp::add_to_bundle(sh, &bundle)?;
-    python::add_to_bundle(sh, &bundle)?;
+    cpp::add_to_bundle(sh, &files)?;
+    python::add_to_bundle(sh, &files)?;
 
-    let bytes = size(&bundle)?;
+    let archive = bundle.join("files.tar.gz");
+    cmd!(sh, "tar -czf {archive} -C {files} bin lib tests").quiet().run()?;
+    let bytes = archive.metadata()?.len();
     println!("{}: {:.1} MiB", bundle.display(), bytes as f64 / f64::from(1 << 20));
     ensure!(bytes < MAX_BYTES, "the bundle must stay under {} MiB", MAX_BYTES >> 20);
     Ok(())
@@ -47,8 +50,4 @@ fn add_rust_programs(sh: &Shell, bin: &Path, tests: &Path) -> Result<()> {
         cmd!(sh, "strip {program} -o {stripped}").quiet().run()?;
     }
     Ok(())
-}
-
-fn size(path: &Path) -> Result<u64> {
-    if path.is_dir() { fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum() } else { Ok(path.metadata()?.len()) }
 }
