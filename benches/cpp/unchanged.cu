@@ -24,7 +24,7 @@ __global__ void print(unsigned calls, long long* cycles) {
 
 __global__ void empty() {}
 
-/// Each sample is the seconds that one of many launches takes, back to back.
+/// Each sample is the microseconds that one of many launches takes, back to back.
 static void time_launches(unsigned samples) {
     constexpr unsigned kLaunches = 20'000;
     cudaStream_t stream;
@@ -33,7 +33,7 @@ static void time_launches(unsigned samples) {
         const auto start = std::chrono::steady_clock::now();
         for (unsigned launch = 0; launch < kLaunches; ++launch) empty<<<1, 32, 0, stream>>>();
         must(cudaStreamSynchronize(stream));
-        const std::chrono::duration<double> all = std::chrono::steady_clock::now() - start;
+        const std::chrono::duration<double, std::micro> all = std::chrono::steady_clock::now() - start;
         if (round != 0) fprintf(stderr, "%g\n", all.count() / kLaunches);
     }
 }

@@ -22,7 +22,7 @@ nn.functional.cross_entropy(model(tokens), tokens[:, 0]).backward()
 torch.cuda.synchronize()
 ";
 
-/// Gives the seconds of each training step of a transformer, on stderr. Its arguments are the width and the tokens.
+/// Gives the microseconds of each training step of a transformer, on stderr. Its arguments are the width and the tokens.
 const STEPS: &str = "
 import sys, time, torch
 from torch import nn
@@ -39,26 +39,22 @@ for sample in range(-1, 5):
         optimizer.step()
     torch.cuda.synchronize()
     if sample >= 0:
-        print((time.perf_counter() - began) / 10, file=sys.stderr)
+        print((time.perf_counter() - began) * 1e6 / 10, file=sys.stderr)
 ";
 
 #[derive(Clone, Copy)]
 enum Side {
     Captured,
-    /// With a marker behind each launch.
-    Followed,
     Vendor,
 }
 
 fn run(side: Side, program: impl AsRef<OsStr>, arguments: &[&str], stdout: Stdio) -> Result<Output> {
     let mut command = match side {
-        Side::Captured | Side::Followed => Command::new(std::env::current_exe()?.with_file_name("gpulog")),
+        Side::Captured => Command::new(std::env::current_exe()?.with_file_name("gpulog")),
         Side::Vendor => Command::new(&program),
     };
-    match side {
-        Side::Captured => _ = command.args(["run", "--"]).arg(&program),
-        Side::Followed => _ = command.args(["run", "--markers", "--"]).arg(&program),
-        Side::Vendor => {}
+    if let Side::Captured = side {
+        command.args(["run", "--"]).arg(&program);
     }
     let output = command.args(arguments).stdout(stdout).output()?;
     // A notice would mean that some kernel ran unchanged, or lost lines.
@@ -87,14 +83,14 @@ fn numbers(output: &Output) -> Result<Vec<f64>> {
     str::from_utf8(&output.stderr)?.lines().map(|line| Ok(line.parse()?)).collect()
 }
 
-/// The times that a program gives with markers, and without `gpulog run`, in processes that take turns.
+/// The microseconds that a program gives with and without `gpulog run`, in processes that take turns.
 fn with_and_without(name: &'static str, floor: Floor, program: &OsStr, arguments: &[&str]) -> Result<Row> {
     let (mut with, mut without) = (Vec::new(), Vec::new());
     for _ in 0..PROCESSES {
-        with.extend(numbers(&run(Side::Followed, program, arguments, Stdio::null())?)?);
+        with.extend(numbers(&run(Side::Captured, program, arguments, Stdio::null())?)?);
         without.extend(numbers(&run(Side::Vendor, program, arguments, Stdio::null())?)?);
     }
-    Ok(Row::new(name, "seconds", with.into_iter().collect(), Some(without.into_iter().collect()), floor))
+    Ok(Row::new(name, "microseconds", with.into_iter().collect(), Some(without.into_iter().collect()), floor))
 }
 
 pub fn launch(_: &Gpu) -> Result<Vec<Row>> {

@@ -1,6 +1,6 @@
 //! The trail: a ring file's last part under `gpulog run`, with the latest launches and a marker for each stream.
 //!
-//! No kernel touches it. The host writes it, but for the markers, which the driver stores in its streams' order.
+//! No kernel touches it. The host writes it, and the driver stores markers in it in its streams' order.
 //! Constants are byte offsets into the trail unless they say otherwise.
 
 /// Byte offset in the file's header of a `u64`: [`BYTES`] if the file has a trail, and otherwise zero.
@@ -17,9 +17,9 @@ pub const STREAMS: u64 = 128;
 pub const MAX_STREAMS: u64 = 256;
 /// The bytes of each.
 pub const STREAM_BYTES: u64 = 128;
-/// Stream, the driver's `u32`: the last marker that the stream has passed. Markers count up, and wrap.
+/// Stream, `u32`: the last marker that the stream has passed. Markers count up, and wrap.
 pub const STREAM_PASSED: u64 = 0;
-/// Stream, `u64`: the last marker that was put into it.
+/// Stream, `u64`: the last marker that a launch of it has got.
 pub const STREAM_ISSUED: u64 = 64;
 /// Stream, `u64`: its launch calls that have not returned.
 pub const STREAM_IN_CALL: u64 = 72;

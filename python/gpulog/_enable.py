@@ -1,6 +1,5 @@
 """`enable`: its arguments, and what it sets up."""
 
-import contextlib
 import logging
 import os
 import warnings
@@ -54,10 +53,6 @@ def _apply(shim: Shim, flags: dict[str, str]) -> None:
             _set(shim, flag, value)
         except RuntimeError as error:
             warnings.warn(f"gpulog: {flag.replace('-', '_')} stays as it was, since {error}", RuntimeWarning, _CALLER)
-    if shim.get("markers") is None:
-        # Nobody has asked for them, so it is no matter if they come too late.
-        with contextlib.suppress(RuntimeError):
-            _set(shim, "markers", "on")
     try:
         _stacks.start_if_asked(shim)
     except RuntimeError as error:

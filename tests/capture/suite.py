@@ -184,6 +184,25 @@ def a_first_launch_beside_a_spinning_kernel():
 
 
 @test
+def markers_hold_up_no_other_stream():
+    for connections in ["8", "1"]:
+        os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = connections
+        assert cleanly(app("many_spinners")) == b"20 spinners were released\n"
+
+
+@test
+def a_dependent_launch_still_starts_early():
+    assert cleanly(app("early_start")) == run(app("early_start"))[0] == b"it started early\n"
+
+
+@test
+def a_green_context_is_followed():
+    output, errors = run(behind_gpulog(app("green")), 1)
+    assert output.count(b"round 1") == 2 and "not followed" not in errors, (output, errors)
+    says(errors, "kernel `wild` faulted")
+
+
+@test
 def warps_that_keep_only_24_registers():
     assert sorted(cleanly(app("fewest_registers")).decode().splitlines()) == sorted(
         f"producer {thread} gave 0.500000" for thread in range(128)
@@ -309,12 +328,7 @@ for name, count in {"triton": 512, "cupy": 64, "numba": 64, "jax": 128}.items():
     TESTS[f"run:{name}_print"] = lambda name=name, count=count: same(framework(name, f"{name}_print"), count)
 
 
-# All that is above must hold with a marker behind each launch too.
-for name, function in list(TESTS.items()):
-    TESTS[f"{name}_with_markers"] = lambda function=function: (os.environ.update(GPULOG_MARKERS="on"), function())
-
-
-def names(command, status, *parts, flags=("--markers",)):
+def names(command, status, *parts, flags=()):
     """The report says so, and so does a dump of what is left."""
     says(run(behind_gpulog(command, *flags), status)[1], *parts)
     says(dump(rings()[0]), *parts)
@@ -323,6 +337,7 @@ def names(command, status, *parts, flags=("--markers",)):
 for name, status, parts in [
     ("fault", 1, ["kernel `stray` faulted", "#200 `idle<float>`", "> #201 `stray`, grid (3,1,1)"]),
     ("fault_beside_a_kernel", 1, ["which kernel is unknown", "2 streams", "> #1 `stall`", "> #12 `stray`"]),
+    ("fault_after_other_streams", 1, ["kernel `stray` faulted", "> #4 `stray`"]),
     ("fault_in_a_graph", 1, ["which kernel is unknown", "> #2 a graph", "with `stray`"]),
     ("assertion_beside_a_kernel", 1, ["kernel `check_index` failed an assertion"]),
     ("killed_behind_a_busy_stream", -signal.SIGKILL, ["> #1 `stall`"]),
@@ -333,9 +348,9 @@ HANG_FLAGS = ("--hang-after", "2s", "--kill")
 for name, command, status, flags, part in [
     ("hang", lambda: failing("long_hang"), 124, HANG_FLAGS, "> #201 `stall`"),
     ("runtime_hang", lambda: app("hang", "shared"), 124, HANG_FLAGS, "the first unfinished launch is `"),
-    ("torch_fault", lambda: framework("torch", "torch_fault"), 1, ["--markers"], "CUDAFunctorOnSelf_add"),
+    ("torch_fault", lambda: framework("torch", "torch_fault"), 1, [], "CUDAFunctorOnSelf_add"),
     ("torch_hang", lambda: framework("torch", "torch_hang"), 124, HANG_FLAGS, "spin_kernel`"),
-    ("triton_fault", lambda: framework("triton", "triton_fault"), 1, ["--markers"], "kernel `stray` faulted"),
+    ("triton_fault", lambda: framework("triton", "triton_fault"), 1, [], "kernel `stray` faulted"),
     ("triton_hang", lambda: framework("triton", "triton_hang"), 124, HANG_FLAGS, "launch is `stall`"),
 ]:
     TESTS[f"run:names_{name}"] = lambda command=command, status=status, flags=flags, part=part: names(
@@ -346,7 +361,7 @@ for name, command, status, flags, part in [
 @test
 def messages_name_their_kernels():
     for scenario, count in [("speak_in_turns", 120), ("speak_at_once", 1800)]:
-        found = events(failing(scenario), "--markers")
+        found = events(failing(scenario))
         assert len(found) == count and all(event["text"].startswith(event["kernel"] or "") for event in found)
         assert scenario == "speak_at_once" or all(event["kernel"] for event in found)
 
@@ -355,6 +370,7 @@ def messages_name_their_kernels():
 def a_hang_is_reported_once_and_a_slow_stream_is_none():
     assert run(behind_gpulog(failing("short_hang"), "--hang-after", "1s"))[1].count("has finished none") == 1
     cleanly(failing("slow_but_moving"), *HANG_FLAGS)
+    cleanly(failing("idle_with_no_wait"), *HANG_FLAGS)
 
 
 @test

@@ -144,6 +144,9 @@ functions! {
     fn cuStreamGetCtx(stream: Object, context: *mut Object);
     fn cuStreamGetGreenCtx(stream: Object, context: *mut Object);
     fn cuStreamWriteValue32_v2(stream: Object, address: u64, value: u32, flags: c_uint);
+    fn cuEventCreate(event: *mut Object, flags: c_uint);
+    fn cuEventRecord(event: Object, stream: Object);
+    fn cuEventQuery(event: Object);
     fn cuGraphGetNodes(graph: Object, nodes: *mut Object, count: *mut usize);
     fn cuGraphNodeGetType(node: Object, kind: *mut c_uint);
     fn cuGraphKernelNodeGetParams_v2(node: Object, kernel: *mut c_void);

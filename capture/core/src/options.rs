@@ -125,12 +125,8 @@ impl Flags {
         (self.switch(OTLP)? == Some(true)).then(otlp::settings::Settings::from_env).transpose()
     }
 
-    /// Launches are followed only if a setting asks for it, since that has yet to run on a GPU.
-    fn trail(&self) -> Result<Option<Markers>, String> {
-        let Watch { hang_after, cores, .. } = self.watch()?;
-        let is_needed = self.switch(STACKS)? == Some(true) || hang_after.is_some() || cores;
-        let markers = self.switch(MARKERS)?.or(is_needed.then_some(true));
-        Ok(markers.map(|is_on| if is_on { Markers::On } else { Markers::Off }))
+    fn markers(&self) -> Result<Markers, String> {
+        Ok(if self.switch(MARKERS)? == Some(false) { Markers::Off } else { Markers::On })
     }
 
     /// These over this process's variables.
@@ -138,6 +134,8 @@ impl Flags {
     /// # Errors
     /// A sentence that names the flag or the variable, and what is wrong with it.
     pub fn settings(&self) -> Result<Settings, String> {
+        self.watch()?;
+        self.switch(STACKS)?;
         let dir = self.path(DIR);
         self.read(DIR, |_| dir.as_ref().filter(|dir| dir.is_dir()).ok_or_else(|| "there is no such folder".into()))?;
         Ok(Settings {
@@ -152,7 +150,7 @@ impl Flags {
             otlp: self.switch(OTLP)?,
             no_console: false,
             is_guest: true,
-            trail: self.trail()?,
+            trail: Some(self.markers()?),
         })
     }
 }

@@ -2,9 +2,10 @@
 
 use gpulog_capture::cuda::Object;
 use std::ffi::{c_int, c_uint};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::{null, null_mut, without_provenance_mut};
 
-/// The stream that a null handle stands for. A function whose name ends in `_ptsz` takes it for the thread's own.
+/// The stream that a null handle stands for. A function whose name ends in `_ptsz` or `_ptds` takes it
+/// for the thread's own.
 #[derive(Clone, Copy)]
 pub enum NullStream {
     Legacy = 1,
@@ -13,7 +14,7 @@ pub enum NullStream {
 
 impl NullStream {
     pub const fn in_function(name: &str) -> NullStream {
-        if let [.., b'_', b'p', b't', b's', b'z'] = name.as_bytes() {
+        if let [.., b'_', b'p', b't', b's', b'z'] | [.., b'_', b'p', b't', b'd', b's'] = name.as_bytes() {
             NullStream::PerThread
         } else {
             NullStream::Legacy
@@ -26,7 +27,15 @@ impl NullStream {
     }
 }
 
-/// The start of `CUlaunchConfig`.
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+pub struct Attribute {
+    name: c_uint,
+    padding: c_uint,
+    value: [c_uint; 16],
+}
+
+/// `CUlaunchConfig`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Config {
@@ -34,12 +43,26 @@ pub struct Config {
     pub block: [c_uint; 3],
     pub shared: c_uint,
     pub stream: Object,
+    pub attributes: *const Attribute,
+    pub attribute_count: c_uint,
 }
 
 impl Config {
     /// For a launch whose sizes are unknown.
     pub fn on(stream: Object) -> Config {
-        Config { grid: [0; 3], block: [0; 3], shared: 0, stream }
+        Config { grid: [0; 3], block: [0; 3], shared: 0, stream, attributes: null(), attribute_count: 0 }
+    }
+
+    /// Whether it is a programmatic dependent launch, which may start before the one in front of it has ended.
+    ///
+    /// # Safety
+    /// Its attributes must be valid, or null.
+    pub unsafe fn may_start_early(&self) -> bool {
+        const PROGRAMMATIC_STREAM_SERIALIZATION: c_uint = 6;
+        let count = if self.attributes.is_null() { 0 } else { self.attribute_count as usize };
+        // SAFETY: the driver would read the same.
+        let mut attributes = (0..count).map(|index| unsafe { &*self.attributes.add(index) });
+        attributes.any(|attribute| attribute.name == PROGRAMMATIC_STREAM_SERIALIZATION && attribute.value[0] != 0)
     }
 }
 

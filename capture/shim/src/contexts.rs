@@ -1,6 +1,7 @@
 //! A `Logger` for each context in which a module needed one. It does not keep its context alive.
 
-use crate::settings;
+use crate::finishes::Finishes;
+use crate::{settings, streams};
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::journal::Topic;
 use gpulog_capture::options::RECORD;
@@ -14,7 +15,7 @@ use gpulog_host::logger::core::Core;
 use gpulog_host::logger::guest::{Catalogue, Progress, is_unattached};
 use gpulog_host::process::sync::Mutex;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
-use gpulog_host::ring::trail::writer::TrailWriter;
+use gpulog_host::ring::trail::writer::{Point, TrailWriter};
 use std::ffi::{c_int, c_uint};
 use std::fs;
 use std::path::PathBuf;
@@ -41,12 +42,21 @@ pub enum Ending {
     Primary(c_int),
 }
 
+/// What a call waits for.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    /// Null stands for the current one.
+    Context(Object),
+    Stream(Object),
+}
+
 struct Guest {
     context: usize,
     driver: Arc<CudaDriver>,
     lease: Lease,
     catalogue: Catalogue,
     progress: Progress,
+    finishes: Arc<Finishes>,
     /// Shared by those who may call the driver for it, and held alone by a call that may end the context.
     in_use: RwLock<()>,
 }
@@ -95,7 +105,17 @@ impl Guest {
         } else {
             lease.core().remove_file_at_exit();
         }
-        Ok(Guest { context, driver, lease, catalogue, progress: Progress::default(), in_use: RwLock::default() })
+        let trail = Arc::clone(lease.core().trail().ok_or("its ring was made without a trail")?);
+        let finishes = Finishes::start(context, trail)?;
+        Ok(Guest {
+            context,
+            driver,
+            lease,
+            catalogue,
+            progress: Progress::default(),
+            finishes,
+            in_use: RwLock::default(),
+        })
     }
 
     /// A link that leads somewhere is left alone: a program's own `Logger` keeps its modules.
@@ -184,11 +204,35 @@ impl Contexts {
     ///
     /// # Safety
     /// The context must be valid.
-    pub unsafe fn trail_of(&self, context: Object) -> Result<Arc<TrailWriter>, Why> {
+    pub unsafe fn finishes_of(&self, context: Object) -> Result<Arc<Finishes>, Why> {
         let _attaching = self.attaching.lock();
         // SAFETY: the caller's promise.
         let guest = unsafe { self.find_or_make(context) }?;
-        Ok(Arc::clone(guest.lease.core().trail().ok_or("its ring was made without a trail")?))
+        Ok(Arc::clone(&guest.finishes))
+    }
+
+    /// The last launch of each stream that a wait which begins now is for, unless that is known to have finished.
+    ///
+    /// # Safety
+    /// The handle must be one that the program gives the driver.
+    pub unsafe fn unfinished(&self, awaited: Awaited) -> Vec<(Arc<TrailWriter>, Point)> {
+        let (mut guests, mut stream) = (self.guests(), None);
+        match awaited {
+            Awaited::Context(mut context) => {
+                if context.is_null() {
+                    // SAFETY: writes to a local.
+                    unsafe { cuda::cuCtxGetCurrent(&raw mut context) };
+                }
+                guests.retain(|guest| guest.context == context.addr());
+            }
+            // SAFETY: the caller's promise.
+            Awaited::Stream(handle) => match unsafe { streams::id_unless_capturing(handle) } {
+                Ok(Some(id)) => stream = Some(id),
+                _ => guests.clear(),
+            },
+        }
+        let trails = guests.iter().map(|guest| guest.finishes.trail());
+        trails.flat_map(|trail| trail.awaited(stream).into_iter().map(|point| (Arc::clone(trail), point))).collect()
     }
 
     fn catch_up(&self, guest: &Guest, how: impl FnOnce(&Core) -> Option<Error>) {
@@ -215,7 +259,11 @@ impl Contexts {
     /// The same once every kernel has ended. The wait holds no lock, so a caller may leave it behind.
     pub fn synchronize(&self) {
         for guest in self.guests() {
+            let awaited = guest.finishes.trail().awaited(None);
             let waited = Waited::Device(guest.lease.core().driver().wait_idle());
+            if waited.error().is_none() {
+                awaited.into_iter().for_each(|point| guest.finishes.trail().note_passed(point));
+            }
             self.catch_up(&guest, |core| core.catch_up_after(waited));
         }
     }
@@ -239,13 +287,15 @@ impl Contexts {
             guests.iter().map(|guest| guest.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
         // The counts go with the context.
         guests.iter().for_each(|guest| drop(guest.lease.core().catch_up_with_the_driver()));
+        let paused: Vec<_> = guests.iter().map(|guest| guest.finishes.pause()).collect();
         let code = call();
-        for guest in &guests {
+        for (guest, pause) in guests.iter().zip(paused) {
             let has_ended = match ending {
                 Ending::Context(_) => code == SUCCESS,
                 Ending::Primary(_) => guest.lease.core().driver().was_reset(),
             };
             if has_ended {
+                pause.for_good();
                 guest.driver.note_destroyed();
                 self.guests.lock().retain(|other| !Arc::ptr_eq(other, guest));
                 let ring = guest.lease.core().path().filter(|_| !guest.lease.core().has_faulted());

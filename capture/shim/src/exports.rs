@@ -3,8 +3,8 @@
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
 use crate::arguments::{Config, KernelNode, Node, NullStream};
-use crate::contexts::Ending;
-use crate::follower::{Follower, Launched};
+use crate::contexts::{Awaited, Ending};
+use crate::follower::Launched;
 use crate::graphs::Change;
 use crate::images::Given;
 use crate::loads::{Call, Options, Outcome, Target};
@@ -115,14 +115,14 @@ exports! {
         block_z: c_uint, shared: c_uint, stream: Object, arguments: Object, extra: Object
     ) => (real, null) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        launch_kernel(function, Config { grid, block, shared, stream: null.or(stream) }, real)
+        launch_kernel(function, Config { grid, block, shared, ..Config::on(null.or(stream)) }, real)
     }
     [cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz] (
         function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared: c_uint, stream: Object, arguments: Object
     ) => (real, null) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        launch_kernel(function, Config { grid, block, shared, stream: null.or(stream) }, real)
+        launch_kernel(function, Config { grid, block, shared, ..Config::on(null.or(stream)) }, real)
     }
     [cuLaunchKernelEx cuLaunchKernelEx_ptsz] (
         config: *const Config, function: Object, arguments: Object, extra: Object
@@ -204,12 +204,21 @@ exports! {
         launch(Launched::Graph(ready), Config::on(null.or(stream)), real)
     }
 
-    // The waits and the blocking copies, by their number of arguments. Each of those is an address or a size.
     [cuCtxSynchronize] () => real {
-        wait(real)
+        wait_for(Awaited::Context(null_mut()), real)
     }
+    [cuCtxSynchronize_v2] (context: Object) => real {
+        wait_for(Awaited::Context(context), real)
+    }
+    [cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz] (stream: Object) => (real, null) {
+        wait_for(Awaited::Stream(null.or(stream)), real)
+    }
+    [cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds] (to: Object, from: u64, bytes: usize) => (real, null) {
+        if bytes == 0 { wait(real) } else { wait_for(Awaited::Stream(null.or(null_mut())), real) }
+    }
+
+    // The other waits and blocking copies, by their number of arguments. Each of those is an address or a size.
     [
-        cuCtxSynchronize_v2 cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz
         cuEventSynchronize cuEventQuery cuMemFree_v2 cuMemFreeHost
         cuMemcpy2D_v2 cuMemcpy2D_v2_ptds cuMemcpy2DUnaligned_v2 cuMemcpy2DUnaligned_v2_ptds
         cuMemcpy3D_v2 cuMemcpy3D_v2_ptds cuMemcpy3DPeer cuMemcpy3DPeer_ptds
@@ -217,8 +226,7 @@ exports! {
         wait(real)
     }
     [
-        cuMemcpy cuMemcpy_ptds cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds
-        cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_ptds
+        cuMemcpy cuMemcpy_ptds cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_ptds
     ] (first: usize, second: usize, third: usize) => real {
         wait(real)
     }
@@ -318,10 +326,7 @@ unsafe fn launch(launched: Launched, config: Config, real: impl Fn() -> Code) ->
     let mut code = None;
     state::with(|state| {
         // SAFETY: the caller's promise.
-        let follow = |follower: &Follower| unsafe {
-            follower.around(launched, config, &state.loads, &state.contexts, || *code.insert(real()))
-        };
-        state.follower.as_ref().map(follow)
+        unsafe { state.follower.around(launched, config, &state.loads, &state.contexts, || *code.insert(real())) }
     });
     report_if_failed(code.unwrap_or_else(real))
 }
@@ -335,8 +340,8 @@ unsafe fn put_in_graph(function: Object, real: impl FnOnce() -> Code) -> Code {
 /// `change` is called only if the call that gave `code` has succeeded.
 unsafe fn change_graph(code: Code, change: impl FnOnce() -> (Object, Change)) -> Code {
     state::with(|state| {
-        if let Some(follower) = state.follower.as_ref().filter(|_| code == SUCCESS) {
-            let (ready, change) = change();
+        if code == SUCCESS {
+            let (follower, (ready, change)) = (&state.follower, change());
             // SAFETY: the driver has just taken the same handles.
             unsafe { follower.graphs.change(ready, change, &follower.kernels, &state.loads) };
         }
@@ -350,6 +355,19 @@ fn wait(real: impl FnOnce() -> Code) -> Code {
         state::with(|state| state.contexts.after_wait(code));
     }
     code
+}
+
+/// A wait whose success shows which launches have finished.
+unsafe fn wait_for(awaited: Awaited, real: impl FnOnce() -> Code) -> Code {
+    // SAFETY: the caller's promise.
+    let launches = state::with(|state| unsafe { state.contexts.unfinished(awaited) }).unwrap_or_default();
+    wait(|| {
+        let code = real();
+        if code == SUCCESS {
+            launches.into_iter().for_each(|(trail, point)| trail.note_passed(point));
+        }
+        code
+    })
 }
 
 fn end(ending: Ending, real: impl Fn() -> Code) -> Code {

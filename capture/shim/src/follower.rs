@@ -1,12 +1,14 @@
-//! Noting each launch in its context's trail, with a marker behind it in its stream.
+//! Noting each launch in its context's trail, with the marker of the one before it in front, and an event behind.
 
 use crate::arguments::Config;
 use crate::callers::Caller;
 use crate::contexts::Contexts;
+use crate::finishes::Finishes;
 use crate::graphs::{Contents, Graphs};
 use crate::kernels::{Kernel, Kernels};
 use crate::loads::Loads;
-use crate::settings;
+use crate::{settings, streams};
+use foldhash::HashMap;
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS, check};
 use gpulog_capture::options::STACKS;
 use gpulog_capture::plan::Plan;
@@ -15,12 +17,9 @@ use gpulog_host::driver::DriverErrorKind;
 use gpulog_host::driver::cuda::describe;
 use gpulog_host::process::sync::Mutex;
 use gpulog_host::ring::trail::writer::{Call, Prints, Text, TrailWriter, Work};
-use std::collections::HashMap;
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const CAPTURE_STATUS_NONE: u32 = 0;
 /// The driver fences before it stores a marker, so that the messages of the launch are there first.
 const WRITE_AFTER_FENCE: u32 = 0;
 /// A graph's symbols are listed up to this many bytes.
@@ -37,6 +36,7 @@ pub enum Launched {
 /// A context whose launches are noted.
 struct Followed {
     trail: Arc<TrailWriter>,
+    finishes: Arc<Finishes>,
     /// By handle.
     kernels: Mutex<HashMap<usize, Work>>,
     /// The same, with what each had in it then.
@@ -71,29 +71,10 @@ fn is_fault(code: Code) -> bool {
     matches!(describe(code).kind, DriverErrorKind::Trap | DriverErrorKind::Fault)
 }
 
-/// The context whose ring serves a stream. A green context's is its device's primary one.
-unsafe fn context_of(stream: Object) -> Result<Object, Why> {
-    let (mut context, mut green, mut device) = (null_mut(), null_mut(), 0);
-    // SAFETY: the caller's promise. Each call writes to a local, and a green context keeps the primary one alive.
-    unsafe {
-        check("name a stream's context", cuda::cuStreamGetCtx(stream, &raw mut context))
-            .map_err(|refused| refused.text)?;
-        if cuda::cuStreamGetGreenCtx(stream, &raw mut green) == SUCCESS && !green.is_null() {
-            cuda::cuCtxPushCurrent_v2(context);
-            cuda::cuCtxGetDevice(&raw mut device);
-            cuda::cuCtxPopCurrent_v2(&raw mut context);
-            check("open the GPU", cuda::cuDevicePrimaryCtxRetain(&raw mut context, device))
-                .map_err(|refused| refused.text)?;
-            cuda::cuDevicePrimaryCtxRelease_v2(device);
-        }
-    }
-    Ok(context)
-}
-
 impl Followed {
-    fn new(trail: Arc<TrailWriter>) -> Arc<Followed> {
+    fn new(finishes: Arc<Finishes>) -> Arc<Followed> {
         let (kernels, graphs, callers, has_faulted) = Default::default();
-        Arc::new(Followed { trail, kernels, graphs, callers, has_faulted })
+        Arc::new(Followed { trail: Arc::clone(finishes.trail()), finishes, kernels, graphs, callers, has_faulted })
     }
 
     /// This thread's.
@@ -129,13 +110,11 @@ impl Followed {
 }
 
 impl Follower {
-    pub fn if_asked_for(plan: &'static Plan) -> Option<Follower> {
-        let flags = settings::flags(plan);
-        flags.settings().ok()?.trail?;
-        let notes_callers = flags.switch(STACKS) == Ok(Some(true));
+    pub fn new(plan: &'static Plan) -> Follower {
+        let notes_callers = settings::flags(plan).switch(STACKS) == Ok(Some(true));
         let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
         let (known, kernels, graphs, has_complained) = Default::default();
-        Some(Follower { plan, launches_block, notes_callers, known, kernels, graphs, has_complained })
+        Follower { plan, launches_block, notes_callers, known, kernels, graphs, has_complained }
     }
 
     /// Handles are about to be used again for other functions and contexts.
@@ -162,13 +141,9 @@ impl Follower {
 
     /// The ID of a valid stream, and its context. `None` while it captures a graph, when nothing runs.
     unsafe fn find_stream(&self, stream: Object, contexts: &Contexts) -> Option<(u64, Arc<Followed>)> {
-        let (mut status, mut id) = (CAPTURE_STATUS_NONE, 0);
-        // SAFETY: the caller's promise, and each call writes to a local. What the first refuses can't be launched.
-        unsafe {
-            (cuda::cuStreamIsCapturing(stream, &raw mut status) == SUCCESS && status == CAPTURE_STATUS_NONE)
-                .then_some(())?;
-            self.succeeded("name a stream", cuda::cuStreamGetId(stream, &raw mut id)).then_some(())?;
-        }
+        // SAFETY: the caller's promise.
+        let id = unsafe { streams::id_unless_capturing(stream) };
+        let id = id.inspect_err(|&code| _ = self.succeeded("name a stream", code)).ok()??;
         if let Some(known) = self.known.lock().streams.get(&id) {
             return Some((id, known.clone()?));
         }
@@ -190,12 +165,12 @@ impl Follower {
     /// Only the first try for a context gives an error.
     unsafe fn find_context(&self, stream: Object, contexts: &Contexts) -> Result<Option<Arc<Followed>>, Why> {
         // SAFETY: the caller's promise.
-        let context = unsafe { context_of(stream) }?;
+        let context = unsafe { streams::context_of(stream) }?;
         if let Some(known) = self.known.lock().contexts.get(&context.addr()) {
             return Ok(known.clone());
         }
         // SAFETY: the stream keeps its context.
-        let followed = unsafe { contexts.trail_of(context) }.map(Followed::new);
+        let followed = unsafe { contexts.finishes_of(context) }.map(Followed::new);
         self.known.lock().contexts.insert(context.addr(), followed.as_ref().ok().cloned());
         followed.map(Some)
     }
@@ -248,11 +223,22 @@ impl Follower {
         // SAFETY: as above.
         let work = unsafe { self.work(launched, &followed, loads) };
         let caller = if self.notes_callers { followed.caller() } else { Text::default() };
+        // SAFETY: as above.
+        if !unsafe { config.may_start_early() } {
+            // SAFETY: as above.
+            followed
+                .trail
+                .put_marker(stream, |address, marker| unsafe { self.put_marker(config.stream, address, marker) });
+        }
         let ticket = followed.trail.begin(&Call { stream, work, grid: config.grid, block: config.block, caller });
         let (code, Some(ticket)) = (call(), ticket) else { return };
         if code == SUCCESS {
-            // SAFETY: as above.
-            return ticket.launched(|address, marker| unsafe { self.put_marker(config.stream, address, marker) });
+            return ticket.launched(|point| {
+                // SAFETY: as above.
+                let code = unsafe { followed.finishes.watch(config.stream, point) };
+                // A launch that has faulted already keeps the marker that it will never pass.
+                self.succeeded("record an event", code) || is_fault(code)
+            });
         }
         followed.has_faulted.fetch_or(is_fault(code), Relaxed);
         if !(self.launches_block && is_fault(code)) {
@@ -260,10 +246,9 @@ impl Follower {
         }
     }
 
-    /// A launch that has faulted already keeps the marker that it will never pass.
     unsafe fn put_marker(&self, stream: Object, address: u64, marker: u32) -> bool {
         // SAFETY: the caller's promise, and the address is of memory that stays registered as long as the context.
         let code = unsafe { cuda::cuStreamWriteValue32_v2(stream, address, marker, WRITE_AFTER_FENCE) };
-        self.succeeded("put a marker in a stream", code) || is_fault(code)
+        self.succeeded("put a marker in a stream", code)
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::contexts::{Contexts, Link};
 use crate::loads::Loads;
+use foldhash::HashSet;
 use gpulog_capture::cuda::{self, Object, SUCCESS};
 use gpulog_host::process::sync::Mutex;
 use gpulog_protocol::capture;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
-use std::collections::HashSet;
 use std::ffi::c_uint;
 use std::ptr::null_mut;
 

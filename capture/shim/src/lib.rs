@@ -5,7 +5,8 @@
 //! - `exports`: the driver's functions that it stands in front of. `images` and `arguments` read what they are given.
 //! - `loads` has the writer linked in, `launches` attaches a module before it first runs, and `contexts` holds a
 //!   `Logger` for each context, which catches up after every wait.
-//! - `follower` notes each launch in its context's trail, with what `kernels` and `graphs` know of it.
+//! - `follower` notes each launch in its context's trail, with what `kernels`, `graphs` and `streams` know of it.
+//!   `finishes` learns when the last launch of each stream has ended.
 //! - `python`: what the package calls, with `callers` for its lines and `settings` for what it changes.
 //! - `state`: what all of them share in one process.
 //!
@@ -15,6 +16,7 @@ mod arguments;
 mod callers;
 mod contexts;
 mod exports;
+mod finishes;
 mod follower;
 mod graphs;
 mod images;
@@ -24,3 +26,4 @@ mod loads;
 mod python;
 mod settings;
 mod state;
+mod streams;

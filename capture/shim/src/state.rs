@@ -17,15 +17,14 @@ pub struct State {
     pub loads: Loads,
     pub launches: Launches,
     pub contexts: Contexts,
-    /// `None` if launches are not followed.
-    pub follower: Option<Follower>,
+    pub follower: Follower,
 }
 
 impl State {
     /// Handles are about to be used again for other functions and contexts.
     pub fn forget_handles(&self) {
         self.launches.forget_all();
-        self.follower.iter().for_each(Follower::forget_handles);
+        self.follower.forget_handles();
     }
 }
 
@@ -65,7 +64,7 @@ fn state() -> Option<&'static State> {
         plan.journal.add(Topic::UsedCuda, "");
         // SAFETY: the handler takes nothing and does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        let (loads, contexts, follower) = (Loads::new(plan), Contexts::new(plan), Follower::if_asked_for(plan));
+        let (loads, contexts, follower) = (Loads::new(plan), Contexts::new(plan), Follower::new(plan));
         let state = State { loads, launches: Launches::default(), contexts, follower };
         // A thread that loses this race leaks an empty one.
         let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(state)), AcqRel, Acquire);

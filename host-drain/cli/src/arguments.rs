@@ -106,11 +106,8 @@ pub struct Run {
     /// Also send events to the OpenTelemetry collector that the OTEL_ variables name [or GPULOG_OTLP=on]
     #[arg(long)]
     otlp: bool,
-    /// Follow every launch, so that a fault, a hang or a kill names its kernel [or GPULOG_MARKERS=on]
-    #[arg(long, overrides_with = "no_markers")]
-    markers: bool,
-    /// List the launches, and put no marker behind them [or GPULOG_MARKERS=off]
-    #[arg(long, overrides_with = "markers")]
+    /// List the launches, and add nothing to any stream [or GPULOG_MARKERS=off]
+    #[arg(long)]
     no_markers: bool,
     /// Report a stream that has launches pending, and finishes none for this long: 30s [or GPULOG_HANG_AFTER]
     #[arg(long, value_name = "TIME")]
@@ -145,7 +142,7 @@ impl Run {
             (options::RECORD, absolute(&self.record)?),
             (options::SAVE, absolute(&self.save)?),
             (options::OTLP, on(self.otlp)),
-            (options::MARKERS, on(self.markers).or(self.no_markers.then(|| "off".into()))),
+            (options::MARKERS, self.no_markers.then(|| "off".into())),
             (options::HANG_AFTER, self.hang_after.clone()),
             (options::KILL, on(self.kill)),
             (options::CORES, on(self.cores)),

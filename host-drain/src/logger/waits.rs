@@ -35,7 +35,15 @@ impl Kernels {
 impl Core {
     pub(super) fn start_idle_wait(&self) -> IdleWait {
         let driver = Arc::clone(&self.driver);
-        Background::start(move || driver.wait_idle())
+        let trail = self.trail.clone();
+        Background::start(move || {
+            let awaited = trail.as_ref().map(|trail| (trail, trail.awaited(None)));
+            driver.wait_idle()?;
+            if let Some((trail, points)) = awaited {
+                points.into_iter().for_each(|point| trail.note_passed(point));
+            }
+            Ok(())
+        })
     }
 
     /// `None` if kernels still run after `limit`.

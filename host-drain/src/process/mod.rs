@@ -4,5 +4,5 @@ pub mod fork;
 pub(crate) mod signals;
 pub(crate) mod stopwatch;
 pub mod sync;
-pub(crate) mod threads;
+pub mod threads;
 pub mod turn;

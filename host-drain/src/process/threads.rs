@@ -7,7 +7,11 @@ use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+/// A thread that takes none of the program's signals.
+///
+/// # Errors
+/// The system has no thread to give.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     signals::deaf(|| thread::Builder::new().name(name.to_owned()).spawn(body))
 }
 

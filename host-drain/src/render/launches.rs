@@ -105,7 +105,7 @@ impl Trail {
             Some(_) if candidates == streams.len() => {
                 format!("{candidates} streams have unfinished launches, and the first of each is a candidate:")
             }
-            Some(_) => format!("{candidates} launches are candidates, since threads launched into one stream at once:"),
+            Some(_) => format!("{candidates} launches are candidates, since those of one stream may have overlapped:"),
         }
     }
 

@@ -103,7 +103,7 @@ impl Error {
         if self.details().trail.is_some() {
             return Ok(());
         }
-        f.write_str(": it may be any of this process's, and `gpulog run --markers` can name it")?;
+        f.write_str(": it may be any of this process's, and `gpulog run` can name it")?;
         for (index, kernel) in self.last_kernels().iter().enumerate() {
             let caution = "\n  this is no sign of the cause, since other kernels leave no mark: of those that do, the last to start was";
             write!(f, "{} `{}`", if index == 0 { caution } else { ", after" }, escaped(kernel))?;

@@ -94,6 +94,17 @@ impl Region {
         self.store(offset, value, Ordering::Relaxed);
     }
 
+    /// Replaces a word by what `change` makes of it, if anything, in one atomic step.
+    pub(crate) fn update(&self, offset: u64, change: impl FnMut(u64) -> Option<u64>) {
+        let _ = self.atomics()[offset as usize / 8].fetch_update(Ordering::AcqRel, Ordering::Acquire, change);
+    }
+
+    #[inline]
+    fn atomics(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is aligned, this long, and lives as long as `self`. Atomics may alias.
+        unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) }
+    }
+
     /// Stores `bytes` from a multiple of eight, with zeros to the end of their last word.
     pub(crate) fn set_bytes(&self, offset: u64, bytes: &[u8]) {
         for (at, part) in (offset..).step_by(8).zip(bytes.chunks(8)) {
@@ -122,9 +133,7 @@ impl Region {
 impl Memory for Region {
     #[inline]
     fn words(&self, offset: u64, count: u64) -> &[impl Word] {
-        // SAFETY: the mapping is aligned, this long, and lives as long as `self`. Atomics may alias.
-        let words: &[AtomicU64] = unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.words) };
-        &words[offset as usize / 8..][..count as usize]
+        &self.atomics()[offset as usize / 8..][..count as usize]
     }
 
     #[cfg(target_arch = "x86_64")]

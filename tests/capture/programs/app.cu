@@ -1,10 +1,12 @@
 // An ordinary program over CUDA's runtime: `app SCENARIO`. Every spin in it is bounded.
 
+#include <cuda.h>
 #include <unistd.h>
 
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <string>
 #include <thread>
@@ -192,6 +194,16 @@ __global__ void release(volatile int* flags) {
     flags[1] = 1;
 }
 
+/// The first waits until the second has started.
+__global__ void overlap(volatile int* flags, bool is_first) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    if (!is_first) flags[1] = 1;
+    for (const long long began = clock64(); !flags[1] && clock64() - began < kLongSpin;) __nanosleep(1000);
+    if (is_first) flags[2] = flags[1];
+}
+
 /// In spinner.cu.
 void launch_spinner(volatile int* flags, cudaStream_t stream);
 
@@ -282,6 +294,58 @@ void beside_a_spinner() {
     }
 }
 
+volatile int* new_flags(unsigned count) {
+    int* flags;
+    MUST(cudaHostAlloc(&flags, count * sizeof(int), cudaHostAllocMapped));
+    return static_cast<int*>(memset(flags, 0, count * sizeof(int)));
+}
+
+/// More streams than the GPU has queues. All spinners must run at once.
+void many_spinners() {
+    constexpr int kSpinners = 20;
+    volatile int* flags = new_flags(3 * kSpinners);
+    cudaStream_t streams[kSpinners];
+    for (cudaStream_t& stream : streams) MUST(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    for (int at = 0; at < kSpinners; ++at) launch_spinner(flags + 3 * at, streams[at]);
+    for (int waited = 0; !flags[3 * (kSpinners - 1)] && waited < 5000; ++waited) usleep(1000);
+    int running = 0;
+    for (int at = 0; at < kSpinners; ++at) running += flags[3 * at];
+    for (int at = 0; at < kSpinners; ++at) flags[3 * at + 1] = 1;
+    printf("%d spinners were released\n", running);
+}
+
+void early_start() {
+    volatile int* flags = new_flags(3);
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config{1, 1, 0, nullptr, &early, 1};
+    MUST(cudaStreamCreate(&config.stream));
+    for (const bool is_first : {true, false}) MUST(cudaLaunchKernelEx(&config, overlap, flags, is_first));
+    MUST(cudaDeviceSynchronize());
+    printf("it started %s\n", flags[2] ? "early" : "late");
+}
+
+#define DRIVER(function, ...)                                                                        \
+    do {                                                                                             \
+        void* found;                                                                                 \
+        MUST(cudaGetDriverEntryPointByVersion(#function, &found, 12050, cudaEnableDefault));         \
+        MUST(cudaError_t(reinterpret_cast<decltype(&function)>(found)(__VA_ARGS__)));                \
+    } while (false)
+
+/// A stream of a green context that has all multiprocessors.
+cudaStream_t green_stream() {
+    CUdevResource all;
+    CUdevResourceDesc described;
+    CUgreenCtx green;
+    CUstream stream;
+    MUST(cudaFree(nullptr));
+    DRIVER(cuDeviceGetDevResource, 0, &all, CU_DEV_RESOURCE_TYPE_SM);
+    DRIVER(cuDevResourceGenerateDesc, &described, &all, 1);
+    DRIVER(cuGreenCtxCreate, &green, described, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+    DRIVER(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0);
+    return stream;
+}
+
 void resets() {
     for (int round = 0; round < 4; ++round) {
         hello<<<1, 2>>>(round);
@@ -314,6 +378,13 @@ int main(int, char** args) {
         {"graph", graph},
         {"threads", threads},
         {"spinner", beside_a_spinner},
+        {"many_spinners", many_spinners},
+        {"early_start", early_start},
+        {"green",
+         [] {
+             const cudaStream_t stream = green_stream();
+             hello<<<1, 2, 0, stream>>>(1), wild<<<1, 1, 0, stream>>>(nullptr), report();
+         }},
         {"resets", resets},
         {"assert", [] { announce<<<1, 1>>>(4000), bounds<<<100, 200>>>(4000), report(); }},
         {"assert_and_abort",

@@ -63,6 +63,17 @@ void fault_beside_a_kernel() {
     launch("stray", other);
 }
 
+/// No marker follows the last launch of three streams. One is waited for, one only ends, and the device is waited for.
+void fault_after_other_streams() {
+    const CUstream awaited = new_stream();
+    launch(kIdle, new_stream());
+    must(cuCtxSynchronize());
+    launch(kIdle, new_stream());
+    launch(kIdle, awaited);
+    must(cuStreamSynchronize(awaited));
+    launch("stray", new_stream(), kMoment);
+}
+
 /// The graph is harmless until it is updated.
 void fault_in_a_graph() {
     const CUstream stream = new_stream();
@@ -126,11 +137,13 @@ int main(int, char** args) {
     const std::map<std::string, void (*)()> scenarios = {
         {"fault", [] { among_many("stray", kMoment); }},
         {"fault_beside_a_kernel", fault_beside_a_kernel},
+        {"fault_after_other_streams", fault_after_other_streams},
         {"fault_in_a_graph", fault_in_a_graph},
         {"assertion_beside_a_kernel", assertion_beside_a_kernel},
         {"short_hang", [] { among_many("stall", kShortHang); }},
         {"long_hang", [] { among_many("stall", kLongHang); }},
         {"slow_but_moving", [] { launch("stall", nullptr, 100, 30); }},
+        {"idle_with_no_wait", [] { launch(kIdle), sleep(3); }},
         {"killed_behind_a_busy_stream", killed_behind_a_busy_stream},
         {"hang_by_rank", hang_by_rank},
         {"speak_in_turns", speak_in_turns},

@@ -4,7 +4,7 @@ use crate::boundary::{functions, text, words};
 use crate::state::*;
 use crate::streams::canonical;
 use std::ffi::{c_char, c_void};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 const COMPUTE_MODE: u32 = 20;
 const CAPABILITY_MAJOR: u32 = 75;
@@ -97,10 +97,6 @@ functions! {
         }
         wait(Some(stream))?
     }
-    fn cuEventCreate(event: &mut &'static AtomicU64, _: u32) { *event = Box::leak(Box::default()) }
-    fn cuEventRecord(event: &AtomicU64, stream: u64) { event.store(stream, SeqCst) }
-    fn cuEventSynchronize(event: &AtomicU64) { wait(Some(event.load(SeqCst) as usize))? }
-    fn cuEventDestroy_v2(_: usize) {}
 
     fn cuMemHostRegister_v2(host: usize, _: usize, _: u32) { lock().registered.insert(host); }
     fn cuMemHostGetDevicePointer_v2(address: &mut usize, host: usize, _: u32) {

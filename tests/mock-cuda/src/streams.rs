@@ -75,7 +75,25 @@ impl Graph {
     }
 }
 
+/// The stream that it was last recorded in, and the last number that had been given out then.
+type Event = Mutex<(usize, u64)>;
+
 functions! {
+    fn cuEventCreate(event: &mut &'static Event, _: u32) { *event = Box::leak(Box::default()) }
+    fn cuEventRecord(event: &Event, stream: usize) {
+        assert!(!in_context(|context| context.captures.contains_key(&stream))?, "an event is captured");
+        let number = lock().new_number() as u64;
+        *event.lock().unwrap() = (canonical(stream), number)
+    }
+    fn cuEventQuery(event: &Event) {
+        let (stream, number) = *event.lock().unwrap();
+        in_context(|context| context.running.range(..number).all(|(_, &on)| on != stream))?.then_some(()).ok_or(NOT_READY)?
+    }
+    fn cuEventSynchronize(event: &Event) {
+        let (stream, _) = *event.lock().unwrap();
+        wait(Some(stream))?
+    }
+    fn cuEventDestroy_v2(_: usize) {}
     fn cuStreamGetId(stream: usize, id: &mut usize) { *id = if canonical(stream) == 0 { current()? } else { stream } }
     fn cuStreamGetCtx(_: usize, context: &mut usize) { *context = current()? }
     fn cuStreamWriteValue32_v2(stream: usize, word: &'static AtomicU32, value: u32, _: u32) {

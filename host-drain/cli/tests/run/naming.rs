@@ -14,7 +14,7 @@ const STRAY: [&str; 4] = [
 #[test]
 fn a_fault_names_its_launch_in_the_report_the_ring_and_recordings() {
     let machine = machine!();
-    let ran = machine.run_failing(&["--markers", "--record=run.rec", "--save=saved"], "fault");
+    let ran = machine.run_failing(&["--record=run.rec", "--save=saved"], "fault");
     assert_eq!((ran.status.code(), &*ran.stdout), (Some(1), "a call gave 700\n"));
     assert_says(&ran.stderr, &STRAY);
     assert_says(&ran.stderr, &["kernel `stray` faulted: error 700", "GPU 0: faulted in `stray`"]);
@@ -35,7 +35,20 @@ fn a_fault_names_its_launch_in_the_report_the_ring_and_recordings() {
 #[test]
 fn a_launch_that_blocks_is_named_by_its_own_error() {
     let mut machine = machine!();
-    assert_says(&machine.set("CUDA_LAUNCH_BLOCKING", "1").run_failing(&["--markers"], "fault").stderr, &STRAY[..3]);
+    assert_says(&machine.set("CUDA_LAUNCH_BLOCKING", "1").run_failing(&[], "fault").stderr, &STRAY[..3]);
+}
+
+#[test]
+fn the_last_launch_of_another_stream_is_no_candidate_once_it_has_ended() {
+    let report = machine!().run_failing(&[], "fault_after_other_streams").stderr;
+    assert_says(&report, &["kernel `stray` faulted", "> #4 `stray`"]);
+}
+
+#[test]
+fn if_markers_are_refused_it_says_so_and_blames_no_other_kernel() {
+    let mut machine = machine!();
+    let report = machine.set("MOCK_CUDA_FAIL", "cuStreamWriteValue32_v2=801").run_failing(&[], "fault").stderr;
+    assert_says(&report, &["are not followed", "which kernel is unknown", "may have overlapped", "> #201 `stray`"]);
 }
 
 #[test]
@@ -47,7 +60,7 @@ fn with_two_streams_or_a_graph_it_lists_the_candidates() {
             &["is a graph, whose kernels are the candidates", "> #2 a graph", "with `idle<float>`", "with `stray`"],
         ),
     ] {
-        let report = machine!().run_failing(&["--markers"], scenario).stderr;
+        let report = machine!().run_failing(&[], scenario).stderr;
         assert_says(&report, parts);
         assert!(report.contains("which kernel is unknown") && !report.contains("`hello`"), "{report}");
     }
@@ -56,9 +69,8 @@ fn with_two_streams_or_a_graph_it_lists_the_candidates() {
 #[test]
 fn without_markers_it_lists_launches_and_blames_none() {
     let mut machine = machine!();
-    let unasked = machine.run_failing(&["--markers", "--no-markers"], "fault").stderr;
-    let refused =
-        machine.set("MOCK_CUDA_FAIL", "cuStreamWriteValue32_v2=801").run_failing(&["--markers"], "fault").stderr;
+    let unasked = machine.run_failing(&["--no-markers"], "fault").stderr;
+    let refused = machine.set("MOCK_CUDA_FAIL", "cuEventRecord=801").run_failing(&[], "fault").stderr;
     for report in [&unasked, &refused] {
         assert_says(report, &["which kernel is unknown", "without markers", "  #301 `idle<float>`"]);
     }
@@ -68,7 +80,7 @@ fn without_markers_it_lists_launches_and_blames_none() {
 #[test]
 fn an_assertion_names_the_only_candidate_that_has_one() {
     let machine = machine!();
-    let ran = machine.run_failing(&["--markers"], "assertion_beside_a_kernel");
+    let ran = machine.run_failing(&[], "assertion_beside_a_kernel");
     [ran.stderr, machine.dump(&[])]
         .iter()
         .for_each(|text| assert_says(text, &["kernel `check_index` failed an assertion"]));
@@ -86,7 +98,7 @@ fn a_message_names_its_kernel_or_none_and_never_another() {
         let messages = events(json, "message");
         (messages.len(), messages.into_iter().filter_map(named).count())
     };
-    let run = |scenario| machine.run_failing(&["--markers", "--format=json", "--record", scenario], scenario).stdout;
+    let run = |scenario| machine.run_failing(&["--format=json", "--record", scenario], scenario).stdout;
     assert_eq!(kernels(&run("speak_in_turns")), (120, 120));
     assert_eq!(kernels(&machine.dump(&["--format=json", "speak_in_turns"])), (120, 120));
     assert_eq!(kernels(&run("speak_at_once")).0, 1_800);
@@ -95,7 +107,7 @@ fn a_message_names_its_kernel_or_none_and_never_another() {
 #[test]
 fn the_trail_knows_the_grid_of_blocks_that_said_nothing() {
     let machine = machine!();
-    machine.run_failing(&["--markers", "--filter=block=0", "--record=run.rec"], "speak_in_turns");
+    machine.run_failing(&["--filter=block=0", "--record=run.rec"], "speak_in_turns");
     assert_says(
         &machine.dump(&["--where", "run.rec"]),
         &["in kernel `goodbye`", "  2 blocks with no message: (1,0,0), (2,0,0)"],
@@ -105,7 +117,7 @@ fn the_trail_knows_the_grid_of_blocks_that_said_nothing() {
 #[test]
 fn a_kill_leaves_the_hung_launch_however_many_follow() {
     let machine = machine!();
-    let ran = machine.run_failing(&["--markers"], "killed_behind_a_busy_stream");
+    let ran = machine.run_failing(&[], "killed_behind_a_busy_stream");
     [ran.stderr, machine.dump(&[])]
         .iter()
         .for_each(|text| assert_says(text, &["first unfinished launch is `stall`", "> #1 `stall`"]));
@@ -121,9 +133,11 @@ fn a_hang_is_reported_once_and_the_program_runs_on() {
 }
 
 #[test]
-fn a_stream_that_moves_is_no_hang() {
-    let ran = machine!().run_failing(&["--hang-after=2S", "--kill"], "slow_but_moving");
-    assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+fn a_stream_that_moves_or_has_ended_is_no_hang() {
+    for scenario in ["slow_but_moving", "idle_with_no_wait"] {
+        let ran = machine!().run_failing(&["--hang-after=2S", "--kill"], scenario);
+        assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+    }
 }
 
 #[test]
@@ -145,17 +159,6 @@ fn kill_ends_every_rank_and_the_odd_one_comes_first() {
         (events(&json, "where").len(), &events(&json, "ranks")[0]["groups"][0]["files"][0]["rank"]),
         (6, &json!(3))
     );
-}
-
-#[test]
-fn markers_change_nothing_in_a_clean_run() {
-    let machine = machine!();
-    for (scenario, numbers) in
-        [("loads", 0..24), ("reloads", 0..20), ("contexts", 0..6), ("no_wait", 1..2), ("quick_exit", 1..2)]
-    {
-        assert_eq!(machine.run_cleanly(&["--markers"], scenario).lines(), said("hello", numbers), "{scenario}");
-    }
-    assert_eq!(machine.run_cleanly(&["--markers"], "fork_and_exec").lines(), said("hello", [1, 2, 1]));
 }
 
 #[test]

@@ -1,12 +1,15 @@
-//! Noting each launch in the trail, and putting a marker behind it.
+//! Noting each launch in the trail, and how far each stream has come.
+//!
+//! A launch's marker goes into its stream only in front of the next launch, which waits for the same work. Any sooner,
+//! it would hold up other streams that share its queue on the GPU. So the host notes the end of a stream's last launch.
 
 pub(crate) use super::printers::Speaker;
 use super::printers::{Printer, Printers};
 use super::{entry, entry_at, named_at, passed, stream_at};
 use crate::process::sync::Mutex;
 use crate::ring::region::{Memory, Region};
+use foldhash::HashMap;
 use gpulog_protocol::trail::{self, Entry, Marker, has_passed};
-use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::UNIX_EPOCH;
@@ -72,8 +75,21 @@ pub struct Call {
 #[derive(Debug, Default)]
 struct Row {
     in_call: u64,
-    /// The last marker whose call has returned, so that every later launch comes behind it.
+    /// The marker of the last launch whose call has returned.
+    issued: u32,
+    /// The last marker that is in the stream or has been passed, so that every later launch comes behind it.
     enqueued: u32,
+    /// One that it has passed. The word itself is slow to read, since the GPU keeps writing it.
+    known_passed: u32,
+}
+
+/// A stream's row, and a marker in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    /// Below [`trail::MAX_STREAMS`].
+    pub row: u8,
+    /// It stands for its launch and all before that.
+    pub marker: u32,
 }
 
 /// What is known of the trail without reading it.
@@ -99,8 +115,8 @@ pub struct TrailWriter {
     markers: Markers,
     /// Taken before `printers`.
     book: Mutex<Book>,
-    /// For each row, its last marker. It is held while that is put into the stream, so that they go in in order.
-    issued: Vec<Mutex<u32>>,
+    /// For each row. It is held while a marker is put into the stream or given to a launch, so that they keep their order.
+    turns: Vec<Mutex<()>>,
     printers: Mutex<Printers>,
     is_closed: AtomicBool,
 }
@@ -121,8 +137,8 @@ impl TrailWriter {
     /// For a trail of zeros, which the device finds at `address`.
     pub(crate) fn new(region: Region, address: u64, markers: Markers) -> TrailWriter {
         let book = Mutex::new(Book { text_bytes: 8, ..Book::default() });
-        let issued = (0..trail::MAX_STREAMS).map(|_| Mutex::default()).collect();
-        TrailWriter { region, address, markers, book, issued, printers: Mutex::default(), is_closed: false.into() }
+        let turns = (0..trail::MAX_STREAMS).map(|_| Mutex::default()).collect();
+        TrailWriter { region, address, markers, book, turns, printers: Mutex::default(), is_closed: false.into() }
     }
 
     /// Stores a kernel's symbol, unless it is there.
@@ -165,7 +181,7 @@ impl TrailWriter {
         }
         let is_idle = |row: &u8| {
             let known = book.rows.get(usize::from(*row));
-            known.is_some_and(|known| known.in_call == 0 && has_passed(passed(&self.region, *row), known.enqueued))
+            known.is_some_and(|known| known.in_call == 0 && has_passed(passed(&self.region, *row), known.issued))
         };
         let row = (0..=u8::MAX).map(|step| book.next_row.wrapping_add(step)).find(is_idle)?;
         book.next_row = row.wrapping_add(1);
@@ -176,16 +192,21 @@ impl TrailWriter {
 
     /// A hung stream's launches stay, however many others follow.
     fn free_entry(&self, book: &mut Book) -> Option<u64> {
+        let Book { rows, next_entry, .. } = book;
         let is_free = |index: &u64| {
             entry(&self.region, *index).is_none_or(|old| match old.marker {
                 Marker::ToCome => false,
-                Marker::Issued(marker) => has_passed(passed(&self.region, old.row), marker),
+                Marker::Issued(marker) => rows.get_mut(usize::from(old.row)).is_none_or(|row| {
+                    if !has_passed(row.known_passed, marker) {
+                        row.known_passed = passed(&self.region, old.row);
+                    }
+                    has_passed(row.known_passed, marker)
+                }),
                 Marker::Missing => true,
             })
         };
-        let index =
-            (0..trail::MAX_LAUNCHES).map(|step| (book.next_entry + step) % trail::MAX_LAUNCHES).find(is_free)?;
-        book.next_entry = index + 1;
+        let index = (0..trail::MAX_LAUNCHES).map(|step| (*next_entry + step) % trail::MAX_LAUNCHES).find(is_free)?;
+        *next_entry = index + 1;
         Some(index)
     }
 
@@ -200,6 +221,24 @@ impl TrailWriter {
         let in_call = &mut book.rows[usize::from(row)].in_call;
         *in_call = in_call.wrapping_add_signed(change);
         self.region.set(stream_at(row) + trail::STREAM_IN_CALL, *in_call);
+    }
+
+    /// In front of a launch that waits for all before it in its stream. `enqueue` is to have the stream store a marker
+    /// at an address, and says whether that will happen unless the context ends first.
+    pub fn put_marker(&self, stream: u64, enqueue: impl FnOnce(u64, u32) -> bool) {
+        let Some(row) = self.book.lock().row_of.get(&stream).copied() else { return };
+        let _turn = self.turns[usize::from(row)].lock();
+        let owed = {
+            let book = self.book.lock();
+            let Row { issued, enqueued, .. } = book.rows[usize::from(row)];
+            // The row may have gone to another stream meanwhile.
+            Some(issued).filter(|_| issued != enqueued && book.row_of.get(&stream) == Some(&row))
+        };
+        if let Some(marker) = owed.filter(|_| !self.is_closed())
+            && enqueue(self.address + stream_at(row) + trail::STREAM_PASSED, marker)
+        {
+            self.book.lock().rows[usize::from(row)].enqueued = marker;
+        }
     }
 
     /// Before the call, since one that blocks may never return. `None` once its `Logger` is ending.
@@ -238,10 +277,46 @@ impl TrailWriter {
         Some(Ticket { writer: self, number: entry.number, entry: index, row, prints })
     }
 
+    /// Whether its `Logger` is ending.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
     /// No launch is noted from now on.
     pub(crate) fn close(&self) {
         let _book = self.book.lock();
         self.is_closed.store(true, Relaxed);
+    }
+}
+
+/// What the host learns from the driver.
+impl TrailWriter {
+    /// The last marker that a row has passed.
+    pub fn passed(&self, row: u8) -> u32 {
+        passed(&self.region, row)
+    }
+
+    /// What a wait that begins now is for: the unfinished launches of one stream, or with none of all.
+    pub fn awaited(&self, stream: Option<u64>) -> Vec<Point> {
+        let book = self.book.lock();
+        let last = |&row: &u8| Point { row, marker: book.rows[usize::from(row)].issued };
+        let is_ahead = |point: &Point| !has_passed(self.passed(point.row), point.marker);
+        match stream {
+            Some(stream) => book.row_of.get(&stream).map(last).into_iter().filter(is_ahead).collect(),
+            None => book.row_of.values().map(last).filter(is_ahead).collect(),
+        }
+    }
+
+    /// The driver has said that a stream has come so far.
+    pub fn note_passed(&self, Point { row, marker }: Point) {
+        let mut book = self.book.lock();
+        // In one step, since the GPU may store a later marker meanwhile.
+        let raise = |word: u64| (!has_passed(word as u32, marker)).then_some(marker.into());
+        self.region.update(stream_at(row) + trail::STREAM_PASSED, raise);
+        let known = &mut book.rows[usize::from(row)];
+        if !has_passed(known.enqueued, marker) {
+            known.enqueued = marker;
+        }
     }
 }
 
@@ -279,23 +354,21 @@ impl Ticket<'_> {
         self.entry.inspect(|&index| self.writer.region.set(entry_at(index) + Marker::AT, marker.pack()));
     }
 
-    /// The call has succeeded. `enqueue` is to have its stream store a marker at an address, and says whether that will
-    /// happen unless the context ends first.
-    pub fn launched(self, enqueue: impl FnOnce(u64, u32) -> bool) {
+    /// The call has succeeded. `watch` says whether the host will learn when the stream has come to this point.
+    pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
         let (Some(row), writer) = (self.row, self.writer) else { return };
-        let mut issued = writer.issued[usize::from(row)].lock();
-        let next = issued.wrapping_add(1);
-        let mut marker = Marker::Issued(next);
-        if enqueue(writer.address + stream_at(row) + trail::STREAM_PASSED, next) {
-            *issued = next;
-        } else {
-            marker = Marker::Missing;
-            writer.region.set(trail::ANY_UNMARKED, 1);
-        }
+        let _turn = writer.turns[usize::from(row)].lock();
+        let issued = stream_at(row) + trail::STREAM_ISSUED;
+        let next = (writer.region.get(issued) as u32).wrapping_add(1);
+        let marker = if watch(Point { row, marker: next }) { Marker::Issued(next) } else { Marker::Missing };
         let mut book = writer.book.lock();
         self.set_marker(marker);
-        writer.region.set(stream_at(row) + trail::STREAM_ISSUED, u64::from(*issued));
-        book.rows[usize::from(row)].enqueued = *issued;
+        if marker == Marker::Missing {
+            writer.region.set(trail::ANY_UNMARKED, 1);
+        } else {
+            writer.region.set(issued, next.into());
+            book.rows[usize::from(row)].issued = next;
+        }
         self.end_call(&mut book, Some(marker));
     }
 
