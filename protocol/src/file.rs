@@ -109,6 +109,13 @@ constants! {
 /// writer needs it, so it is not in the C++ header.
 pub const MAY_HAVE_GRAPHS: u64 = 448;
 
+/// Host's `u64`: the time of the newest mark when a wait last succeeded with no error, in a process that uses graphs.
+pub const MARKED_BEFORE_WAIT: u64 = 456;
+/// `u64`: [`LAST_WORDS_BYTES`] if the file ends with the last words of silent warps, and otherwise zero.
+pub const LAST_WORDS: u64 = 120;
+/// The size of that part.
+pub const LAST_WORDS_BYTES: u64 = 128 << 10;
+
 /// The sizes of a ring file's parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -161,7 +168,7 @@ impl Geometry {
         (self.slots_at() + self.slots * SLOT_BYTES).next_multiple_of(4_096)
     }
 
-    /// The bytes of the file, but for a trail.
+    /// The bytes of the file, but for a trail and last words.
     pub const fn file_bytes(&self) -> u64 {
         self.ring_at() + self.ring_cells * CELL_BYTES
     }

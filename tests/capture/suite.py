@@ -2,6 +2,7 @@
 """The GPU suite of `gpulog run`: `run list`, or `run run NAME`. Most tests compare a program with and without it."""
 
 import glob
+import gzip
 import importlib.util
 import json
 import os
@@ -343,6 +344,19 @@ for name, status, parts in [
     ("killed_behind_a_busy_stream", -signal.SIGKILL, ["> #1 `stall`"]),
 ]:
     TESTS[f"run:names_{name}"] = lambda name=name, status=status, parts=parts: names(failing(name), status, *parts)
+
+
+@test
+def files_of_a_fault():
+    """With FIXTURES_DIR set to a folder, it also writes the fixtures of the command's tests there."""
+    flags = ["--capacity", "64K", "--record", f"{SCRATCH}/fault.rec"]
+    names(failing("fault_in_a_graph"), 1, "with `stray`", flags=flags)
+    says(dump(flags[-1]), "with `stray`", "hello 0:5")
+    if "FIXTURES_DIR" in os.environ:
+        shutil.copy(flags[-1], os.environ["FIXTURES_DIR"])
+        with open(rings()[0], "rb") as ring, open(f"{os.environ['FIXTURES_DIR']}/fault.ring.gz", "wb") as packed:
+            packed.write(gzip.compress(ring.read()))
+
 
 HANG_FLAGS = ("--hang-after", "2s", "--kill")
 for name, command, status, flags, part in [

@@ -150,7 +150,8 @@ impl Follower {
         // SAFETY: the caller's promise.
         let followed = unsafe { self.find_context(stream, contexts) }.unwrap_or_else(|why| {
             if !contexts.has_any_faulted() {
-                self.complain(why);
+                // With no ring nothing is captured either, and one notice serves for both.
+                self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
             }
             None
         });

@@ -138,6 +138,15 @@ impl Drain {
         self.failures.stopped
     }
 
+    /// A wait has succeeded in a process that uses graphs.
+    pub(crate) fn note_wait_among_graphs(&mut self) {
+        // In this order: a failure that is pending may be of any launch so far, and must keep its kernel.
+        let newest = self.sites.newest_mark();
+        if !self.has_errors() {
+            self.region.set(file::MARKED_BEFORE_WAIT, newest);
+        }
+    }
+
     /// `began_at` is the wall clock from before this look.
     pub(super) fn watch_failures(&mut self, began_at: u64) {
         loop {

@@ -2,9 +2,11 @@
 //! so its own `thread` steps it, and so does a flush.
 //!
 //! `read_ahead` copies for it on more cores, `clock` dates its messages, and `losses` and `failures` count the rest.
+//! `last_words` keeps what a hung warp said.
 
 mod clock;
 pub(crate) mod failures;
+mod last_words;
 mod losses;
 mod read_ahead;
 pub(crate) mod thread;
@@ -27,6 +29,7 @@ use failures::Failures;
 use gpulog_decode::Site;
 use gpulog_protocol::file;
 use gpulog_protocol::site::Syntax;
+use last_words::LastWords;
 use losses::Losses;
 use read_ahead::{Ahead, ReadAhead};
 use std::path::PathBuf;
@@ -60,6 +63,7 @@ pub(crate) struct Drain {
     /// The wall clock before the last such step.
     empty_at: u64,
     recent: Recent,
+    last_words: LastWords,
     /// The filter's text. The macros' writers don't know that term, so their messages are tested here.
     pub(crate) wanted_text: Option<String>,
     losses: Losses,
@@ -109,6 +113,7 @@ impl Drain {
             clock: Calibrator::new(clock),
             empty_at: file.created,
             recent: Recent::default(),
+            last_words: LastWords::new(&file),
             wanted_text: None,
             losses: Losses::new(),
             failures: Failures::new(path),
@@ -245,7 +250,8 @@ impl Drain {
         if records.messages != 0 {
             self.losses.delivered += records.messages;
             self.recent.push(Arc::clone(&records));
-            self.fanout.send_records(records, span);
+            self.fanout.send_records(Arc::clone(&records), span);
+            self.last_words.note(&records, &self.file, &self.region);
         }
         self.region.set(file::DELIVERED, self.losses.read);
     }

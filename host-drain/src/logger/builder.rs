@@ -186,6 +186,7 @@ impl Builder {
         Ok(FileHeader {
             geometry,
             has_trail: self.trail.is_some(),
+            has_last_words: true,
             start: self.start,
             when_full: when_full.unwrap_or_default(),
             on_throw: on_throw.unwrap_or_default(),
@@ -236,6 +237,7 @@ impl Builder {
             attached: Mutex::new(Attached { modules, passed_before: Some(0) }),
             straggler: Mutex::default(),
             unfinished_wait: Mutex::default(),
+            graphs_asked_at: Mutex::default(),
             evidence,
             trail,
             driver,

@@ -18,6 +18,7 @@ use crate::ring::trail::writer::TrailWriter;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 /// A `Logger` without its ownership: it goes on existing after it has ended, and then refuses what it can't do.
 ///
@@ -35,6 +36,8 @@ pub struct Core {
     pub(super) straggler: Mutex<Option<Arc<dyn Straggler>>>,
     /// A wait for the device that ran out of time, and whose thread still waits.
     pub(super) unfinished_wait: Mutex<Option<IdleWait>>,
+    /// When the driver was last asked whether the process has graphs.
+    pub(super) graphs_asked_at: Mutex<Option<Instant>>,
 }
 
 impl Core {

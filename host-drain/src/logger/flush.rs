@@ -10,10 +10,11 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::settings::OnThrow;
 use crate::process::stopwatch::TICK;
 use gpulog_protocol::file;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a synchronize that has found a failure waits for the rest of the device, to know that its count is final.
 const EXACT_COUNT_TIMEOUT: Duration = Duration::from_millis(100);
+const ASK_FOR_GRAPHS_EVERY: Duration = Duration::from_millis(10);
 
 /// What a caller has waited for, and how that ended.
 #[derive(Debug)]
@@ -95,8 +96,23 @@ impl Core {
         // On a GPU a trap ends the context, so its error is the answer to every later synchronize too.
         let is_final = self.file.on_throw == OnThrow::Trap && self.device().is_some();
         let error = self.collect_errors(findings, if is_final { Then::StayPending } else { Then::AreReturned });
+        if error.is_none() && refusal.is_none() && self.uses_graphs() {
+            self.drain.lock().note_wait_among_graphs();
+        }
         self.flush_outputs();
         error.or(refusal).map_or(Ok(()), Err).and(reading.into_result()).and_then(|()| self.outcome_once_closed())
+    }
+
+    /// As of a moment ago, since asking takes longer than a wait does.
+    fn uses_graphs(&self) -> bool {
+        let is_known = || self.memory.region.get(file::MAY_HAVE_GRAPHS) != 0;
+        let mut asked_at = self.graphs_asked_at.lock();
+        if !is_known() && asked_at.is_none_or(|then| then.elapsed() >= ASK_FOR_GRAPHS_EVERY) {
+            *asked_at = Some(Instant::now());
+            drop(asked_at);
+            self.memory.region.set(file::MAY_HAVE_GRAPHS, self.driver.may_have_graphs().into());
+        }
+        is_known()
     }
 
     /// An end that runs beside a synchronize may have taken its error.

@@ -203,8 +203,9 @@ impl Postmortem {
         let path = path.as_ref();
         let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
         let write = || {
-            let Summary { origin, created, trail, has_replays, .. } = &self.summary;
-            let version = if trail.is_some() || *has_replays { frame::VERSION } else { frame::FIRST_VERSION };
+            let Summary { origin, created, trail, has_replays, last_words, .. } = &self.summary;
+            let needs_later_frames = trail.is_some() || *has_replays || !last_words.is_empty();
+            let version = if needs_later_frames { frame::VERSION } else { frame::FIRST_VERSION };
             let mut writer = Writer::start(file, Encoder::new(origin, *created, version))?;
             for batch in self.batches() {
                 writer.write(&batch.map_err(io::Error::other)?)?;
@@ -212,6 +213,9 @@ impl Postmortem {
             writer.encoder.set_trail(trail.as_ref());
             if *has_replays {
                 writer.encoder.set_starts(&self.summary.starts);
+            }
+            if !last_words.is_empty() {
+                writer.encoder.set_last_words(last_words);
             }
             writer.end(self.summary.state, self.summary.ending())?;
             writer.sync()

@@ -14,6 +14,7 @@ use crate::recording::input::{cut_in_header, other_version};
 use crate::render::wording::Grouped;
 use crate::ring::errors::{self, Fault};
 use crate::ring::header::{COUNTED, FileHeader, mirrored_losses, read_text};
+use crate::ring::last_words;
 use crate::ring::lock::Lock;
 use crate::ring::reader::Reader;
 use crate::ring::region::Region;
@@ -77,6 +78,7 @@ pub(super) fn read_header(words: &Region, length: u64) -> io::Result<FileHeader>
     Ok(FileHeader {
         geometry,
         has_trail: words.get(trail::IN_HEADER) == trail::BYTES,
+        has_last_words: words.get(file::LAST_WORDS) == file::LAST_WORDS_BYTES,
         start: Some(words.get(file::START)).filter(|&start| start < MAX_POSITION).unwrap_or(0),
         when_full: policies.find(|&policy| policy as u64 == words.get(file::WHEN_FULL)).unwrap_or_default(),
         on_throw: if words.get(file::ON_THROW) == OnThrow::Exit as u64 { OnThrow::Exit } else { OnThrow::Trap },
@@ -101,11 +103,20 @@ pub(super) fn copy_tables(source: &Source, geometry: Geometry, tables: &Region) 
 
 /// A copy of the trail, unless there is none or the file's end cuts it.
 pub(super) fn copy_trail(source: &Source, file: &FileHeader) -> io::Result<Option<Region>> {
-    if !file.has_trail || source.length()? < file.bytes() {
+    if !file.has_trail || source.length()? < file.last_words_at() {
         return Ok(None);
     }
     let copy = Region::anonymous(trail::BYTES)?;
     source.copy_part(&copy, file.geometry.file_bytes()).map(|()| Some(copy))
+}
+
+/// The frames with the last words of silent warps, if the file has any.
+fn read_last_words(source: &Source, file: &FileHeader) -> io::Result<Vec<u8>> {
+    let copy = Region::anonymous(file::LAST_WORDS_BYTES)?;
+    if file.has_last_words {
+        source.copy_part(&copy, file.last_words_at())?;
+    }
+    Ok(last_words::read(&copy))
 }
 
 /// The failures that the slots hold, freed or not, oldest first.
@@ -147,6 +158,8 @@ impl Ring {
             _ => in_use,
         };
         let is_unused = is_unused(&source, &words, &file)?;
+        // Before the cells, so that none of them is later than what the ring has of its warp.
+        let last_words = if is_unused { Vec::new() } else { read_last_words(&source, &file)? };
         let (cells, activity) = if is_unused || in_use == Some(false) {
             (source.clone(), Activity::AtRest)
         } else if geometry.ring_cells * CELL_BYTES > FROZEN_BYTES {
@@ -193,6 +206,9 @@ impl Ring {
         summary.trail = sites.read_trail();
         (summary.unwritten, summary.moved) = (replay.counts.unwritten, replay.moved);
         let mut closing = ring.count_losses(&mut summary, &words, &read_words(&source)?, replay.counts);
+        if summary.overwritten != 0 {
+            summary.last_words = last_words;
+        }
         if length < ring.file.bytes() {
             summary.incomplete = true;
             let (has, of) = (Grouped(length), Grouped(ring.file.bytes()));

@@ -48,6 +48,8 @@ pub(crate) struct Summary {
     /// Those of them that the program may not have written out.
     pub(crate) unwritten: u64,
     pub(crate) overwritten: u64,
+    /// Frames with the last messages of warps, which may be among those.
+    pub(crate) last_words: Vec<u8>,
     pub(crate) losses: Vec<Lost>,
     /// For a ring, the events that come from its header, and so behind all others.
     pub(crate) closing: Vec<Event>,
@@ -82,6 +84,7 @@ impl Summary {
             messages: 0,
             unwritten: 0,
             overwritten: 0,
+            last_words: Vec::new(),
             losses: Vec::new(),
             closing: Vec::new(),
         }
@@ -102,6 +105,7 @@ impl Summary {
             progress(decoder.offset());
         }
         (summary.in_use, summary.trail) = (in_use, decoder.take_trail());
+        summary.last_words = decoder.take_last_words();
         summary.starts = decoder.take_starts();
         summary.has_replays = !summary.starts.is_empty();
         summary.state = match opening.stage {

@@ -12,7 +12,7 @@ use crate::model::trail::Trail;
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
 use gpulog_protocol::WIRE_VERSION;
-use gpulog_protocol::file::{MAX_MARKS, MAX_SITE_BYTES};
+use gpulog_protocol::file::{LAST_WORDS_BYTES, MAX_MARKS, MAX_SITE_BYTES};
 use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -103,6 +103,7 @@ pub(crate) struct Meaning {
     ending: Option<Ending>,
     trail: Option<Arc<Trail>>,
     starts: BTreeMap<u64, u64>,
+    last_words: Vec<u8>,
 }
 
 impl Decoder {
@@ -133,6 +134,11 @@ impl Decoder {
     /// When each marked launch last started, if the recording says.
     pub(crate) fn take_starts(&mut self) -> BTreeMap<u64, u64> {
         std::mem::take(&mut self.meaning.starts)
+    }
+
+    /// The frames with the last words of silent warps, if the recording has any.
+    pub(crate) fn take_last_words(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.meaning.last_words)
     }
 
     /// For messages, the first of a batch.
@@ -238,6 +244,7 @@ impl Meaning {
             ending: None,
             trail: None,
             starts: BTreeMap::new(),
+            last_words: Vec::new(),
         }
     }
 
@@ -277,6 +284,10 @@ impl Meaning {
             Frame::Starts(bytes) => {
                 let pairs = bytes.as_chunks::<8>().0.as_chunks::<2>().0.iter().take(MAX_MARKS as usize);
                 self.starts = pairs.map(|pair| pair.map(u64::from_le_bytes).into()).collect();
+                None
+            }
+            Frame::LastWords(frames) => {
+                self.last_words = (frames.len() as u64 <= LAST_WORDS_BYTES).then(|| frames.to_vec())?;
                 None
             }
             Frame::Trail(None) => {

@@ -129,6 +129,10 @@ impl Encoder {
         self.pending.append(&Frame::Starts(&bytes));
     }
 
+    pub(crate) fn set_last_words(&mut self, frames: &[u8]) {
+        self.pending.append(&Frame::LastWords(frames));
+    }
+
     fn messages(&mut self, mut message: Message) {
         let (mut more, mut last) = (true, (u32::MAX, [0; 2]));
         while more {

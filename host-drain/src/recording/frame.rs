@@ -61,6 +61,8 @@ pub(crate) enum Frame<'a> {
     Trail(#[serde(borrow)] Option<Launches<'a>>),
     /// For each marked launch, two little-endian `u64`: its number, and when it last started, since 1970.
     Starts(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// Frames of their own, with the last messages of warps that a saved ring had lapped over.
+    LastWords(#[serde(with = "serde_bytes")] &'a [u8]),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -19,6 +19,8 @@ pub struct FileHeader {
     pub geometry: Geometry,
     /// Whether a trail follows them.
     pub has_trail: bool,
+    /// Whether last words follow that.
+    pub has_last_words: bool,
     /// The position of the first record.
     pub start: u64,
     /// What writers do when the ring is full.
@@ -49,13 +51,21 @@ impl FileHeader {
     }
 
     /// The trail's size, or zero.
-    pub(crate) fn trail_bytes(&self) -> u64 {
+    fn trail_bytes(&self) -> u64 {
         if self.has_trail { trail::BYTES } else { 0 }
+    }
+
+    fn last_words_bytes(&self) -> u64 {
+        if self.has_last_words { file::LAST_WORDS_BYTES } else { 0 }
+    }
+
+    pub(crate) fn last_words_at(&self) -> u64 {
+        self.geometry.file_bytes() + self.trail_bytes()
     }
 
     /// The file's size.
     pub(crate) fn bytes(&self) -> u64 {
-        self.geometry.file_bytes() + self.trail_bytes()
+        self.last_words_at() + self.last_words_bytes()
     }
 
     /// The trail in a mapping of the whole file.
@@ -82,6 +92,7 @@ impl FileHeader {
             (file::CREATED, self.created),
             (file::CLOCK_OFFSET, self.clock_offset),
             (trail::IN_HEADER, self.trail_bytes()),
+            (file::LAST_WORDS, self.last_words_bytes()),
             (file::LIMIT, self.start + ring_cells),
             (file::POSITION, self.start),
         ] {

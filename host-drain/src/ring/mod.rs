@@ -5,7 +5,7 @@
 //! - `reader`: one record's cells. `walk`: one record after another, and the gaps between. `gather`: those as a batch,
 //!   with the sites of `site_table`.
 //! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
-//! - `trail`: the launches, under `gpulog run`.
+//! - `trail`: the launches, under `gpulog run`. `last_words`: what silent warps said before the ring lapped.
 //!
 //! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
 
@@ -13,6 +13,7 @@ pub(crate) mod errors;
 pub(crate) mod file;
 pub(crate) mod gather;
 pub mod header;
+pub(crate) mod last_words;
 pub(crate) mod lock;
 pub mod reader;
 pub(crate) mod recent;

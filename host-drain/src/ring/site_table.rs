@@ -6,7 +6,7 @@ use super::trail::reader::TrailReader;
 use crate::model::records::{Calibration, Context};
 use crate::model::trail::Trail;
 use gpulog_decode::Site;
-use gpulog_protocol::file::Geometry;
+use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::{CELL_BYTES, Mark};
 use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind};
 use std::collections::{BTreeMap, HashMap};
@@ -79,6 +79,20 @@ impl SiteTable {
     pub fn kernel(&mut self, launch: u64) -> Option<Arc<Site>> {
         let mark = self.mark(launch % self.geometry.marks).filter(|mark| mark.launch == launch);
         mark.and_then(|mark| self.kernel_of(mark)).or_else(|| self.trail.as_mut()?.kernel_of(launch))
+    }
+
+    /// The same for a failure. A graph's node keeps its launch number when it is updated to another kernel, so a mark
+    /// from before the last wait may be that of the kernel which was there before.
+    pub(crate) fn failed_kernel(&mut self, launch: u64) -> Option<Arc<Site>> {
+        let stale_up_to = self.region.get(file::MARKED_BEFORE_WAIT);
+        let mark = self.mark(launch % self.geometry.marks).filter(|mark| mark.launch == launch);
+        if mark.is_some_and(|mark| stale_up_to != 0 && mark.time <= stale_up_to) { None } else { self.kernel(launch) }
+    }
+
+    /// The time of the newest mark, or zero.
+    pub(crate) fn newest_mark(&self) -> u64 {
+        let times = (0..self.geometry.marks).map(|index| self.geometry.marks_at() + index * CELL_BYTES + 8);
+        times.map(|at| self.region.get(at)).max().unwrap_or(0)
     }
 
     /// What a record is about.

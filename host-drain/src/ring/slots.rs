@@ -98,7 +98,7 @@ impl<'a> Slot<'a> {
         let launch = self.region.get(at + slot::LAUNCH) & LAUNCH_MASK;
         let time = self.time();
         let header = Header { site: 0, lanes: 1 << (lane % LANES), launch, time, warp, ..Header::default() };
-        let context = Context { site: Some(site), kernel: sites.kernel(launch) };
+        let context = Context { site: Some(site), kernel: sites.failed_kernel(launch) };
         let mut records = Records::new(Arc::clone(&self.file.origin));
         records.clock = self.file.clock();
         Some(records.into_single(context, header, &words))

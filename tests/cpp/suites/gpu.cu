@@ -145,6 +145,116 @@ TEST(a_graph_prints_at_each_replay) {
     CHECK_EQ(log.text(), "3\n3\n3\n");
 }
 
+/// Makes graphs of one kernel with one argument, and replays them with other values behind that.
+struct Replays {
+    cudaStream_t stream = nullptr;
+    cudaGraphExec_t ready = nullptr;
+    volatile int* value = nullptr;
+
+    Replays() {
+        CHECK_EQ(cudaStreamCreate(&stream), cudaSuccess);
+        CHECK_EQ(cudaMallocHost(const_cast<int**>(&value), sizeof(int)), cudaSuccess);
+    }
+
+    /// The first call makes the graph, and later ones update it in place.
+    void use(void (*kernel)(volatile int*), unsigned blocks = 1) {
+        cudaGraph_t graph = nullptr;
+        cudaGraphExecUpdateResultInfo result;
+        cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        kernel<<<blocks, 1, 0, stream>>>(value);
+        CHECK_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+        CHECK_EQ(ready ? cudaGraphExecUpdate(ready, graph, &result) : cudaGraphInstantiate(&ready, graph), cudaSuccess);
+    }
+
+    void run(int with) { *value = with, CHECK_EQ(cudaGraphLaunch(ready, stream), cudaSuccess); }
+};
+
+/// For some seconds at the most.
+__device__ void spin_while_it_is(volatile int* value, int expected) {
+    for (int round = 0; *value == expected && round < 20'000; ++round) __nanosleep(1'000'000);
+}
+
+__global__ void hang_in_step_2(volatile int* step) {
+    GPULOG_KERNEL();
+    const int number = *step;
+    if (number == 2 && blockIdx.x == 5) spin_while_it_is(step, 2);
+    GPULOG_INFO("step %d done\n", number);
+}
+
+TEST(a_block_that_hangs_in_a_later_replay_stands_out) {
+    Recorder log;
+    Replays replays;
+    replays.use(hang_in_step_2, 8);
+    for (const int step : {0, 1}) {
+        replays.run(step);
+        log.synchronize(replays.stream);
+        hang_in_step_2<<<8, 1, 0, replays.stream>>>(replays.value);
+        log.synchronize(replays.stream);
+    }
+    replays.run(2);
+    const auto error = THROWN(gpulog::Error, log.synchronize_for(std::chrono::seconds(2), replays.stream));
+    *replays.value = 3;
+    CHECK_HAS(error.what(), "silent in the latest\n    block (5,0,0), warp 0: step 1 done");
+    log.synchronize();
+}
+
+__global__ void marked_check(volatile int* index) {
+    GPULOG_KERNEL();
+    GPULOG_ASSERT(*index < 100, "index %d", int(*index));
+}
+
+__global__ void other_marked_check(volatile int* index) {
+    GPULOG_KERNEL();
+    GPULOG_ASSERT(*index < 100);
+}
+
+__global__ void unmarked_check(volatile int* index) { GPULOG_ASSERT(*index < 100); }
+
+TEST(failures_of_several_replays_are_not_taken_for_one_launchs) {
+    Recorder log(exiting());
+    Replays replays;
+    replays.use(marked_check);
+    for (const int index : {555, 666, 777}) replays.run(index), cudaStreamSynchronize(replays.stream);
+    const auto error = THROWN(gpulog::Error, log.synchronize(replays.stream));
+    CHECK_HAS(error.what(), "index 555");
+    CHECK_HAS(error.what(), "may be of several replays of a graph");
+}
+
+TEST(an_updated_graph_names_its_new_kernel_or_none) {
+    Recorder log(exiting());
+    Replays replays;
+    const auto kernel_named_after = [&](void (*update)(volatile int*)) {
+        replays.use(marked_check);
+        replays.run(1);
+        log.synchronize(replays.stream);
+        replays.use(update);
+        replays.run(100);
+        return THROWN(gpulog::Error, log.synchronize(replays.stream)).kernel();
+    };
+    CHECK_EQ(kernel_named_after(unmarked_check), "");
+    CHECK_EQ(kernel_named_after(other_marked_check), "other_marked_check");
+    CHECK_EQ(kernel_named_after(marked_check), "marked_check");
+}
+
+__global__ void one_hangs_and_the_rest_flood(volatile int* flag) {
+    GPULOG_PRINTF("block %u starts\n", blockIdx.x);
+    if (blockIdx.x == 5) return spin_while_it_is(flag, 0);
+    for (int round = 0; round < 2'000; ++round) GPULOG_PRINTF("round %d\n", round);
+}
+
+TEST(a_hung_warp_is_found_after_the_ring_has_lapped) {
+    gpulog::Options options;
+    options.capacity = 64 << 10;
+    Recorder log(options);
+    Replays replays;
+    replays.use(one_hangs_and_the_rest_flood, 16);
+    replays.run(0);
+    const auto error = THROWN(gpulog::Error, log.synchronize_for(std::chrono::seconds(3), replays.stream));
+    *replays.value = 1;
+    CHECK_HAS(error.what(), "block (5,0,0), warp 0: block 5 starts");
+    log.synchronize();
+}
+
 TEST(a_logger_outlives_a_reset) {
     {
         Recorder before;

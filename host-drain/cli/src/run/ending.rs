@@ -128,7 +128,7 @@ fn why_no_log(journal: &Journal) -> &'static str {
     if journal.read(Topic::UsedCuda).is_empty() {
         "there is no log: it did not use CUDA, or it passed gpulog by, with a cleared environment or the driver's full path"
     } else if journal.read(Topic::Notice).is_empty() && journal.read(Topic::Ring).is_empty() {
-        "there is no log: it launched no kernel whose module has a printf or an assert for gpulog to capture"
+        "there is no log: it launched no kernel"
     } else {
         "there is no log"
     }

@@ -11,7 +11,7 @@ fn three_records(bench: &Bench) -> (Vec<u8>, usize) {
     let log = bench.builder().cpu().unwrap();
     log.run(1, 1, || count(1, 4)).unwrap();
     let bytes = fs::read(log.path().unwrap()).unwrap();
-    let second = bytes.len() - (64 << 10) + 64;
+    let second = bytes.len() - gpulog_protocol::file::LAST_WORDS_BYTES as usize - (64 << 10) + 64;
     (bytes, second)
 }
 

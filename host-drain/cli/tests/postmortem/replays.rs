@@ -1,6 +1,6 @@
 //! The replays of a graph's node share a launch number, and that is no order in time.
 
-use crate::bench::{Bench, assert_says};
+use crate::bench::{Bench, assert_says, count};
 use gpulog::{Logger, OnThrow, Postmortem, dassert, dprint, kernel, thread};
 use gpulog_device::cpu::Launch;
 use gpulog_host::internal;
@@ -79,6 +79,27 @@ fn a_block_that_never_printed_is_named() {
     );
     // The first release reads what has nothing newer in it.
     assert_eq!(std::fs::read(bench.path("copy")).unwrap()[16], 1);
+}
+
+#[kernel]
+fn all_but_one_go_on(stopping_block: u32, rounds: u32) {
+    dprint!("block {} starts", thread::global_index());
+    let rounds = if thread::global_index() as u32 == stopping_block { 0 } else { rounds };
+    (0..rounds).for_each(|round| dprint!("round {round}"));
+}
+
+#[test]
+fn a_warp_that_fell_silent_is_found_after_the_ring_has_lapped() {
+    for other_launches in [0, 300] {
+        let bench = Bench::new();
+        let log = bench.builder().cpu().unwrap();
+        launch(&log, 1, BLOCKS, &|| all_but_one_go_on(2, 1_000));
+        (0..other_launches).for_each(|number| launch(&log, 2 + number % 8, 1, &|| count(0, 10)));
+        log.flush().unwrap();
+        let report = whereabouts(&bench, &log);
+        assert_says(&report, &["  1 warp at ", "block (2,0,0), warp 0: block 2 starts", "  7 warps at ", "round 999"]);
+        assert!(report.matches(" starts").count() == 1 && report.contains("overwritten"), "{report}");
+    }
 }
 
 #[test]

@@ -6,10 +6,12 @@ mod report;
 pub(super) mod tracker;
 
 use super::Postmortem;
+use crate::model::batch::Batch;
 use crate::model::error::Error;
 use crate::model::event::{Event, LossCause};
 use crate::model::message::Message;
 use crate::model::origin::Origin;
+use crate::recording::decoder::Meaning;
 use crate::render::wording::{Count, Grouped};
 pub use report::write_json;
 use std::collections::HashMap;
@@ -72,7 +74,10 @@ impl Postmortem {
 
     fn each_message(&self, mut visit: impl FnMut(&Message, u64)) -> Result<(), Error> {
         let mut ordinal = 0;
-        for batch in self.batches() {
+        let mut last_words = Vec::new();
+        // Damage there only leaves warps out, and the report says in any case that some may be missing.
+        let _ = Meaning::new(Arc::clone(&self.summary.origin)).decode_all(&self.summary.last_words, &mut last_words);
+        for batch in last_words.into_iter().map(|first| Ok(Batch { first })).chain(self.batches()) {
             batch?.for_each(|event| {
                 if let Event::Message(message) = event {
                     visit(message, ordinal);
