@@ -351,7 +351,7 @@ def files_of_a_fault():
     """With FIXTURES_DIR set to a folder, it also writes the fixtures of the command's tests there."""
     flags = ["--capacity", "64K", "--record", f"{SCRATCH}/fault.rec"]
     names(failing("fault_in_a_graph"), 1, "with `stray`", flags=flags)
-    says(dump(flags[-1]), "with `stray`", "hello 0:5")
+    says(dump(flags[-1]), "with `stray`", "hello 0:1")
     if "FIXTURES_DIR" in os.environ:
         shutil.copy(flags[-1], os.environ["FIXTURES_DIR"])
         with open(rings()[0], "rb") as ring, open(f"{os.environ['FIXTURES_DIR']}/fault.ring.gz", "wb") as packed:

@@ -1,7 +1,28 @@
 //! Files that a real GPU wrote stay readable. `docs/postmortem.md` says how they are made.
 
-use crate::bench::{assert_says, fixture, texts};
+use crate::bench::{Bench, assert_says, fixture, texts};
 use gpulog::{ErrorKind, Event, Postmortem, State};
+use std::fs::File;
+
+/// Unpacks a fixture into the bench's folder, under this name.
+fn unpack<'a>(bench: &Bench, name: &'a str) -> &'a str {
+    let mut packed = flate2::read::GzDecoder::new(File::open(fixture(&format!("{name}.gz"))).unwrap());
+    std::io::copy(&mut packed, &mut File::create(bench.path(name)).unwrap()).unwrap();
+    name
+}
+
+#[test]
+fn core_dumps_give_their_lines() {
+    let bench = Bench::new();
+    assert_says(
+        bench.gpulog(&["dump", unpack(&bench, "fault.core")]),
+        &["kernel `stray` faulted on GPU 0: an illegal address", "in `stray` at /tmp/gpulog/kernels.cu:39"],
+    );
+    assert_says(
+        bench.gpulog(&["dump", unpack(&bench, "long_hang.core")]),
+        &["3 warps of kernel `stall`", "inlined in `pass_time` at /tmp/gpulog/kernels.cu:32", "block (2,0,0), warp 0"],
+    );
+}
 
 #[test]
 fn both_formats_read_exactly() {
