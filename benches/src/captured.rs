@@ -133,7 +133,7 @@ pub fn burst(_: &Gpu) -> Result<Vec<Row>> {
 }
 
 pub fn text(_: &Gpu) -> Result<Vec<Row>> {
-    measure("captured_text", "lines/s", Floor::TimesMore(15.0))
+    measure("captured_text", "lines/s", Floor::TimesMore(50.0))
 }
 
 pub fn start(_: &Gpu) -> Result<Vec<Row>> {

@@ -35,7 +35,7 @@ pub fn call(gpu: &Gpu) -> Result<Vec<Row>> {
     let ours = logs.into_iter().map(measure).collect::<Result<Samples>>()?;
     let vendor =
         samples(7, || cycles("call_vendor").and_then(|cycles| gpu.vendor.expect(gpu, messages).map(|()| cycles)))?;
-    Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(30.0))])
+    Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(40.0))])
 }
 
 /// Messages a second of kernel time, into a ring that holds them all, from `lanes` of each warp.
@@ -79,5 +79,5 @@ pub fn sparse(gpu: &Gpu) -> Result<Vec<Row>> {
     const VENDOR_ROUNDS: u32 = 8;
     let ours = flood(gpu, "sparse", 1, 64)?;
     let vendor = gpu.vendor.flood(gpu, "sparse_vendor", VENDOR_ROUNDS, (gpu.threads / LANES * VENDOR_ROUNDS).into())?;
-    Ok(vec![Row::new("sparse", "messages/s", ours, Some(vendor.of_kernel_time), Floor::TimesMore(200.0))])
+    Ok(vec![Row::new("sparse", "messages/s", ours, Some(vendor.of_kernel_time), Floor::TimesMore(500.0))])
 }

@@ -4,6 +4,13 @@
 
 namespace gpulog::detail {
 
+/// The message of an assertion.
+struct NoWords {
+    GPULOG_INLINE_ u32 words() const { return 0; }
+    template <class Out>
+    GPULOG_INLINE_ void encode(Out&) const {}
+};
+
 template <class P>
 struct Captured {
     /// In place of `printf`'s result: the vendor's function is to take this call.
@@ -33,7 +40,7 @@ struct Captured {
         const Known known = Catalogue<P>::find(
             table, key_of(key), [&] { return describe_assertion(table, condition, file, line, function); });
         if (known.route() != Route::ring) return;
-        Failure<P, Traps::always>::send(known.entry(table));
+        Failure<P, Traps::always>::send(known.entry(table), NoWords());
         const u32 lanes = P::active();
         const bool leads = P::rank(lanes) == 0;
         if (P::ballot(lanes, leads && P::add(P::catalogue() + capture::kAsserted, 1) == 0) == 0) {

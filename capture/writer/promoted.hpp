@@ -26,9 +26,6 @@ private:
 
 /// All of a message.
 struct Promoted {
-    static constexpr bool kFixed = false;
-    static constexpr u32 kWords = 0;
-
     /// The format, if the message brings it along.
     const char* own_format;
     const u32* arguments;
@@ -73,7 +70,8 @@ struct Promoted {
             if (strings >> index & 1) {
                 buffer.string().encode(bounded);
             } else if (wide >> index & 1) {
-                Scalar<2>{buffer.wide()}.encode(bounded);
+                const u64 bits = buffer.wide();
+                bounded.put(u32(bits)), bounded.put(u32(bits >> 32));
             } else {
                 bounded.put(buffer.narrow());
             }

@@ -1,7 +1,7 @@
 // The two functions that stand in for the vendor's `vprintf` and `__assertfail` in other people's modules.
 //
 // In the order that data flows: captured.hpp takes a call, hash.hpp, catalogue.hpp and scanner.hpp find its site,
-// promoted.hpp reads its arguments, and the writer of the C++ header sends it.
+// promoted.hpp and string.hpp read its arguments, and the writer of the C++ header sends it.
 //
 // A caller is sure to have only 24 registers, and no constant bank for us. So this is compiled as relocatable code
 // under that bound, and has no `switch`, table or `__constant__`. `GPULOG_BLESS=1 cargo test -p gpulog-capture-tests`
@@ -20,14 +20,23 @@ namespace {
 // clang-format off
 #define GPULOG_HOSTED_
 #include <gpulog/device/compiler.hpp>
+// The whole module is compiled under that bound, and drivers before CUDA 13 know none for one function.
+#undef GPULOG_SHARED_
+#define GPULOG_SHARED_ __device__ __noinline__
 #include <gpulog/device/protocol.hpp>
+#include <gpulog/device/message.hpp>
+#include <gpulog/device/plan.hpp>
 #include <gpulog/device/arguments.hpp>
 #include <gpulog/device/format.hpp>
+#include <gpulog/device/shown.hpp>
+#include <gpulog/device/braces.hpp>
+#include <gpulog/device/refusals.hpp>
 #include <gpulog/device/site.hpp>
 #include <gpulog/device/writer.hpp>
 #include <gpulog/device/failure.hpp>
 #include <gpulog/device/nvidia.hpp>
 #include "hash.hpp"
+#include "string.hpp"
 #include "scanner.hpp"
 #include "catalogue.hpp"
 #include "promoted.hpp"

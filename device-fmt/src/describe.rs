@@ -13,6 +13,14 @@ use crate::format::Format;
 pub trait Describe {
     /// Its descriptor, with [`UNTYPED`] for the type of each argument.
     const DESCRIPTOR: Descriptor<'static>;
+    /// How many messages it sends, if its descriptor has [`FLAG_FIRST`](site::FLAG_FIRST).
+    const FIRST: u32 = 0;
+}
+
+/// The count of `first = count`.
+pub const fn first(count: u32) -> u32 {
+    assert!(count != 0, "gpulog: `first` must be 1 or more");
+    count
 }
 
 /// Stands for an argument's type until the compiler knows it.
@@ -81,7 +89,7 @@ macro_rules! in_least_room {
     ($words:expr, $build:ident $arguments:tt, $($size:literal)*) => {
         match $words {
             $(words if words <= $size => &$build::<$size> $arguments,)*
-            _ => &$build::<{ site::entry_words(MAX_DESCRIPTOR) as usize }> $arguments,
+            _ => &$build::<{ site::entry_words(MAX_DESCRIPTOR) as usize + 1 }> $arguments,
         }
     };
 }
@@ -90,8 +98,8 @@ struct Typed<D, A>(PhantomData<(D, A)>);
 
 impl<D: Describe, A: Format> Typed<D, A> {
     const ENTRY: &'static [u32] = in_least_room!(
-        site::entry_words(write(&D::DESCRIPTOR, &A::__TYPE, &mut [])),
-        entry(&D::DESCRIPTOR, &A::__TYPE),
+        site::entry_words(write(&D::DESCRIPTOR, &A::__TYPE, &mut [])) + (D::FIRST != 0) as u32,
+        entry(&D::DESCRIPTOR, &A::__TYPE, D::FIRST),
         12 14 16 18 20 22 24 26 28 30 32 36 40 44 48 56 64 72 80 96 112 128 160 192 224 256 320 384 448 512 640 768
         1024 1280 1536 2048 2560 3072 4096 5120 6144 8192 10240 12288
     );
@@ -120,7 +128,7 @@ const fn write(untyped: &Descriptor<'static>, groups: &Type<'static>, room: &mut
     length as u32
 }
 
-const fn entry<const N: usize>(untyped: &Descriptor<'static>, groups: &Type<'static>) -> [u32; N] {
+const fn entry<const N: usize>(untyped: &Descriptor<'static>, groups: &Type<'static>, first: u32) -> [u32; N] {
     const HEAD: usize = site::entry_words(0) as usize;
     let mut body = [[0; 4]; N];
     let length = write(untyped, groups, body.as_flattened_mut());
@@ -131,6 +139,9 @@ const fn entry<const N: usize>(untyped: &Descriptor<'static>, groups: &Type<'sta
     while at < N {
         entry[at] = u32::from_le_bytes(body[at - HEAD]);
         at += 1;
+    }
+    if first != 0 {
+        entry[site::entry_words(length) as usize] = first;
     }
     entry
 }

@@ -6,12 +6,12 @@ pub use core::{file, line, module_path};
 
 pub use gpulog_macros::{assertion, comparison, inspect, message, throw};
 pub use gpulog_protocol::descriptor::Descriptor;
-pub use gpulog_protocol::site::{FLAG_CODE, Kind, Level};
+pub use gpulog_protocol::site::{FLAG_CODE, FLAG_FIRST, Kind, Level};
 pub use gpulog_protocol::types::{Field, Named, Type};
 
 pub use crate::__entry_point as entry_point;
 pub use crate::call;
 pub use crate::check::*;
-pub use crate::describe::{Arguments, Describe, UNTYPED};
+pub use crate::describe::{Arguments, Describe, UNTYPED, first};
 pub use crate::encode::Words;
 pub use crate::format::{Format, total_words};

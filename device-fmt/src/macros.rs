@@ -5,10 +5,13 @@
 /// Arguments are borrowed, and evaluated once and in order, unless the level or the block is filtered out. Their
 /// types must be [`Format`](crate::Format). Outside a launch, the line is printed directly.
 ///
+/// With `once,` or `first = COUNT,` before the format, the site prints only so many messages, and counts the rest.
+///
 /// ```
 /// # use gpulog_device::dprint;
 /// let (i, x) = (3, 0.5f32);
 /// dprint!("x[{i}] = {:.3}", x);
+/// dprint!(first = 10, "x[{i}] is {x}");
 /// ```
 #[macro_export]
 macro_rules! dprint {

@@ -159,6 +159,10 @@ constants! {
 
     /// Nanoseconds between readings of the file's limit, while the ring is full.
     READ_EVERY: u64 = 2_000;
+    /// Nanoseconds after which a waiter keeps its admission, and so a place in line.
+    QUEUE_AFTER: u64 = 100_000_000;
+    /// Nanoseconds without a new limit after which that line counts as stopped, if the ring has room.
+    QUEUE_STOPPED: u64 = 10_000_000;
     /// Nanoseconds that a writer waits for something that does not move.
     STALL: u64 = 2_000_000_000;
     /// Nanoseconds that a writer waits for room at the most.

@@ -69,6 +69,8 @@ constants! {
     UNLISTED: u64 = 544;
     /// Device's `u64`: not zero once a captured `printf` was left to the vendor's.
     PASSED_ON: u64 = 552;
+    /// Device's `u64`: not zero once a site has had a message over its cap.
+    ANY_OVER: u64 = 560;
 
     /// Text: the program's name.
     PROGRAM: u64 = 1_024;

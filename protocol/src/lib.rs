@@ -24,6 +24,8 @@ macro_rules! constants {
     };
 }
 
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod brace_format;
 pub mod capture;
 pub mod control;
 pub mod descriptor;

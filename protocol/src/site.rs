@@ -22,6 +22,8 @@ constants! {
     FLAG_CODE: u8 = 1;
     /// Flag, in the vendor's syntax: each message brings its format, as its first argument.
     FLAG_OWN_FORMAT: u8 = 2;
+    /// Flag: only the site's first messages are sent. In the module, a word behind the entry says how many.
+    FLAG_FIRST: u8 = 4;
     /// The longest descriptor of a message, in bytes.
     MAX_DESCRIPTOR: u32 = 60_000;
     /// The longest descriptor of a failure, which has to fit an error slot.
@@ -103,6 +105,15 @@ pub enum Syntax {
     Printf = 1,
     /// That of CUDA's own `printf`, for a captured call. A message is a fragment.
     Vendor = 2,
+    /// `std::format`'s. A message is a line.
+    Braces = 3,
+}
+
+impl Syntax {
+    /// Whether a message is a piece of a line, and brings its own newlines.
+    pub const fn has_fragments(self) -> bool {
+        matches!(self, Syntax::Printf | Syntax::Vendor)
+    }
 }
 
 /// A site's ID: the hash of its descriptor. Never zero, which is an empty place in the site set.

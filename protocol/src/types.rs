@@ -63,6 +63,8 @@ leaves! {
     Pointer TYPE_POINTER = 19, "pointer", Some(2);
     Str TYPE_STR = 20, "str", None;
     CStr TYPE_C_STR = 21, "cstr", None;
+    F8E4m3 TYPE_F8_E4M3 = 22, "f8e4m3", Some(1);
+    F8E5m2 TYPE_F8_E5M2 = 23, "f8e5m2", Some(1);
     =>
     /// The code of an array. A `u32` length and the element's type follow.
     TYPE_ARRAY: u8 = 32;

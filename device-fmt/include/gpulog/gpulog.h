@@ -441,6 +441,14 @@ GPULOG_WEAK void gpulog_exception_add(const struct gpulog_exception *exception);
 //
 GPULOG_WEAK void gpulog_exception_remove(const struct gpulog_exception *exception);
 
+// For gpulog's own headers: returns the bytes of a message's text, without an assertion's condition, and stores them
+// if `room` holds them. It adds no zero.
+//
+// # Safety
+// `entry` must be a whole entry, `words` must lead to `count` words, and `text` to `room` bytes.
+//
+GPULOG_WEAK size_t gpulog_format(const uint32_t *entry, const uint32_t *words, size_t count, char *text, size_t room);
+
 // For gpulog's own headers: says why a launch met `refusal` or, with null, whether it would be refused.
 //
 // # Safety

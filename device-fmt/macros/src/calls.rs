@@ -4,19 +4,21 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
-use syn::{BinOp, Ident, Result, Token};
+use syn::{BinOp, Expr, Ident, Result, Token};
 
 use crate::message::Message;
 use crate::precedence::parse_expression;
 use crate::site::{Action, Site, hidden};
 
 syn::custom_keyword!(code);
+syn::custom_keyword!(first);
+syn::custom_keyword!(once);
 
 /// An expression's text is cut at this many bytes, so that a long condition still fits an error slot.
 const MAX_SOURCE: usize = 800;
 
 pub fn message(input: ParseStream) -> Result<TokenStream> {
-    print(private(input)?, input.parse()?, Message::parse(input)?)
+    print(private(input)?, input.parse()?, cap(input)?, Message::parse(input)?)
 }
 
 pub fn inspect(input: ParseStream) -> Result<TokenStream> {
@@ -24,7 +26,7 @@ pub fn inspect(input: ParseStream) -> Result<TokenStream> {
     let mut message = Message::default();
     let placeholder = message.add_debug("", quote!(#value), TokenTree::span(&expression))?;
     message.format = format!("{} = {placeholder}", source(&expression).replace('{', "{{").replace('}', "}}"));
-    let print = print(private, syn::parse_quote!(Info), message)?;
+    let print = print(private, syn::parse_quote!(Info), None, message)?;
     Ok(quote!(match #expression { #value => { #print; #value } }))
 }
 
@@ -70,9 +72,25 @@ fn private(input: ParseStream) -> Result<TokenStream> {
     Ok(quote!(#root::__private))
 }
 
-fn print(private: TokenStream, level: Ident, message: Message) -> Result<TokenStream> {
+/// Parses an optional `once,` or `first = count,`.
+fn cap(input: ParseStream) -> Result<Option<Expr>> {
+    let count = if input.peek(once) && input.peek2(Token![,]) {
+        input.parse::<once>()?;
+        syn::parse_quote!(1)
+    } else if input.peek(first) && input.peek2(Token![=]) {
+        input.parse::<first>()?;
+        input.parse::<Token![=]>()?;
+        parse_expression(input)?
+    } else {
+        return Ok(None);
+    };
+    input.parse::<Token![,]>()?;
+    Ok(Some(count))
+}
+
+fn print(private: TokenStream, level: Ident, cap: Option<Expr>, message: Message) -> Result<TokenStream> {
     let enabled = quote!(#private::call::enabled(#private::Level::#level));
-    let write = Site { private, action: Action::Print(level), code: None, message }.expand()?;
+    let write = Site { private, action: Action::Print(level, cap), code: None, message }.expand()?;
     Ok(quote!({ if #enabled { #write } }))
 }
 

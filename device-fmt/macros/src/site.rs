@@ -13,8 +13,8 @@ const GROUP: usize = 8;
 
 /// What a site does, and so which of the writer's functions it calls.
 pub enum Action {
-    /// Prints at the level with this name.
-    Print(Ident),
+    /// Prints at the level with this name: every message, or only the first so many.
+    Print(Ident, Option<Expr>),
     Throw,
     /// Fails for the condition with this text.
     Assert(String),
@@ -48,9 +48,13 @@ impl Site {
             message.args.iter().zip(1..).map(|(arg, index)| self.check(arg, &values, index)).unzip();
         let groups = sent.chunks(GROUP).map(|group| quote!((#(#group,)*)));
         let descriptor = self.descriptor()?;
+        let first = match &self.action {
+            Action::Print(_, Some(count)) => quote!(const FIRST: #private::u32 = #private::first(#count);),
+            _ => TokenStream::new(),
+        };
         let site = quote!(#arguments.site::<__GpulogSite>());
         let call = match self.action {
-            Action::Print(_) => quote!(#private::call::write(#site, &#arguments)),
+            Action::Print(..) => quote!(#private::call::write(#site, &#arguments)),
             Action::Throw | Action::Assert(_) => quote!(#private::call::fail(#site, &#arguments)),
             Action::Mark => quote!(#private::call::mark(#site)),
         };
@@ -61,6 +65,7 @@ impl Site {
                     struct __GpulogSite;
                     impl #private::Describe for __GpulogSite {
                         const DESCRIPTOR: #private::Descriptor<'static> = #descriptor;
+                        #first
                     }
                     #(#checks)*
                     let #arguments = #private::Arguments(#values.0, (#(#groups,)*));
@@ -106,7 +111,7 @@ impl Site {
     fn descriptor(&self) -> Result<TokenStream> {
         let Site { private, message: Message { format, args }, .. } = self;
         let (kind, level, condition, limit) = match &self.action {
-            Action::Print(level) => (quote!(Message), quote!(#level), "", MAX_DESCRIPTOR),
+            Action::Print(level, _) => (quote!(Message), quote!(#level), "", MAX_DESCRIPTOR),
             Action::Throw => (quote!(Throw), quote!(Error), "", MAX_FAILURE_DESCRIPTOR),
             Action::Assert(condition) => (quote!(Assertion), quote!(Error), &**condition, MAX_FAILURE_DESCRIPTOR),
             Action::Mark => (quote!(Kernel), quote!(Info), "", MAX_DESCRIPTOR),
@@ -116,7 +121,11 @@ impl Site {
             let why = format!("the format is too long: all that describes this site must fit {limit} bytes");
             return Err(Error::new(Span::call_site(), why));
         }
-        let flags = if self.code.is_some() { quote!(#private::FLAG_CODE) } else { quote!(0) };
+        let flags = match (&self.action, &self.code) {
+            (Action::Print(_, Some(_)), _) => quote!(#private::FLAG_FIRST),
+            (_, Some(_)) => quote!(#private::FLAG_CODE),
+            _ => quote!(0),
+        };
         let names = args.iter().map(|arg| &arg.name);
         Ok(quote! {
             #private::Descriptor {

@@ -1,12 +1,14 @@
 //! The macros outside any launch, where there is no ring.
 
 use crate::encode::{Encode, Site, Words};
+use crate::writer::Entry;
 use gpulog_decode::Escaping;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_LENGTH, Level};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::string::{String, ToString};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::vec::Vec;
 
 /// Of `GPULOG`, only the level applies here. A bad value is left for the `Logger` to refuse.
@@ -40,8 +42,22 @@ pub(super) fn text<A: Encode>(site: Site, args: &A) -> String {
     String::from_utf8_lossy(&render(site, args, Escaping::None).1).into_owned()
 }
 
+fn is_over_its_cap(site: Site) -> bool {
+    static SEEN: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+    let cap = Entry::of(site).own_cap();
+    cap != u64::MAX && {
+        let mut all = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen = all.entry(site.id).or_default();
+        *seen += 1;
+        *seen > cap
+    }
+}
+
 /// Like `println!`, or `eprintln!` for warnings and errors, but a closed pipe is no panic.
 pub(super) fn print<A: Encode>(site: Site, args: &A) {
+    if is_over_its_cap(site) {
+        return;
+    }
     let (level, mut line) = render(site, args, Escaping::Whole);
     line.push(b'\n');
     let _ = if level <= Level::Warn { std::io::stderr().write_all(&line) } else { std::io::stdout().write_all(&line) };

@@ -2,7 +2,7 @@
 
 use super::announce::announce;
 use super::cells::Shape;
-use super::reserve::{count_lost, reserve, reserve_at_once};
+use super::reserve::{Admission, claim, count_lost, reserve, take_back};
 use super::{Entry, Platform, filter};
 use gpulog_protocol::control::{self as ctl, NO_SITE};
 use gpulog_protocol::record::record_cells;
@@ -18,21 +18,29 @@ fn group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> u32 {
     p.peers(active, entry.address() ^ u64::from(shape.lane_cells ^ 1) << 48)
 }
 
-/// The usual case: one group, a known site, no filter, and room. Returns, in the leader, the position and
+/// The usual case: one group, a known site, no filter or cap, and room. Returns, in the leader, the position and
 /// the site's number; or [`NOWHERE`], with nothing changed.
 #[inline(always)]
 pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape: Shape, active: u32) -> (u64, u32) {
-    let (size, id) = (shape.size(active), entry.id());
+    let size = shape.size(active);
+    // Only the leader's view counts, so there is no vote. The other tests are made while its atomic is on its way.
+    let tries = (p.rank(active) == 0) & (size <= p.setting(control + ctl::MAX_USUAL));
+    let admission = if tries { Admission::ask(p, control, size) } else { Admission::default() };
+    let id = entry.id();
     let (found, site) = p.cached_pair(control + ctl::place(id, 0));
     let site = site as u32;
-    // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
-    let usual = (p.rank(active) == 0)
-        & (size <= p.setting(control + ctl::MAX_USUAL))
+    let claims = tries
         & (found == id)
         & (site != 0)
         & (site != NO_SITE)
-        & (group(p, entry, shape, active) == active);
-    (if usual { reserve_at_once(p, control, size) } else { NOWHERE }, site)
+        & !entry.has_own_cap()
+        & (group(p, entry, shape, active) == active)
+        & admission.fits(size);
+    let position = if claims { claim(p, control, size) } else { NOWHERE };
+    if tries & !claims {
+        take_back(p, control, size);
+    }
+    (position, site)
 }
 
 /// Any case, for the first group among `pending`. Returns the position, the site's number and the record's lanes.
@@ -81,7 +89,7 @@ fn prepare<P: Platform>(p: P, control: u64, entry: Entry, cells: u32, group: u32
         let (place, site) = announce(p, control, entry);
         let mut kept = lanes.count_ones();
         if site != NO_SITE {
-            kept = filter::within_cap(p, control, place, kept);
+            kept = filter::within_cap(p, control, entry, place, kept);
         }
         let too_large = record_cells(1, cells) > p.setting(control + ctl::MAX_RECORD);
         if too_large || site == NO_SITE {

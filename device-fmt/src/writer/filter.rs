@@ -2,9 +2,9 @@
 
 use super::{Entry, Platform};
 use core::sync::atomic::Ordering::Relaxed;
-use gpulog_protocol::control as ctl;
 use gpulog_protocol::record::LANES;
 use gpulog_protocol::site::{ENTRY_FILE, ENTRY_FILE_LENGTH, ENTRY_LINE};
+use gpulog_protocol::{control as ctl, file};
 
 /// Whether the filter lets this block print.
 #[inline(always)]
@@ -42,10 +42,10 @@ pub(super) fn place_passes<P: Platform>(p: P, control: u64, entry: Entry) -> boo
     path == 0 || entry.byte(ENTRY_FILE + u64::from(path - 1)) == b'/'
 }
 
-/// How many of `messages` the cap lets through. The rest are counted at the site's `place`.
+/// How many of `messages` the filter's cap and the site's own let through. The rest are counted at the site's `place`.
 #[inline(always)]
-pub(super) fn within_cap<P: Platform>(p: P, control: u64, place: u32, messages: u32) -> u32 {
-    let cap = p.wide_setting(control + ctl::FILTER_CAP);
+pub(super) fn within_cap<P: Platform>(p: P, control: u64, entry: Entry, place: u32, messages: u32) -> u32 {
+    let cap = p.wide_setting(control + ctl::FILTER_CAP).min(entry.own_cap());
     if cap == u64::MAX {
         return messages;
     }
@@ -54,6 +54,10 @@ pub(super) fn within_cap<P: Platform>(p: P, control: u64, place: u32, messages: 
     let kept = cap.saturating_sub(seen).min(messages.into()) as u32;
     if kept != messages {
         p.add(place + ctl::PLACE_OVER, (messages - kept).into(), Relaxed);
+    }
+    // Only the group that meets the cap says so, since a write across the bus is dear.
+    if kept != messages && seen <= cap {
+        p.store(p.wide_setting(control + ctl::FILE) + file::ANY_OVER, 1, Relaxed);
     }
     kept
 }

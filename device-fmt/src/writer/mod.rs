@@ -13,7 +13,7 @@ mod platform;
 mod reserve;
 
 pub use announce::mark;
-use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_ID, ENTRY_LENGTH, entry_words};
+use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_ID, ENTRY_LENGTH, FLAG_FIRST, entry_words};
 pub use message::write;
 pub use platform::Platform;
 
@@ -42,6 +42,17 @@ impl Entry {
     #[inline(always)]
     fn level(self) -> u8 {
         self.byte(ENTRY_DESCRIPTOR + 1)
+    }
+
+    #[inline(always)]
+    fn has_own_cap(self) -> bool {
+        self.byte(ENTRY_DESCRIPTOR + 3) & FLAG_FIRST != 0
+    }
+
+    /// How many messages it sends at the most.
+    #[inline(always)]
+    pub(crate) fn own_cap(self) -> u64 {
+        if self.has_own_cap() { self.word(u64::from(self.words()) * 4).into() } else { u64::MAX }
     }
 
     /// The word that holds byte `offset`, which must lie within the entry.

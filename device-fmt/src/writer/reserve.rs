@@ -12,19 +12,39 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
     (limit as u32).wrapping_sub(start as u32) as i32 >= size as i32
 }
 
-/// Returns the position of `size` cells if there is room for them now; otherwise [`NOWHERE`].
-#[inline(always)]
-pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32) -> u64 {
-    // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
-    let limit = p.load(control + ctl::LIMIT, Acquire);
-    if fits(p.add(control + ctl::ADMITTED, size.into(), Relaxed), size, limit) {
-        // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
-        // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
-        return p.add(control + ctl::HEAD, size.into(), AcqRel);
+/// A writer's size, once it is added to the admitted cells.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Admission {
+    start: u64,
+    limit: u64,
+}
+
+impl Admission {
+    #[inline(always)]
+    pub(super) fn ask<P: Platform>(p: P, control: u64, size: u32) -> Admission {
+        // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
+        let limit = p.load(control + ctl::LIMIT, Acquire);
+        Admission { limit, start: p.add(control + ctl::ADMITTED, size.into(), Relaxed) }
     }
-    // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
+
+    #[inline(always)]
+    pub(super) fn fits(self, size: u32) -> bool {
+        fits(self.start, size, self.limit)
+    }
+}
+
+/// Returns the position of `size` cells that were admitted within the limit.
+#[inline(always)]
+pub(super) fn claim<P: Platform>(p: P, control: u64, size: u32) -> u64 {
+    // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
+    // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
+    p.add(control + ctl::HEAD, size.into(), AcqRel)
+}
+
+/// Undoes an admission. While it stands, the ring looks that much fuller to everyone.
+#[inline(always)]
+pub(super) fn take_back<P: Platform>(p: P, control: u64, size: u32) {
     p.add(control + ctl::ADMITTED, u64::from(size).wrapping_neg(), Relaxed);
-    NOWHERE
 }
 
 /// Returns the position of a record for `lanes`, or counts their messages lost and returns [`NOWHERE`].
@@ -69,44 +89,78 @@ fn age<P: Platform>(p: P, address: u64) -> u32 {
     coarse(p.waiting_clock()).wrapping_sub(then)
 }
 
+/// Whether `size` cells fit above a counter.
+#[inline(always)]
+fn has_room<P: Platform>(p: P, control: u64, counter: u64, size: u32) -> bool {
+    let limit = p.load(control + ctl::LIMIT, Relaxed);
+    fits(p.load(control + counter, Relaxed), size, limit)
+}
+
+#[inline(always)]
+fn since<P: Platform>(p: P, began: u32) -> u32 {
+    coarse(p.waiting_clock()).wrapping_sub(began)
+}
+
+/// Whether a waiter is to keep its admission, and so a place in line. Places are too far back once others before them
+/// have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
+#[inline(always)]
+fn is_to_queue<P: Platform>(p: P, control: u64, began: u32) -> bool {
+    since(p, began) >= coarse(ctl::QUEUE_AFTER)
+        && (age(p, control + ctl::MOVED_AT) < coarse(ctl::QUEUE_STOPPED)
+            || !has_room(p, control, ctl::HEAD, p.setting(control + ctl::MAX_RECORD)))
+}
+
+#[inline(always)]
+fn is_to_give_up<P: Platform>(p: P, control: u64, began: u32, size: u32) -> bool {
+    let drops = p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_DROP;
+    if drops || p.load(control + ctl::STALLED_AT, Relaxed) == p.load(control + ctl::LIMIT, Relaxed) {
+        // Only on a reading from after this call began. The head holds no size that is about to be taken back.
+        let before = since(p, began);
+        if age(p, control + ctl::READ_AT) < before && !has_room(p, control, ctl::HEAD, size) {
+            return true;
+        }
+    }
+    if since(p, began) >= coarse(ctl::STALL) && age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
+        p.store(control + ctl::STALLED_AT, p.load(control + ctl::LIMIT, Relaxed), Relaxed);
+        return true;
+    }
+    since(p, began) >= coarse(ctl::MAX_WAIT)
+}
+
 /// Returns a position, or [`NOWHERE`] when the policy or a bound says to give up.
 #[inline(always)]
 fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u64 {
     let began = coarse(p.waiting_clock());
-    let waited = || coarse(p.waiting_clock()).wrapping_sub(began);
     // Worked out afresh each time, since a value held across this loop costs every kernel a register.
     let size = || shape.size(p.opaque(lanes));
-    let has_room = |counter: u64| {
-        let limit = p.load(control + ctl::LIMIT, Relaxed);
-        fits(p.load(control + counter, Relaxed), size(), limit)
-    };
+    // Where its admission ends. The limit has to come that far.
+    let mut end: Option<u32> = None;
     loop {
+        let queues = is_to_queue(p, control, began);
         // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
-        if has_room(ctl::ADMITTED) {
-            let position = reserve_at_once(p, control, size());
-            if position != NOWHERE {
-                return position;
-            }
+        if end.is_none() && (queues || has_room(p, control, ctl::ADMITTED, size())) {
+            end = Some((p.add(control + ctl::ADMITTED, size().into(), Relaxed) as u32).wrapping_add(size()));
+        }
+        // Acquires, as `Admission::ask` does.
+        if end.is_some_and(|end| fits(end.into(), 0, p.load(control + ctl::LIMIT, Acquire))) {
+            return claim(p, control, size());
+        }
+        if end.take_if(|_| !queues).is_some() {
+            take_back(p, control, size());
         }
         refresh(p, control);
-        let drops = p.setting(control + ctl::WHEN_FULL) == ctl::WHEN_FULL_DROP;
-        if drops || p.load(control + ctl::STALLED_AT, Relaxed) == p.load(control + ctl::LIMIT, Relaxed) {
-            // Only on a reading from after this call began. The head holds no size that is about to be taken back.
-            let before = waited();
-            if age(p, control + ctl::READ_AT) < before && !has_room(ctl::HEAD) {
-                return NOWHERE;
-            }
+        if is_to_give_up(p, control, began, size()) {
+            break;
         }
-        if waited() >= coarse(ctl::STALL) && age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
-            p.store(control + ctl::STALLED_AT, p.load(control + ctl::LIMIT, Relaxed), Relaxed);
-            return NOWHERE;
-        }
-        if waited() >= coarse(ctl::MAX_WAIT) {
-            return NOWHERE;
-        }
-        // As long again as it has waited: a crowd of waiters must leave the counters to those that have room.
-        p.pause(waited().min(256) << 10);
+        // As long again as it has waited: a crowd of waiters must leave the counters to those that have room. In line,
+        // it is the less the nearer its turn is.
+        let ahead = |end: u32| end.wrapping_sub(p.load(control + ctl::LIMIT, Relaxed) as u32) / 64;
+        p.pause(end.map_or_else(|| since(p, began), ahead).min(256) << 10);
     }
+    if end.is_some() {
+        take_back(p, control, size());
+    }
+    NOWHERE
 }
 
 /// Copies the file's limit, if that is due and no other writer takes it on. A read across the bus is slow, and
@@ -120,7 +174,7 @@ fn refresh<P: Platform>(p: P, control: u64) {
         let limit = p.load(p.wide_setting(control + ctl::FILE) + file::LIMIT, Acquire);
         if limit > p.load(control + ctl::LIMIT, Relaxed) {
             p.store(control + ctl::MOVED_AT, now, Relaxed);
-            // Acquired in `reserve_at_once`.
+            // Acquired in `Admission::ask`.
             p.raise(control + ctl::LIMIT, limit, Release);
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             p.device_fence();

@@ -126,7 +126,9 @@ impl Encode for Encoded<'_> {
 pub unsafe extern "C" fn gpulog_cpu_send(entry: *const u32, words: *const u32, count: usize) -> bool {
     // SAFETY: the caller's promise.
     let (entry, args) = unsafe {
-        let length = site::entry_words(*entry.add(site::ENTRY_LENGTH as usize / 4));
+        let flags = (*entry.add(site::ENTRY_DESCRIPTOR as usize / 4) >> 24) as u8;
+        let behind = u32::from(flags & site::FLAG_FIRST != 0);
+        let length = site::entry_words(*entry.add(site::ENTRY_LENGTH as usize / 4)) + behind;
         let words = if count == 0 { &[] } else { std::slice::from_raw_parts(words, count) };
         (std::slice::from_raw_parts(entry, length as usize), Encoded(words))
     };

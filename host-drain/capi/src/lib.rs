@@ -4,7 +4,7 @@
 //! - `units` and `exceptions`: what translation units register as they are loaded.
 //! - `runtime`: a unit's calls of HIP, as a driver. `device`: which GPU a logger is for, and over which driver.
 //! - `options` and `logger`: a lease on that device's ring, in the host's registry.
-//! - `cpu`: a launch on the CPU, and what its threads call.
+//! - `cpu`: a launch on the CPU, and what its threads call. `format`: a text with braces, outside a launch.
 //! - `event` and `error`: what comes back, to a sink or from `events`. `postmortem` opens a file.
 //! - `launch` explains a refused launch, and `boundary` stops panics.
 #![allow(non_camel_case_types, reason = "the names are C's")]
@@ -16,6 +16,7 @@ mod error;
 mod event;
 mod events;
 mod exceptions;
+mod format;
 mod launch;
 mod logger;
 mod options;

@@ -36,7 +36,8 @@ fn the_protocol_header_is_current() {
     let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Kernel];
     let named = kinds.map(|kind| (format!("KIND_{kind:?}"), kind as u64)).into_iter();
     let named = named.chain(site::LEVELS.map(|level| (format!("LEVEL_{level}"), level as u64)));
-    let syntaxes = [Syntax::Printf, Syntax::Vendor].map(|syntax| (format!("SYNTAX_{syntax:?}"), syntax as u64));
+    let syntaxes =
+        [Syntax::Printf, Syntax::Vendor, Syntax::Braces].map(|syntax| (format!("SYNTAX_{syntax:?}"), syntax as u64));
     let named: Vec<_> = named.chain(syntaxes).collect();
     let site = site::CONSTANTS.iter().copied().chain(named.iter().map(|(name, value)| (name.as_str(), "u8", *value)));
     let modules = [

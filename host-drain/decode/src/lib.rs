@@ -4,13 +4,14 @@
 //! In the order that data flows:
 //! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
 //! - `value`: a message's words as [`Args`] and [`Value`]s.
-//! - `text`: those as a message's text, by `rust_text`, `printf_text` or the shortcut `quick`, then `digits`
-//!   and `escape`.
+//! - `text`: those as a message's text, by `rust_text`, `printf_text`, `brace_text` or the shortcut `quick`,
+//!   then `digits` and `escape`.
 //! - `json`: the same values as JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![forbid(unsafe_code)]
 
+mod brace_text;
 mod digits;
 mod escape;
 mod json;

@@ -22,7 +22,7 @@ pub(crate) fn check(conversion: &Conversion, args: &[Field]) -> Result<(), Strin
     for (index, letter) in counts.chain([(conversion.argument, conversion.letter)]) {
         let arg = args.get(index).ok_or_else(|| format!("there is no argument {}", index + 1))?;
         let letters = match arg.leaf {
-            Some(Leaf::F16 | Leaf::Bf16 | Leaf::F32 | Leaf::F64) => "fFeEgGaA",
+            Some(Leaf::F16 | Leaf::Bf16 | Leaf::F32 | Leaf::F64 | Leaf::F8E4m3 | Leaf::F8E5m2) => "fFeEgGaA",
             Some(Leaf::Str | Leaf::CStr) => "s",
             Some(_) => "diuoxXbBcp*",
             None => "",
@@ -78,6 +78,18 @@ pub(crate) fn write(conversion: &Conversion, message: &Message, out: &mut Output
         _ => painter.integer(integer_bits(arg)?),
     }
     Ok(())
+}
+
+/// A float's magnitude as a conversion with this letter shows it, but with no `0x`.
+pub(crate) fn write_magnitude(value: f64, letter: u8, precision: Option<u16>, alternate: bool, out: &mut Output) {
+    let (argument, bits, width) = (0, 64, None);
+    let [left, plus, space, zero] = [false; 4];
+    let flags = Conversion { argument, left, plus, space, alternate, zero, width, precision: None, bits, letter };
+    let start = out.bytes.len();
+    Painter { flags, width: 0, precision, out }.float(value.abs());
+    if letter.eq_ignore_ascii_case(&b'a') && value.is_finite() {
+        out.bytes.drain(start..start + "0x".len());
+    }
 }
 
 /// An integer as C converts it to `uint64_t`.

@@ -83,7 +83,7 @@ fn suits(style: Style, leaf: Leaf) -> bool {
     match leaf {
         Leaf::Pointer => style == Style::Pointer,
         Leaf::Bool | Leaf::Char | Leaf::Str => style == Style::Display,
-        Leaf::CStr => false,
+        Leaf::CStr | Leaf::F8E4m3 | Leaf::F8E5m2 => false,
         Leaf::F32 | Leaf::F64 => matches!(style, Style::Display | Style::LowerExp | Style::UpperExp),
         _ => style != Style::Pointer,
     }

@@ -1,6 +1,8 @@
 //! A site, as the host knows it.
 
-use gpulog_protocol::site::{FLAG_CODE, FLAG_OWN_FORMAT, Kind, LEVELS, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax};
+use gpulog_protocol::site::{
+    FLAG_CODE, FLAG_FIRST, FLAG_OWN_FORMAT, Kind, LEVELS, Level, MAX_ARGS, MAX_DESCRIPTOR, Syntax,
+};
 use gpulog_protocol::types::Leaf;
 
 use crate::escape::Escaping;
@@ -37,10 +39,12 @@ impl Site {
         let mut reader = Reader(descriptor);
         let [kind, level, syntax, flags] = reader.bytes()?;
         let kinds = [Kind::Message, Kind::Throw, Kind::Assertion, Kind::Panic, Kind::Kernel];
-        let (Some(kind), Some(level), Some(syntax), 0 | FLAG_CODE | FLAG_OWN_FORMAT) = (
+        let (Some(kind), Some(level), Some(syntax), 0 | FLAG_CODE | FLAG_OWN_FORMAT | FLAG_FIRST) = (
             kinds.into_iter().find(|&known| known as u8 == kind),
             LEVELS.into_iter().find(|&known| known as u8 == level),
-            [Syntax::Rust, Syntax::Printf, Syntax::Vendor].into_iter().find(|&known| known as u8 == syntax),
+            [Syntax::Rust, Syntax::Printf, Syntax::Vendor, Syntax::Braces]
+                .into_iter()
+                .find(|&known| known as u8 == syntax),
             flags,
         ) else {
             return refuse(format!("one of kind {kind}, level {level}, syntax {syntax} and flags {flags} is unknown"));
@@ -79,6 +83,11 @@ impl Site {
             args,
             template,
         })
+    }
+
+    /// The same as if it only printed, so that its text lacks an assertion's condition.
+    pub fn parse_as_message(descriptor: &[u8]) -> Result<Site, BadDescriptor> {
+        Site::parse(&[&[Kind::Message as u8], descriptor.get(1..).unwrap_or_default()].concat())
     }
 
     /// The bytes that it was parsed from.
@@ -155,6 +164,12 @@ impl Site {
     #[inline]
     pub fn is_single_line(&self) -> bool {
         self.template.is_single_line && !self.has_own_formats
+    }
+
+    /// Whether every message ends its line.
+    #[inline]
+    pub fn ends_its_line(&self) -> bool {
+        !self.syntax.has_fragments() || self.template.ends_with_newline
     }
 
     /// The arguments of the message with these words. Padding may follow them.

@@ -5,14 +5,14 @@ use std::io::Write;
 use std::mem;
 
 use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
-use gpulog_protocol::{printf_format, rust_format, vendor_format};
+use gpulog_protocol::{brace_format, printf_format, rust_format, vendor_format};
 
 use crate::digits::put_first;
 use crate::escape::{self, Escaping, finish_escaping, write_escaped};
 use crate::quick::Quick;
 use crate::shape::Field;
 use crate::value::{Arg, Args};
-use crate::{printf_text, rust_text};
+use crate::{brace_text, printf_text, rust_text};
 
 /// A message's text, and its JSON, are cut once they have passed this many bytes.
 pub const MAX_TEXT: usize = 4 << 20;
@@ -97,7 +97,9 @@ impl Literal {
         let mut escaped = Vec::new();
         write_escaped(prefix, &mut escaped);
         match syntax {
-            Syntax::Rust => escape::write_escaped_literal(&String::from_utf8_lossy(text), &mut escaped),
+            Syntax::Rust | Syntax::Braces => {
+                escape::write_escaped_literal(&String::from_utf8_lossy(text), &mut escaped)
+            }
             Syntax::Printf | Syntax::Vendor => escape::write_printf_literal(text, &mut escaped),
         }
         let short = std::array::from_fn(|at| plain.get(at).copied().unwrap_or(0));
@@ -127,6 +129,7 @@ struct Piece {
 enum Step {
     Rust(rust_text::Step),
     Printf(printf_format::Conversion),
+    Braces(brace_format::Placeholder),
 }
 
 /// A compiled format.
@@ -144,6 +147,7 @@ pub(crate) struct Template {
     /// colour.
     has_sequences: bool,
     pub is_single_line: bool,
+    pub ends_with_newline: bool,
 }
 
 impl Template {
@@ -159,7 +163,7 @@ impl Template {
         let mut literal = |text: &[u8]| Literal::new(&mem::take(&mut prefix), text, syntax);
 
         let mut pieces = Vec::new();
-        let (mut is_single_line, mut has_sequences) = (true, syntax != Syntax::Rust && escape::has_sequences(bytes));
+        let (mut is_single_line, mut has_sequences) = (true, syntax.has_fragments() && escape::has_sequences(bytes));
         let tail = match syntax {
             _ if kind == Kind::Kernel => literal(format.as_bytes()),
             Syntax::Rust => {
@@ -171,6 +175,22 @@ impl Template {
                         before: literal(before.as_bytes()),
                         shortcut: step.shortcut(args),
                         step: Step::Rust(step),
+                    });
+                }
+                literal(parsed.tail.as_bytes())
+            }
+            Syntax::Braces => {
+                // A message is a line in any case, so one who writes `std::print`'s newline gets no empty one.
+                let format = format.strip_suffix('\n').filter(|_| kind == Kind::Message).unwrap_or(format);
+                let is_composite = |index: usize| args.get(index).is_some_and(|arg| arg.leaf.is_none());
+                let parsed = brace_format::parse(format, is_composite)?;
+                for (before, placeholder) in &parsed.pieces {
+                    brace_text::check(placeholder, args)?;
+                    let shortcut = brace_text::shortcut(placeholder, args);
+                    pieces.push(Piece {
+                        before: literal(before.as_bytes()),
+                        shortcut,
+                        step: Step::Braces(*placeholder),
                     });
                 }
                 literal(parsed.tail.as_bytes())
@@ -201,7 +221,8 @@ impl Template {
                 |piece: &Piece| piece.shortcut.map(|quick| (piece.before.clone(), quick, offsets[quick.arg] as usize));
             pieces.iter().map(shortcut).collect()
         });
-        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_sequences, is_single_line })
+        let ends_with_newline = tail.plain.ends_with(b"\n");
+        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_sequences, is_single_line, ends_with_newline })
     }
 
     pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
@@ -257,6 +278,7 @@ impl Template {
             match step {
                 Step::Rust(step) => step.write(&message, out)?,
                 Step::Printf(conversion) => printf_text::write(conversion, &message, out)?,
+                Step::Braces(placeholder) => brace_text::write(placeholder, &message, out)?,
             }
         }
         self.tail.write(out.escape, out.bytes);

@@ -48,7 +48,7 @@ pub enum Value<'a> {
     I128(i128),
     /// An `isize`, which has 64 bits on the device.
     Isize(i64),
-    /// An `f16`, widened exactly.
+    /// An `f16`, or one of C++'s floats of eight bits, widened exactly.
     F16(f32),
     /// A `bf16`, widened exactly.
     Bf16(f32),
@@ -200,6 +200,8 @@ impl<'a> Arg<'a> {
             Leaf::Isize => Value::Isize(two()? as i64),
             Leaf::F16 => Value::F16(widen_f16(one()?.try_into().ok()?)),
             Leaf::Bf16 => Value::Bf16(bf16::from_bits(one()?.try_into().ok()?).to_f32()),
+            Leaf::F8E4m3 => Value::F16(widen_e4m3(one()?.try_into().ok()?)),
+            Leaf::F8E5m2 => Value::F16(widen_f16(u16::from(u8::try_from(one()?).ok()?) << 8)),
             Leaf::F32 => Value::F32(f32::from_bits(one()?)),
             Leaf::F64 => Value::F64(f64::from_bits(two()?)),
             Leaf::Pointer => Value::Pointer(two()?),
@@ -308,6 +310,12 @@ impl PartialEq for Args<'_> {
 #[inline(never)]
 fn widen_f16(bits: u16) -> f32 {
     f16::from_bits(bits).to_f32()
+}
+
+/// Its bits are those of an `f16` that is 256 times smaller, but it has no infinity and only one NaN of each sign.
+fn widen_e4m3(bits: u8) -> f32 {
+    let magnitude = if bits & 0x7f == 0x7f { f32::NAN } else { widen_f16(u16::from(bits & 0x7f) << 7) * 256.0 };
+    if bits >> 7 == 0 { magnitude } else { -magnitude }
 }
 
 /// The string that `words` start with: its text, or its bytes if they are not UTF-8.

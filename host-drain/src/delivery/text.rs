@@ -8,7 +8,7 @@ use crate::model::message::Message;
 use crate::model::settings::{LineFormat, joins_fragments};
 use crate::render::fragments::Fragments;
 use crate::render::lines::LineWriter;
-use gpulog_protocol::site::{Level, Syntax};
+use gpulog_protocol::site::Level;
 use std::io;
 
 /// Lines are written, and their space in the ring freed, in pieces of about this many bytes.
@@ -85,10 +85,10 @@ impl Text {
         }
     }
 
-    /// Whether formatting `batch` needs nothing of the batches before it.
+    /// Whether formatting `batch` needs nothing of the batches before it, but that they have left no line open.
     pub(super) fn can_prepare(format: LineFormat, batch: &Batch) -> bool {
         let Event::Message(first) = &batch.first else { return false };
-        !joins_fragments(format) || first.batch_sites().all(|site| site.syntax() == Syntax::Rust)
+        !joins_fragments(format) || first.batch_sites().all(|site| site.ends_its_line())
     }
 
     /// Formats such a batch, if it fits a bounded buffer. Returns whether it did.
@@ -176,6 +176,12 @@ impl<D: Destination> TextOutput<D> {
         text.open.position = message.passed();
     }
 
+    /// Whether a message of `batch` may go on with a line that is open.
+    fn may_join(&self, batch: &Batch) -> bool {
+        let Event::Message(first) = &batch.first else { return false };
+        self.fragments.held() != 0 && first.batch_sites().any(|site| site.syntax().has_fragments())
+    }
+
     /// Ends the lines that `printf` left open.
     fn end_lines(&mut self) {
         let TextOutput { format, lines, fragments, text, .. } = self;
@@ -223,10 +229,11 @@ impl<D: Destination> Output for TextOutput<D> {
     }
 
     fn write(&mut self, batch: &Batch, prepared: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
-        if let Some(text) = prepared {
+        let may_join = self.may_join(batch);
+        if let Some(text) = prepared.filter(|_| !may_join) {
             return send(&mut self.destination, text, outlet).map(drop);
         }
-        if !(Text::can_prepare(self.format, batch) && self.text.prepare(self.format, batch)) {
+        if may_join || !(Text::can_prepare(self.format, batch) && self.text.prepare(self.format, batch)) {
             batch.try_for_each(|event| {
                 self.add(event, outlet);
                 if self.text.bytes.len() < PIECE_BYTES { Ok(()) } else { self.send_own_text(outlet).map(drop) }

@@ -30,7 +30,7 @@ pub(crate) struct Tally {
     pub(crate) count: u64,
 }
 
-/// A site that has met the filter's limit.
+/// A site that has counted against a limit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Capped {
     place: u64,

@@ -155,10 +155,10 @@ impl Core {
 
     fn read_what_is_left(&self, end: DriverError) -> Reading {
         self.read_until_idle(u64::MAX, Holes::AllDead);
-        let has_limit = self.attached.lock().modules.filter().cap.is_some();
+        let has_limit = self.may_have_limited();
         let mut drain = self.drain.lock();
         if has_limit && !drain.has_only_bounds() && end.kind != DriverErrorKind::ShutDown {
-            drain.notice("what the filter's limit has held back since the last flush can't be counted".to_owned());
+            drain.notice("what a limit has held back since the last flush can't be counted".to_owned());
         }
         drain.note_end(&end);
         drain.settle_losses_for_good();

@@ -7,6 +7,7 @@ use crate::driver::control::Capped;
 use crate::driver::modules::{Modules, Owner, Symbols, check_version};
 use crate::driver::{DriverError, Handle, Symbol};
 use crate::model::error::{Error, ErrorKind};
+use gpulog_protocol::file;
 use gpulog_protocol::filter::Filter;
 
 /// Looks one module's symbols up.
@@ -103,7 +104,7 @@ impl Core {
             self.deliver(None, Writers::MayRun);
             self.say_if_nothing_matched();
         }
-        let capped = self.settle_limited().map_err(refused)?;
+        let capped = self.settle_capped_sites().map_err(refused)?;
         let mut attached = self.attached.lock();
         self.memory.control.set_filter(&filter, &capped).map_err(refused)?;
         self.drain.lock().wanted_text.clone_from(&filter.text);
@@ -111,11 +112,18 @@ impl Core {
         attached.modules.set_filter(filter).map_err(refused)
     }
 
-    /// Reports what the filter's limit has held back, and returns the sites that have met it.
-    pub(super) fn settle_limited(&self) -> Result<Vec<Capped>, DriverError> {
-        if self.attached.lock().modules.filter().cap.is_none() {
-            return Ok(Vec::new());
-        }
+    pub(super) fn may_have_limited(&self) -> bool {
+        // Modules of the first release know only the filter's limit, and don't say when they meet it.
+        self.attached.lock().modules.filter().cap.is_some() || self.memory.region.get(file::ANY_OVER) != 0
+    }
+
+    /// Reports what the filter's limit, or a site's own, has held back.
+    pub(super) fn settle_limited(&self) -> Result<(), DriverError> {
+        if self.may_have_limited() { self.settle_capped_sites().map(drop) } else { Ok(()) }
+    }
+
+    /// The same in any case. Returns the sites that have counted against a limit.
+    fn settle_capped_sites(&self) -> Result<Vec<Capped>, DriverError> {
         let capped = self.memory.control.capped_sites()?;
         let mut drain = self.drain.lock();
         capped.iter().for_each(|site| drain.settle_limited(site.site, site.over));

@@ -48,7 +48,7 @@ pub enum LossCause {
     Overwritten,
     /// Their record was cut short by a fault or a kill, or damaged.
     Incomplete,
-    /// Their site was over the filter's `limit`.
+    /// Their site was over the filter's `limit`, or prints only its first messages.
     Limit,
     /// This subscriber or sink did not keep up. Others may have had them.
     Slow,

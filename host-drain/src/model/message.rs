@@ -4,7 +4,7 @@ use super::origin::Origin;
 use super::records::{Context, Head, Records};
 use gpulog_decode::{Arg, Escaping, Site};
 use gpulog_protocol::record::Header;
-use gpulog_protocol::site::{Level, Syntax};
+use gpulog_protocol::site::Level;
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
@@ -125,7 +125,7 @@ impl Message {
     /// Whether it is a piece of a line, as `printf`'s messages are.
     #[inline]
     pub(crate) fn is_fragment(&self) -> bool {
-        self.site().is_some_and(|site| site.syntax() != Syntax::Rust)
+        self.site().is_some_and(|site| site.syntax().has_fragments())
     }
 
     /// When it was printed, in nanoseconds since 1970.

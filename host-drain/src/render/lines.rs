@@ -137,21 +137,20 @@ impl LineWriter {
         if self.format == LineFormat::Raw && message.is_fragment() {
             return message.write_text(Escaping::Raw, out);
         }
-        match message.site() {
-            Some(site) if site.is_single_line() => {
-                self.prefix(message, site.level(), out);
-                site.write_text(message.words(), Escaping::Whole, out);
-                out.push(b'\n');
-            }
-            _ => {
-                let start = out.len();
-                message.write_text(Escaping::Whole, out);
-                let mut text = out.split_off(start);
-                if message.is_fragment() {
-                    text.pop_if(|last| *last == b'\n');
-                }
-                self.lines(message, &text, out);
-            }
+        if let Some(site) = message.site().filter(|site| site.is_single_line()) {
+            self.prefix(message, site.level(), out);
+            site.write_text(message.words(), Escaping::Whole, out);
+            return out.push(b'\n');
+        }
+        self.prefix(message, message.level(), out);
+        let start = out.len();
+        message.write_text(Escaping::Whole, out);
+        if message.is_fragment() && out.len() > start {
+            out.pop_if(|last| *last == b'\n');
+        }
+        match memchr::memchr(b'\n', &out[start..]) {
+            None => out.push(b'\n'),
+            Some(newline) => self.lines(message, &out.split_off(start + newline + 1), out),
         }
     }
 

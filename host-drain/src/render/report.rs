@@ -190,7 +190,7 @@ impl fmt::Display for Lost {
             LossCause::SiteTableFull => ": the site table is full",
             LossCause::Overwritten => ": overwritten by newer ones",
             LossCause::Incomplete => ": a record is incomplete or damaged",
-            LossCause::Limit => ": over the filter's limit",
+            LossCause::Limit => ": over the limit",
             LossCause::Slow => ": this output did not keep up",
         })
     }

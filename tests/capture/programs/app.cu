@@ -325,11 +325,11 @@ void early_start() {
     printf("it started %s\n", flags[2] ? "early" : "late");
 }
 
-#define DRIVER(function, ...)                                                                        \
-    do {                                                                                             \
-        void* found;                                                                                 \
-        MUST(cudaGetDriverEntryPointByVersion(#function, &found, 12050, cudaEnableDefault));         \
-        MUST(cudaError_t(reinterpret_cast<decltype(&function)>(found)(__VA_ARGS__)));                \
+#define DRIVER(function, ...)                                                                \
+    do {                                                                                     \
+        void* found;                                                                         \
+        MUST(cudaGetDriverEntryPointByVersion(#function, &found, 12050, cudaEnableDefault)); \
+        MUST(cudaError_t(reinterpret_cast<decltype(&function)>(found)(__VA_ARGS__)));        \
     } while (false)
 
 /// A stream of a green context that has all multiprocessors.

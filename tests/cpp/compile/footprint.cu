@@ -1,6 +1,6 @@
 // The smallest kernels with one site and with fifty, for ptxas to count their registers. Each site has a value of
 // its own.
-#include <gpulog/gpulog.hpp>
+#include <gpulog/kernels.hpp>
 
 #define FIVE(site, n) site(n "a") site(n "b") site(n "c") site(n "d") site(n "e")
 #define TWENTY_FIVE(site, n) FIVE(site, n "1") FIVE(site, n "2") FIVE(site, n "3") FIVE(site, n "4") FIVE(site, n "5")
@@ -30,4 +30,16 @@ extern "C" __global__ void one_assertion(const volatile float* data) {
 extern "C" __global__ void fifty_assertions(const volatile float* data) {
     GPULOG_KERNEL();
     FIFTY(ASSERT)
+}
+
+#define WIDE(name) GPULOG_PRINTF(name " %s %u %u %f\n", "text", threadIdx.x, threadIdx.y, *data);
+
+extern "C" __global__ void one_wide_site(const volatile float* data) {
+    GPULOG_KERNEL();
+    WIDE("")
+}
+
+extern "C" __global__ void fifty_wide_sites(const volatile float* data) {
+    GPULOG_KERNEL();
+    FIFTY(WIDE)
 }

@@ -23,4 +23,13 @@ __host__ __device__ void refused(int number, int* pointer) {
     GPULOG_PRINTF("a\0b");                                       // holds a zero byte
     GPULOG_THROW_IF(number, std::runtime_error, "%ls", L"x");    // wide strings are refused
     GPULOG_ASSERT(number, "%d", EIGHT(EIGHT(number)), 65);       // at most 64 arguments
+    GPULOG_PRINT("{} }", number);                                // no part of a placeholder
+    GPULOG_PRINT("{name}", number);                              // no part of a placeholder
+    GPULOG_PRINT("%d", number);                                  // leaves an argument unused
+    GPULOG_PRINT("{} {}", number);                               // needs more arguments
+    GPULOG_PRINT("{0} {}", number);                              // numbers some arguments and not others
+    GPULOG_PRINT("{:f}", number);                                // letter does not suit
+    GPULOG_PRINT("{:.2}", number);                               // only floats and strings
+    GPULOG_PRINT("{:{}}", number, 1.5);                          // needs an integer
+    GPULOG_ASSERT_FMT(number, "{}", Cell());                     // with GPULOG_FIELDS
 }

@@ -101,10 +101,14 @@ impl Folder {
         Ok(object)
     }
 
-    /// Builds `cpp-bench` and `unchanged`, the benchmark's programs, in this subfolder.
+    /// Builds the benchmark's programs in this subfolder.
     pub fn bench(&self, subfolder: &str) -> Result<()> {
         let program = self.path(&format!("{subfolder}/cpp-bench"))?;
         self.nvcc().args(["../../benches/cpp/unchanged.cu", "-o"]).arg(program.with_file_name("unchanged")).run()?;
+        for (name, rdc) in [("euler", "-rdc=false"), ("euler-rdc", "-rdc=true")] {
+            let euler = self.nvcc().args([rdc, "../../benches/cpp/euler.cu", "-o"]);
+            euler.arg(program.with_file_name(name)).args(self.linking()).run()?;
+        }
         Ok(self.nvcc().args(["../../benches/cpp/bench.cu", "-o"]).arg(program).args(self.linking()).run()?)
     }
 

@@ -8,6 +8,7 @@
 
 // clang-format off
 #include "../../../capture/writer/hash.hpp"
+#include "../../../capture/writer/string.hpp"
 #include "../../../capture/writer/scanner.hpp"
 #include "../../../capture/writer/catalogue.hpp"
 #include "../../../capture/writer/promoted.hpp"

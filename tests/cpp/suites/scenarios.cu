@@ -14,6 +14,7 @@ using Bf16 = hip_bfloat16;
 #elif defined(__CUDACC__)
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 using Bf16 = __nv_bfloat16;
 #else
 struct __half {
@@ -55,7 +56,7 @@ enum Colour : short { red, green };
 template <class Half>
 __host__ __device__ Half from_bits(unsigned short bits) {
     Half half;
-    memcpy(static_cast<void*>(&half), &bits, sizeof bits);
+    memcpy(static_cast<void*>(&half), &bits, sizeof half);
     return half;
 }
 
@@ -352,3 +353,5 @@ TEST(an_exception_that_leaves_a_kernel_comes_out_of_run) {
     CHECK_EQ(log.text(), "1.2");
 }
 #endif
+
+#include "braces.cuh"

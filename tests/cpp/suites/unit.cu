@@ -1,5 +1,7 @@
 // A translation unit of a library. It is built into the program and as a shared object, with and without -rdc.
-#include <gpulog/gpulog.hpp>
+#include <gpulog/kernels.hpp>
+
+#include <stdexcept>
 
 namespace {
 /// units.cpp can't name it, but it can catch its base.

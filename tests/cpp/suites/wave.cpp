@@ -11,9 +11,9 @@ using Kind = gpulog::Event::Kind;
 
 namespace {
 
-#define SITE(Name, kind, level, format)                             \
-    struct Name {                                                   \
-        GPULOG_TEXT_(kind, level, literal(format), "", literal("")) \
+#define SITE(Name, kind, level, format)                                        \
+    struct Name {                                                              \
+        GPULOG_TEXT_(kind, level, Printf, 0, literal(format), "", literal("")) \
     }
 SITE(One, kKindMessage, kLevelInfo, "one %u");
 SITE(Other, kKindMessage, kLevelInfo, "other %u");

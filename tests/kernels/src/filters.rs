@@ -40,3 +40,14 @@ pub fn rare_levels(board: &Board, n: u32) {
     }
     board.set(i, sum);
 }
+
+/// `rounds` of three sites that print only their first messages.
+#[kernel]
+pub fn first_few(_: &Board, rounds: u32) {
+    const FORTY: u32 = 40;
+    for round in 0..rounds {
+        dwarn!(once, "once");
+        dprint!(first = FORTY, "forty {}", round / rounds);
+        ddebug!(first = 3, "three {}", "times");
+    }
+}

@@ -3,6 +3,7 @@
 //! Every kernel is a [`Kernel`], so that one launcher serves all. `board` is the memory that they share with the host.
 //! The other modules pair with the scenarios of their names.
 #![no_std]
+#![cfg_attr(all(target_arch = "nvptx64", feature = "all-kernels"), feature(asm_experimental_arch))]
 #![cfg_attr(all(target_arch = "nvptx64", feature = "own-handler"), feature(abi_ptx, stdarch_nvptx))]
 
 #[cfg(not(target_arch = "nvptx64"))]
@@ -21,6 +22,8 @@ pub mod ring;
 pub mod switches;
 #[cfg(feature = "all-kernels")]
 pub mod values;
+#[cfg(feature = "all-kernels")]
+pub mod warps;
 
 pub use board::Board;
 

@@ -1,4 +1,4 @@
-// The types of arguments, and their words, as docs/descriptors.md gives them.
+// The types that `printf`'s conversions take.
 
 struct __half;
 struct __nv_bfloat16;
@@ -144,83 +144,5 @@ template <class T>
 struct Argument<T*> : Pointer<T*, pointer_sort(static_cast<T*>(nullptr))> {};
 template <>
 struct Argument<decltype(nullptr)> : Pointer<const void*, Sort::null> {};
-
-/// A value of one word or two.
-template <u32 count>
-struct Scalar {
-    static constexpr bool kFixed = true;
-    static constexpr u32 kWords = count;
-    u64 bits;
-
-    GPULOG_EVERYWHERE_ u32 words() const { return count; }
-    template <class Out>
-    GPULOG_EVERYWHERE_ void encode(Out& out) const {
-        out.put(u32(bits));
-        if constexpr (count == 2) out.put(u32(bits >> 32));
-    }
-};
-
-/// Scalars side by side, so that sites with different types can share code.
-template <u32 count>
-struct Gathered {
-    u32 held[count != 0 ? count : 1];
-
-    GPULOG_EVERYWHERE_ u32 words() const { return count; }
-    template <class Out>
-    GPULOG_EVERYWHERE_ void encode(Out& out) const {
-        encode(out, typename CountTo<count>::Type());
-    }
-    template <class Out, u32... index>
-    GPULOG_EVERYWHERE_ void encode([[maybe_unused]] Out& out, Indices<index...>) const {
-        (out.put(held[index]), ...);
-    }
-};
-
-struct Gatherer {
-    u32* next;
-    GPULOG_EVERYWHERE_ void put(u32 word) { *next++ = word; }
-};
-
-/// Pads with zeros to `count` words.
-template <u32 count, class... V>
-GPULOG_EVERYWHERE_ Gathered<count> gather(const V&... values) {
-    Gathered<count> all{};
-    [[maybe_unused]] Gatherer out{all.held};
-    (values.encode(out), ...);
-    return all;
-}
-
-/// A string, measured once: the writer stores as many words as it claimed, even if another thread changes the bytes.
-struct String {
-    static constexpr bool kFixed = false;
-    static constexpr u32 kWords = 0;
-    const char* bytes;
-    u32 length;
-
-    /// Reads at most `most` bytes, since with a precision an array needs no terminator.
-    GPULOG_EVERYWHERE_ static String measure(const char* bytes, u32 most) {
-        if (!bytes) return {bytes, types::kNullString};
-        u32 length = 0;
-        GPULOG_ROLLED_
-        while (length < most && bytes[length] != 0) ++length;
-        return {bytes, length};
-    }
-
-    GPULOG_EVERYWHERE_ u32 kept() const { return length == types::kNullString ? 0 : smaller(length, site::kMaxString); }
-    GPULOG_EVERYWHERE_ u32 words() const { return 1 + (kept() + 3) / 4; }
-    template <class Out>
-    GPULOG_EVERYWHERE_ void encode(Out& out) const {
-        out.put(length);
-        u32 word = 0;
-        GPULOG_ROLLED_
-        for (u32 at = 0; at < kept();) {
-            word |= u32(u8(bytes[at])) << at % 4 * 8;
-            if (++at % 4 == 0 || at == kept()) {
-                out.put(word);
-                word = 0;
-            }
-        }
-    }
-};
 
 }  // namespace gpulog::detail

@@ -1,4 +1,4 @@
-// What the macros call in device code. host/call.hpp has the same names for host code.
+// What the macros call in device code. host/call.hpp has the same names for host code, but for the last part.
 
 #define GPULOG_FALLBACK_LINE_(format) "%s:%u: block (%u,%u,%u), thread (%u,%u,%u): %s%s" format "\n"
 
@@ -17,7 +17,7 @@ GPULOG_EVERYWHERE_ bool block_enabled() {
 }
 
 template <class S, class... A>
-GPULOG_EVERYWHERE_ void print(S, const char*, [[maybe_unused]] A... args) {
+GPULOG_EVERYWHERE_ void print_here([[maybe_unused]] const A&... args) {
     if constexpr (Site<S, A...>::kPrints) Site<S, A...>::template send<Writer<Gpu>>(args...);
 }
 
@@ -52,11 +52,11 @@ GPULOG_INLINE_ void print_line(const char* format, A... args) {
            u32(threadIdx.y), u32(threadIdx.z), S::label(), text.format.length != 0 ? ": " : "", args...);
 }
 
-/// Sends a failure through the vendor's `printf`, which takes 32 arguments and no numbered ones.
+/// Sends a failure through the vendor's `printf`, which takes 32 arguments, and neither numbered ones nor braces.
 template <class S, class... A>
 GPULOG_INLINE_ void fall_back(const A&... args) {
     if (is_early<Gpu>()) {
-        if constexpr (sizeof...(A) <= 22 && !Site<S, A...>::kPlan.numbered) {
+        if constexpr (sizeof...(A) <= 22 && !Site<S, A...>::kHasBraces && !Site<S, A...>::kPlan.numbered) {
             print_line<S>(S::line(), Argument<A>::promoted(args)...);
         } else {
             print_line<S>(GPULOG_FALLBACK_LINE_("%s"), S::text().format.bytes);
@@ -67,7 +67,7 @@ GPULOG_INLINE_ void fall_back(const A&... args) {
 }
 
 template <class T, bool falls_back, class S, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const char*, A... args) {
+[[noreturn]] GPULOG_EVERYWHERE_ void fail_here(const A&... args) {
     if constexpr (Site<S, A...>::kAccepted) {
 #if defined(GPULOG_HOSTED_) && defined(__NVCC__)
         tell_the_host<S, T>();
@@ -83,11 +83,66 @@ template <class T, bool falls_back, class S, class... A>
     Gpu::end_thread();
 }
 
-/// What is left of a failure under `GPULOG_NO_CHECKS`: the check of its format.
+}  // namespace gpulog::detail
+#endif
+
+// Each of these comes in two forms: with `printf`'s arguments, and with those of braces, which are `Held`.
+namespace gpulog::detail {
+
+template <class S>
+struct Printing {
+    template <class... A>
+    GPULOG_EVERYWHERE_ static void call(const A&... args) {
+        print_here<S>(args...);
+    }
+};
+
 template <class S, class... A>
-GPULOG_EVERYWHERE_ void check_only(S, const char*, A...) {
-    [[maybe_unused]] constexpr bool checked = Site<S, A...>::kAccepted;
+GPULOG_EVERYWHERE_ void print(S, const char*, A... args) {
+    print_here<S>(args...);
+}
+
+template <class S, class Before, class Last>
+GPULOG_EVERYWHERE_ void print(S, const Held<Before, Last>& held) {
+    held.template pass<Printing<S>>();
+}
+
+template <class T, bool falls_back, class S>
+struct Failing {
+    template <class... A>
+    GPULOG_EVERYWHERE_ static void call(const A&... args) {
+        fail_here<T, falls_back, S>(args...);
+    }
+};
+
+template <class T, bool falls_back, class S, class... A>
+[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const char*, A... args) {
+    fail_here<T, falls_back, S>(args...);
+}
+
+template <class T, bool falls_back, class S, class Before, class Last>
+[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const Held<Before, Last>& held) {
+    held.template pass<Failing<T, falls_back, S>>();
+    __builtin_unreachable();
+}
+
+/// What is left of a failure under `GPULOG_NO_CHECKS`: the check of its format.
+template <class S>
+struct Checking {
+    template <class... A>
+    GPULOG_EVERYWHERE_ static void call(const A&...) {
+        [[maybe_unused]] constexpr bool checked = Site<S, A...>::kAccepted;
+    }
+};
+
+template <class S, class... A>
+GPULOG_EVERYWHERE_ void check_only(S, const char*, A... args) {
+    Checking<S>::call(args...);
+}
+
+template <class S, class Before, class Last>
+GPULOG_EVERYWHERE_ void check_only(S, const Held<Before, Last>& held) {
+    held.template pass<Checking<S>>();
 }
 
 }  // namespace gpulog::detail
-#endif

@@ -16,8 +16,11 @@
 #define GPULOG_INLINE_ inline
 #endif
 
-// A function that all sites share, so that each adds only a call.
-#if defined(__CUDACC__) && (defined(__CUDACC_RTC__) || defined(__NVCC__))
+// A function that all sites share, so that each adds only a call. Where ptxas compiles it apart from the kernels, it
+// takes no more registers than any kernel is sure to have, and spills the rest.
+#if defined(__local_maxnreg__) && (defined(__CUDACC_RDC__) || defined(__CUDACC_DEBUG__))
+#define GPULOG_SHARED_ __device__ __noinline__ __local_maxnreg__(24)
+#elif defined(__CUDACC__) && (defined(__CUDACC_RTC__) || defined(__NVCC__))
 #define GPULOG_SHARED_ __device__ __noinline__
 #elif defined(GPULOG_FOR_GPU_)
 #define GPULOG_SHARED_ __device__ __attribute__((noinline))

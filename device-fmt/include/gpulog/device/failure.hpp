@@ -16,30 +16,23 @@ enum class Traps { as_set, always };
 template <class P, Traps trapping = Traps::as_set>
 struct Failure {
     /// Reports that the lanes that are here failed, and traps. If it returns, the thread is to end alone.
-    template <class... V>
-    GPULOG_INLINE_ static void send(const u32* entry, const V&... values) {
-        if constexpr ((... && V::kFixed)) {
-            report(entry, gather<(0 + ... + V::kWords)>(values...));
-        } else {
-            report(entry, values...);
-        }
-    }
-
-private:
-    /// The sites of one shape share it. The trap is in here since ptxas takes one to fall through: at a site, it would
+    ///
+    /// The sites of one form share it. The trap is in here since ptxas takes one to fall through: at a site, it would
     /// keep the values of the next site in registers, and so on through the kernel.
-    template <class... V>
-    GPULOG_SHARED_ static void report(const u32* entry, V... values) {
+    template <class V>
+    GPULOG_SHARED_ static void send(const u32* entry, V message) {
         const u64 control = P::control();
         if (control == 0) return P::trap();
         const u32 active = P::active(), part = count_groups(control, Writer<P>::id_of(entry), active);
         if ((part & kWrites) == kWrites) {
-            SlotWriter out = describe(slot_at(control, part & kIndex), entry, (0 + ... + values.words()));
-            (values.encode(out), ...);
+            settle(message);
+            SlotWriter out = describe(slot_at(control, part & kIndex), entry, message.words());
+            message.encode(out);
         }
         if (finish(control, active, part)) P::trap();
     }
 
+private:
     /// Publishes the slot, and holds a thread that is to trap until it would cut nothing short. Returns whether to
     /// trap.
     GPULOG_INLINE_ static bool finish(u64 control, u32 active, u32 part) {

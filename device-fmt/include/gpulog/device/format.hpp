@@ -1,91 +1,21 @@
-// Checks a format against its arguments while compiling, and refuses only what would print wrong.
+// Checks a format in `printf`'s syntax against its arguments while compiling, and refuses only what would print wrong.
 
 namespace gpulog::detail {
 
-/// Constant text, which need not end with a zero byte.
-struct Chars {
-    const char* bytes;
-    u32 length;
-};
-
-enum class Fault : u8 {
-    none,
-    zero_byte,
-    conversion,
-    writes,
-    wide_string,
-    modifier,
-    too_wide,
-    too_few,
-    too_many,
-    type,
-    star,
-    numbering,
-    past_limit,
-};
-
-/// How a format uses an argument.
-struct Use {
-    bool taken = false, as_string = false, as_pointer = false;
-    /// The most bytes that are read of a string: a constant, or the value of argument `most_from - 1`.
-    u32 most = 0, most_from = 0;
-};
-
-struct Plan {
-    Fault fault = Fault::none;
-    /// The argument that is at fault, from one; or zero.
-    u32 culprit = 0;
-    bool numbered = false;
-    Use uses[site::kMaxArgs] = {};
-};
-
-constexpr u32 kUnbounded = types::kNullString - 1;
-
-class FormatChecker {
+class FormatChecker : Checker {
 public:
     GPULOG_ANYWHERE_ constexpr FormatChecker(Chars format, const ArgumentType* types, u32 count)
-        : format_(format), types_(types), count_(count) {}
+        : Checker(format, count), types_(types) {}
 
     GPULOG_ANYWHERE_ constexpr Plan check() {
-        while (at_ < format_.length && plan_.fault == Fault::none) {
-            const char next = format_.bytes[at_++];
-            refuse_if(next == 0, Fault::zero_byte);
-            if (next == '%' && !eat('%')) conversion();
+        while (goes_on()) {
+            if (take_byte() == '%' && !eat('%')) conversion();
         }
-        for (u32 index = 0; index < count_; ++index) refuse_if(!plan_.uses[index].taken, Fault::too_many, index + 1);
-        return plan_;
+        return finish();
     }
 
 private:
-    Chars format_;
     const ArgumentType* types_;
-    u32 count_, at_ = 0, next_ = 0;
-    Plan plan_;
-
-    /// The place of `wanted` in `set`, plus one; or zero.
-    GPULOG_ANYWHERE_ static constexpr u32 find(const char* set, char wanted) {
-        for (u32 at = 0; set[at] != 0; ++at) {
-            if (set[at] == wanted) return at + 1;
-        }
-        return 0;
-    }
-
-    GPULOG_ANYWHERE_ constexpr void refuse_if(bool wrong, Fault fault, u32 culprit = 0) {
-        if (!wrong || plan_.fault != Fault::none) return;
-        plan_.fault = fault;
-        plan_.culprit = culprit;
-    }
-
-    GPULOG_ANYWHERE_ constexpr char peek() const { return at_ < format_.length ? format_.bytes[at_] : '\0'; }
-
-    GPULOG_ANYWHERE_ constexpr bool eat(char wanted) { return peek() == wanted && ++at_ != 0; }
-
-    GPULOG_ANYWHERE_ constexpr u32 number() {
-        u32 value = 0;
-        for (; peek() >= '0' && peek() <= '9'; ++at_) value = smaller(value * 10 + u32(peek() - '0'), 1u << 16);
-        refuse_if(value >> 16 != 0, Fault::too_wide);
-        return value;
-    }
 
     /// The number of `1$` and the like, or zero.
     GPULOG_ANYWHERE_ constexpr u32 position() {
@@ -93,17 +23,6 @@ private:
         if (value != 0 && eat('$')) return value;
         at_ = before;
         return 0;
-    }
-
-    /// The index of the argument at `position` or, with zero, of the next. It means nothing after a fault.
-    GPULOG_ANYWHERE_ constexpr u32 take(u32 position) {
-        plan_.numbered |= position != 0;
-        const u32 index = position != 0 ? position - 1 : next_++;
-        refuse_if(plan_.numbered && next_ != 0, Fault::numbering);
-        refuse_if(index >= count_, Fault::too_few);
-        if (index >= count_) return 0;
-        plan_.uses[index].taken = true;
-        return index;
     }
 
     GPULOG_ANYWHERE_ constexpr u32 star() {
@@ -169,49 +88,67 @@ GPULOG_ANYWHERE_ constexpr Plan plan_for(Chars format) {
     return FormatChecker(format, types, sizeof...(A)).check();
 }
 
-/// The type of argument `number`, from one. For zero it is `void`.
-template <u32 number, class... A>
-struct Nth {
-    using Type = void;
-};
-template <class First, class... A>
-struct Nth<1, First, A...> {
-    using Type = First;
-};
-template <u32 number, class First, class Second, class... A>
-struct Nth<number, First, Second, A...> : Nth<number - (number != 0), Second, A...> {};
-template <class First, class Second, class... A>
-struct Nth<1, First, Second, A...> : Nth<1, First> {};
-
-/// A compiler's error names these parameters, and comes once for each set of them: so once for each site.
-template <u32 argument_number, class ArgumentsType, Fault fault, class AtSite>
-GPULOG_ANYWHERE_ constexpr bool check_format() {
-    static_assert(fault != Fault::zero_byte, "gpulog: the format holds a zero byte");
-    static_assert(fault != Fault::conversion, "gpulog: the format has an unknown conversion; write %% to show a %");
-    static_assert(fault != Fault::writes, "gpulog: %n is refused");
-    static_assert(fault != Fault::wide_string, "gpulog: wide strings are refused");
-    static_assert(fault != Fault::modifier, "gpulog: a length modifier does not go with its conversion");
-    static_assert(fault != Fault::too_wide, "gpulog: a width or a precision is past the limit of 65535");
-    static_assert(fault != Fault::too_few, "gpulog: the format needs more arguments");
-    static_assert(fault != Fault::too_many, "gpulog: the format leaves an argument unused");
-    static_assert(fault != Fault::star, "gpulog: a * in the format needs an int");
-    static_assert(fault != Fault::numbering, "gpulog: the format numbers some arguments and not others");
-    static_assert(fault != Fault::past_limit, "gpulog: a site takes at most 64 arguments");
-    if constexpr (fault == Fault::type) {
-        constexpr Sort sort = Argument<ArgumentsType>::type.sort;
-#define GPULOG_IF_IT_IS_(what, advice) \
-    static_assert(sort != Sort::what, "gpulog: an argument's type does not match its conversion: " advice)
-        GPULOG_IF_IT_IS_(integer, "write %d, %u, %x or %c");
-        GPULOG_IF_IT_IS_(long_integer, "write %ld, %lu or %lx; or for a narrow bit-field, put a + before it");
-        GPULOG_IF_IT_IS_(real, "write %f, %e or %g");
-        GPULOG_IF_IT_IS_(long_real, "write %Lf, %Le or %Lg");
-        GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
-        GPULOG_IF_IT_IS_(pointer, "write %p");
-        GPULOG_IF_IT_IS_(null, "write %p");
-        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string");
-#undef GPULOG_IF_IT_IS_
-    }
-    return fault == Fault::none;
+/// The most bytes to read of a string, given the bits of every argument.
+GPULOG_EVERYWHERE_ u32 most_bytes(Use use, const u64* bits) {
+    if (use.most_from == 0) return use.most;
+    const int precision = int(bits[use.most_from - 1]);
+    return precision < 0 ? kUnbounded : u32(precision);
 }
+
+/// A site's arguments in this syntax.
+template <class S, class... A>
+struct PrintfArguments {
+    static constexpr Plan kPlan = S::text().kind == site::kKindKernel ? Plan() : plan_for<A...>(S::text().format);
+
+    template <class T>
+    static constexpr bool kIsWide =
+        Argument<T>::type.code == types::kTypeU64 || Argument<T>::type.code == types::kTypeI64 ||
+        Argument<T>::type.code == types::kTypeF64 || Argument<T>::type.code == types::kTypePointer;
+
+    GPULOG_ANYWHERE_ static constexpr u32 count_strings() {
+        constexpr Plan plan = kPlan;
+        u32 strings = 0;
+        for (u32 index = 0; index != smaller<u32>(sizeof...(A), site::kMaxArgs); ++index)
+            strings += plan.uses[index].as_string;
+        return strings;
+    }
+
+    /// A string has one word at hand, where a pointer has two.
+    static constexpr u32 kRuns = count_strings(), kWords = (0 + ... + (kIsWide<A> ? 2 : 1)) - kRuns;
+
+    template <class Out>
+    GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
+        constexpr Plan plan = kPlan;
+        const u8 codes[] = {Argument<A>::type.code..., 0};
+        for (u32 index = 0; index != sizeof...(A); ++index) {
+            out.text({"", 0});
+            out.number(plan.uses[index].as_string ? types::kTypeCStr : codes[index], 1);
+        }
+    }
+
+    GPULOG_EVERYWHERE_ static void list(Lister& out, const A&... args) {
+        const u64 bits[] = {Argument<A>::bits(args)..., 0};
+        list_each(out, bits, typename CountTo<sizeof...(A)>::Type());
+    }
+
+private:
+    template <u32... index>
+    GPULOG_EVERYWHERE_ static void list_each([[maybe_unused]] Lister& out, [[maybe_unused]] const u64* bits,
+                                             Indices<index...>) {
+        (list_one<index, kIsWide<A>>(out, bits), ...);
+    }
+
+    template <u32 index, bool is_wide>
+    GPULOG_EVERYWHERE_ static void list_one(Lister& out, const u64* bits) {
+        constexpr Use use = kPlan.uses[index];
+        if constexpr (use.as_string) {
+            out.put_string(bits[index], most_bytes(use, bits));
+        } else if constexpr (is_wide) {
+            out.put_wide(bits[index]);
+        } else {
+            out.put(u32(bits[index]));
+        }
+    }
+};
 
 }  // namespace gpulog::detail

@@ -2,54 +2,71 @@
 // docs/cpp.md describes them.
 
 /// Prints as `printf` does, at level info. The format must be a literal.
-#define GPULOG_PRINTF(...) GPULOG_PRINT_(kLevelInfo, __VA_ARGS__)
+#define GPULOG_PRINTF(...) GPULOG_PRINT_(Printf, kLevelInfo, 0, __VA_ARGS__)
 /// The same at each level.
-#define GPULOG_ERROR(...) GPULOG_PRINT_(kLevelError, __VA_ARGS__)
-#define GPULOG_WARN(...) GPULOG_PRINT_(kLevelWarn, __VA_ARGS__)
-#define GPULOG_INFO(...) GPULOG_PRINT_(kLevelInfo, __VA_ARGS__)
-#define GPULOG_DEBUG(...) GPULOG_PRINT_(kLevelDebug, __VA_ARGS__)
-#define GPULOG_TRACE(...) GPULOG_PRINT_(kLevelTrace, __VA_ARGS__)
+#define GPULOG_ERROR(...) GPULOG_PRINT_(Printf, kLevelError, 0, __VA_ARGS__)
+#define GPULOG_WARN(...) GPULOG_PRINT_(Printf, kLevelWarn, 0, __VA_ARGS__)
+#define GPULOG_INFO(...) GPULOG_PRINT_(Printf, kLevelInfo, 0, __VA_ARGS__)
+#define GPULOG_DEBUG(...) GPULOG_PRINT_(Printf, kLevelDebug, 0, __VA_ARGS__)
+#define GPULOG_TRACE(...) GPULOG_PRINT_(Printf, kLevelTrace, 0, __VA_ARGS__)
+
+/// `GPULOG_FIRST_N(10, warn, format, ...)` prints only this site's first ten messages, and counts the rest.
+#define GPULOG_FIRST_N(count, level, ...) GPULOG_PRINT_FIRST_(Printf, GPULOG_LEVEL_##level##_, count, __VA_ARGS__)
+/// The same for one.
+#define GPULOG_ONCE(level, ...) GPULOG_PRINT_FIRST_(Printf, GPULOG_LEVEL_##level##_, 1, __VA_ARGS__)
 
 /// `GPULOG_THROW(Type, format, ...)` throws a `Type` with that text: at once in host code, and from device code out of
 /// `Logger::synchronize`.
-#define GPULOG_THROW(Type, ...) \
-    GPULOG_FAIL_(kKindThrow, GPULOG_TYPE_(Type), GPULOG_NAME_(Type, #Type), "", #Type, __VA_ARGS__)
+#define GPULOG_THROW(Type, ...) GPULOG_THROW_(Printf, Type, #Type, __VA_ARGS__)
 
 /// The same if `condition` holds. The arguments are evaluated only then.
 #define GPULOG_THROW_IF(condition, Type, ...) \
     (__builtin_expect(static_cast<bool>(condition), 0) ? GPULOG_THROW(Type, __VA_ARGS__) : void())
 
 /// `GPULOG_ASSERT(condition)` or `GPULOG_ASSERT(condition, format, ...)` fails with a `gpulog::Error`, in every build.
-#define GPULOG_ASSERT(condition, ...)                                                                             \
-    (__builtin_expect(!static_cast<bool>(condition), 0)                                                           \
-         ? GPULOG_FAIL_(kKindAssertion, void, ::gpulog::detail::literal(""), #condition, "assertion " #condition, \
-                        "" __VA_ARGS__)                                                                           \
-         : void())
+#define GPULOG_ASSERT(condition, ...) GPULOG_ASSERT_(Printf, condition, #condition, "" __VA_ARGS__)
+
+/// Prints a line as `std::println` does, at level info: `GPULOG_PRINT("x[{}] = {:.3}", i, x)`.
+#define GPULOG_PRINT(...) GPULOG_PRINT_(Braces, kLevelInfo, 0, __VA_ARGS__)
+/// The macros above, with such a format.
+#define GPULOG_ERROR_FMT(...) GPULOG_PRINT_(Braces, kLevelError, 0, __VA_ARGS__)
+#define GPULOG_WARN_FMT(...) GPULOG_PRINT_(Braces, kLevelWarn, 0, __VA_ARGS__)
+#define GPULOG_INFO_FMT(...) GPULOG_PRINT_(Braces, kLevelInfo, 0, __VA_ARGS__)
+#define GPULOG_DEBUG_FMT(...) GPULOG_PRINT_(Braces, kLevelDebug, 0, __VA_ARGS__)
+#define GPULOG_TRACE_FMT(...) GPULOG_PRINT_(Braces, kLevelTrace, 0, __VA_ARGS__)
+#define GPULOG_FIRST_N_FMT(count, level, ...) GPULOG_PRINT_FIRST_(Braces, GPULOG_LEVEL_##level##_, count, __VA_ARGS__)
+#define GPULOG_ONCE_FMT(level, ...) GPULOG_PRINT_FIRST_(Braces, GPULOG_LEVEL_##level##_, 1, __VA_ARGS__)
+#define GPULOG_THROW_FMT(Type, ...) GPULOG_THROW_(Braces, Type, #Type, __VA_ARGS__)
+#define GPULOG_THROW_IF_FMT(condition, Type, ...) \
+    (__builtin_expect(static_cast<bool>(condition), 0) ? GPULOG_THROW_FMT(Type, __VA_ARGS__) : void())
+#define GPULOG_ASSERT_FMT(condition, ...) GPULOG_ASSERT_(Braces, condition, #condition, "" __VA_ARGS__)
 
 /// Marks the launch, so that errors name this kernel. It goes first in the kernel's body.
-#define GPULOG_KERNEL()                                                                             \
-    do {                                                                                            \
-        constexpr const char* gpulog_kernel_ = __func__;                                            \
-        struct GpulogSite_ {                                                                        \
-            GPULOG_TEXT_(kKindKernel, kLevelInfo, ::gpulog::detail::terminated(gpulog_kernel_), "", \
-                         ::gpulog::detail::literal(""))                                             \
-        };                                                                                          \
-        ::gpulog::detail::mark<GpulogSite_>();                                                      \
+#define GPULOG_KERNEL()                                                                                        \
+    do {                                                                                                       \
+        constexpr const char* gpulog_kernel_ = __func__;                                                       \
+        struct GpulogSite_ {                                                                                   \
+            GPULOG_TEXT_(kKindKernel, kLevelInfo, Printf, 0, ::gpulog::detail::terminated(gpulog_kernel_), "", \
+                         ::gpulog::detail::literal(""))                                                        \
+        };                                                                                                     \
+        ::gpulog::detail::mark<GpulogSite_>();                                                                 \
     } while (false)
 
 #define GPULOG_FIRST_(first, ...) first
 #define GPULOG_FORMAT_(...) "" GPULOG_FIRST_(__VA_ARGS__, 0)
 #define GPULOG_CHARS_(...) ::gpulog::detail::literal(GPULOG_FORMAT_(__VA_ARGS__))
 
-#define GPULOG_TEXT_(kind, level, format, condition, exception)           \
-    GPULOG_ANYWHERE_ static constexpr ::gpulog::detail::SiteText text() { \
-        return {::gpulog::detail::site::kind,                             \
-                ::gpulog::detail::site::level,                            \
-                __LINE__,                                                 \
-                ::gpulog::detail::literal(__FILE__),                      \
-                format,                                                   \
-                ::gpulog::detail::literal(condition),                     \
-                exception};                                               \
+#define GPULOG_TEXT_(kind, level, syntax, first, format, condition, exception) \
+    GPULOG_ANYWHERE_ static constexpr ::gpulog::detail::SiteText text() {      \
+        return {::gpulog::detail::site::kind,                                  \
+                ::gpulog::detail::site::level,                                 \
+                ::gpulog::detail::site::kSyntax##syntax,                       \
+                first,                                                         \
+                __LINE__,                                                      \
+                ::gpulog::detail::literal(__FILE__),                           \
+                format,                                                        \
+                ::gpulog::detail::literal(condition),                          \
+                exception};                                                    \
     }
 
 // A value of a type that has these members. A lambda is the only way for an expression to declare a type.
@@ -63,21 +80,45 @@
         return GpulogSite_();                                                                                 \
     }()
 
-#define GPULOG_PRINT_SITE_(level, ...)          \
-    GPULOG_SITE_(GPULOG_FIRST_(__VA_ARGS__, 0), \
-                 GPULOG_TEXT_(kKindMessage, level, GPULOG_CHARS_(__VA_ARGS__), "", GPULOG_CHARS_("")))
+// A format and its arguments, as the functions take them.
+#define GPULOG_ARGUMENTS_Printf_(...) __VA_ARGS__
+#define GPULOG_ARGUMENTS_Braces_(...) (::gpulog::detail::Held<>(), __VA_ARGS__)
 
-#define GPULOG_PRINT_(level, ...)                                                                                  \
+#define GPULOG_PRINT_SITE_(syntax, level, first, ...) \
+    GPULOG_SITE_(GPULOG_FIRST_(__VA_ARGS__, 0),       \
+                 GPULOG_TEXT_(kKindMessage, level, syntax, first, GPULOG_CHARS_(__VA_ARGS__), "", GPULOG_CHARS_("")))
+
+#define GPULOG_PRINT_(syntax, level, first, ...)                                                                   \
     (::gpulog::detail::enabled<::gpulog::detail::site::level, GPULOG_MOST_>() && ::gpulog::detail::block_enabled() \
-         ? ::gpulog::detail::print(GPULOG_PRINT_SITE_(level, __VA_ARGS__), __VA_ARGS__)                            \
+         ? ::gpulog::detail::print(GPULOG_PRINT_SITE_(syntax, level, first, __VA_ARGS__),                          \
+                                   GPULOG_ARGUMENTS_##syntax##_(__VA_ARGS__))                                      \
          : void())
 
-#define GPULOG_FAIL_(kind, Type, name, condition, what, ...)                                               \
-    GPULOG_STOP_(Type,                                                                                     \
-                 GPULOG_SITE_(GPULOG_FIRST_(__VA_ARGS__, 0),                                               \
-                              GPULOG_TEXT_(kind, kLevelError, GPULOG_CHARS_(__VA_ARGS__), condition, name) \
-                              GPULOG_FALLBACK_(what, GPULOG_FORMAT_(__VA_ARGS__))),                        \
-                 __VA_ARGS__)
+#define GPULOG_PRINT_FIRST_(syntax, level, count, ...) \
+    GPULOG_PRINT_(syntax, level, ::gpulog::detail::First<(count)>::kCount, __VA_ARGS__)
+
+// A level's name is pasted, so that no macro of that name can change it.
+#define GPULOG_LEVEL_error_ kLevelError
+#define GPULOG_LEVEL_warn_ kLevelWarn
+#define GPULOG_LEVEL_info_ kLevelInfo
+#define GPULOG_LEVEL_debug_ kLevelDebug
+#define GPULOG_LEVEL_trace_ kLevelTrace
+
+#define GPULOG_THROW_(syntax, Type, spelled, ...) \
+    GPULOG_FAIL_(syntax, kKindThrow, GPULOG_TYPE_(Type), GPULOG_NAME_(Type, spelled), "", spelled, __VA_ARGS__)
+
+#define GPULOG_ASSERT_(syntax, condition, spelled, ...)                                                             \
+    (__builtin_expect(!static_cast<bool>(condition), 0)                                                             \
+         ? GPULOG_FAIL_(syntax, kKindAssertion, void, ::gpulog::detail::literal(""), spelled, "assertion " spelled, \
+                        __VA_ARGS__)                                                                                \
+         : void())
+
+#define GPULOG_FAIL_(syntax, kind, Type, name, condition, what, ...)                                                  \
+    GPULOG_STOP_(Type,                                                                                                \
+                 GPULOG_SITE_(GPULOG_FIRST_(__VA_ARGS__, 0),                                                          \
+                              GPULOG_TEXT_(kind, kLevelError, syntax, 0, GPULOG_CHARS_(__VA_ARGS__), condition, name) \
+                                  GPULOG_FALLBACK_(what, GPULOG_FORMAT_(__VA_ARGS__))),                               \
+                 GPULOG_ARGUMENTS_##syntax##_(__VA_ARGS__))
 
 // With no host code there may be no such type, and only its name is used.
 #ifdef GPULOG_HOSTED_

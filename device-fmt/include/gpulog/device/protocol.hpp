@@ -76,6 +76,8 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u32 kLostNoSite = 2;
 [[maybe_unused]] constexpr u32 kLostCauses = 3;
 [[maybe_unused]] constexpr u64 kReadEvery = 2000;
+[[maybe_unused]] constexpr u64 kQueueAfter = 100000000;
+[[maybe_unused]] constexpr u64 kQueueStopped = 10000000;
 [[maybe_unused]] constexpr u64 kStall = 2000000000;
 [[maybe_unused]] constexpr u64 kMaxWait = 0x2540be400;
 [[maybe_unused]] constexpr u64 kLinger = 1000000;
@@ -113,6 +115,7 @@ namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kLost = 520;
 [[maybe_unused]] constexpr u64 kUnlisted = 544;
 [[maybe_unused]] constexpr u64 kPassedOn = 552;
+[[maybe_unused]] constexpr u64 kAnyOver = 560;
 [[maybe_unused]] constexpr u64 kProgram = 1024;
 [[maybe_unused]] constexpr u64 kHost = 1280;
 [[maybe_unused]] constexpr u64 kDeviceName = 1536;
@@ -155,6 +158,7 @@ namespace gpulog::detail::site {
 [[maybe_unused]] constexpr u32 kEntryAlign = 16;
 [[maybe_unused]] constexpr u8 kFlagCode = 1;
 [[maybe_unused]] constexpr u8 kFlagOwnFormat = 2;
+[[maybe_unused]] constexpr u8 kFlagFirst = 4;
 [[maybe_unused]] constexpr u32 kMaxDescriptor = 60000;
 [[maybe_unused]] constexpr u32 kMaxFailureDescriptor = 3000;
 [[maybe_unused]] constexpr u32 kMaxArgs = 64;
@@ -173,6 +177,7 @@ namespace gpulog::detail::site {
 [[maybe_unused]] constexpr u8 kLevelTrace = 5;
 [[maybe_unused]] constexpr u8 kSyntaxPrintf = 1;
 [[maybe_unused]] constexpr u8 kSyntaxVendor = 2;
+[[maybe_unused]] constexpr u8 kSyntaxBraces = 3;
 }  // namespace gpulog::detail::site
 
 namespace gpulog::detail::slot {
@@ -212,6 +217,8 @@ namespace gpulog::detail::types {
 [[maybe_unused]] constexpr u8 kTypePointer = 19;
 [[maybe_unused]] constexpr u8 kTypeStr = 20;
 [[maybe_unused]] constexpr u8 kTypeCStr = 21;
+[[maybe_unused]] constexpr u8 kTypeF8E4m3 = 22;
+[[maybe_unused]] constexpr u8 kTypeF8E5m2 = 23;
 [[maybe_unused]] constexpr u8 kTypeArray = 32;
 [[maybe_unused]] constexpr u8 kTypeSlice = 33;
 [[maybe_unused]] constexpr u8 kTypeTuple = 34;

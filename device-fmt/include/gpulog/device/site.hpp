@@ -1,12 +1,20 @@
-// A site's entry, built while compiling, and its arguments as the values that the writer takes.
+// A site's entry, built while compiling.
 
 namespace gpulog::detail {
 
 /// What a macro says about itself. Each declares a type whose `text()` returns this.
 struct SiteText {
-    u8 kind, level;
+    u8 kind, level, syntax;
+    /// If not zero, only so many of its messages are sent.
+    u32 first;
     u32 line;
     Chars file, format, condition, exception;
+};
+
+template <long long count>
+struct First {
+    static_assert(count >= 1 && count <= 0xffffffff, "gpulog: the count must be from 1 to 4,294,967,295");
+    static constexpr u32 kCount = u32(count);
 };
 
 template <u64 size>
@@ -40,8 +48,16 @@ struct EntryWords {
     alignas(8) u32 words[count];
 };
 
-/// Lays out a descriptor of `length` bytes.
-template <u32 length>
+/// Finds a descriptor's length.
+struct EntryMeasurer {
+    u32 length = 0;
+
+    GPULOG_ANYWHERE_ constexpr void number(u32, u32 bytes) { length += bytes; }
+    GPULOG_ANYWHERE_ constexpr void text(Chars text) { length += 2 + text.length; }
+};
+
+/// Lays out a descriptor of `length` bytes, with the site's `first` behind it if that is not zero.
+template <u32 length, u32 first>
 class EntryBuilder {
 public:
     GPULOG_ANYWHERE_ constexpr void number(u32 value, u32 bytes) {
@@ -56,7 +72,8 @@ public:
         for (u32 at = 0; at < text.length; ++at) number(u8(text.bytes[at]), 1);
     }
 
-    GPULOG_ANYWHERE_ constexpr EntryWords<entry_words(length)> finish() {
+    GPULOG_ANYWHERE_ constexpr auto finish() {
+        if constexpr (first != 0) entry_.words[entry_words(length)] = first;
         entry_.words[site::kEntryId / 4] = id_ != 0 ? u32(id_) : 1;
         entry_.words[site::kEntryId / 4 + 1] = u32(id_ >> 32);
         entry_.words[site::kEntryLength / 4] = length;
@@ -64,91 +81,59 @@ public:
     }
 
 private:
-    EntryWords<entry_words(length)> entry_{};
+    EntryWords<entry_words(length) + (first != 0)> entry_{};
     u32 at_ = site::kEntryDescriptor;
     u64 id_ = site::kHashStart;
 };
 
-/// The most bytes to read of a string, given the bits of every argument.
-GPULOG_EVERYWHERE_ u32 most_bytes(Use use, const u64* bits) {
-    if (use.most_from == 0) return use.most;
-    const int precision = int(bits[use.most_from - 1]);
-    return precision < 0 ? kUnbounded : u32(precision);
-}
+template <bool has_braces, class S, class... A>
+struct ArgumentsBySyntax : Is<PrintfArguments<S, A...>> {};
+template <class S, class... A>
+struct ArgumentsBySyntax<true, S, A...> : Is<BraceArguments<S, A...>> {};
 
 /// The site `S`, with arguments of the types `A`.
 template <class S, class... A>
 struct Site {
-    static constexpr u32 kCount = sizeof...(A);
+    static constexpr bool kHasBraces = S::text().syntax == site::kSyntaxBraces;
+    using Arguments = typename ArgumentsBySyntax<kHasBraces, S, A...>::Type;
 
-    GPULOG_ANYWHERE_ static constexpr Plan make_plan() {
-        if (S::text().kind == site::kKindKernel) return {};
-        return plan_for<A...>(S::text().format);
-    }
-
-    GPULOG_ANYWHERE_ static constexpr u32 length() {
-        const SiteText text = S::text();
-        return 19 + text.file.length + text.format.length + text.condition.length + text.exception.length + 3 * kCount;
-    }
-
-    static constexpr Plan kPlan = make_plan();
+    static constexpr Plan kPlan = Arguments::kPlan;
     /// Nothing more is compiled for a site that is refused, so that its first error is its only one.
     static constexpr bool kAccepted =
         check_format<kPlan.culprit, typename Nth<kPlan.culprit, A...>::Type, kPlan.fault, S>();
-    /// A print of an empty format does nothing.
-    static constexpr bool kPrints = kAccepted && S::text().format.length != 0;
+    /// A `printf` of an empty format does nothing.
+    static constexpr bool kPrints = kAccepted && (kHasBraces || S::text().format.length != 0);
 
-    static_assert(length() <= site::kMaxDescriptor, "gpulog: a site's format and file name take at most 60,000 bytes");
-    static_assert(S::text().kind == site::kKindMessage || length() <= site::kMaxFailureDescriptor,
-                  "gpulog: a failure's format, condition and file name take at most 3,000 bytes");
-
-    GPULOG_ANYWHERE_ static constexpr auto make_entry() {
+    template <class Out>
+    GPULOG_ANYWHERE_ static constexpr Out describe() {
         constexpr SiteText text = S::text();
-        constexpr Plan plan = kPlan;
-        const u8 codes[] = {Argument<A>::type.code..., 0};
-        EntryBuilder<length()> out;
-        out.number(text.kind | text.level << 8 | site::kSyntaxPrintf << 16, 4);
+        Out out;
+        out.number(text.kind | text.level << 8 | text.syntax << 16 | (text.first != 0 ? site::kFlagFirst : 0) << 24, 4);
         out.number(text.line, 4);
         out.text(text.file);
         out.text({"", 0});
         out.text(text.format);
         out.text(text.condition);
         out.text(text.exception);
-        out.number(kCount, 1);
-        for (u32 index = 0; index != kCount; ++index) {
-            out.text({"", 0});
-            out.number(plan.uses[index].as_string ? types::kTypeCStr : codes[index], 1);
-        }
-        return out.finish();
+        out.number(sizeof...(A), 1);
+        Arguments::describe(out);
+        return out;
     }
 
     GPULOG_EVERYWHERE_ static const u32* entry() {
-        static constexpr auto entry = make_entry();
+        constexpr u32 length = describe<EntryMeasurer>().length;
+        static_assert(length <= site::kMaxDescriptor,
+                      "gpulog: a site's format and file name take at most 60,000 bytes");
+        static_assert(S::text().kind == site::kKindMessage || length <= site::kMaxFailureDescriptor,
+                      "gpulog: a failure's format, condition and file name take at most 3,000 bytes");
+        static constexpr auto entry = describe<EntryBuilder<length, S::text().first>>().finish();
         return entry.words;
     }
 
-    /// Calls `To::send` with the entry, and a `Scalar` or a `String` for each argument.
+    /// Calls `To::send` with the entry and the message.
     template <class To>
     GPULOG_EVERYWHERE_ static auto send(const A&... args) {
-        return send_indexed<To>(typename CountTo<kCount>::Type(), args...);
-    }
-
-private:
-    template <class To, u32... index>
-    GPULOG_EVERYWHERE_ static auto send_indexed(Indices<index...>, const A&... args) {
-        [[maybe_unused]] const u64 bits[] = {Argument<A>::bits(args)..., 0};
-        return To::send(entry(), value<index, Argument<A>::type.code>(bits)...);
-    }
-
-    template <u32 index, u8 code>
-    GPULOG_EVERYWHERE_ static auto value(const u64* bits) {
-        constexpr Use use = kPlan.uses[index];
-        if constexpr (!use.as_string) {
-            constexpr bool wide = code == types::kTypeU64 || code == types::kTypeI64 || code == types::kTypeF64;
-            return Scalar<(wide || code == types::kTypePointer ? 2 : 1)>{bits[index]};
-        } else {
-            return String::measure(reinterpret_cast<const char*>(bits[index]), most_bytes(use, bits));
-        }
+        return send_message<To, Arguments, Arguments::kWords, Arguments::kRuns>(entry(), args...);
     }
 };
 

@@ -24,7 +24,6 @@ GPULOG_INLINE_ Cell pack_warp(Index block, Dim block_dim, u32 thread) {
 
 /// A message of one cell from a place that can afford its code inline. A whole warp's take the shortest way.
 struct OneCell {
-    static constexpr bool kFixed = false;
     Cell cell;
 
     GPULOG_INLINE_ u32 words() const { return record::kCellWords; }
@@ -42,14 +41,17 @@ struct Writer {
     static constexpr u64 kLater = ~0ull - 1;
 
     /// Sends one message from each lane that is here.
-    template <class... V>
-    GPULOG_INLINE_ static void send(const u32* entry, const V&... values) {
-        if constexpr ((... && V::kFixed)) {
-            constexpr u32 words = (0 + ... + V::kWords);
-            write(entry, gather<(words == 1 || words == 2 ? 2 : cells_for(words) * record::kCellWords)>(values...));
-        } else {
-            write(entry, values...);
-        }
+    template <class V>
+    GPULOG_INLINE_ static void send(const u32* entry, V message) {
+        P::each_warp([&](u32) { write(entry, message); });
+    }
+
+    GPULOG_INLINE_ static void send(const u32* entry, OneCell message) {
+        P::each_warp([&](u32 active) {
+            const bool done =
+                active == ~0u ? write_cells_at_once(entry, message) : write_apart_at_once(entry, active, message);
+            if (!done) write_each_group(entry, active, message);
+        });
     }
 
     /// Notes in the file that this launch runs the kernel of `entry`.
@@ -95,7 +97,7 @@ struct Writer {
     }
 
 private:
-    // ---- Messages. But for a whole warp's pairs, the sites of one shape share two functions. ----
+    // ---- Messages. The sites of one form share its functions. ----
 
     /// What decides the size of a record, beside its lanes.
     struct Shape {
@@ -128,27 +130,42 @@ private:
 
     GPULOG_INLINE_ static Shape shape_of(Gathered<2>) { return {1, true}; }
 
-    template <class... V>
-    GPULOG_INLINE_ static Shape shape_of(V... values) {
-        return {smaller(cells_for((0 + ... + values.words())), record::kMaxRecordCells), false};
+    template <class V>
+    GPULOG_INLINE_ static Shape shape_of(V message) {
+        return {smaller(cells_for(message.words()), record::kMaxRecordCells), false};
     }
 
-    template <class... V>
-    GPULOG_INLINE_ static void write(const u32* entry, V... values) {
-        P::each_warp([&](u32 active) {
-            // A whole warp's pairs are inlined: that costs code at each site, and saves an eighth of the cycles.
-            const bool done = shape_of(values...).packs(active) ? write_at_once(entry, ~0u, values...)
-                                                                : write_apart_at_once(entry, active, values...);
-            if (!done) write_each_group(entry, active, values...);
-        });
+    /// The usual case is apart from `write_each_group`, since ptxas makes every access dearer in a function that may
+    /// wait.
+    template <u32 count>
+    GPULOG_SHARED_ static void write(const u32* entry, Gathered<count> message) {
+        const u32 active = P::active();
+        // Saying so gives the packed form a copy of its own, in which the lanes are known.
+        const bool done = shape_of(message).packs(active) ? write_at_once(entry, ~0u, message)
+                                                          : write_at_once(entry, active, message);
+        if (!done) write_each_group(entry, active, message);
     }
 
-    GPULOG_INLINE_ static void write(const u32* entry, OneCell message) {
-        P::each_warp([&](u32 active) {
-            const bool done =
-                active == ~0u ? write_cells_at_once(entry, message) : write_apart_at_once(entry, active, message);
-            if (!done) write_each_group(entry, active, message);
-        });
+    /// A longer message takes far more to store than to claim, so here both cases share the code for that.
+    template <class V>
+    GPULOG_SHARED_ static void write(const u32* entry, V message) {
+        // The lanes part while they measure their strings, and come together again at the claim.
+        const u32 active = P::active();
+        const u64 control = P::control();
+        if (control == 0) return;
+        settle(message);
+        Claim claim = claim_at_once(control, entry, shape_of(message), active);
+        claim.position = P::broadcast(active, claim.position, P::leader(active));
+        GPULOG_ROLLED_
+        for (u32 pending = active; pending != 0; claim.position = kNowhere) {
+            if (claim.position == kNowhere)
+                claim = claim_first_group(control, entry, shape_of(message), active, pending);
+            if (claim.position < kLater) {
+                store_header(control, claim, shape_of(message).lane_cells);
+                store_messages(control, claim, message);
+            }
+            pending = P::ballot(active, claim.position == kLater);
+        }
     }
 
     /// As `write_at_once`, for a whole warp of an attached module.
@@ -168,22 +185,19 @@ private:
         return P::ballot(~0u, position != kNowhere) != 0;
     }
 
-    /// Apart from `write_each_group`, since ptxas makes every access dearer in a function that may wait.
-    template <class... V>
-    GPULOG_SHARED_ static bool write_apart_at_once(const u32* entry, u32 active, V... values) {
-        // Saying so leaves the packed form out of this copy.
-        return !shape_of(values...).packs(active) && write_at_once(entry, active, values...);
+    GPULOG_SHARED_ static bool write_apart_at_once(const u32* entry, u32 active, OneCell message) {
+        return write_at_once(entry, active, message);
     }
 
     /// Sends the messages in the usual case, or does nothing and returns false.
-    template <class... V>
-    GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V... values) {
+    template <class V>
+    GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V message) {
         const u64 control = P::control();
         if (control == 0) return true;
-        const Shape shape = shape_of(values...);
+        const Shape shape = shape_of(message);
         Claim claim = claim_at_once(control, entry, shape, lanes);
         // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
-        const Cell packed = shape.packs(lanes) ? packed_cell(claim, values...) : Cell{};
+        const Cell packed = shape.packs(lanes) ? packed_cell(claim, message) : Cell{};
         const Pair ring = shape.packs(lanes) ? ring_of(control) : Pair{};
         const u32 made = shape.packs(lanes) ? P::zero_after(packed.a ^ packed.b ^ packed.c ^ u32(ring.high)) : 0;
         claim.position = P::broadcast(lanes, claim.position, P::leader(lanes) | made);
@@ -191,7 +205,7 @@ private:
             store_packed(packed_target(ring, claim), packed);
         } else if (claim.position != kNowhere) {
             store_header(control, claim, shape.lane_cells);
-            store_messages(control, claim, values...);
+            store_messages(control, claim, message);
         }
         // Keeps the lanes together to the end: one that left early could trap and cut the record short.
         return P::ballot(lanes, claim.position != kNowhere) != 0;
@@ -201,13 +215,13 @@ private:
     ///
     /// Lanes of different sites arrive together when the compiler merges their code. Were two groups to claim side by
     /// side, one could be held at a point of reconvergence with its space unwritten while the other waited for room.
-    template <class... V>
-    GPULOG_SHARED_ static void write_each_group(const u32* entry, u32 active, V... values) {
+    template <class V>
+    GPULOG_SHARED_ static void write_each_group(const u32* entry, u32 active, V message) {
         const u64 control = P::control();
         GPULOG_ROLLED_
         for (u32 pending = control != 0 ? active : 0; pending != 0;) {
-            const Claim claim = claim_first_group(control, entry, shape_of(values...), active, pending);
-            if (claim.position < kLater) store_record(control, claim, values...);
+            const Claim claim = claim_first_group(control, entry, shape_of(message), active, pending);
+            if (claim.position < kLater) store_record(control, claim, message);
             // Also keeps the lanes together to the end, as above.
             pending = P::ballot(active, claim.position == kLater);
         }
@@ -220,16 +234,22 @@ private:
         return P::peers(active, reinterpret_cast<u64>(entry) ^ u64(shape.lane_cells ^ 1) << 48);
     }
 
-    /// The usual case: one group, a known site, no filter, and room. Only the leader gets a position.
+    /// The usual case: one group, a known site, no filter or cap, and room. Only the leader gets a position.
     GPULOG_INLINE_ static Claim claim_at_once(u64 control, const u32* entry, Shape shape, u32 active) {
+        const u32 size = shape.size(active);
+        // Only the leader's view counts, so there is no vote. The other tests are made while its atomic is on its way.
+        const bool tries = (P::rank(active) == 0) & (size <= P::setting(control + ctl::kMaxUsual));
+        u64 limit = 0, start = 0;
+        if (tries) limit = P::load(control + ctl::kLimit), start = P::add(control + ctl::kAdmitted, size);
         const u64 id = id_of(entry);
         const Pair known = P::cached_pair(control + place_of(id, 0));
-        const u32 size = shape.size(active), site = u32(known.high);
-        // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
-        const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
-        const bool is_known = (known.low == id) & (site != 0) & (site != ctl::kNoSite);
+        const u32 site = u32(known.high);
+        const bool is_known = (known.low == id) & (site != 0) & (site != ctl::kNoSite) & !has_own_cap(entry);
         const bool together = group_of(entry, shape, active) == active;
-        const u64 position = (leads & small & is_known & together) ? reserve_at_once(control, size) : kNowhere;
+        const bool claims = tries & is_known & together & fits(start, size, limit);
+        u64 position = kNowhere;
+        if (claims) position = P::add(control + ctl::kHead, size);
+        if (tries & !claims) take_back(control, size);
         return {position, site, active};
     }
 
@@ -263,7 +283,7 @@ private:
         if (P::rank(lanes) == 0) {
             const Announced found = announce(control, entry);
             u32 kept = P::count(lanes);
-            if (found.site != ctl::kNoSite) kept = within_cap(control, found.place, kept);
+            if (found.site != ctl::kNoSite) kept = within_cap(control, entry, found.place, kept);
             const bool too_large = record_cells(1, cells) > P::setting(control + ctl::kMaxRecord);
             if (too_large || found.site == ctl::kNoSite) {
                 count_lost(control, too_large ? ctl::kLostTooLarge : ctl::kLostNoSite, kept);
@@ -299,13 +319,21 @@ private:
         return path == 0 || file[path - 1] == '/';
     }
 
-    /// How many of `messages` the cap lets through. The rest are counted at the site's `place`.
-    GPULOG_INLINE_ static u32 within_cap(u64 control, u32 place, u32 messages) {
-        const u64 cap = P::wide_setting(control + ctl::kFilterCap);
+    GPULOG_INLINE_ static bool has_own_cap(const u32* entry) {
+        return (entry[site::kEntryDescriptor / 4] >> 24 & site::kFlagFirst) != 0;
+    }
+
+    /// How many of `messages` the filter's cap and the site's own let through. The rest are counted at the site's
+    /// `place`.
+    GPULOG_INLINE_ static u32 within_cap(u64 control, const u32* entry, u32 place, u32 messages) {
+        const u64 cap =
+            smaller(P::wide_setting(control + ctl::kFilterCap), has_own_cap(entry) ? entry[words_of(entry)] : ~0ull);
         if (cap == ~0ull) return messages;
         const u64 seen = P::add(control + place + ctl::kPlaceSeen, messages);
         const u32 kept = u32(smaller<u64>(cap - smaller(cap, seen), messages));
         if (kept != messages) P::add(control + place + ctl::kPlaceOver, messages - kept);
+        // Only the group that meets the cap says so, since a write across the bus is dear.
+        if (kept != messages && seen <= cap) P::store(P::wide_setting(control + ctl::kFile) + file::kAnyOver, 1);
         return kept;
     }
 
@@ -359,14 +387,8 @@ private:
         return int(u32(limit) - u32(start)) >= int(size);
     }
 
-    /// Returns the position of `size` cells if there is room for them now; otherwise `kNowhere`.
-    GPULOG_INLINE_ static u64 reserve_at_once(u64 control, u32 size) {
-        const u64 limit = P::load(control + ctl::kLimit);
-        if (fits(P::add(control + ctl::kAdmitted, size), size, limit)) return P::add(control + ctl::kHead, size);
-        // Take the size back before waiting: a waiter that kept it would make the ring look full to everyone.
-        P::add(control + ctl::kAdmitted, 0 - u64(size));
-        return kNowhere;
-    }
+    /// Undoes an admission. While it stands, the ring looks that much fuller to everyone.
+    GPULOG_INLINE_ static void take_back(u64 control, u32 size) { P::add(control + ctl::kAdmitted, 0 - u64(size)); }
 
     /// Returns the position of a record for `lanes`, or counts their messages lost and returns `kNowhere`.
     GPULOG_INLINE_ static u64 reserve(u64 control, u32 lanes, Shape shape) {
@@ -395,40 +417,64 @@ private:
 
     GPULOG_INLINE_ static u32 since(u32 then) { return coarse(P::now()) - then; }
 
-    /// Whether the record fits above a counter. Its size is worked out afresh, since a value held across the loop
-    /// below costs every kernel a register.
-    GPULOG_INLINE_ static bool has_room(u64 control, u64 counter, u32 lanes, Shape shape) {
+    /// Whether `size` cells fit above a counter.
+    GPULOG_INLINE_ static bool has_room(u64 control, u64 counter, u32 size) {
         const u64 limit = P::load(control + ctl::kLimit);
-        return fits(P::load(control + counter), shape.size(P::opaque(lanes)), limit);
+        return fits(P::load(control + counter), size, limit);
+    }
+
+    GPULOG_INLINE_ static u32 age(u64 address) { return since(coarse(P::load(address))); }
+
+    /// Whether a waiter is to keep its admission, and so a place in line. Places are too far back once others before
+    /// them have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
+    GPULOG_INLINE_ static bool is_to_queue(u64 control, u32 began) {
+        if (since(began) < coarse(ctl::kQueueAfter)) return false;
+        return age(control + ctl::kMovedAt) < coarse(ctl::kQueueStopped) ||
+               !has_room(control, ctl::kHead, P::setting(control + ctl::kMaxRecord));
+    }
+
+    GPULOG_INLINE_ static bool is_to_give_up(u64 control, u32 began, u32 size) {
+        const bool drops = P::setting(control + ctl::kWhenFull) == ctl::kWhenFullDrop;
+        if (drops || P::load(control + ctl::kStalledAt) == P::load(control + ctl::kLimit)) {
+            // Only on a reading from after this call began. The head holds no size that is about to be taken back.
+            const u32 before = since(began);
+            if (age(control + ctl::kReadAt) < before && !has_room(control, ctl::kHead, size)) return true;
+        }
+        if (since(began) >= coarse(ctl::kStall) && age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {
+            P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
+            return true;
+        }
+        return since(began) >= coarse(ctl::kMaxWait);
     }
 
     /// Returns a position, or `kNowhere` when the policy or a bound says to give up.
     GPULOG_INLINE_ static u64 wait_for_room(u64 control, u32 lanes, Shape shape) {
+        // Worked out afresh each time, since a value held across this loop costs every kernel a register.
+        const auto size = [&] { return shape.size(P::opaque(lanes)); };
         const u32 began = coarse(P::now());
+        bool is_admitted = false;
+        // Where its admission ends. The limit has to come that far.
+        u32 end = 0;
         GPULOG_ROLLED_
         for (;;) {
+            const bool queues = is_to_queue(control, began);
             // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
-            if (has_room(control, ctl::kAdmitted, lanes, shape)) {
-                const u64 position = reserve_at_once(control, shape.size(P::opaque(lanes)));
-                if (position != kNowhere) return position;
+            if (!is_admitted && (queues || has_room(control, ctl::kAdmitted, size()))) {
+                end = u32(P::add(control + ctl::kAdmitted, size())) + size();
+                is_admitted = true;
             }
+            if (is_admitted && fits(end, 0, P::load(control + ctl::kLimit)))
+                return P::add(control + ctl::kHead, size());
+            if (is_admitted && !queues) take_back(control, size()), is_admitted = false;
             refresh(control);
-            const bool drops = P::setting(control + ctl::kWhenFull) == ctl::kWhenFullDrop;
-            if (drops || P::load(control + ctl::kStalledAt) == P::load(control + ctl::kLimit)) {
-                // Only on a reading from after this call began. The head holds no size that is about to be taken back.
-                const u32 before = since(began);
-                const bool fresh = since(coarse(P::load(control + ctl::kReadAt))) < before;
-                if (fresh && !has_room(control, ctl::kHead, lanes, shape)) return kNowhere;
-            }
-            const u32 stall = coarse(ctl::kStall);
-            if (since(began) >= stall && since(coarse(P::load(control + ctl::kMovedAt))) >= stall) {
-                P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
-                return kNowhere;
-            }
-            if (since(began) >= coarse(ctl::kMaxWait)) return kNowhere;
-            // As long again as it has waited: a crowd of waiters must leave the counters to those that have room.
-            P::pause(smaller(since(began), 256u) << 10);
+            if (is_to_give_up(control, began, size())) break;
+            // As long again as it has waited: a crowd of waiters must leave the counters to those that have room. In
+            // line, it is the less the nearer its turn is.
+            const u32 ahead = is_admitted ? (end - u32(P::load(control + ctl::kLimit))) / 64 : since(began);
+            P::pause(smaller(ahead, 256u) << 10);
         }
+        if (is_admitted) take_back(control, size());
+        return kNowhere;
     }
 
     /// Copies the file's limit, if that is due and no other writer takes it on. A read across the bus is slow, and
@@ -520,23 +566,23 @@ private:
         store(2);
     }
 
-    template <class... V>
-    GPULOG_INLINE_ static void store_messages(u64 control, Claim claim, V... values) {
+    template <class V>
+    GPULOG_INLINE_ static void store_messages(u64 control, Claim claim, V message) {
         CellWriter out(control, claim);
-        (values.encode(out), ...);
+        message.encode(out);
         out.finish();
     }
 
     /// A whole record, in the fewest registers.
-    template <class... V>
-    GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V... values) {
-        const Shape shape = shape_of(values...);
+    template <class V>
+    GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V message) {
+        const Shape shape = shape_of(message);
         if (shape.packs(claim.lanes)) {
             const Target to = packed_target(ring_of(control), claim);
-            return store_packed(to, packed_cell(claim, values...));
+            return store_packed(to, packed_cell(claim, message));
         }
         store_header_singly(control, claim, shape.lane_cells);
-        store_messages(control, claim, values...);
+        store_messages(control, claim, message);
     }
 
     /// In lane `n` of a whole warp, the data of the `n`-th cell of its packed record.
@@ -553,8 +599,8 @@ private:
     }
 
     /// No other shape packs.
-    template <class... V>
-    GPULOG_INLINE_ static Cell packed_cell(Claim, V...) {
+    template <class V>
+    GPULOG_INLINE_ static Cell packed_cell(Claim, V) {
         return {};
     }
 

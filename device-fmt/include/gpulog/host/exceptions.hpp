@@ -3,6 +3,10 @@
 // A descriptor holds the type's name. As the program is loaded, each type registers a function that throws it under
 // the hashes of that name and of the site's file.
 
+#include <cstddef>
+#include <cstdlib>
+// It declares `std::string`, whose definition is slow to compile. A type that takes one brings that along.
+#include <iosfwd>
 #include <type_traits>
 
 // Each shared object registers its own, and takes them with it when it is unloaded.
@@ -58,7 +62,7 @@ struct GPULOG_HIDDEN_ Thrown {
     [[noreturn]] static void raise([[maybe_unused]] const char* text, [[maybe_unused]] std::size_t length) {
 #ifdef __cpp_exceptions
         if constexpr (std::is_constructible_v<T, std::string>) {
-            throw T(std::string(text, length));
+            throw T(std::enable_if_t<sizeof(T) != 0, std::string>(text, length));
         } else {
             throw T(text);
         }

@@ -1,7 +1,7 @@
 //! The kernel behind a fault, a hang or a message.
 
 use crate::machine;
-use crate::machine::{Ran, assert_says, events, said};
+use crate::machine::{Ran, assert_says, events};
 use serde_json::json;
 
 const STRAY: [&str; 4] = [

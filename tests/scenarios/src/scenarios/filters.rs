@@ -6,7 +6,7 @@ use crate::rig::{Launch, Rig, launch};
 use crate::seen::{Seen, sorted};
 
 scenarios! {
-    both: filter_terms, filter_cap, filter_and_arguments, throws_ignore_filters, rare_levels;
+    both: filter_terms, filter_cap, first_messages, filter_and_arguments, throws_ignore_filters, rare_levels;
     gpu: filter_between_queued_launches;
 }
 
@@ -62,6 +62,20 @@ fn filter_cap(rig: &Rig) {
     assert_eq!(counts(), (0, 0, 480));
     log.set_filter("limit=7").unwrap();
     assert_eq!(counts(), (7, 7, 466));
+}
+
+fn first_messages(rig: &Rig) {
+    let (log, mut events) = rig.start(rig.builder().filter("debug"));
+    let mut counts = |rounds| {
+        rig.run(&log, launch!(filters::first_few, 3, 64, rounds)).unwrap();
+        let seen = Seen::queued(&mut events);
+        let of = |wanted| seen.texts().iter().filter(|text| *text == wanted).count();
+        (["once", "forty 0", "three times"].map(of), seen.lost_to(LossCause::Limit))
+    };
+    assert_eq!(counts(5), ([1, 40, 3], 3 * 960 - 44));
+    assert_eq!(counts(1), ([0; 3], 3 * 192));
+    log.set_filter("debug,thread=7,block=0,limit=4").unwrap();
+    assert_eq!(counts(5), ([1, 4, 3], 3 * 5 - 8));
 }
 
 fn filter_and_arguments(rig: &Rig) {

@@ -5,10 +5,11 @@ use kernels::switches::PANIC_LINE;
 
 use crate::gpu::ptx;
 use crate::rig::{Rig, launch};
+use crate::seen::sorted;
 
 scenarios! {
     both: panics, formatted_panics;
-    gpu: debug_assertions_off, max_level_and_no_marks, own_panic_handler;
+    gpu: debug_assertions_off, max_level_and_no_marks, own_panic_handler, warp_functions_beside_the_macros;
 }
 
 /// The texts of the three kinds of panic, each of which must have its own line.
@@ -39,6 +40,13 @@ fn formatted_panics(rig: &Rig) {
     let texts = panic_texts(rig);
     assert_eq!(texts[0], "index out of bounds: the len is 4 but the index is 4");
     assert_eq!(texts[1..], LITERAL_TEXTS);
+}
+
+fn warp_functions_beside_the_macros(rig: &Rig) {
+    assert_eq!(
+        sorted(rig.printed(launch!(warps::sum_of_a_block, 1, 64, 59)).texts()),
+        ["block: sum 2016", "warp 0: sum 496, over the limit 0x0", "warp 1: sum 1520, over the limit 0xf0000000"]
+    );
 }
 
 fn debug_assertions_off(rig: &Rig) {

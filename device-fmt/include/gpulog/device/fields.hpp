@@ -1,0 +1,54 @@
+// The macro that names a struct's fields.
+
+/// `GPULOG_FIELDS(Cell, index, state)` lets `{}` show a struct, by up to 32 of its fields. It goes behind the struct,
+/// in its namespace. For a template, write `template <class T> GPULOG_FIELDS(Cell<T>, index, state)`.
+#define GPULOG_FIELDS(Type, ...)                                                                                \
+    GPULOG_EVERYWHERE_ auto gpulog_fields_(const Type& gpulog_value_) {                                         \
+        struct GpulogNames_ {                                                                                   \
+            GPULOG_ANYWHERE_ static constexpr auto type() { return ::gpulog::detail::literal(#Type); }          \
+            GPULOG_ANYWHERE_ static constexpr auto fields() { return ::gpulog::detail::literal(#__VA_ARGS__); } \
+        };                                                                                                      \
+        return ::gpulog::detail::named<GpulogNames_>(                                                           \
+            [&gpulog_value_](auto gpulog_take_) { return gpulog_take_(GPULOG_MEMBERS_(__VA_ARGS__)); });        \
+    }
+
+// Puts `gpulog_value_.` before each name.
+#define GPULOG_MEMBERS_(...)                                                                                          \
+    GPULOG_BY_COUNT_(__VA_ARGS__, 32, 31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17, 16, 15, 14, 13, 12, \
+                     11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)                                                            \
+    (__VA_ARGS__)
+#define GPULOG_BY_COUNT_(_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11, _12, _13, _14, _15, _16, _17, _18, _19, _20, \
+                         _21, _22, _23, _24, _25, _26, _27, _28, _29, _30, _31, _32, count, ...)                    \
+    GPULOG_MEMBERS_##count##_
+#define GPULOG_MEMBERS_1_(name) gpulog_value_.name
+#define GPULOG_MEMBERS_2_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_1_(__VA_ARGS__)
+#define GPULOG_MEMBERS_3_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_2_(__VA_ARGS__)
+#define GPULOG_MEMBERS_4_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_3_(__VA_ARGS__)
+#define GPULOG_MEMBERS_5_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_4_(__VA_ARGS__)
+#define GPULOG_MEMBERS_6_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_5_(__VA_ARGS__)
+#define GPULOG_MEMBERS_7_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_6_(__VA_ARGS__)
+#define GPULOG_MEMBERS_8_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_7_(__VA_ARGS__)
+#define GPULOG_MEMBERS_9_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_8_(__VA_ARGS__)
+#define GPULOG_MEMBERS_10_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_9_(__VA_ARGS__)
+#define GPULOG_MEMBERS_11_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_10_(__VA_ARGS__)
+#define GPULOG_MEMBERS_12_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_11_(__VA_ARGS__)
+#define GPULOG_MEMBERS_13_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_12_(__VA_ARGS__)
+#define GPULOG_MEMBERS_14_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_13_(__VA_ARGS__)
+#define GPULOG_MEMBERS_15_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_14_(__VA_ARGS__)
+#define GPULOG_MEMBERS_16_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_15_(__VA_ARGS__)
+#define GPULOG_MEMBERS_17_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_16_(__VA_ARGS__)
+#define GPULOG_MEMBERS_18_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_17_(__VA_ARGS__)
+#define GPULOG_MEMBERS_19_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_18_(__VA_ARGS__)
+#define GPULOG_MEMBERS_20_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_19_(__VA_ARGS__)
+#define GPULOG_MEMBERS_21_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_20_(__VA_ARGS__)
+#define GPULOG_MEMBERS_22_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_21_(__VA_ARGS__)
+#define GPULOG_MEMBERS_23_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_22_(__VA_ARGS__)
+#define GPULOG_MEMBERS_24_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_23_(__VA_ARGS__)
+#define GPULOG_MEMBERS_25_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_24_(__VA_ARGS__)
+#define GPULOG_MEMBERS_26_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_25_(__VA_ARGS__)
+#define GPULOG_MEMBERS_27_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_26_(__VA_ARGS__)
+#define GPULOG_MEMBERS_28_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_27_(__VA_ARGS__)
+#define GPULOG_MEMBERS_29_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_28_(__VA_ARGS__)
+#define GPULOG_MEMBERS_30_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_29_(__VA_ARGS__)
+#define GPULOG_MEMBERS_31_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_30_(__VA_ARGS__)
+#define GPULOG_MEMBERS_32_(name, ...) gpulog_value_.name, GPULOG_MEMBERS_31_(__VA_ARGS__)

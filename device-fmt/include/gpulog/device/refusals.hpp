@@ -1,0 +1,58 @@
+// The compile errors for a format that does not suit its arguments.
+
+namespace gpulog::detail {
+
+/// The type of argument `number`, from one. For zero it is `void`.
+template <u32 number, class... A>
+struct Nth {
+    using Type = void;
+};
+template <class First, class... A>
+struct Nth<1, First, A...> {
+    using Type = First;
+};
+template <u32 number, class First, class Second, class... A>
+struct Nth<number, First, Second, A...> : Nth<number - (number != 0), Second, A...> {};
+template <class First, class Second, class... A>
+struct Nth<1, First, Second, A...> : Nth<1, First> {};
+
+/// A compiler's error names these parameters, and comes once for each set of them: so once for each site.
+template <u32 argument_number, class ArgumentsType, Fault fault, class AtSite>
+GPULOG_ANYWHERE_ constexpr bool check_format() {
+    static_assert(fault != Fault::zero_byte, "gpulog: the format holds a zero byte");
+    static_assert(fault != Fault::conversion, "gpulog: the format has an unknown conversion; write %% to show a %");
+    static_assert(fault != Fault::writes, "gpulog: %n is refused");
+    static_assert(fault != Fault::wide_string, "gpulog: wide strings are refused");
+    static_assert(fault != Fault::modifier, "gpulog: a length modifier does not go with its conversion");
+    static_assert(fault != Fault::too_wide, "gpulog: a width or a precision is past the limit of 65535");
+    static_assert(fault != Fault::too_few, "gpulog: the format needs more arguments");
+    static_assert(fault != Fault::too_many, "gpulog: the format leaves an argument unused");
+    static_assert(fault != Fault::star, "gpulog: a * in the format needs an int");
+    static_assert(fault != Fault::numbering, "gpulog: the format numbers some arguments and not others");
+    static_assert(fault != Fault::past_limit, "gpulog: a site takes at most 64 arguments");
+    static_assert(fault != Fault::brace,
+                  "gpulog: the format has a brace that is no part of a placeholder; write {{ or }}");
+    static_assert(fault != Fault::letter, "gpulog: a placeholder's letter does not suit its argument; {} suits any");
+    static_assert(fault != Fault::precision, "gpulog: only floats and strings take a precision");
+    static_assert(fault != Fault::count, "gpulog: a width or a precision needs an integer");
+    static_assert(fault != Fault::not_shown,
+                  "gpulog: {} can't show an argument's type; name a struct's fields with GPULOG_FIELDS, and give "
+                  "gpulog::span only numbers, vectors or arrays of those");
+    if constexpr (fault == Fault::type) {
+        constexpr Sort sort = Argument<ArgumentsType>::type.sort;
+#define GPULOG_IF_IT_IS_(what, advice) \
+    static_assert(sort != Sort::what, "gpulog: an argument's type does not match its conversion: " advice)
+        GPULOG_IF_IT_IS_(integer, "write %d, %u, %x or %c");
+        GPULOG_IF_IT_IS_(long_integer, "write %ld, %lu or %lx; or for a narrow bit-field, put a + before it");
+        GPULOG_IF_IT_IS_(real, "write %f, %e or %g");
+        GPULOG_IF_IT_IS_(long_real, "write %Lf, %Le or %Lg");
+        GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
+        GPULOG_IF_IT_IS_(pointer, "write %p");
+        GPULOG_IF_IT_IS_(null, "write %p");
+        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string");
+#undef GPULOG_IF_IT_IS_
+    }
+    return fault == Fault::none;
+}
+
+}  // namespace gpulog::detail

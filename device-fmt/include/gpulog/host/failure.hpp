@@ -1,0 +1,45 @@
+// The `Error` of an assertion in host code, and of a throw whose type takes no string.
+
+namespace gpulog::detail {
+
+template <class A>
+Value value_on_host(const A& arg, const Use& use, const u64* bits) {
+    constexpr Sort sort = Argument<A>::type.sort;
+    constexpr u8 code = Argument<A>::type.code;
+    if constexpr (sort == Sort::other) {
+        return {};
+    } else if constexpr (sort == Sort::real || sort == Sort::long_real) {
+        return double(Argument<A>::promoted(arg));
+    } else if constexpr (code >= types::kTypeI8 && code <= types::kTypeI64) {
+        return std::int64_t(Argument<A>::bits(arg));
+    } else {
+        const char* text = reinterpret_cast<const char*>(Argument<A>::bits(arg));
+        if (!use.as_string || !text) return std::uint64_t(Argument<A>::bits(arg));
+        return std::string(text, length_of(text, most_bytes(use, bits)));
+    }
+}
+
+template <class A>
+Value shown_on_host(const A& arg) {
+    if constexpr (Shown<A>::kLook == Look::string) {
+        const char* const text = const_cast<const char*>(+arg);
+        return text ? Value(std::string(text, length_of(text, Shown<A>::kMost))) : Value(std::uint64_t(0));
+    } else {
+        return value_on_host(arg, Use(), nullptr);
+    }
+}
+
+template <class S, class... A>
+[[noreturn]] void throw_error_of(Message<S> message, const A&... args) {
+    const std::string text(message.text.bytes(), message.text.length());
+    if constexpr (S::text().syntax == site::kSyntaxBraces) {
+        throw_error(Errors::from_host(S::text(), text, {shown_on_host(args)...}));
+    } else {
+        [[maybe_unused]] const u64 bits[] = {Argument<A>::bits(args)..., 0};
+        [[maybe_unused]] constexpr Plan plan = Site<S, A...>::kPlan;
+        [[maybe_unused]] u32 index = 0;
+        throw_error(Errors::from_host(S::text(), text, {value_on_host(args, plan.uses[index++], bits)...}));
+    }
+}
+
+}  // namespace gpulog::detail

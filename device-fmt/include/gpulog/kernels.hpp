@@ -1,0 +1,74 @@
+// gpulog's macros alone, for a file that has only kernels: it builds much faster than with <gpulog/gpulog.hpp>, which
+// adds `Logger`, `Event` and `Error`. docs/cpp.md is the guide.
+//
+// In the order that data flows:
+// - device/macros and device/fields, then device/call or host/call: what users write, and what it calls on either side.
+// - device/plan, then device/format over device/arguments for `printf`'s syntax, or device/braces over device/shown
+//   for `{}`: a format's check, and its arguments. device/refusals has the compile errors.
+// - device/site, device/message: a site's entry, and a message's words.
+// - device/writer, device/failure: from words to the ring, over device/nvidia or device/amd and device/wave.
+// - host/unit, host/exceptions: what each translation unit tells the library, whose interface is gpulog.h.
+//
+// What is in `gpulog::detail`, and macros that end with an underscore, may change.
+#ifndef GPULOG_DEVICE_HPP
+#define GPULOG_DEVICE_HPP
+
+#ifndef __CUDACC_RTC__
+#ifndef __HIPCC_RTC__
+#define GPULOG_HOSTED_ 1
+#endif
+#endif
+
+#ifdef GPULOG_HOSTED_
+#if __cplusplus < 201703L
+#error "gpulog needs C++17: pass -std=c++17 or newer"
+#endif
+
+#if defined(__HIP__)
+#include <hip/hip_runtime.h>
+#elif defined(__CUDACC__)
+#include <cuda_runtime.h>
+#else
+// So that one source serves every compiler.
+#ifndef __host__
+#define __host__
+#endif
+#ifndef __device__
+#define __device__
+#endif
+#endif
+
+#include <stdio.h>
+#include <string.h>
+
+#include "gpulog.h"
+#endif
+
+// clang-format off
+#include "device/compiler.hpp"
+#include "device/protocol.hpp"
+#include "device/message.hpp"
+#include "device/plan.hpp"
+#include "device/arguments.hpp"
+#include "device/format.hpp"
+#include "device/shown.hpp"
+#include "device/braces.hpp"
+#include "device/refusals.hpp"
+#include "device/site.hpp"
+#include "device/writer.hpp"
+#include "device/failure.hpp"
+#include "device/symbols.hpp"
+#include "device/nvidia.hpp"
+#include "device/wave.hpp"
+#include "device/amd.hpp"
+#ifdef GPULOG_HOSTED_
+#include "host/exceptions.hpp"
+#include "host/call.hpp"
+#include "host/unit.hpp"
+#endif
+#include "device/call.hpp"
+#include "device/macros.hpp"
+#include "device/fields.hpp"
+// clang-format on
+
+#endif  // GPULOG_DEVICE_HPP

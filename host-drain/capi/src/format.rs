@@ -1,0 +1,39 @@
+//! The text of a C++ site with braces that runs in host code, outside any launch.
+
+use gpulog_decode::{Escaping, Site};
+use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_LENGTH};
+use std::ffi::c_char;
+use std::slice;
+
+/// For gpulog's own headers: returns the bytes of a message's text, without an assertion's condition, and stores them
+/// if `room` holds them. It adds no zero.
+///
+/// # Safety
+/// `entry` must be a whole entry, `words` must lead to `count` words, and `text` to `room` bytes.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_format(
+    entry: *const u32,
+    words: *const u32,
+    count: usize,
+    text: *mut c_char,
+    room: usize,
+) -> usize {
+    // SAFETY: the caller's promise.
+    let (descriptor, words) = unsafe {
+        let length = *entry.add(ENTRY_LENGTH as usize / 4) as usize;
+        let words = if count == 0 { &[] } else { slice::from_raw_parts(words, count) };
+        (slice::from_raw_parts(entry.cast::<u8>().add(ENTRY_DESCRIPTOR as usize), length), words)
+    };
+    let mut bytes = Vec::new();
+    match Site::parse_as_message(descriptor) {
+        Ok(site) => site.write_text(words, Escaping::None, &mut bytes),
+        Err(error) => bytes = error.to_string().into_bytes(),
+    }
+    if (1..=room).contains(&bytes.len()) {
+        // SAFETY: the caller's promise.
+        unsafe { text.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+    }
+    bytes.len()
+}
