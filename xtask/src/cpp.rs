@@ -41,6 +41,19 @@ pub fn add_bench(sh: &Shell) -> Result<()> {
     }
 }
 
+/// Fails unless every form of site builds and links with these flags, under bounds that leave 32 registers.
+pub fn build_bounded_kernels(sh: &Shell, folder: &Path, flags: &[&str]) -> Result<()> {
+    let (nvcc, cubin) = (ptxas::tool(sh, "nvcc")?, folder.join("bounded.cubin"));
+    let (source, linked) = ("tests/cpp/compile/bounded.cu", cubin.with_extension("linked.cubin"));
+    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -cubin {flags...} -Idevice-fmt/include {source} -o {cubin}")
+        .quiet()
+        .run()?;
+    if flags.contains(&"-rdc=true") {
+        cmd!(sh, "{nvcc} -arch=sm_90 -dlink -cubin {cubin} -o {linked}").quiet().run()?;
+    }
+    Ok(())
+}
+
 /// The PTX of the kernels that `footprint` measures.
 pub fn footprint_kernels(sh: &Shell, folder: &Path) -> Result<PathBuf> {
     let (nvcc, ptx) = (ptxas::tool(sh, "nvcc")?, folder.join("cpp.ptx"));

@@ -11,7 +11,13 @@ use xshell::Shell;
 use crate::{cpp, ptxas, setup, workspace};
 
 const MAX_REGISTERS: u64 = 32;
-const MAX_MORE_FOR_FIFTY: u64 = 4;
+/// A kind of site, and how many more registers a kernel with fifty may take than one with one.
+type Kind = (&'static str, u64);
+const SITE: Kind = ("site", 4);
+const ASSERTION: Kind = ("assertion", 4);
+/// ptxas keeps what their lists have in common.
+const WIDE_SITE: Kind = ("wide_site", 8);
+const MAX_CODE_OF_A_SITE: u64 = 600;
 
 struct Footprint {
     registers: u64,
@@ -24,8 +30,12 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     let folder = workspace::target_dir(sh)?.join("footprint");
     let kernels = Kernels::new(sh.current_dir().join("tests/footprint")).out_dir(&folder).debug_assertions(false);
-    let mut faults = check(sh, "Rust", &kernels.clone().name("footprint").build()?)?;
-    faults.extend(check(sh, "C++", &cpp::footprint_kernels(sh, &folder)?)?);
+    let mut faults = check(sh, "Rust", &kernels.clone().name("footprint").build()?, &[SITE, ASSERTION])?;
+    faults.extend(check(sh, "C++", &cpp::footprint_kernels(sh, &folder)?, &[SITE, WIDE_SITE, ASSERTION])?);
+    for flags in [&["-rdc=true"][..], &["-G"], &["-rdc=true", "-G"]] {
+        cpp::build_bounded_kernels(sh, &folder, flags)?;
+        println!("C++ builds with {} under bounds that leave {MAX_REGISTERS} registers", flags.join(" "));
+    }
 
     let kernels = kernels.max_level(MaxLevel::Warn);
     let [without, with] =
@@ -44,14 +54,14 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
 }
 
 /// Prints a table of the kernels in `ptx`, and returns the bounds that they break.
-fn check(sh: &Shell, language: &str, ptx: &Path) -> Result<Vec<String>> {
+fn check(sh: &Shell, language: &str, ptx: &Path, kinds: &[Kind]) -> Result<Vec<String>> {
     let cubin = ptx.with_extension("cubin");
     let (report, mut faults) = (ptxas::assemble(sh, ptx, &cubin)?, Vec::new());
     println!("{:<18}{:>10}{:>14}{:>14}{:>14}", language, "registers", "spilled bytes", "stack bytes", "code bytes");
-    for what in ["site", "assertion"] {
+    for (what, more) in kinds {
         let names = [format!("one_{what}"), format!("fifty_{what}s")];
         let [one, fifty] = [measure(&names[0], &report, &cubin)?, measure(&names[1], &report, &cubin)?];
-        let limits = [MAX_REGISTERS, one.registers + MAX_MORE_FOR_FIFTY];
+        let limits = [MAX_REGISTERS, one.registers + more];
         for ((name, footprint), limit) in names.iter().zip([&one, &fifty]).zip(limits) {
             let Footprint { registers, spilled, stack, code } = *footprint;
             println!("{name:<18}{registers:>10}{spilled:>14}{stack:>14}{code:>14}");
@@ -59,7 +69,11 @@ fn check(sh: &Shell, language: &str, ptx: &Path) -> Result<Vec<String>> {
                 faults.push(format!("{language}: {name} must take at most {limit} registers, and spill nothing"));
             }
         }
-        println!("each further {what}: {} bytes of code", fifty.code.saturating_sub(one.code) / 49);
+        let further = fifty.code.saturating_sub(one.code) / 49;
+        println!("each further {what}: {further} bytes of code");
+        if further > MAX_CODE_OF_A_SITE {
+            faults.push(format!("{language}: a {what} must take at most {MAX_CODE_OF_A_SITE} bytes of code"));
+        }
     }
     Ok(faults)
 }

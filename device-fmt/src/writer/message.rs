@@ -104,7 +104,7 @@ fn write_packed_at_once<P: Platform>(p: P, control: u64, entry: Entry, a: u32, b
     true
 }
 
-/// Sends messages of one cell, in any case.
+/// Sends messages of one cell, in any case. `RARE` only gives the copy whose address is taken a name of its own.
 #[inline(never)]
 fn write_cell<P: Platform, const PAIR: bool, const RARE: bool>(p: P, entry: Entry, a: u32, b: u32, c: u32) {
     let (control, shape) = (p.control(), Shape::of_cell(PAIR));
@@ -114,14 +114,15 @@ fn write_cell<P: Platform, const PAIR: bool, const RARE: bool>(p: P, entry: Entr
     each_group(p, |active, pending| {
         let claimed = claim_first_group(p, control, entry, shape, active, pending);
         if claimed.0 < LATER {
-            store_record::<P, RARE>(p, control, claimed, shape, [a, b, c]);
+            store_record::<P, true>(p, control, claimed, shape, [a, b, c]);
         }
         claimed.0
     });
 }
 
+/// With `LEAN`, the header takes more transfers and fewer registers.
 #[inline(always)]
-fn store_record<P: Platform, const RARE: bool>(
+fn store_record<P: Platform, const LEAN: bool>(
     p: P,
     control: u64,
     (position, site, lanes): (u64, u32, u32),
@@ -131,7 +132,7 @@ fn store_record<P: Platform, const RARE: bool>(
     if shape.packs(lanes) {
         return store_packed(p, Ring::of(p, control), position, packed_cell(p, site, words[0], words[1]));
     }
-    (if RARE { store_header_singly } else { store_header })(p, control, position, site, lanes, 1);
+    (if LEAN { store_header_singly } else { store_header })(p, control, position, site, lanes, 1);
     fill(p, control, position, lanes, 1, |out| words.into_iter().for_each(|word| out.put(word)));
 }
 

@@ -51,7 +51,7 @@ __host__ __device__ void print_least(T...) {
 __host__ __device__ void print_with_braces(const char* null) {
     GPULOG_PRINT("{} {} {} {} {} {}", kOfTheHost, 'x', true, green, Phase::oil, reinterpret_cast<int*>(0xabc0));
     print_least(std::int8_t(), std::uint16_t(), std::int64_t(), __uint128_t());
-    GPULOG_PRINT("{} {:.3} {:.3f} {:+9.2e} {} {} {}", 0.1f, 3.14159, 3.14159, 1234.5, 1e20, 1e-7f, 2.5L);
+    GPULOG_PRINT("{} {:.3} {:.3f} {:+9.2e} {} {} {}", 0.1f, 3.14159, 3.14159, 1234.5, 1e20, 1e-7f, 2.5);
     GPULOG_PRINT("{1:>{0}}|{2:*^7}|{2:.1}|{3}|{{{0:03}}}\n", 4, 12, "mid", null);
     GPULOG_PRINT("{} {} {} {}", from_bits<__half>(0x3e00), from_bits<Bf16>(0xc020), from_bits<__nv_fp8_e4m3>(0xfe),
                  from_bits<__nv_fp8_e5m2>(0x3e));

@@ -255,6 +255,44 @@ TEST(a_hung_warp_is_found_after_the_ring_has_lapped) {
     log.synchronize();
 }
 
+__device__ unsigned long long nanoseconds() {
+    unsigned long long time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
+/// Each warp prints until the host has had enough, or for some seconds, and notes how often.
+__global__ void __launch_bounds__(1024) print_until(volatile int* stop, volatile unsigned* rounds) {
+    const unsigned long long began = nanoseconds();
+    unsigned round = 0;
+    for (; __all_sync(~0u, *stop == 0 && nanoseconds() - began < 8'000'000'000); ++round) GPULOG_PRINTF("%u\n", round);
+    if (threadIdx.x % 32 == 0) rounds[(blockIdx.x * blockDim.x + threadIdx.x) / 32] = round;
+}
+
+TEST(every_warp_has_its_turns_in_a_flood) {
+    constexpr unsigned kBlocks = 64, kWarps = kBlocks * 32, kMeanRounds = 16;
+    volatile int* stop = nullptr;
+    volatile unsigned* rounds = nullptr;
+    CHECK_EQ(cudaMallocHost(const_cast<int**>(&stop), sizeof(int)), cudaSuccess);
+    CHECK_EQ(cudaMallocHost(const_cast<unsigned**>(&rounds), kWarps * sizeof(unsigned)), cudaSuccess);
+    *stop = 0;
+    std::uint64_t messages = 0;
+    gpulog::Options options;
+    options.capacity = 64 << 10;
+    options.sink = [&](const gpulog::Event&) {
+        if (++messages % 512 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        if (messages == kWarps * 32 * kMeanRounds) *stop = 1;
+    };
+    Recorder log(options);
+    print_until<<<kBlocks, 1024>>>(stop, rounds);
+    log.synchronize();
+    CHECK_EQ(log.stats().lost, 0);
+    unsigned long long all = 0;
+    for (unsigned warp = 0; warp < kWarps; ++warp) all += rounds[warp];
+    CHECK_EQ(messages, all * 32);
+    for (unsigned warp = 0; warp < kWarps; ++warp) CHECK(rounds[warp] >= all / kWarps / 3);
+}
+
 TEST(a_logger_outlives_a_reset) {
     {
         Recorder before;

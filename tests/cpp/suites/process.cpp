@@ -53,6 +53,25 @@ public:
     }
 };
 
+TEST(a_line_that_is_left_open_is_joined_across_a_flood_of_whole_ones) {
+    const std::string output = output_of([] {
+        setenv("GPULOG_FORMAT", "plain", 1);
+        gpulog::Logger log;
+        log.run(1, 2, [] {
+            if (threadIdx.x == 0) GPULOG_PRINTF("begun, ");
+            __syncthreads();
+            for (int line = 0; line < 30'000 && threadIdx.x == 1; ++line) GPULOG_PRINTF("%s\n", "one\ntwo");
+            __syncthreads();
+            for (int line = 0; line < 30'000 && threadIdx.x == 0; ++line) GPULOG_PRINTF("ended\n");
+        });
+    });
+    std::string expected;
+    for (int line = 0; line < 60'000; ++line) {
+        expected += line < 30'000 ? "one\ntwo\n" : line == 30'000 ? "begun, ended\n" : "ended\n";
+    }
+    CHECK(output == expected);
+}
+
 static void print_lines(gpulog::Logger& log, int count) {
     log.run(1, 1, [=] {
         for (int line = 0; line < count; ++line) GPULOG_PRINTF("line %d\n", line);

@@ -34,6 +34,9 @@
 #define GPULOG_EVERYWHERE_ GPULOG_ANYWHERE_ inline
 #endif
 
+// For a lambda. Even under -G it must not become a function, which would have no bound on its registers.
+#define GPULOG_FLAT_ __attribute__((always_inline))
+
 // A cold loop that was unrolled would cost every kernel registers.
 #ifdef GPULOG_ON_DEVICE_
 #define GPULOG_ROLLED_ _Pragma("unroll 1")

@@ -37,7 +37,7 @@ private:
     /// trap.
     GPULOG_INLINE_ static bool finish(u64 control, u32 active, u32 part) {
         const u64 tally = tally_at(control, part & kIndex), at = slot_at(control, part & kIndex);
-        P::one_at_a_time((part & kWrites) == kWrites, [&] {
+        P::one_at_a_time((part & kWrites) == kWrites, [&]() GPULOG_FLAT_ {
             const u64 opened = P::load(tally + ctl::kTallyOpen);
             // Without it the host could see the slot as whole before its contents.
             P::fence();
@@ -91,7 +91,7 @@ private:
         // Lanes of different sites arrive together when the compiler merges their code.
         const u32 group = P::peers(active, key);
         u32 part = 0;
-        P::one_at_a_time(P::rank(group) == 0, [&] { part = count(control, key, group); });
+        P::one_at_a_time(P::rank(group) == 0, [&]() GPULOG_FLAT_ { part = count(control, key, group); });
         return part;
     }
 

@@ -97,7 +97,7 @@ private:
         const u32 size = element <= Element::word ? 4 : element <= Element::signed_half ? 2 : 1;
         const u32 there = element == Element::string ? run[kCount] - index * 4 : size;
         const u8* const bytes = reinterpret_cast<const u8*>(bytes_of(run)) + index * size;
-        const auto byte = [&](u32 at) { return at < there ? u32(bytes[at]) << at * 8 : 0; };
+        const auto byte = [&](u32 at) GPULOG_FLAT_ { return at < there ? u32(bytes[at]) << at * 8 : 0; };
         const u32 word = byte(0) | byte(1) | byte(2) | byte(3);
         return element == Element::signed_half   ? u32(short(word))
                : element == Element::signed_byte ? u32(static_cast<signed char>(word))

@@ -7,7 +7,7 @@
 
 // A special register. It is volatile, since a hoisted value would hold a register through the user's loops.
 #define GPULOG_SPECIAL_(name)                                  \
-    [] {                                                       \
+    []() GPULOG_FLAT_ {                                        \
         u32 value;                                             \
         asm volatile("mov.u32 %0, %%" name ";" : "=r"(value)); \
         return value;                                          \

@@ -43,11 +43,11 @@ struct Writer {
     /// Sends one message from each lane that is here.
     template <class V>
     GPULOG_INLINE_ static void send(const u32* entry, V message) {
-        P::each_warp([&](u32) { write(entry, message); });
+        P::each_warp([&](u32) GPULOG_FLAT_ { write(entry, message); });
     }
 
     GPULOG_INLINE_ static void send(const u32* entry, OneCell message) {
-        P::each_warp([&](u32 active) {
+        P::each_warp([&](u32 active) GPULOG_FLAT_ {
             const bool done =
                 active == ~0u ? write_cells_at_once(entry, message) : write_apart_at_once(entry, active, message);
             if (!done) write_each_group(entry, active, message);
@@ -238,7 +238,8 @@ private:
     GPULOG_INLINE_ static Claim claim_at_once(u64 control, const u32* entry, Shape shape, u32 active) {
         const u32 size = shape.size(active);
         // Only the leader's view counts, so there is no vote. The other tests are made while its atomic is on its way.
-        const bool tries = (P::rank(active) == 0) & (size <= P::setting(control + ctl::kMaxUsual));
+        const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
+        const bool tries = leads & small;
         u64 limit = 0, start = 0;
         if (tries) limit = P::load(control + ctl::kLimit), start = P::add(control + ctl::kAdmitted, size);
         const u64 id = id_of(entry);
@@ -450,7 +451,7 @@ private:
     /// Returns a position, or `kNowhere` when the policy or a bound says to give up.
     GPULOG_INLINE_ static u64 wait_for_room(u64 control, u32 lanes, Shape shape) {
         // Worked out afresh each time, since a value held across this loop costs every kernel a register.
-        const auto size = [&] { return shape.size(P::opaque(lanes)); };
+        const auto size = [&]() GPULOG_FLAT_ { return shape.size(P::opaque(lanes)); };
         const u32 began = coarse(P::now());
         bool is_admitted = false;
         // Where its admission ends. The limit has to come that far.
@@ -555,7 +556,7 @@ private:
 
     /// The same from the leader alone, in more transfers and fewer registers.
     GPULOG_INLINE_ static void store_header_singly(u64 control, Claim claim, u32 cells) {
-        const auto store = [&](u32 index) {
+        const auto store = [&](u32 index) GPULOG_FLAT_ {
             // The vote also keeps the assembler from starting on this cell early.
             if (P::rank(P::ballot(claim.lanes, true)) != 0) return;
             const Target to = target(control, claim.position + index, index == 0);
@@ -588,7 +589,7 @@ private:
     /// In lane `n` of a whole warp, the data of the `n`-th cell of its packed record.
     GPULOG_INLINE_ static Cell packed_cell(Claim claim, Gathered<2> pair) {
         const u32 lane = P::lane(), a = pair.held[0], b = pair.held[1];
-        const auto fetch = [&](u32 index, u32 offer) {
+        const auto fetch = [&](u32 index, u32 offer) GPULOG_FLAT_ {
             const u32 place = lane + record::kLanes - record::kHeaderCells + index * record::kPackedCells;
             return P::broadcast(~0u, offer, place % record::kLanes);
         };

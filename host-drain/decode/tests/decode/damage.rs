@@ -182,6 +182,7 @@ proptest! {
         stays_calm(&descriptor(Syntax::Rust, &format, &[USIZE, USIZE]), &words);
         stays_calm(&descriptor(Syntax::Printf, &format, &[USIZE, USIZE]), &words);
         stays_calm(&descriptor(Syntax::Vendor, &format, &[USIZE, USIZE]), &words);
+        stays_calm(&descriptor(Syntax::Braces, &format, &[USIZE, USIZE]), &words);
         let mut brings_its_format = descriptor(Syntax::Vendor, "", &[Type::Leaf(Leaf::CStr), USIZE]);
         brings_its_format[3] = gpulog_protocol::site::FLAG_OWN_FORMAT;
         stays_calm(&brings_its_format, &[crate::string_words(format.as_bytes()), words].concat());

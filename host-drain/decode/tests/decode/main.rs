@@ -1,5 +1,6 @@
 //! The decoder on descriptors and words that are made by hand. `device-fmt/tests` has those that macros make.
 
+mod braces;
 mod damage;
 mod digits;
 mod escaping;

@@ -43,7 +43,7 @@ fn a_bad_format_is_a_compile_error_at_its_line() -> Result<()> {
     let host = |name| folder.compiler(name).args(["-fsyntax-only", "-xc++"]);
     let device = folder.nvcc().args(["-c", "-o"]).arg(folder.objects.join("refused.o"));
     let source = folder.sh.read_file("compile/refused.cu")?;
-    for compile in [host("g++"), host("clang++"), device] {
+    for compile in [host("g++"), host("clang++").arg("-ferror-limit=0"), device] {
         let errors = errors(compile.arg("compile/refused.cu"))?;
         for (number, line) in (1..).zip(source.lines()) {
             let Some((_, wanted)) = line.split_once(");").and_then(|(_, rest)| rest.split_once("// ")) else {
@@ -135,6 +135,32 @@ fn a_module_needs_only_the_device_header() -> Result<()> {
     assert!(without.contains(" gpulog_link[") && without.contains(" gpulog_gate["));
     assert!(without == compile("GPULOG_PRINTF(\"%d\", 100 / n);")?, "a site above the maximum level left a trace");
     assert!(errors(folder.compiler("g++").args(["-fsyntax-only", "-xc++"]).arg(source))?.contains("gpulog.hpp>"));
+    Ok(())
+}
+
+#[test]
+fn the_light_header_says_when_the_whole_one_is_needed() -> Result<()> {
+    let Some(folder) = folder("the_light_header_says_when_the_whole_one_is_needed", &[])? else { return Ok(()) };
+    let (source, program) = (folder.objects.join("light.cpp"), folder.path("bin/light")?);
+    let compile = |statements: &str| {
+        let main = format!("int main(int count, char**) {{ {statements} }}");
+        folder.sh.write_file(&source, format!("#include <gpulog/kernels.hpp>\n#include <stdexcept>\n{main}"))?;
+        anyhow::Ok(folder.compiler("g++").args([&source, "-o".as_ref(), &program]))
+    };
+    assert!(errors(compile("GPULOG_ASSERT(count == 1);")?)?.contains("so include <gpulog/gpulog.hpp>"));
+    let throw =
+        r#"try { GPULOG_THROW(std::domain_error, "%d", count); } catch (std::exception& e) { puts(e.what()); }"#;
+    compile(&format!(r#"{throw} GPULOG_PRINT("n = {{}}", count);"#))?.run()?;
+    assert_eq!(cmd!(folder.sh, "{program}").read()?, "1\nn = {} <link libgpulog to see the values>");
+    Ok(())
+}
+
+#[test]
+fn checks_in_their_places_serialize_no_wgmma() -> Result<()> {
+    let Some(folder) = folder("checks_in_their_places_serialize_no_wgmma", &["nvcc"])? else { return Ok(()) };
+    let compile = cmd!(folder.sh, "nvcc -std=c++17 -I../../device-fmt/include -arch=sm_90a -cubin -Xptxas=-v");
+    let report = compile.args(["compile/wgmma.cu", "-o"]).arg(folder.objects.join("wgmma.cubin")).read_stderr()?;
+    assert!(report.matches("Compiling entry function").count() == 3 && !report.contains("(C75"), "{report}");
     Ok(())
 }
 
