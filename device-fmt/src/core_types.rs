@@ -1,11 +1,12 @@
 //! Types of `core` that are made of those in `format`.
 
+use core::any::type_name;
 use core::cmp::Ordering;
 use core::marker::PhantomData;
 use core::num::{NonZero, Saturating, Wrapping};
 use core::ops::Range;
 
-use gpulog_protocol::types::{Field, Named, RANGE, Type};
+use gpulog_protocol::types::{Field, Named, PHANTOM, RANGE, Type};
 
 use crate::encode::Words;
 use crate::format::{Format, total_words};
@@ -44,19 +45,20 @@ macro_rules! non_zero {
 
 non_zero!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
-/// Without its parameter, since a constant can't have a type's name.
 #[diagnostic::do_not_recommend]
 impl<T: ?Sized> Format for PhantomData<T> {
-    const __TYPE: Type<'static> = Type::Struct(Named("PhantomData", &[]));
-    const __WORDS: Option<u32> = Some(0);
+    const __TYPE: Type<'static> = Type::Struct(Named(PHANTOM, &[Field("", str::__TYPE)]));
+    const __WORDS: Option<u32> = None;
 
     #[inline(always)]
     fn __words(&self) -> u32 {
-        0
+        type_name::<T>().__words()
     }
 
     #[inline(always)]
-    fn __encode<W: Words>(&self, _: &mut W) {}
+    fn __encode<W: Words>(&self, out: &mut W) {
+        type_name::<T>().__encode(out);
+    }
 }
 
 #[diagnostic::do_not_recommend]

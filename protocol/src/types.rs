@@ -90,6 +90,8 @@ leaves! {
 
 /// The name of the struct that stands for Rust's `Range`, and is shown as `start..end`. No derived name has a colon.
 pub const RANGE: &str = "core::ops::Range";
+/// The same for `PhantomData`. Its one field is the name of its parameter, which no constant can hold.
+pub const PHANTOM: &str = "core::marker::PhantomData";
 
 /// A type, as a writer describes it. References are not types: they stand for what they refer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -74,7 +74,7 @@ fn types_of_core() {
     same!("{:?} {:?}" "{:#?} {:5.1?}" "{:02x?} {:#?}"; (1u8..200, [Point { x: 0.25, r#type: 1.0 }..Point { x: 2.0, r#type: 3.0 }]));
     same!("{:?}" "{:#?}"; ([Less, Equal, Greater]));
     same!("{} {} {}" "{:?} {:5?} {:?}" "{:#x} {:b} {:+}"; (NonZero::<i128>::MIN, Wrapping(7u16), Saturating(-2i64)));
-    assert_eq!(message!("{:?}", (std::marker::PhantomData::<String>, 1)).text(), "(PhantomData, 1)");
+    same!("{:?}" "{:#9?}"; ((std::marker::PhantomData::<String>, 1)));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use gpulog_protocol::types::PHANTOM;
+
 use crate::digits::write_decimal;
 use crate::shape::Shape;
 use crate::text::{Output, Stop, cut_mark};
@@ -43,6 +45,7 @@ fn value(arg: Arg, out: &mut Output) -> Result<(), Stop> {
         Value::Bytes(bytes) => marked_string(&String::from_utf8_lossy(bytes), arg.omitted(), out),
         Value::List(elements) => array(elements, arg.omitted(), out)?,
         Value::Tuple(fields) if fields.len() > 0 => array(fields, 0, out)?,
+        Value::Struct(_) if arg.type_name() == PHANTOM => out.put("null"),
         Value::Tuple(parts) | Value::Struct(parts) => fields(parts, out)?,
         Value::Enum(_, parts) if matches!(arg.field.shape, Shape::Enum { is_option: true, .. }) => fields(parts, out)?,
         Value::Enum(variant, parts) if parts.len() == 0 => string(variant, out),

@@ -5,7 +5,7 @@ use std::iter;
 use std::ops::Range;
 
 use gpulog_protocol::rust_format::{Align, Argument, Count, Flags, Placeholder, Style};
-use gpulog_protocol::types::{Leaf, RANGE};
+use gpulog_protocol::types::{Leaf, PHANTOM, RANGE};
 
 use crate::digits::{self, Layout};
 use crate::quick::Quick;
@@ -153,6 +153,12 @@ impl Painter<'_, '_> {
                 self.value(ends.next().ok_or(Stop::Damaged)?)?;
                 self.out.put("..");
                 self.value(ends.next().ok_or(Stop::Damaged)?)?;
+            }
+            Value::Struct(mut fields) if arg.type_name() == PHANTOM => {
+                let parameter = fields.next().and_then(|name| name.value().as_str()).ok_or(Stop::Damaged)?;
+                self.out.put("PhantomData<");
+                self.out.put_untrusted(parameter);
+                self.out.put(">");
             }
             Value::Struct(fields) => self.named(arg.type_name(), fields)?,
             Value::Enum(variant, fields) => self.named(variant, fields)?,

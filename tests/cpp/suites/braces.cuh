@@ -45,12 +45,12 @@ constexpr int kOfTheHost = 7;
 
 template <class... T>
 __host__ __device__ void print_least(T...) {
-    (GPULOG_PRINT("{} {:#x}", T(T(1) << (sizeof(T) * 8 - 1)), T(-2)), ...);
+    (GPULOG_PRINT("{} {:#x}", T(static_cast<T>(1) << (sizeof(T) * 8 - 1)), T(-2)), ...);
 }
 
 __host__ __device__ void print_with_braces(const char* null) {
     GPULOG_PRINT("{} {} {} {} {} {}", kOfTheHost, 'x', true, green, Phase::oil, reinterpret_cast<int*>(0xabc0));
-    print_least(std::int8_t(), std::uint16_t(), std::int64_t(), __uint128_t());
+    print_least(std::int8_t(), std::uint16_t(), std::int64_t(), static_cast<__uint128_t>(0));
     GPULOG_PRINT("{} {:.3} {:.3f} {:+9.2e} {} {} {}", 0.1f, 3.14159, 3.14159, 1234.5, 1e20, 1e-7f, 2.5);
     GPULOG_PRINT("{1:>{0}}|{2:*^7}|{2:.1}|{3}|{{{0:03}}}\n", 4, 12, "mid", null);
     GPULOG_PRINT("{} {} {} {}", from_bits<__half>(0x3e00), from_bits<Bf16>(0xc020), from_bits<__nv_fp8_e4m3>(0xfe),
