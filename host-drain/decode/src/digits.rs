@@ -268,8 +268,43 @@ fn scale(value: f64, decimals: u16) -> Option<u64> {
     scaled.try_into().ok()
 }
 
+/// `value / 10^places`, rounded exactly, where machine integers can do it. `places` is not zero.
+fn shrink(value: f64, places: u32) -> Option<u64> {
+    let unit = *POWERS.get(places as usize).filter(|_| value < 2f64.powi(63))?;
+    let (whole, has_fraction) = (value as u64, dyadic(value).1 < 0);
+    let (units, rest) = (whole / unit, whole % unit);
+    Some(units + u64::from(rest + u64::from(has_fraction || units % 2 == 1) > unit / 2))
+}
+
+/// The first `1 + decimals` digits of a finite `value`, not negative, rounded half to even, and its power of ten.
+#[inline(always)]
+fn leading_digits(value: f64, decimals: usize) -> Option<(u64, i32)> {
+    let end = *POWERS.get(decimals + 1)?;
+    if value == 0.0 {
+        return Some((0, 0));
+    }
+    // That of the power of two below the value, which is its own or one less. The fraction is the logarithm of 2.
+    let mut power = (((value.to_bits() >> 52) as i32 - 1023) * 78_913) >> 18;
+    loop {
+        let digits = match decimals as i32 - power {
+            places @ 0.. => scale(value, places as u16)?,
+            places => shrink(value, places.unsigned_abs())?,
+        };
+        if digits < end {
+            return Some((digits, power));
+        }
+        power += 1;
+    }
+}
+
 /// Writes a finite `value`, not negative, as one digit and `decimals` more, and returns its power of ten.
 pub(crate) fn write_significand(value: f64, decimals: usize, out: &mut Vec<u8>) -> i32 {
+    if let Some((digits, power)) = leading_digits(value, decimals) {
+        let text = u128::from_le_bytes(sixteen_digits(digits * POWERS[15 - decimals]));
+        put_first([text as u8, b'.'], 1 + usize::from(decimals != 0), out);
+        put_first((text >> 8).to_le_bytes(), decimals, out);
+        return power;
+    }
     let start = out.len();
     // Capped also because std panics at a precision of 65,535.
     let _ = write!(out, "{value:.*e}", decimals.min(MAX_SIGNIFICANT));
@@ -277,4 +312,28 @@ pub(crate) fn write_significand(value: f64, decimals: usize, out: &mut Vec<u8>) 
     out.truncate(start + significand.len());
     write_zeros(decimals.saturating_sub(MAX_SIGNIFICANT), out);
     power
+}
+
+/// A finite `value`, not negative, as plain `%g` shows it; or nothing, if it is too large or small for machine integers.
+#[inline]
+pub(crate) fn write_general(value: f64, out: &mut Vec<u8>) -> Option<()> {
+    let (digits, power) = leading_digits(value, 5)?;
+    let digits = eight_digits(digits * 100);
+    let significant = 8 - digits.leading_zeros() as usize / 8;
+    let is_fixed = (-4..6).contains(&power);
+    if is_fixed && power < 0 {
+        put_first(*b"0.000000", 1 + power.unsigned_abs() as usize, out);
+        put_first(ascii(digits), significant, out);
+        return Some(());
+    }
+    let whole = if is_fixed { power as usize + 1 } else { 1 };
+    let decimals = significant.saturating_sub(whole);
+    put_first(ascii(digits), whole, out);
+    let fraction = u64::from_le_bytes(ascii(digits >> (8 * whole))) << 8 | u64::from(b'.');
+    put_first(fraction.to_le_bytes(), decimals + usize::from(decimals != 0), out);
+    if !is_fixed {
+        let (sign, size) = (if power < 0 { b'-' } else { b'+' }, power.unsigned_abs() as u8);
+        out.extend_from_slice(&[b'e', sign, b'0' + size / 10, b'0' + size % 10]);
+    }
+    Some(())
 }

@@ -46,6 +46,8 @@ pub(crate) fn shortcut(conversion: &Conversion, args: &[Field]) -> Option<Quick>
         (b'u', 64, Leaf::I64 | Leaf::U64, None) => (Leaf::U64, None),
         (b'f', _, leaf, None) => (leaf, Some(6)),
         (b'f', _, leaf, Some(Count::Is(decimals))) => (leaf, Some(decimals)),
+        (b'g', _, leaf, None) => return Quick::general(argument, leaf),
+        (b's', _, _, None) => return Some(Quick::text(argument)),
         _ => return None,
     };
     Quick::new(argument, leaf, decimals)

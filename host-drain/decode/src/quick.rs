@@ -1,5 +1,7 @@
-//! The commonest placeholders, straight from words to digits: a number of 32 or 64 bits, with no width or flag.
+//! The commonest placeholders, straight from words to text: a number of 32 or 64 bits, or a plain string, with no
+//! width or flag.
 
+use gpulog_protocol::site::MAX_STRING;
 use gpulog_protocol::types::Leaf;
 
 use crate::digits::{self, Layout};
@@ -21,6 +23,9 @@ enum How {
     ShortestF64,
     FixedF32(u16),
     FixedF64(u16),
+    GeneralF32,
+    GeneralF64,
+    Text,
 }
 
 impl Quick {
@@ -38,9 +43,25 @@ impl Quick {
         Some(Quick { arg, how })
     }
 
-    /// Writes the value that `words` start with; or nothing, if it is a float that is not finite.
+    /// For `%g`.
+    pub fn general(arg: usize, leaf: Leaf) -> Option<Quick> {
+        let how = match leaf {
+            Leaf::F32 => How::GeneralF32,
+            Leaf::F64 => How::GeneralF64,
+            _ => return None,
+        };
+        Some(Quick { arg, how })
+    }
+
+    /// For `%s`.
+    pub fn text(arg: usize) -> Quick {
+        Quick { arg, how: How::Text }
+    }
+
+    /// Writes the value that `words` start with, and returns how many words a string's bytes take. It writes nothing
+    /// for a value that needs the general path, such as NaN or a string with anything but printable ASCII.
     #[inline(always)]
-    pub fn write(self, words: &[u32], out: &mut Vec<u8>) -> Option<()> {
+    pub fn write(self, words: &[u32], out: &mut Vec<u8>) -> Option<usize> {
         let low = *words.first()?;
         let both = || Some(u64::from(low) | u64::from(*words.get(1)?) << 32);
         let narrow = || Some(f32::from_bits(low)).filter(|value| value.is_finite());
@@ -58,9 +79,26 @@ impl Quick {
             How::ShortestF64 => digits::write_shortest(float_sign(wide()?, out), Layout::Plain, out),
             How::FixedF32(decimals) => digits::write_fixed(float_sign(narrow()?.into(), out), decimals, out),
             How::FixedF64(decimals) => digits::write_fixed(float_sign(wide()?, out), decimals, out),
+            How::GeneralF32 => general(narrow()?.into(), out)?,
+            How::GeneralF64 => general(wide()?, out)?,
+            How::Text => return text(low, &words[1..], out),
         }
-        Some(())
+        Some(0)
     }
+}
+
+fn general(value: f64, out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    digits::write_general(float_sign(value, out), out).or_else(|| {
+        out.truncate(start);
+        None
+    })
+}
+
+fn text(length: u32, words: &[u32], out: &mut Vec<u8>) -> Option<usize> {
+    let bytes: &[u8] = bytemuck::cast_slice(words).get(..length as usize).filter(|_| length <= MAX_STRING)?;
+    bytes.iter().all(|byte| (b' '..=b'~').contains(byte)).then(|| out.extend_from_slice(bytes))?;
+    Some(bytes.len().div_ceil(4))
 }
 
 /// With no branch, since signs are often as good as random.

@@ -146,6 +146,8 @@ pub(crate) struct Template {
     /// Whether the text may hold bytes that can be judged only beside their neighbours: parts of a character or of a
     /// colour.
     has_sequences: bool,
+    /// Whether `%c` or `%s` may add any.
+    takes_bytes: bool,
     pub is_single_line: bool,
     pub ends_with_newline: bool,
 }
@@ -163,7 +165,8 @@ impl Template {
         let mut literal = |text: &[u8]| Literal::new(&mem::take(&mut prefix), text, syntax);
 
         let mut pieces = Vec::new();
-        let (mut is_single_line, mut has_sequences) = (true, syntax.has_fragments() && escape::has_sequences(bytes));
+        let (mut is_single_line, mut takes_bytes) = (true, false);
+        let has_sequences = syntax.has_fragments() && escape::has_sequences(bytes);
         let tail = match syntax {
             _ if kind == Kind::Kernel => literal(format.as_bytes()),
             Syntax::Rust => {
@@ -201,7 +204,7 @@ impl Template {
                 for (before, conversion) in &parsed.pieces {
                     printf_text::check(conversion, args)?;
                     let is_text = matches!(conversion.letter.to_ascii_lowercase(), b'c' | b's');
-                    has_sequences |= is_text;
+                    takes_bytes |= is_text;
                     is_single_line &= !is_text;
                     let shortcut = printf_text::shortcut(conversion, args);
                     pieces.push(Piece { before: literal(before), shortcut, step: Step::Printf(*conversion) });
@@ -215,23 +218,29 @@ impl Template {
         let offsets: Option<Box<[u32]>> = args.iter().all(|arg| arg.scalar_words != 0).then(|| {
             (0..=args.len()).map(|end| args[..end].iter().map(|arg| u32::from(arg.scalar_words)).sum()).collect()
         });
-        // That path does not watch the text's length, so the number of its pieces has to bound it.
-        let shortcuts = offsets.as_deref().filter(|_| pieces.len() <= MAX_ARGS as usize).and_then(|offsets| {
-            let shortcut =
-                |piece: &Piece| piece.shortcut.map(|quick| (piece.before.clone(), quick, offsets[quick.arg] as usize));
-            pieces.iter().map(shortcut).collect()
-        });
+        let shortcuts = shortcuts(&pieces, args);
         let ends_with_newline = tail.plain.ends_with(b"\n");
-        Ok(Template { pieces, shortcuts, tail, offsets, quoted, has_sequences, is_single_line, ends_with_newline })
+        Ok(Template {
+            pieces,
+            shortcuts,
+            tail,
+            offsets,
+            quoted,
+            has_sequences,
+            takes_bytes,
+            is_single_line,
+            ends_with_newline,
+        })
     }
 
     pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
         let (start, escape) = (bytes.len(), !matches!(escaping, Escaping::Raw | Escaping::None));
-        if self.write_quickly(words, escape, bytes).is_none() {
+        let is_quick = self.write_quickly(words, escape, bytes).is_some();
+        if !is_quick {
             bytes.truncate(start);
             self.write_generally(fields, words, escape, bytes);
         }
-        if self.has_sequences {
+        if self.has_sequences || (self.takes_bytes && !is_quick) {
             settle_sequences(escaping, start, bytes);
         }
     }
@@ -239,9 +248,10 @@ impl Template {
     /// The whole text, if every placeholder has a shortcut that takes its value.
     #[inline(always)]
     fn write_quickly(&self, words: &[u32], escape: bool, bytes: &mut Vec<u8>) -> Option<()> {
+        let mut in_strings = 0;
         for (before, quick, offset) in self.shortcuts.as_deref()? {
             before.write(escape, bytes);
-            quick.write(words.get(*offset..)?, bytes)?;
+            in_strings += quick.write(words.get(offset + in_strings..)?, bytes)?;
         }
         self.tail.write(escape, bytes);
         Some(())
@@ -296,6 +306,19 @@ impl Template {
         bytes.truncate(start);
         let _ = write!(bytes, "<damaged message: {reason} {}>", self.quoted);
     }
+}
+
+/// Each piece's shortcut and the offset of its value, not counting strings' bytes, if all have one.
+fn shortcuts(pieces: &[Piece], args: &[Field]) -> Option<Box<[(Literal, Quick, usize)]>> {
+    let quick: Vec<Quick> = pieces.iter().map(|piece| piece.shortcut).collect::<Option<_>>()?;
+    let is_in_order = quick.iter().map(|quick| quick.arg).eq(0..args.len());
+    let can_be_found = is_in_order || args.iter().all(|arg| arg.scalar_words != 0);
+    let with_offset = |(piece, quick): (&Piece, Quick)| {
+        let offset = args[..quick.arg].iter().map(|arg| usize::from(arg.scalar_words.max(1))).sum();
+        (piece.before.clone(), quick, offset)
+    };
+    // That path does not watch the text's length, so the number of its pieces has to bound it.
+    (can_be_found && pieces.len() <= MAX_ARGS as usize).then(|| pieces.iter().zip(quick).map(with_offset).collect())
 }
 
 /// Makes the text from `start` on what `escaping` promises.

@@ -8,15 +8,17 @@ use proptest::prelude::*;
 
 use crate::{rust_site, seeded, text, wide_words};
 
-const FORMAT: &str = "{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17}";
+const FORMAT: &str = "{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17} {0:.0e} {0:.5e} {0:.15e}";
 static SITES: LazyLock<[Site; 2]> =
     LazyLock::new(|| [Leaf::F32, Leaf::F64].map(|of| rust_site(FORMAT, &[Type::Leaf(of)])));
 
 fn check(wide: f64) {
     let narrow = wide as f32;
-    let expected = format!("{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17}", narrow);
+    let expected =
+        format!("{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17} {0:.0e} {0:.5e} {0:.15e}", narrow);
     assert_eq!(text(&SITES[0], &[narrow.to_bits()], false), expected);
-    let expected = format!("{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17}", wide);
+    let expected =
+        format!("{0} {0:?} {0:e} {0:.0} {0:.1} {0:.3} {0:.8} {0:.9} {0:.16} {0:.17} {0:.0e} {0:.5e} {0:.15e}", wide);
     assert_eq!(text(&SITES[1], &wide_words(wide.to_bits()), false), expected);
 }
 

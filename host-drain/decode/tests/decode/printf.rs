@@ -41,6 +41,23 @@ fn corners_of_the_grammar() {
 }
 
 #[test]
+fn plain_g_changes_its_form_after_rounding() {
+    for (value, expected) in [
+        (0.0, "0"),
+        (-0.000_099_999_99, "-0.0001"),
+        (0.000_099_999_9, "9.99999e-05"),
+        (100_000.5, "100000"),
+        (999_999.5, "1e+06"),
+        (1_000_005.0, "1e+06"),
+        (1_000_005.25, "1.00001e+06"),
+        (1_000_015.0, "1.00002e+06"),
+        (-1e300, "-1e+300"),
+    ] {
+        assert_eq!(shown("%g", &[Leaf::F64], &wide_words(f64::to_bits(value))), expected);
+    }
+}
+
+#[test]
 fn a_condition_is_no_format() {
     let assertion = Descriptor {
         kind: Kind::Assertion,
@@ -154,6 +171,22 @@ mod against_glibc {
         fn floats(shape in any_shape(), letter in "l?[fFeEgGaA]", value in any_f64()) {
             same!(&shape, letter, value, Leaf::F64, wide_words(value.to_bits()));
             same!(&shape, letter, f64::from(value as f32), Leaf::F32, [(value as f32).to_bits()]);
+        }
+
+        /// These have a path of their own, on which strings move the values behind them.
+        #[test]
+        fn conversions_with_no_flags(first in "[ -~]{0,9}", second in "[a\n é]{0,5}", value in any_f64(), count: i32) {
+            let [c_first, c_second] = [&first, &second].map(|text| CString::new(text.clone()).unwrap());
+            let (format, mut room) = (c"%s: %g %s %d %g", [0u8; 128]);
+            let (text, near) = (room.as_mut_ptr().cast(), f64::from(count) / 4.0);
+            // SAFETY: the values have the format's types.
+            let length = unsafe {
+                libc::snprintf(text, room.len(), format.as_ptr(), c_first.as_ptr(), value, c_second.as_ptr(), count, near)
+            };
+            let [value, near] = [value, near].map(|value| wide_words(value.to_bits()));
+            let words = [string_words(&first), value, string_words(&second), vec![count as u32], near].concat();
+            let leaves = [Leaf::CStr, Leaf::F64, Leaf::CStr, Leaf::I32, Leaf::F64];
+            assert_eq!(shown(format.to_str().unwrap(), &leaves, &words).as_bytes(), &room[..length as usize]);
         }
 
         #[test]
