@@ -55,8 +55,13 @@ fn flood(gpu: &Gpu, kernel: &str, lanes: u32, rounds: u32) -> Result<Samples> {
 
 fn record_bytes(lanes: u32) -> u64 {
     u64::from(
-        Header { lanes: u32::MAX >> (LANES - lanes), lane_cells: 1, packed: lanes == LANES, ..Header::default() }
-            .cells(),
+        Header {
+            lanes: u32::MAX >> (LANES - lanes),
+            lane_cells: 1,
+            packed: lanes == LANES || lanes == 1,
+            ..Header::default()
+        }
+        .cells(),
     ) * CELL_BYTES
 }
 

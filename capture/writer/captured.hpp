@@ -58,9 +58,16 @@ private:
     /// Zero is an empty place.
     GPULOG_INLINE_ static u64 key_of(u64 hash) { return hash | 1; }
 
+    /// Whether the filter lets this block print.
+    GPULOG_SHARED_ static bool block_passes() {
+        const u64 control = P::control();
+        return control != 0 && P::block() >= P::wide_setting(control + ctl::kFilterBlockStart) &&
+               P::block() < P::wide_setting(control + ctl::kFilterBlockEnd);
+    }
+
     GPULOG_INLINE_ static bool is_enabled() {
         const u64 gate = P::gate();
-        return u32(gate) >= site::kLevelInfo && (gate >> 32 == 0 || Writer<P>::block_passes());
+        return u32(gate) >= site::kLevelInfo && (gate >> 32 == 0 || block_passes());
     }
 
     /// The usual message, of `size` words that fill one cell at the most.

@@ -17,6 +17,8 @@ constants! {
     GATE_LEVEL: u64 = 0;
     /// In the gate: a `u32`, not zero when the filter names blocks.
     GATE_BLOCKS: u64 = 4;
+    /// In the gate, from version 2 on: two `u64`, the same as `FILTER_BLOCK_START` and `FILTER_BLOCK_END`.
+    GATE_BLOCK_RANGE: u64 = 8;
 
     /// `u64`: the address of the ring's first cell.
     RING: u64 = 0;

@@ -46,4 +46,6 @@ pub mod types;
 pub mod vendor_format;
 
 /// The version of everything in this crate. A module and a ring file each state theirs.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
+/// The earliest, whose modules and files still work. It has a shorter gate, and no lone records.
+pub const FIRST_WIRE_VERSION: u32 = 1;

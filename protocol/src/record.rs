@@ -27,6 +27,10 @@ constants! {
     PACKED_CELLS: u32 = 22;
     /// In a header's third word, with one cell a lane and all lanes: the record is packed.
     PACKED: u32 = 1 << 15;
+    /// In a header's first word: the record is one lane's pair, which stands in place of the next two words.
+    LONE: u32 = 1 << 31;
+    /// Then that lane stands so far up in the first word, above the site's number.
+    LONE_LANE_SHIFT: u32 = 16;
     /// The bits of a launch number that records and marks keep.
     LAUNCH_MASK: u64 = (1 << 48) - 1;
 }
@@ -130,7 +134,7 @@ pub struct Header {
     pub lanes: u32,
     /// The cells of each message.
     pub lane_cells: u32,
-    /// Whether it stands in the ring as a packed record.
+    /// Whether it stands in the ring in a short form: packed if it has all lanes, and lone if it has one.
     pub packed: bool,
     /// The launch number, within [`LAUNCH_MASK`].
     pub launch: u64,
@@ -141,7 +145,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// The data of the header's cells.
+    /// The data of the header's cells, unless it is lone.
     #[inline(always)]
     pub const fn pack(&self) -> [[u32; 3]; 3] {
         let cells = if self.packed { self.lane_cells | PACKED } else { self.lane_cells };
@@ -157,14 +161,24 @@ impl Header {
     pub const fn unpack(cells: [[u32; 3]; 3]) -> Option<Header> {
         let [[site, lanes, shape], [time_low, time_high, launch], warp] = cells;
         let (lane_cells, packed) = (shape & (PACKED - 1), shape & PACKED != 0);
+        let time = (time_high as u64) << 32 | time_low as u64;
         match Warp::unpack(warp) {
+            Some(warp) if site >> LONE_LANE_SHIFT & !(LANES - 1) == LONE >> LONE_LANE_SHIFT => Some(Header {
+                site: site & 0xffff,
+                lanes: 1 << (site >> LONE_LANE_SHIFT & (LANES - 1)),
+                lane_cells: 1,
+                packed: true,
+                launch: launch as u64,
+                time,
+                warp,
+            }),
             Some(warp) if lanes != 0 && (!packed || (lanes == u32::MAX && lane_cells == 1)) => Some(Header {
                 site,
                 lanes,
                 lane_cells,
                 packed,
                 launch: ((shape >> 16) as u64) << 32 | launch as u64,
-                time: (time_high as u64) << 32 | time_low as u64,
+                time,
                 warp,
             }),
             _ => None,
@@ -174,7 +188,17 @@ impl Header {
     /// The cells of the whole record.
     #[inline]
     pub const fn cells(&self) -> u32 {
-        if self.packed { HEADER_CELLS + PACKED_CELLS } else { record_cells(self.lanes.count_ones(), self.lane_cells) }
+        match (self.packed, self.lanes) {
+            (true, u32::MAX) => HEADER_CELLS + PACKED_CELLS,
+            (true, _) => HEADER_CELLS,
+            (false, _) => record_cells(self.lanes.count_ones(), self.lane_cells),
+        }
+    }
+
+    /// Whether its one message stands in its first cell.
+    #[inline]
+    pub const fn is_lone(&self) -> bool {
+        self.packed && self.lanes != u32::MAX
     }
 }
 

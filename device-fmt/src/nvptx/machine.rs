@@ -61,6 +61,7 @@ pub(super) struct Gpu;
 
 impl Platform for Gpu {
     const TRAP_CUTS_SHORT: bool = true;
+    const HAS_DEAR_STORES: bool = true;
 
     #[inline(always)]
     fn control(self) -> u64 {

@@ -16,7 +16,7 @@ pub(crate) use machine::{block, block_dim, grid_dim, lane, thread};
 // In assembly, since Rust has no way to put a static in constant memory.
 global_asm!(
     ".visible .global .align 16 .u64 gpulog_link[2] = {{{version}, 0}};",
-    ".visible .const .align 8 .u32 gpulog_gate[2];",
+    ".visible .const .align 8 .u32 gpulog_gate[6];",
     version = const gpulog_protocol::WIRE_VERSION,
 );
 

@@ -128,6 +128,14 @@ pub(super) fn store_header_singly<P: Platform>(
     }
 }
 
+/// A whole record of one lane's pair, in three writes on the bus where the usual form takes four.
+#[inline(always)]
+pub(super) fn store_lone<P: Platform>(p: P, control: u64, position: u64, site: u32, [a, b]: [u32; 2]) {
+    store(p, control, position, [record::LONE | p.lane() << record::LONE_LANE_SHIFT | site, a, b], TAG_FIRST);
+    store(p, control, position + 1, Header { launch: p.launch(), time: p.now(), ..Header::default() }.pack()[1], 0);
+    store(p, control, position + 2, p.warp().pack(), 0);
+}
+
 /// In lane `n` of a whole warp, the data of the `n`-th cell of its packed record.
 #[inline(always)]
 pub(super) fn packed_cell<P: Platform>(p: P, site: u32, a: u32, b: u32) -> [u32; 3] {

@@ -2,7 +2,7 @@
 
 use super::announce::announce;
 use super::cells::Shape;
-use super::reserve::{Admission, claim, count_lost, reserve, take_back};
+use super::reserve::{count_lost, reserve, reserve_at_once};
 use super::{Entry, Platform, filter};
 use gpulog_protocol::control::{self as ctl, NO_SITE};
 use gpulog_protocol::record::record_cells;
@@ -22,25 +22,31 @@ fn group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> u32 {
 /// the site's number; or [`NOWHERE`], with nothing changed.
 #[inline(always)]
 pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape: Shape, active: u32) -> (u64, u32) {
-    let size = shape.size(active);
-    // Only the leader's view counts, so there is no vote. The other tests are made while its atomic is on its way.
-    let tries = (p.rank(active) == 0) & (size <= p.setting(control + ctl::MAX_USUAL));
-    let admission = if tries { Admission::ask(p, control, size) } else { Admission::default() };
+    claim_for_one_group(p, control, entry, shape.size(active), || {
+        (p.rank(active) == 0) & (group(p, entry, shape, active) == active)
+    })
+}
+
+/// The same for `size` cells. `leads` says whether this lane leads all that are here.
+#[inline(always)]
+pub(super) fn claim_for_one_group<P: Platform>(
+    p: P,
+    control: u64,
+    entry: Entry,
+    size: u32,
+    leads: impl FnOnce() -> bool,
+) -> (u64, u32) {
     let id = entry.id();
     let (found, site) = p.cached_pair(control + ctl::place(id, 0));
     let site = site as u32;
-    let claims = tries
+    // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
+    let usual = (size <= p.setting(control + ctl::MAX_USUAL))
         & (found == id)
         & (site != 0)
         & (site != NO_SITE)
         & !entry.has_own_cap()
-        & (group(p, entry, shape, active) == active)
-        & admission.fits(size);
-    let position = if claims { claim(p, control, size) } else { NOWHERE };
-    if tries & !claims {
-        take_back(p, control, size);
-    }
-    (position, site)
+        & leads();
+    (if usual { reserve_at_once(p, control, size) } else { NOWHERE }, site)
 }
 
 /// Any case, for the first group among `pending`. Returns the position, the site's number and the record's lanes.

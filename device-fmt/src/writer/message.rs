@@ -1,11 +1,11 @@
 //! Sending a message: the little that is inlined at a site, and the functions that sites share.
 
-use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_packed};
-use super::claim::{LATER, NOWHERE, claim_at_once, claim_first_group};
+use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_lone, store_packed};
+use super::claim::{LATER, NOWHERE, claim_at_once, claim_first_group, claim_for_one_group};
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
 use core::mem::transmute_copy;
-use gpulog_protocol::record::{CELL_WORDS, MAX_RECORD_CELLS};
+use gpulog_protocol::record::{CELL_WORDS, HEADER_CELLS, MAX_RECORD_CELLS};
 use gpulog_protocol::site::Level;
 
 /// Sends one message from each lane that is here.
@@ -80,10 +80,18 @@ fn write_cell_at_once<P: Platform, const PAIR: bool>(p: P, entry: Entry, a: u32,
     if Shape::of_cell(PAIR).packs(active) {
         return write_packed_at_once(p, control, entry, a, b);
     }
+    // A lone record has no room for the high half of a launch's number.
+    if PAIR && P::HAS_DEAR_STORES && active.is_power_of_two() && p.launch() >> 32 == 0 {
+        let (position, site) = claim_for_one_group(p, control, entry, HEADER_CELLS, || true);
+        if position != NOWHERE {
+            store_lone(p, control, position, site, [a, b]);
+        }
+        return position != NOWHERE;
+    }
     let (position, site) = claim_at_once(p, control, entry, Shape::of_cells(1), active);
     let position = p.broadcast(active, position, p.leader(active));
     if position != NOWHERE {
-        store_record::<P, false>(p, control, (position, site, active), Shape::of_cells(1), [a, b, c]);
+        store_record::<P, false>(p, control, (position, site, active), Shape::of_cells(1), || [a, b, c]);
     }
     // Keeps the lanes together to the end: one that left early could trap and cut the record short.
     p.ballot(active, position != NOWHERE) != 0
@@ -111,10 +119,14 @@ fn write_cell<P: Platform, const PAIR: bool, const RARE: bool>(p: P, entry: Entr
     if control == 0 {
         return;
     }
+    let held = [a, b, c];
+    // With `RARE` they wait on the stack, which that copy has anyway, so that it fits into 32 registers.
+    // SAFETY: reads a local.
+    let words = || if RARE { unsafe { (&raw const held).read_volatile() } } else { held };
     each_group(p, |active, pending| {
         let claimed = claim_first_group(p, control, entry, shape, active, pending);
         if claimed.0 < LATER {
-            store_record::<P, true>(p, control, claimed, shape, [a, b, c]);
+            store_record::<P, true>(p, control, claimed, shape, words);
         }
         claimed.0
     });
@@ -127,13 +139,14 @@ fn store_record<P: Platform, const LEAN: bool>(
     control: u64,
     (position, site, lanes): (u64, u32, u32),
     shape: Shape,
-    words: [u32; 3],
+    words: impl Fn() -> [u32; 3],
 ) {
     if shape.packs(lanes) {
-        return store_packed(p, Ring::of(p, control), position, packed_cell(p, site, words[0], words[1]));
+        let [a, b, _] = words();
+        return store_packed(p, Ring::of(p, control), position, packed_cell(p, site, a, b));
     }
     (if LEAN { store_header_singly } else { store_header })(p, control, position, site, lanes, 1);
-    fill(p, control, position, lanes, 1, |out| words.into_iter().for_each(|word| out.put(word)));
+    fill(p, control, position, lanes, 1, |out| words().into_iter().for_each(|word| out.put(word)));
 }
 
 /// In the usual case, claims a record for `active`, stores its header and returns its position.

@@ -11,6 +11,8 @@ use gpulog_protocol::record::Warp;
 pub trait Platform: Copy {
     /// Whether a trap stops other threads wherever they are. If not, a failing thread has nothing to wait for.
     const TRAP_CUTS_SHORT: bool = false;
+    /// Whether each store is a write across a bus, so that a lone lane is to make as few as it can.
+    const HAS_DEAR_STORES: bool = false;
 
     /// The control block's address, or zero. A call reads it once, so that it never mixes two `Logger`s.
     fn control(self) -> u64;

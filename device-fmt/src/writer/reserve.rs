@@ -12,30 +12,21 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
     (limit as u32).wrapping_sub(start as u32) as i32 >= size as i32
 }
 
-/// A writer's size, once it is added to the admitted cells.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Admission {
-    start: u64,
-    limit: u64,
-}
-
-impl Admission {
-    #[inline(always)]
-    pub(super) fn ask<P: Platform>(p: P, control: u64, size: u32) -> Admission {
-        // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
-        let limit = p.load(control + ctl::LIMIT, Acquire);
-        Admission { limit, start: p.add(control + ctl::ADMITTED, size.into(), Relaxed) }
+/// Returns the position of `size` cells if there is room for them now; otherwise [`NOWHERE`].
+#[inline(always)]
+pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32) -> u64 {
+    // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
+    let limit = p.load(control + ctl::LIMIT, Acquire);
+    if fits(p.add(control + ctl::ADMITTED, size.into(), Relaxed), size, limit) {
+        return claim(p, control, size);
     }
-
-    #[inline(always)]
-    pub(super) fn fits(self, size: u32) -> bool {
-        fits(self.start, size, self.limit)
-    }
+    take_back(p, control, size);
+    NOWHERE
 }
 
 /// Returns the position of `size` cells that were admitted within the limit.
 #[inline(always)]
-pub(super) fn claim<P: Platform>(p: P, control: u64, size: u32) -> u64 {
+fn claim<P: Platform>(p: P, control: u64, size: u32) -> u64 {
     // A writer that was admitted later, under a newer limit, may claim first and push this record past the limit
     // that this writer saw. AcqRel hands its knowledge on; without it the stores could race with the reader.
     p.add(control + ctl::HEAD, size.into(), AcqRel)
@@ -43,7 +34,7 @@ pub(super) fn claim<P: Platform>(p: P, control: u64, size: u32) -> u64 {
 
 /// Undoes an admission. While it stands, the ring looks that much fuller to everyone.
 #[inline(always)]
-pub(super) fn take_back<P: Platform>(p: P, control: u64, size: u32) {
+fn take_back<P: Platform>(p: P, control: u64, size: u32) {
     p.add(control + ctl::ADMITTED, u64::from(size).wrapping_neg(), Relaxed);
 }
 
@@ -141,7 +132,7 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u
         if end.is_none() && (queues || has_room(p, control, ctl::ADMITTED, size())) {
             end = Some((p.add(control + ctl::ADMITTED, size().into(), Relaxed) as u32).wrapping_add(size()));
         }
-        // Acquires, as `Admission::ask` does.
+        // Acquires, as `reserve_at_once` does.
         if end.is_some_and(|end| fits(end.into(), 0, p.load(control + ctl::LIMIT, Acquire))) {
             return claim(p, control, size());
         }
@@ -174,7 +165,7 @@ fn refresh<P: Platform>(p: P, control: u64) {
         let limit = p.load(p.wide_setting(control + ctl::FILE) + file::LIMIT, Acquire);
         if limit > p.load(control + ctl::LIMIT, Relaxed) {
             p.store(control + ctl::MOVED_AT, now, Relaxed);
-            // Acquired in `Admission::ask`.
+            // Acquired in `reserve_at_once`.
             p.raise(control + ctl::LIMIT, limit, Release);
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             p.device_fence();

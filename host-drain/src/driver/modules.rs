@@ -5,9 +5,9 @@ use super::{Driver, DriverError};
 use crate::model::error::{Error, ErrorKind};
 use crate::process::fork::PerProcess;
 use crate::process::sync::Mutex;
-use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::filter::Filter;
+use gpulog_protocol::{FIRST_WIRE_VERSION, WIRE_VERSION};
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -50,12 +50,25 @@ impl Owner {
 /// Held while a link is set, or tested and then set. Without it, a `Logger` that ends could undo the next one's attach.
 static LINKS: PerProcess<Mutex<()>> = PerProcess::new();
 
+#[derive(Clone)]
+struct Attached {
+    symbols: Symbols,
+    version: u32,
+}
+
+/// What a module is to do.
+#[derive(Clone, Copy)]
+enum Link {
+    Open,
+    Closed,
+}
+
 pub(crate) struct Modules {
     driver: Arc<dyn Driver>,
     control: u64,
     filter: Filter,
     /// By the link's address.
-    attached: HashMap<u64, Symbols>,
+    attached: HashMap<u64, Attached>,
     /// Its `Logger` is ending, and would not detach another.
     closed: bool,
 }
@@ -76,46 +89,51 @@ impl Modules {
             return Err(Error::new(ErrorKind::Setting, "this Logger has ended"));
         }
         // SAFETY: the caller's promise.
-        unsafe { check_version(&*self.driver, symbols.link) }?;
+        let version = unsafe { check_version(&*self.driver, symbols.link) }?;
         if self.attached.len().is_power_of_two() {
-            self.attached.retain(|_, symbols| symbols.owner.hold().is_some());
+            self.attached.retain(|_, module| module.symbols.owner.hold().is_some());
         }
+        let module = Attached { symbols, version };
         // First, since a write that fails may still have set the link.
-        self.attached.insert(symbols.link, symbols.clone());
+        self.attached.insert(module.symbols.link, module.clone());
         let _links = LINKS.get().lock();
-        // SAFETY: the caller's promise, and the version gives the symbols' sizes.
-        unsafe { self.write(&symbols, self.control, gate_word(&self.filter)) }.map_err(refused)
+        // SAFETY: the caller's promise.
+        unsafe { self.write(&module, Link::Open) }.map_err(refused)
     }
 
     /// The gate opens last and closes first, so that an open gate has a link behind it even if a write fails.
-    unsafe fn write(&self, symbols: &Symbols, control: u64, gate: u64) -> Result<(), DriverError> {
-        let mut words = [(symbols.link + LINK_CONTROL, control), (symbols.gate, gate)];
-        if control == 0 {
-            words.reverse();
-        }
-        // SAFETY: the caller vouches that both are loaded.
-        words.into_iter().try_for_each(|(address, word)| unsafe { self.driver.write(address, &[word]) })
+    unsafe fn write(&self, Attached { symbols, version }: &Attached, link: Link) -> Result<(), DriverError> {
+        let blocks = self.filter.blocks.clone().unwrap_or(0..u64::MAX);
+        let gate = [gate_word(&self.filter), blocks.start, blocks.end];
+        let gate = if *version == FIRST_WIRE_VERSION { &gate[..1] } else { &gate };
+        let control_at = symbols.link + LINK_CONTROL;
+        let writes: [(u64, &[u64]); 2] = match link {
+            Link::Open => [(control_at, &[self.control]), (symbols.gate, gate)],
+            Link::Closed => [(symbols.gate, &[0]), (control_at, &[0])],
+        };
+        // SAFETY: the caller vouches that both are loaded, and the version gives their sizes.
+        writes.into_iter().try_for_each(|(address, words)| unsafe { self.driver.write(address, words) })
     }
 
     /// Rewrites a module that is still loaded, and that no later `Logger` has taken over.
-    fn update(&self, symbols: &Symbols, control: u64, gate: u64) -> Result<(), DriverError> {
-        let Some(_held) = symbols.owner.hold() else { return Ok(()) };
+    fn update(&self, module: &Attached, link: Link) -> Result<(), DriverError> {
+        let Some(_held) = module.symbols.owner.hold() else { return Ok(()) };
         let (mut current, _links) = ([0], LINKS.get().lock());
         // SAFETY: its owner keeps the module loaded.
         unsafe {
-            self.driver.read(symbols.link + LINK_CONTROL, &mut current)?;
-            if current == [self.control] { self.write(symbols, control, gate) } else { Ok(()) }
+            self.driver.read(module.symbols.link + LINK_CONTROL, &mut current)?;
+            if current == [self.control] { self.write(module, link) } else { Ok(()) }
         }
     }
 
     pub(crate) fn set_filter(&mut self, filter: Filter) -> Result<(), DriverError> {
         self.filter = filter;
-        self.attached.values().try_for_each(|symbols| self.update(symbols, self.control, gate_word(&self.filter)))
+        self.attached.values().try_for_each(|module| self.update(module, Link::Open))
     }
 
     /// After an error the module still counts as attached, since its link may still lead here.
     pub(crate) fn detach(&mut self, link: u64) -> Result<(), DriverError> {
-        self.attached.get(&link).map_or(Ok(()), |symbols| self.update(symbols, 0, 0))?;
+        self.attached.get(&link).map_or(Ok(()), |module| self.update(module, Link::Closed))?;
         self.attached.remove(&link);
         Ok(())
     }
@@ -132,18 +150,20 @@ fn refused(error: DriverError) -> Error {
     error.while_trying_to("attach the module")
 }
 
+/// Returns the version.
+///
 /// # Safety
 /// `link` must be the address of a loaded module's link, of any version.
-pub(crate) unsafe fn check_version(driver: &dyn Driver, link: u64) -> Result<(), Error> {
+pub(crate) unsafe fn check_version(driver: &dyn Driver, link: u64) -> Result<u32, Error> {
     let mut found = [0];
     // SAFETY: the caller's promise. Every wire version has this word.
     unsafe { driver.read(link + LINK_VERSION, &mut found) }.map_err(refused)?;
     let [version] = found;
-    if version == u64::from(WIRE_VERSION) {
-        return Ok(());
+    if (FIRST_WIRE_VERSION.into()..=WIRE_VERSION.into()).contains(&version) {
+        return Ok(version as u32);
     }
     let text = format!(
-        "the module was built with gpulog's wire version {version}, and this program reads version {WIRE_VERSION}: \
+        "the module was built with gpulog's wire version {version}, and this program reads up to version {WIRE_VERSION}: \
          build the kernels and the program with the same release"
     );
     Err(Error::new(ErrorKind::Module, text))

@@ -9,7 +9,7 @@ use crate::driver::modules::{Owner, Symbols};
 use crate::model::error::{Error, ErrorKind};
 use crate::ring::trail::writer::TrailWriter;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
-use gpulog_protocol::{WIRE_VERSION, capture, file};
+use gpulog_protocol::{FIRST_WIRE_VERSION, capture, file};
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -96,7 +96,8 @@ impl Core {
     /// As for [`adopt`](Self::adopt). The catalogue must be this `Logger`'s.
     pub unsafe fn adopt_captured(&self, link: u64, catalogue: Catalogue) -> Result<(), Error> {
         let mut words = [0; capture::LINK_BYTES as usize / 8];
-        words[LINK_VERSION as usize / 8] = WIRE_VERSION.into();
+        // Its gate is the shorter one.
+        words[LINK_VERSION as usize / 8] = FIRST_WIRE_VERSION.into();
         words[capture::LINK_CATALOGUE as usize / 8] = catalogue.address;
         // Before the link, or a kernel that is running would meet a closed gate, and lose lines uncounted.
         words[capture::LINK_GATE as usize / 8] = gate_word(self.attached.lock().modules.filter());

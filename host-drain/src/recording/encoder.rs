@@ -8,7 +8,7 @@ use crate::model::message::Message;
 use crate::model::origin::Origin;
 use crate::model::trail::Trail;
 use gpulog_decode::Site;
-use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::FIRST_WIRE_VERSION;
 use gpulog_protocol::record::Header;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -81,7 +81,7 @@ impl Encoder {
     pub(crate) fn new(origin: &Origin, created: u64, version: u32) -> Encoder {
         let mut pending = Pending { version, bytes: Vec::new() };
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
-        let start = Start { wire: WIRE_VERSION, created, program, host, pid, rank, device, device_name };
+        let start = Start { wire: FIRST_WIRE_VERSION, created, program, host, pid, rank, device, device_name };
         pending.append(&Frame::Start(start));
         Encoder { pending, trail: None, records: Vec::new(), sites: HashMap::new() }
     }

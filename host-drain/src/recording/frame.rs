@@ -90,7 +90,7 @@ pub(crate) struct Launch {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Start<'a> {
-    /// The version of its descriptors and records.
+    /// The version of its descriptors and records. None is ever lone, so this is still the first.
     pub(crate) wire: u32,
     pub(crate) created: u64,
     pub(crate) program: &'a str,

@@ -127,6 +127,10 @@ impl<M: Memory> Reader<M> {
             return Found::Damage;
         };
         self.memory.expect(self.offset(position.wrapping_add(READ_AHEAD)), u64::from(header.cells()) * CELL_BYTES);
+        if header.is_lone() {
+            words.push([cells[0][1], cells[0][2], 0]);
+            return Found::Record(header);
+        }
         let (body, start) = (position.wrapping_add(HEADER_CELLS.into()), words.len());
         let copied = if header.packed { self.copy_packed(body, words) } else { self.copy_rows(body, &header, words) };
         let Err((tag, at)) = copied else { return Found::Record(header) };

@@ -4,7 +4,10 @@ use crate::rig::{Raw, Rig, site_of};
 use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::writer;
+use gpulog_host::driver::modules::{Owner, Symbols};
+use gpulog_host::internal;
 use gpulog_host::logger::builder::starting_at;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 const ARGS: &[Field] = &[Field("i", Type::Leaf(Leaf::U32)), Field("x", Type::Leaf(Leaf::F32))];
 
@@ -58,4 +61,45 @@ fn a_packed_record() {
         assert_eq!(*cell, [place, place + 22, if place < 20 { place + 44 } else { place + 12 }, 2]);
     }
     assert_eq!(cells[25], [0; 4]);
+}
+
+#[test]
+fn a_lone_record() {
+    let mut rig = Rig::new(256, |builder| builder);
+    let site = site_of(Descriptor::new("{i}={x}", ARGS));
+    let mut lane_five = Lanes::new(rig.control, 1 << 5);
+    // The first announces its site, and the last has a launch number that needs more than a word.
+    for (i, launch) in [(1, 9), (2, 9), (3, 1 << 32)] {
+        lane_five.launch = launch;
+        lane_five.run(|lane| writer::write(lane, site, &Raw(&[i, 1.5f32.to_bits()])));
+    }
+
+    assert_eq!(
+        cells(&rig, 4, 4),
+        [
+            // Lone, lane 5 and site 1; then its two words.
+            [0x8005_0001, 0x0000_0002, 0x3fc0_0000, 3],
+            [0x3d85_cd15, 0x1797_9cfe, 0x0000_0009, 2],
+            [0x0000_0007, 0x0001_0002, 0x00c0_4010, 2],
+            // The next record, in the usual form.
+            [0x0000_0001, 0x0000_0020, 0x0001_0001, 3],
+        ]
+    );
+    let seen: Vec<_> = rig.flush().0.iter().map(|message| (message.text(), message.thread())).collect();
+    assert_eq!(seen, ["1=1.5", "2=1.5", "3=1.5"].map(|text| (text.to_owned(), [5, 6, 0])));
+}
+
+#[test]
+fn each_version_of_the_gate_gets_its_own_words() {
+    let rig = Rig::new(256, |builder| builder.filter("warn,block=3..7"));
+    let open = 1 << 32 | 2;
+    for (version, gate) in [(1, [open, 0, 0]), (2, [open, 3, 7])] {
+        let module = [version, 0, 0, 0, 0].map(AtomicU64::new);
+        let (link, core) = (module.as_ptr().expose_provenance() as u64, internal::core(&rig.log));
+        // SAFETY: it is detached before it goes.
+        unsafe { core.attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }.unwrap();
+        assert_eq!([2, 3, 4].map(|word| module[word].load(Ordering::Relaxed)), gate);
+        core.detach_symbols(link).unwrap();
+        assert_eq!(module[2].load(Ordering::Relaxed), 0);
+    }
 }

@@ -38,7 +38,7 @@ impl Rig {
         ))
         .cpu()
         .unwrap();
-        let module = [WIRE_VERSION.into(), 0, 0].map(AtomicU64::new);
+        let module = [WIRE_VERSION.into(), 0, 0, 0, 0].map(AtomicU64::new);
         let link = module.as_ptr().expose_provenance() as u64;
         // SAFETY: it is detached before it goes.
         unsafe { internal::core(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }

@@ -13,6 +13,7 @@ pub const WARP: Warp = Warp { block: [7, 2, 1], block_dim: [16, 8], index: 3 };
 pub struct Lanes {
     pub control: u64,
     pub active: u32,
+    pub launch: u64,
     /// Cells whose store is skipped, as if their writer had died: counted from the warp's first.
     pub skipped: fn(u64) -> bool,
     stores: AtomicU64,
@@ -23,7 +24,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(control: u64, active: u32) -> Lanes {
         let (stores, barriers, offers) = Default::default();
-        Lanes { control, active, skipped: |_| false, stores, barriers, offers }
+        Lanes { control, active, launch: LAUNCH, skipped: |_| false, stores, barriers, offers }
     }
 
     pub fn run(&self, body: impl Fn(Lane) + Sync) {
@@ -65,6 +66,8 @@ fn at<'a, T>(address: u64) -> &'a T {
 }
 
 impl Platform for Lane<'_> {
+    const HAS_DEAR_STORES: bool = true;
+
     fn control(self) -> u64 {
         self.warp.control
     }
@@ -114,7 +117,7 @@ impl Platform for Lane<'_> {
         std::thread::yield_now();
     }
     fn launch(self) -> u64 {
-        LAUNCH
+        self.warp.launch
     }
     fn block(self) -> u64 {
         0

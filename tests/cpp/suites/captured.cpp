@@ -26,7 +26,7 @@ struct Guest : Cpu {
 
     static u64 catalogue() { return reinterpret_cast<u64>(catalogue_bytes); }
     static u64 shortcut() { return control() != 0 && self.block % 2 == 0 ? catalogue() : 0; }
-    static u64 gate() { return device_gate; }
+    static u64 gate() { return device_gate[0]; }
     static void trap() {}
     static void end_thread() { pthread_exit(nullptr); }
 };

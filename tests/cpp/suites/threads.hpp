@@ -49,7 +49,7 @@ struct Lane {
 thread_local Lane self;
 
 /// The fake device.
-alignas(16) u64 device_link[3] = {wire::kVersion}, device_gate;
+alignas(16) u64 device_link[3] = {wire::kVersion}, device_gate[3];
 u64 launch_number = 1;
 u32 block_width = 128, next_cause = GPULOG_CAUSE_NONE;
 bool symbols_known = true;
@@ -130,7 +130,7 @@ gpulog_unit fake = {
     [](Device, void* const*) { return status(); },
     [](Device, void*, void** symbols) {
         symbols[0] = device_link;
-        symbols[1] = &device_gate;
+        symbols[1] = device_gate;
         return status(symbols_known ? 0 : GPULOG_CAUSE_SYMBOL);
     },
     [](bool take) { return status(take ? std::exchange(next_cause, GPULOG_CAUSE_NONE) : next_cause); },

@@ -93,6 +93,16 @@ TEST(a_wave_of_64_writes_a_record_for_each_half) {
     for (const gpulog::Event& event : log.all) CHECK(event.args[0] == gpulog::Value(std::uint64_t(event.thread.x)));
 }
 
+TEST(one_lane_of_a_known_site_writes_a_lone_record) {
+    gpulog_unit_add(&fake);
+    Recorder log;
+    for (const u32 word : {7u, 8u}) run_waves(1, 1 << 5, [=](u32 thread) { write<Two>(thread, word); });
+    log.synchronize();
+    const Image image(log.path());
+    CHECK(image.cell(4) == std::vector<u32>{0x8005'0001, 69, 8, 3} && image.cell(7) == std::vector<u32>(4));
+    CHECK(log.all.size() == 2 && log.all[1].thread.x == 69 && log.all[1].args[1] == gpulog::Value(std::uint64_t(8)));
+}
+
 TEST(each_half_of_a_whole_wave_is_packed) {
     gpulog_unit_add(&fake);
     Recorder log;
@@ -221,7 +231,7 @@ TEST(loggers_of_a_device_share_a_ring) {
     CHECK_HAS(second->text(Kind::notice), "these of a later one are ignored: filter");
     const std::string path = second->path();
     second.reset();
-    CHECK(device_link[1] == 0 && device_gate == 0 && allocated.empty() && mapped.empty() &&
+    CHECK(device_link[1] == 0 && device_gate[0] == 0 && allocated.empty() && mapped.empty() &&
           access(path.c_str(), F_OK) != 0);
 }
 
@@ -257,10 +267,10 @@ TEST(a_unit_that_left_at_exit_never_writes_to_freed_memory) {
     {
         Recorder log;
         gpulog_unit_remove(&fake);
-        device_gate = 77;
+        device_gate[0] = 77;
         log.set_filter("debug");
     }
-    CHECK(device_gate == 77 && device_link[1] != 0 && allocated.size() == 1 && mapped.size() == 1);
+    CHECK(device_gate[0] == 77 && device_link[1] != 0 && allocated.size() == 1 && mapped.size() == 1);
     run_waves(1, 1, [](u32 thread) { write<One>(thread); });
 }
 

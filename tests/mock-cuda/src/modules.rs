@@ -7,7 +7,7 @@ use crate::streams;
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, fatbin};
 use gpulog_device::cpu::Launch;
-use gpulog_protocol::{WIRE_VERSION, capture};
+use gpulog_protocol::{FIRST_WIRE_VERSION, capture};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
@@ -54,7 +54,7 @@ static UNLOADED: Mutex<Vec<&Module>> = Mutex::new(Vec::new());
 fn new_module(sort: Sort) -> Result<&'static Module, Code> {
     let unloaded = UNLOADED.lock().unwrap().pop_if(|module| module.sort == sort);
     let module = unloaded.unwrap_or_else(|| Box::leak(Box::new(Module { words: Default::default(), sort })));
-    let version = if sort == Sort::Macros { WIRE_VERSION.into() } else { 0 };
+    let version = if sort == Sort::Macros { FIRST_WIRE_VERSION.into() } else { 0 };
     module
         .words
         .iter()

@@ -85,6 +85,7 @@ struct AmdMachine {
     }
 
     GPULOG_INLINE_ static u64 block() { return (u64(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+    GPULOG_INLINE_ static bool is_block_within(u64 first, u64 end) { return block() >= first && block() < end; }
     GPULOG_INLINE_ static u32 thread() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 
     GPULOG_INLINE_ static Cell warp() {

@@ -8,13 +8,12 @@ namespace gpulog::detail {
 /// Whether the filter lets a site at `level` through. Every lane of a warp gets the same answer, here and below.
 template <u32 level, u32 most>
 GPULOG_EVERYWHERE_ bool enabled() {
-    return level <= most && __builtin_expect(level <= gpulog_gate[ctl::kGateLevel / 4], 0);
+    return level <= most && __builtin_expect(level <= gpulog_gate.level, 0);
 }
 
-/// Apart from `enabled`, so that a site that is filtered out by its level costs one branch.
-GPULOG_EVERYWHERE_ bool block_enabled() {
-    return gpulog_gate[ctl::kGateBlocks / 4] == 0 || Writer<Gpu>::block_passes();
-}
+/// Apart from `enabled`, so that a site that is filtered out by its level costs one branch. It has no call and no
+/// branch: with those, ptxas would load shared memory again behind every site, even one that never fires.
+GPULOG_EVERYWHERE_ bool block_enabled() { return Gpu::is_block_within(gpulog_gate.first_block, gpulog_gate.end_block); }
 
 template <class S, class... A>
 GPULOG_EVERYWHERE_ void print_here([[maybe_unused]] const A&... args) {

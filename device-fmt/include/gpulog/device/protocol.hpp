@@ -2,7 +2,7 @@
 // Generated from protocol/: `GPULOG_BLESS=1 cargo test -p gpulog-capi` writes it again.
 
 namespace gpulog::detail::wire {
-[[maybe_unused]] constexpr u32 kVersion = 1;
+[[maybe_unused]] constexpr u32 kVersion = 2;
 }  // namespace gpulog::detail::wire
 
 namespace gpulog::detail::ctl {
@@ -10,6 +10,7 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kLinkControl = 8;
 [[maybe_unused]] constexpr u64 kGateLevel = 0;
 [[maybe_unused]] constexpr u64 kGateBlocks = 4;
+[[maybe_unused]] constexpr u64 kGateBlockRange = 8;
 [[maybe_unused]] constexpr u64 kRing = 0;
 [[maybe_unused]] constexpr u64 kRingMask = 8;
 [[maybe_unused]] constexpr u64 kRingShift = 12;
@@ -145,6 +146,8 @@ namespace gpulog::detail::record {
 [[maybe_unused]] constexpr u32 kMaxRecordCells = 8192;
 [[maybe_unused]] constexpr u32 kPackedCells = 22;
 [[maybe_unused]] constexpr u32 kPacked = 32768;
+[[maybe_unused]] constexpr u32 kLone = 0x80000000;
+[[maybe_unused]] constexpr u32 kLoneLaneShift = 16;
 [[maybe_unused]] constexpr u64 kLaunchMask = 0xffffffffffff;
 }  // namespace gpulog::detail::record
 

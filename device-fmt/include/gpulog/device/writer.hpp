@@ -67,13 +67,6 @@ struct Writer {
                       u32(time >> 32));
     }
 
-    /// Whether the filter lets this block print.
-    GPULOG_SHARED_ static bool block_passes() {
-        const u64 control = P::control();
-        return control != 0 && P::block() >= P::wide_setting(control + ctl::kFilterBlockStart) &&
-               P::block() < P::wide_setting(control + ctl::kFilterBlockEnd);
-    }
-
     GPULOG_INLINE_ static u64 id_of(const u32* entry) {
         return u64(entry[site::kEntryId / 4 + 1]) << 32 | entry[site::kEntryId / 4];
     }
@@ -106,6 +99,10 @@ private:
         bool is_pair;
 
         GPULOG_INLINE_ bool packs(u32 lanes) const { return is_pair && lanes == ~0u; }
+        /// A lone record has no room for the high half of a launch's number.
+        GPULOG_INLINE_ bool is_lone(u32 lanes) const {
+            return is_pair && P::count(lanes) == 1 && P::launch() >> 32 == 0;
+        }
         GPULOG_INLINE_ u32 size(u32 lanes) const {
             return packs(lanes) ? record::kHeaderCells + record::kPackedCells
                                 : record_cells(P::count(lanes), lane_cells);
@@ -142,7 +139,9 @@ private:
         const u32 active = P::active();
         // Saying so gives the packed form a copy of its own, in which the lanes are known.
         const bool done = shape_of(message).packs(active) ? write_at_once(entry, ~0u, message)
-                                                          : write_at_once(entry, active, message);
+                          : shape_of(message).is_lone(active)
+                              ? write_lone_at_once(entry, active, message.held[0], message.held[1])
+                              : write_at_once(entry, active, message);
         if (!done) write_each_group(entry, active, message);
     }
 
@@ -154,7 +153,8 @@ private:
         const u64 control = P::control();
         if (control == 0) return;
         settle(message);
-        Claim claim = claim_at_once(control, entry, shape_of(message), active);
+        const Shape shape = shape_of(message);
+        Claim claim = claim_at_once(control, caller_of(entry, shape, active), shape.size(active), active);
         claim.position = P::broadcast(active, claim.position, P::leader(active));
         GPULOG_ROLLED_
         for (u32 pending = active; pending != 0; claim.position = kNowhere) {
@@ -170,8 +170,9 @@ private:
 
     /// As `write_at_once`, for a whole warp of an attached module.
     GPULOG_INLINE_ static bool write_cells_at_once(const u32* entry, OneCell message) {
+        const Caller caller = caller_of(entry, shape_of(message), ~0u);
         const u64 control = P::control();
-        const Claim claim = claim_at_once(control, entry, shape_of(message), ~0u);
+        const Claim claim = claim_at_once(control, caller, shape_of(message).size(~0u), ~0u);
         // Made while the claim is on its way back.
         const u32 lane = P::lane();
         const Cell header = header_cell(lane, claim, 1);
@@ -192,10 +193,11 @@ private:
     /// Sends the messages in the usual case, or does nothing and returns false.
     template <class V>
     GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V message) {
+        const Shape shape = shape_of(message);
+        const Caller caller = caller_of(entry, shape, lanes);
         const u64 control = P::control();
         if (control == 0) return true;
-        const Shape shape = shape_of(message);
-        Claim claim = claim_at_once(control, entry, shape, lanes);
+        Claim claim = claim_at_once(control, caller, shape.size(lanes), lanes);
         // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
         const Cell packed = shape.packs(lanes) ? packed_cell(claim, message) : Cell{};
         const Pair ring = shape.packs(lanes) ? ring_of(control) : Pair{};
@@ -209,6 +211,20 @@ private:
         }
         // Keeps the lanes together to the end: one that left early could trap and cut the record short.
         return P::ballot(lanes, claim.position != kNowhere) != 0;
+    }
+
+    /// The same for one lane's pair, in three writes on the bus where the usual form takes four.
+    GPULOG_INLINE_ static bool write_lone_at_once(const u32* entry, u32 lanes, u32 first, u32 second) {
+        const Caller caller{id_of(entry), !has_own_cap(entry)};
+        const u64 control = P::control();
+        if (control == 0) return true;
+        const Claim claim = claim_at_once(control, caller, record::kHeaderCells, lanes);
+        if (claim.position == kNowhere) return false;
+        const u32 who = record::kLone | P::lane() << record::kLoneLaneShift | claim.site;
+        target(control, claim.position, true).store({who, first, second});
+        target(control, claim.position + 1).store(time_cell());
+        target(control, claim.position + 2).store(P::warp());
+        return true;
     }
 
     /// Claims and fills one record after another, until every lane is served.
@@ -234,24 +250,28 @@ private:
         return P::peers(active, reinterpret_cast<u64>(entry) ^ u64(shape.lane_cells ^ 1) << 48);
     }
 
-    /// The usual case: one group, a known site, no filter or cap, and room. Only the leader gets a position.
-    GPULOG_INLINE_ static Claim claim_at_once(u64 control, const u32* entry, Shape shape, u32 active) {
-        const u32 size = shape.size(active);
-        // Only the leader's view counts, so there is no vote. The other tests are made while its atomic is on its way.
-        const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
-        const bool tries = leads & small;
-        u64 limit = 0, start = 0;
-        if (tries) limit = P::load(control + ctl::kLimit), start = P::add(control + ctl::kAdmitted, size);
+    /// What the usual case needs to know of a site. It is asked for first, to come while the link does.
+    struct Caller {
+        u64 id;
+        /// Whether the lanes are one group, and their site has no cap of its own.
+        bool is_usual;
+    };
+
+    GPULOG_INLINE_ static Caller caller_of(const u32* entry, Shape shape, u32 active) {
         const u64 id = id_of(entry);
-        const Pair known = P::cached_pair(control + place_of(id, 0));
+        const bool is_capped = has_own_cap(entry), together = group_of(entry, shape, active) == active;
+        return {id, together && !is_capped};
+    }
+
+    /// The usual case: such a caller, a known site, no filter, and room for `size` cells. Only the leader gets a
+    /// position.
+    GPULOG_INLINE_ static Claim claim_at_once(u64 control, Caller caller, u32 size, u32 active) {
+        const Pair known = P::cached_pair(control + place_of(caller.id, 0));
         const u32 site = u32(known.high);
-        const bool is_known = (known.low == id) & (site != 0) & (site != ctl::kNoSite) & !has_own_cap(entry);
-        const bool together = group_of(entry, shape, active) == active;
-        const bool claims = tries & is_known & together & fits(start, size, limit);
-        u64 position = kNowhere;
-        if (claims) position = P::add(control + ctl::kHead, size);
-        if (tries & !claims) take_back(control, size);
-        return {position, site, active};
+        // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
+        const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
+        const bool is_known = (known.low == caller.id) & (site != 0) & (site != ctl::kNoSite);
+        return {(leads & small & is_known & caller.is_usual) ? reserve_at_once(control, size) : kNowhere, site, active};
     }
 
     /// Any case, for the first group among `pending`. `kNowhere` means that this lane's message is done with: sent
@@ -390,6 +410,14 @@ private:
 
     /// Undoes an admission. While it stands, the ring looks that much fuller to everyone.
     GPULOG_INLINE_ static void take_back(u64 control, u32 size) { P::add(control + ctl::kAdmitted, 0 - u64(size)); }
+
+    /// Returns the position of `size` cells if there is room for them now; otherwise `kNowhere`.
+    GPULOG_INLINE_ static u64 reserve_at_once(u64 control, u32 size) {
+        const u64 limit = P::load(control + ctl::kLimit);
+        if (fits(P::add(control + ctl::kAdmitted, size), size, limit)) return P::add(control + ctl::kHead, size);
+        take_back(control, size);
+        return kNowhere;
+    }
 
     /// Returns the position of a record for `lanes`, or counts their messages lost and returns `kNowhere`.
     GPULOG_INLINE_ static u64 reserve(u64 control, u32 lanes, Shape shape) {

@@ -6,7 +6,7 @@ use gpulog_host::driver::cpu::CpuDriver;
 use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::driver::{Clock, Driver, DriverError, DriverErrorKind};
 use gpulog_host::{internal, logger::builder};
-use gpulog_protocol::WIRE_VERSION;
+use gpulog_protocol::FIRST_WIRE_VERSION;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -127,7 +127,7 @@ impl Rig {
     pub fn on(gpu: Gpu, builder: Builder) -> Rig {
         let (gpu, folder) = (Arc::new(gpu), tempfile::tempdir().unwrap());
         let log = builder::build(builder.dir(folder.path()), Arc::clone(&gpu) as _).unwrap();
-        gpu.module[0].store(WIRE_VERSION.into(), SeqCst);
+        gpu.module[0].store(FIRST_WIRE_VERSION.into(), SeqCst);
         let link = gpu.module.as_ptr().expose_provenance() as u64;
         // SAFETY: the `Logger` holds the driver, and that the module.
         unsafe { internal::core(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }
