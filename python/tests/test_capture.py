@@ -127,8 +127,10 @@ def test_logging_gets_a_record_for_each_line(machine):
             gpulog.synchronize()
     """
     output, errors = machine.run(started(script, "output='logging'"))
+    # The driver prints a line of its own for the assertion, before the report or after it.
+    records = "\n".join(line for line in errors.splitlines() if line.startswith("gpulog "))
     expected = "gpulog INFO triton_like pid (0, 0, 0) done in 0\ngpulog ERROR check_index kernel `check_index` failed"
-    assert output == "" and expected in errors
+    assert output == "" and expected in records
 
 
 def test_an_output_that_breaks_says_so_and_the_console_goes_on(machine):

@@ -88,7 +88,7 @@ TEST(with_no_logger_the_fallback_prints_a_few_lines) {
         Plugin().launch(-1, 4096, 256);
         CHECK_EQ(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
     });
-    CHECK_HAS(output, "unit.cu:13: block (");
+    CHECK_HAS(output, "unit.cu:15: block (");
     CHECK_HAS(output, "): Private: negative: -1, 0.5\n");
     CHECK_EQ(std::count(output.begin(), output.end(), '\n'), 32);
 }

@@ -25,6 +25,19 @@ fn core_dumps_give_their_lines() {
 }
 
 #[test]
+fn files_of_version_2_keep_their_launches() {
+    let bench = Bench::new();
+    for path in [bench.path(unpack(&bench, "fault.ring")), fixture("fault.rec")] {
+        let log = Postmortem::open(path).unwrap();
+        let mut found = texts(&log);
+        found.sort();
+        assert_eq!(found, ["0:0", "0:1", "1:0", "1:1", "2:0", "2:1"].map(|place| format!("hello {place}\n")));
+        assert_eq!((log.state(), log.losses()), (State::Faulted, &[][..]));
+        assert_says(&log, &["CUDA_ERROR_ILLEGAL_ADDRESS", "> #2 a graph", "with `idle<float>`", "with `stray`"]);
+    }
+}
+
+#[test]
 fn both_formats_read_exactly() {
     let first = (0..40).map(|i| format!("x[{i}] = {:.2}", i as f32 / 4.0));
     let wide = (0..40).step_by(8).map(|i: u32| format!("wide {:?}", (u64::MAX - u64::from(i), -f64::from(i))));

@@ -145,7 +145,7 @@ fn the_light_header_says_when_the_whole_one_is_needed() -> Result<()> {
     let compile = |statements: &str| {
         let main = format!("int main(int count, char**) {{ {statements} }}");
         folder.sh.write_file(&source, format!("#include <gpulog/kernels.hpp>\n#include <stdexcept>\n{main}"))?;
-        anyhow::Ok(folder.compiler("g++").args([&source, "-o".as_ref(), &program]))
+        anyhow::Ok(folder.compiler("g++").arg(&source).arg("-o").arg(&program))
     };
     assert!(errors(compile("GPULOG_ASSERT(count == 1);")?)?.contains("so include <gpulog/gpulog.hpp>"));
     let throw =
