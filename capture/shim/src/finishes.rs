@@ -12,9 +12,10 @@ use gpulog_capture::prepare::Why;
 use gpulog_host::process::sync::{Mutex, MutexGuard};
 use gpulog_host::process::threads;
 use gpulog_host::ring::trail::writer::{Point, TrailWriter};
-use gpulog_protocol::trail::has_passed;
+use gpulog_protocol::trail::{MAX_STREAMS, has_passed};
 use std::collections::VecDeque;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -47,6 +48,8 @@ pub struct Finishes {
     context: usize,
     trail: Arc<TrailWriter>,
     events: Mutex<Events>,
+    /// For each row, the event for its next launch, or 0. It saves that launch a lock.
+    set_aside: Vec<AtomicUsize>,
     /// Whether the context has ended. It is held while the thread calls the driver.
     has_ended: Mutex<bool>,
     thread: OnceLock<Thread>,
@@ -94,7 +97,8 @@ impl Events {
 impl Finishes {
     pub fn start(context: usize, trail: Arc<TrailWriter>) -> Result<Arc<Finishes>, Why> {
         let (events, has_ended, thread) = Default::default();
-        let finishes = Arc::new(Finishes { context, trail, events, has_ended, thread });
+        let set_aside = (0..MAX_STREAMS).map(|_| AtomicUsize::new(0)).collect();
+        let finishes = Arc::new(Finishes { context, trail, events, set_aside, has_ended, thread });
         let for_thread = Arc::clone(&finishes);
         let spawned = threads::spawn("gpulog-finishes", move || leaving_captures_intact(|| for_thread.keep_asking()));
         let spawned = spawned.map_err(|error| format!("could not start a thread: {error}"))?;
@@ -114,20 +118,23 @@ impl Finishes {
     /// Records an event behind the launch that has just got this marker.
     ///
     /// # Safety
-    /// The stream must be valid, and of this context.
+    /// The stream must be valid, and of this context. No other thread may be in this call for the same row.
     pub unsafe fn watch(&self, stream: Object, point: Point) -> Code {
+        let set_aside = &self.set_aside[usize::from(point.row)];
+        let ready = Some(set_aside.load(Relaxed)).filter(|&event| event != 0);
         // SAFETY: the stream keeps its context.
-        let event = match unsafe { self.spare_event() } {
+        let event = match ready.map_or_else(|| unsafe { self.spare_event() }, Ok) {
             Ok(event) => event,
             Err(code) => return code,
         };
         // SAFETY: the caller's promise.
         let code = unsafe { cuda::cuEventRecord(handle(event), stream) };
-        let mut events = self.events.lock();
         if code != SUCCESS {
-            events.spare.push(event);
+            set_aside.store(event, Relaxed);
             return code;
         }
+        let mut events = self.events.lock();
+        set_aside.store(events.spare.pop().unwrap_or(0), Relaxed);
         if events.rows.is_empty() {
             self.thread.get().inspect(|thread| thread.unpark());
         }

@@ -37,9 +37,7 @@ pub enum Launched {
 struct Followed {
     trail: Arc<TrailWriter>,
     finishes: Arc<Finishes>,
-    /// By handle.
-    kernels: Mutex<HashMap<usize, Work>>,
-    /// The same, with what each had in it then.
+    /// By handle, with what each had in it then.
     graphs: Mutex<HashMap<usize, (Contents, Work)>>,
     callers: Mutex<HashMap<Caller, Text>>,
     /// Whether a launch has given a fault, so that no later one runs.
@@ -52,6 +50,15 @@ struct Known {
     streams: HashMap<u64, Option<Arc<Followed>>>,
     /// By handle.
     contexts: HashMap<usize, Option<Arc<Followed>>>,
+    /// By the addresses of a context's [`Followed`] and of a function.
+    kernels: HashMap<(usize, usize), Work>,
+}
+
+/// Where a launch goes, and what it runs if that is known.
+struct Found {
+    stream: u64,
+    followed: Arc<Followed>,
+    work: Option<Work>,
 }
 
 pub struct Follower {
@@ -73,8 +80,12 @@ fn is_fault(code: Code) -> bool {
 
 impl Followed {
     fn new(finishes: Arc<Finishes>) -> Arc<Followed> {
-        let (kernels, graphs, callers, has_faulted) = Default::default();
-        Arc::new(Followed { trail: Arc::clone(finishes.trail()), finishes, kernels, graphs, callers, has_faulted })
+        let (graphs, callers, has_faulted) = Default::default();
+        Arc::new(Followed { trail: Arc::clone(finishes.trail()), finishes, graphs, callers, has_faulted })
+    }
+
+    fn key_of(&self, function: Object) -> (usize, usize) {
+        (std::ptr::from_ref(self).addr(), function.addr())
     }
 
     /// This thread's.
@@ -139,14 +150,21 @@ impl Follower {
         code == SUCCESS
     }
 
-    /// The ID of a valid stream, and its context. `None` while it captures a graph, when nothing runs.
-    unsafe fn find_stream(&self, stream: Object, contexts: &Contexts) -> Option<(u64, Arc<Followed>)> {
+    /// For a valid stream. `None` while it captures a graph, when nothing runs. The usual launch takes one lock here.
+    unsafe fn find(&self, launched: Launched, stream: Object, contexts: &Contexts) -> Option<Found> {
         // SAFETY: the caller's promise.
         let id = unsafe { streams::id_unless_capturing(stream) };
         let id = id.inspect_err(|&code| _ = self.succeeded("name a stream", code)).ok()??;
-        if let Some(known) = self.known.lock().streams.get(&id) {
-            return Some((id, known.clone()?));
+        let known = self.known.lock();
+        if let Some(followed) = known.streams.get(&id) {
+            let followed = followed.clone()?;
+            let work = match launched {
+                Launched::Kernel(function) => known.kernels.get(&followed.key_of(function)).copied(),
+                Launched::Graph(_) => None,
+            };
+            return Some(Found { stream: id, followed, work });
         }
+        drop(known);
         // SAFETY: the caller's promise.
         let followed = unsafe { self.find_context(stream, contexts) }.unwrap_or_else(|why| {
             if !contexts.has_any_faulted() {
@@ -160,7 +178,7 @@ impl Follower {
             known.streams.clear();
         }
         known.streams.insert(id, followed.clone());
-        Some((id, followed?))
+        Some(Found { stream: id, followed: followed?, work: None })
     }
 
     /// Only the first try for a context gives an error.
@@ -172,20 +190,22 @@ impl Follower {
         }
         // SAFETY: the stream keeps its context.
         let followed = unsafe { contexts.finishes_of(context) }.map(Followed::new);
-        self.known.lock().contexts.insert(context.addr(), followed.as_ref().ok().cloned());
-        followed.map(Some)
+        // Another thread's stays, since `kernels` may hold its address.
+        let kept = self.known.lock().contexts.entry(context.addr()).or_insert(followed.as_ref().ok().cloned()).clone();
+        followed.map(|_| kept)
     }
 
     unsafe fn work(&self, launched: Launched, followed: &Followed, loads: &Loads) -> Work {
-        let work = match launched {
+        match launched {
             Launched::Kernel(function) => {
-                let known = followed.kernels.lock().get(&function.addr()).copied();
-                known.unwrap_or_else(|| {
-                    // SAFETY: the caller's promise.
-                    let work = followed.kernel_work(unsafe { self.kernels.get(function, loads) });
-                    followed.kernels.lock().insert(function.addr(), work);
-                    work
-                })
+                // SAFETY: the caller's promise.
+                let work = followed.kernel_work(unsafe { self.kernels.get(function, loads) });
+                let mut known = self.known.lock();
+                // Only while it is held there, since another could get its address.
+                if known.contexts.values().flatten().any(|held| std::ptr::eq(&**held, followed)) {
+                    known.kernels.insert(followed.key_of(function), work);
+                }
+                work
             }
             Launched::Graph(handle) => {
                 let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
@@ -199,8 +219,7 @@ impl Follower {
                     }
                 }
             }
-        };
-        if loads.has_launchers() { Work { prints: Prints::Unnamed, can_fail: true, ..work } } else { work }
+        }
     }
 
     /// Makes a launch call, which `call` does.
@@ -216,13 +235,15 @@ impl Follower {
         call: impl FnOnce() -> Code,
     ) {
         // SAFETY: the caller's promise.
-        let found = unsafe { self.find_stream(config.stream, contexts) };
-        let Some((stream, followed)) = found.filter(|(_, followed)| !followed.has_faulted.load(Relaxed)) else {
+        let found = unsafe { self.find(launched, config.stream, contexts) };
+        let Some(Found { stream, followed, work }) = found.filter(|found| !found.followed.has_faulted.load(Relaxed))
+        else {
             call();
             return;
         };
         // SAFETY: as above.
-        let work = unsafe { self.work(launched, &followed, loads) };
+        let work = work.unwrap_or_else(|| unsafe { self.work(launched, &followed, loads) });
+        let work = if loads.has_launchers() { Work { prints: Prints::Unnamed, can_fail: true, ..work } } else { work };
         let caller = if self.notes_callers { followed.caller() } else { Text::default() };
         // SAFETY: as above.
         if !unsafe { config.may_start_early() } {
@@ -235,7 +256,7 @@ impl Follower {
         let (code, Some(ticket)) = (call(), ticket) else { return };
         if code == SUCCESS {
             return ticket.launched(|point| {
-                // SAFETY: as above.
+                // SAFETY: as above, and it is this launch's turn in its row.
                 let code = unsafe { followed.finishes.watch(config.stream, point) };
                 // A launch that has faulted already keeps the marker that it will never pass.
                 self.succeeded("record an event", code) || is_fault(code)

@@ -10,8 +10,8 @@ use crate::process::sync::Mutex;
 use crate::ring::region::{Memory, Region};
 use foldhash::HashMap;
 use gpulog_protocol::trail::{self, Entry, Marker, has_passed};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::time::UNIX_EPOCH;
 
 /// A kernel's symbol is cut here.
@@ -75,12 +75,21 @@ pub struct Call {
 #[derive(Debug, Default)]
 struct Row {
     in_call: u64,
-    /// The marker of the last launch whose call has returned.
-    issued: u32,
-    /// The last marker that is in the stream or has been passed, so that every later launch comes behind it.
-    enqueued: u32,
     /// One that it has passed. The word itself is slow to read, since the GPU keeps writing it.
     known_passed: u32,
+}
+
+/// The part of a row that needs no lock on the [`Book`].
+#[derive(Debug, Default)]
+struct Markings {
+    /// Held while a marker is put into the stream or given to a launch, so that they keep their order.
+    turn: Mutex<()>,
+    /// The ID of the stream that has the row.
+    stream: AtomicU64,
+    /// The marker of the last launch whose call has returned.
+    issued: AtomicU32,
+    /// The last marker that is in the stream or has been passed, so that every later launch comes behind it.
+    enqueued: AtomicU32,
 }
 
 /// A stream's row, and a marker in it.
@@ -115,8 +124,10 @@ pub struct TrailWriter {
     markers: Markers,
     /// Taken before `printers`.
     book: Mutex<Book>,
-    /// For each row. It is held while a marker is put into the stream or given to a launch, so that they keep their order.
-    turns: Vec<Mutex<()>>,
+    /// For each row.
+    markings: Vec<Markings>,
+    /// That of the latest launch, which is likely that of the next.
+    latest_row: AtomicU8,
     printers: Mutex<Printers>,
     is_closed: AtomicBool,
 }
@@ -137,8 +148,17 @@ impl TrailWriter {
     /// For a trail of zeros, which the device finds at `address`.
     pub(crate) fn new(region: Region, address: u64, markers: Markers) -> TrailWriter {
         let book = Mutex::new(Book { text_bytes: 8, ..Book::default() });
-        let turns = (0..trail::MAX_STREAMS).map(|_| Mutex::default()).collect();
-        TrailWriter { region, address, markers, book, turns, printers: Mutex::default(), is_closed: false.into() }
+        let markings = (0..trail::MAX_STREAMS).map(|_| Markings::default()).collect();
+        let (latest_row, printers, is_closed) = Default::default();
+        TrailWriter { region, address, markers, book, markings, latest_row, printers, is_closed }
+    }
+
+    fn markings(&self, row: u8) -> &Markings {
+        &self.markings[usize::from(row)]
+    }
+
+    fn issued(&self, row: u8) -> u32 {
+        self.markings(row).issued.load(Relaxed)
     }
 
     /// Stores a kernel's symbol, unless it is there.
@@ -181,12 +201,13 @@ impl TrailWriter {
         }
         let is_idle = |row: &u8| {
             let known = book.rows.get(usize::from(*row));
-            known.is_some_and(|known| known.in_call == 0 && has_passed(passed(&self.region, *row), known.issued))
+            known.is_some_and(|known| known.in_call == 0 && has_passed(self.passed(*row), self.issued(*row)))
         };
         let row = (0..=u8::MAX).map(|step| book.next_row.wrapping_add(step)).find(is_idle)?;
         book.next_row = row.wrapping_add(1);
         book.row_of.retain(|_, other| *other != row);
         book.row_of.insert(stream, row);
+        self.markings(row).stream.store(stream, Relaxed);
         Some(row)
     }
 
@@ -207,6 +228,7 @@ impl TrailWriter {
         };
         let index = (0..trail::MAX_LAUNCHES).map(|step| (*next_entry + step) % trail::MAX_LAUNCHES).find(is_free)?;
         *next_entry = index + 1;
+        self.region.expect(entry_at(index + 1), 1);
         Some(index)
     }
 
@@ -226,18 +248,16 @@ impl TrailWriter {
     /// In front of a launch that waits for all before it in its stream. `enqueue` is to have the stream store a marker
     /// at an address, and says whether that will happen unless the context ends first.
     pub fn put_marker(&self, stream: u64, enqueue: impl FnOnce(u64, u32) -> bool) {
-        let Some(row) = self.book.lock().row_of.get(&stream).copied() else { return };
-        let _turn = self.turns[usize::from(row)].lock();
-        let owed = {
-            let book = self.book.lock();
-            let Row { issued, enqueued, .. } = book.rows[usize::from(row)];
-            // The row may have gone to another stream meanwhile.
-            Some(issued).filter(|_| issued != enqueued && book.row_of.get(&stream) == Some(&row))
-        };
-        if let Some(marker) = owed.filter(|_| !self.is_closed())
-            && enqueue(self.address + stream_at(row) + trail::STREAM_PASSED, marker)
-        {
-            self.book.lock().rows[usize::from(row)].enqueued = marker;
+        let has_row = |&row: &u8| self.markings(row).stream.load(Relaxed) == stream;
+        let latest = Some(self.latest_row.load(Relaxed)).filter(has_row);
+        let Some(row) = latest.or_else(|| self.book.lock().row_of.get(&stream).copied()) else { return };
+        let Markings { turn, enqueued, .. } = self.markings(row);
+        let _turn = turn.lock();
+        let marker = self.issued(row);
+        // The row may have gone to another stream meanwhile.
+        let is_owed = marker != enqueued.load(Relaxed) && has_row(&row) && !self.is_closed();
+        if is_owed && enqueue(self.address + stream_at(row) + trail::STREAM_PASSED, marker) {
+            enqueued.store(marker, Relaxed);
         }
     }
 
@@ -250,7 +270,10 @@ impl TrailWriter {
         self.region.set(trail::LAUNCHED, book.launched);
         let row = (self.markers == Markers::On).then(|| self.row_for(&mut book, call.stream)).flatten();
         match row {
-            Some(row) => self.count_call(&mut book, row, 1),
+            Some(row) => {
+                self.latest_row.store(row, Relaxed);
+                self.count_call(&mut book, row, 1);
+            }
             None => self.region.set(trail::ANY_UNMARKED, 1),
         }
         let entry = Entry {
@@ -258,7 +281,7 @@ impl TrailWriter {
             time,
             stream: call.stream as u32,
             row: row.unwrap_or(0),
-            behind: row.map_or(0, |row| book.rows[usize::from(row)].enqueued),
+            behind: row.map_or(0, |row| self.markings(row).enqueued.load(Relaxed)),
             marker: if row.is_some() { Marker::ToCome } else { Marker::Missing },
             kernels: call.work.kernels.0,
             caller: call.caller.0,
@@ -299,7 +322,7 @@ impl TrailWriter {
     /// What a wait that begins now is for: the unfinished launches of one stream, or with none of all.
     pub fn awaited(&self, stream: Option<u64>) -> Vec<Point> {
         let book = self.book.lock();
-        let last = |&row: &u8| Point { row, marker: book.rows[usize::from(row)].issued };
+        let last = |&row: &u8| Point { row, marker: self.issued(row) };
         let is_ahead = |point: &Point| !has_passed(self.passed(point.row), point.marker);
         match stream {
             Some(stream) => book.row_of.get(&stream).map(last).into_iter().filter(is_ahead).collect(),
@@ -309,14 +332,12 @@ impl TrailWriter {
 
     /// The driver has said that a stream has come so far.
     pub fn note_passed(&self, Point { row, marker }: Point) {
-        let mut book = self.book.lock();
+        // First, so that a row that looks idle owes no marker.
+        let raise = |enqueued| (!has_passed(enqueued, marker)).then_some(marker);
+        let _ = self.markings(row).enqueued.fetch_update(Relaxed, Relaxed, raise);
         // In one step, since the GPU may store a later marker meanwhile.
         let raise = |word: u64| (!has_passed(word as u32, marker)).then_some(marker.into());
         self.region.update(stream_at(row) + trail::STREAM_PASSED, raise);
-        let known = &mut book.rows[usize::from(row)];
-        if !has_passed(known.enqueued, marker) {
-            known.enqueued = marker;
-        }
     }
 }
 
@@ -357,17 +378,16 @@ impl Ticket<'_> {
     /// The call has succeeded. `watch` says whether the host will learn when the stream has come to this point.
     pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
         let (Some(row), writer) = (self.row, self.writer) else { return };
-        let _turn = writer.turns[usize::from(row)].lock();
-        let issued = stream_at(row) + trail::STREAM_ISSUED;
-        let next = (writer.region.get(issued) as u32).wrapping_add(1);
+        let _turn = writer.markings(row).turn.lock();
+        let next = writer.issued(row).wrapping_add(1);
         let marker = if watch(Point { row, marker: next }) { Marker::Issued(next) } else { Marker::Missing };
         let mut book = writer.book.lock();
         self.set_marker(marker);
         if marker == Marker::Missing {
             writer.region.set(trail::ANY_UNMARKED, 1);
         } else {
-            writer.region.set(issued, next.into());
-            book.rows[usize::from(row)].issued = next;
+            writer.region.set(stream_at(row) + trail::STREAM_ISSUED, next.into());
+            writer.markings(row).issued.store(next, Relaxed);
         }
         self.end_call(&mut book, Some(marker));
     }
