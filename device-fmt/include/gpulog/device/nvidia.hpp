@@ -119,16 +119,17 @@ struct Nvidia {
     /// The linear index of the block.
     GPULOG_INLINE_ static u64 block() { return (u64(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
 
-    /// Whether that is in a range. In one piece, so that a kernel holds only the answer from one site to the next.
+    /// Whether that is in a range, which is not empty. In one piece, so that a kernel holds nothing but the answer.
     GPULOG_INLINE_ static bool is_block_within(u64 first, u64 end) {
         u32 is_within;
         asm("{ .reg .u32 x, y, z, side; .reg .u64 block; .reg .pred p;\n"
             "mov.u32 x, %%ctaid.x; mov.u32 y, %%ctaid.y; mov.u32 z, %%ctaid.z; cvt.u64.u32 block, x;\n"
+            "sub.u64 block, block, %1;\n"
             "mov.u32 side, %%nctaid.y; mad.lo.u32 y, z, side, y;\n"
             "mov.u32 side, %%nctaid.x; mad.wide.u32 block, y, side, block;\n"
-            "setp.ge.u64 p, block, %1; setp.lt.and.u64 p, block, %2, p; selp.u32 %0, 1, 0, p; }"
+            "setp.lt.u64 p, block, %2; selp.u32 %0, 1, 0, p; }"
             : "=r"(is_within)
-            : "l"(first), "l"(end));
+            : "l"(first), "l"(end - first));
         return is_within != 0;
     }
 
