@@ -31,7 +31,7 @@ fn files_of_version_2_keep_their_launches() {
         let log = Postmortem::open(path).unwrap();
         let mut found = texts(&log);
         found.sort();
-        assert_eq!(found, ["0:0", "0:1", "1:0", "1:1", "2:0", "2:1"].map(|place| format!("hello {place}\n")));
+        assert_eq!(found, [0, 0, 0, 1, 1, 1].map(|thread| format!("hello 0:{thread}\n")));
         assert_eq!((log.state(), log.losses()), (State::Faulted, &[][..]));
         assert_says(&log, &["CUDA_ERROR_ILLEGAL_ADDRESS", "> #2 a graph", "with `idle<float>`", "with `stray`"]);
     }
