@@ -117,6 +117,7 @@ pub struct Entry {
 
 impl Entry {
     /// The words that stand for it.
+    #[inline]
     pub fn pack(&self) -> [u64; 8] {
         let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         let halves = |low: u32, high: u32| high << 16 | low & 0xffff;
@@ -134,6 +135,7 @@ impl Entry {
     }
 
     /// The reverse of [`pack`](Self::pack), or `None` for a row that is empty or being written.
+    #[inline]
     pub fn unpack([number, time, stream, marker, texts, grid, block, again]: [u64; 8]) -> Option<Entry> {
         let quarter = |word: u64, index: u32| u32::from((word >> (16 * index)) as u16);
         (number != 0 && number == again).then(|| Entry {

@@ -4,7 +4,7 @@
 
 use crate::arguments::{Config, KernelNode, Node, NullStream};
 use crate::contexts::{Awaited, Ending};
-use crate::follower::Launched;
+use crate::follower::{Launched, Parts};
 use crate::graphs::Change;
 use crate::images::Given;
 use crate::loads::{Call, Options, Outcome, Target};
@@ -296,13 +296,6 @@ unsafe fn describe(
     code
 }
 
-/// Attaches a function's module, before a call that may lead to its launch.
-#[inline]
-unsafe fn prepare(function: Object) {
-    // SAFETY: the caller's promise.
-    state::with(|state| unsafe { state.launches.prepare(function, &state.loads, &state.contexts) });
-}
-
 /// A call may give the error of an earlier kernel, on which the program will abort.
 #[inline]
 fn report_if_failed(code: Code) -> Code {
@@ -315,25 +308,24 @@ fn report_if_failed(code: Code) -> Code {
 #[inline]
 unsafe fn launch_kernel(function: Object, config: Config, real: impl Fn() -> Code) -> Code {
     // SAFETY: the caller's promise.
-    unsafe {
-        prepare(function);
-        launch(Launched::Kernel(function), config, real)
-    }
+    unsafe { launch(Launched::Kernel(function), config, real) }
 }
 
 #[inline]
 unsafe fn launch(launched: Launched, config: Config, real: impl Fn() -> Code) -> Code {
     let mut code = None;
     state::with(|state| {
+        let parts = Parts { loads: &state.loads, launches: &state.launches, contexts: &state.contexts };
         // SAFETY: the caller's promise.
-        unsafe { state.follower.around(launched, config, &state.loads, &state.contexts, || *code.insert(real())) }
+        unsafe { state.follower.around(launched, &config, parts, &mut || *code.insert(real())) }
     });
     report_if_failed(code.unwrap_or_else(real))
 }
 
+/// Attaches a function's module, since the call may lead to its launch.
 unsafe fn put_in_graph(function: Object, real: impl FnOnce() -> Code) -> Code {
     // SAFETY: the caller's promise.
-    unsafe { prepare(function) };
+    state::with(|state| unsafe { state.launches.prepare(function, &state.loads, &state.contexts) });
     report_if_failed(real())
 }
 

@@ -1,12 +1,13 @@
 //! Noting each launch in its context's trail, with the marker of the one before it in front, and an event behind.
 
 use crate::arguments::Config;
-use crate::callers::Caller;
 use crate::contexts::Contexts;
-use crate::finishes::Finishes;
-use crate::graphs::{Contents, Graphs};
+use crate::followed::Followed;
+use crate::graphs::Graphs;
 use crate::kernels::{Kernel, Kernels};
+use crate::launches::Launches;
 use crate::loads::Loads;
+use crate::routes::{self, Era, Route};
 use crate::{settings, streams};
 use foldhash::HashMap;
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS, check};
@@ -16,14 +17,13 @@ use gpulog_capture::prepare::Why;
 use gpulog_host::driver::DriverErrorKind;
 use gpulog_host::driver::cuda::describe;
 use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Call, Prints, Text, TrailWriter, Work};
+use gpulog_host::ring::trail::writer::{Call, Prints, Text, Work};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The driver fences before it stores a marker, so that the messages of the launch are there first.
 const WRITE_AFTER_FENCE: u32 = 0;
-/// A graph's symbols are listed up to this many bytes.
-const MAX_GRAPH_SYMBOLS: usize = 24 << 10;
 /// A program can make streams without end, so past this many they are all looked up again.
 const MAX_KNOWN_STREAMS: usize = 4_096;
 
@@ -33,15 +33,12 @@ pub enum Launched {
     Graph(Object),
 }
 
-/// A context whose launches are noted.
-struct Followed {
-    trail: Arc<TrailWriter>,
-    finishes: Arc<Finishes>,
-    /// By handle, with what each had in it then.
-    graphs: Mutex<HashMap<usize, (Contents, Work)>>,
-    callers: Mutex<HashMap<Caller, Text>>,
-    /// Whether a launch has given a fault, so that no later one runs.
-    has_faulted: AtomicBool,
+/// What else of the shim a launch needs.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    pub loads: &'a Loads,
+    pub launches: &'a Launches,
+    pub contexts: &'a Contexts,
 }
 
 #[derive(Default)]
@@ -50,15 +47,6 @@ struct Known {
     streams: HashMap<u64, Option<Arc<Followed>>>,
     /// By handle.
     contexts: HashMap<usize, Option<Arc<Followed>>>,
-    /// By the addresses of a context's [`Followed`] and of a function.
-    kernels: HashMap<(usize, usize), Work>,
-}
-
-/// Where a launch goes, and what it runs if that is known.
-struct Found {
-    stream: u64,
-    followed: Arc<Followed>,
-    work: Option<Work>,
 }
 
 pub struct Follower {
@@ -78,53 +66,13 @@ fn is_fault(code: Code) -> bool {
     matches!(describe(code).kind, DriverErrorKind::Trap | DriverErrorKind::Fault)
 }
 
-impl Followed {
-    fn new(finishes: Arc<Finishes>) -> Arc<Followed> {
-        let (graphs, callers, has_faulted) = Default::default();
-        Arc::new(Followed { trail: Arc::clone(finishes.trail()), finishes, graphs, callers, has_faulted })
-    }
-
-    fn key_of(&self, function: Object) -> (usize, usize) {
-        (std::ptr::from_ref(self).addr(), function.addr())
-    }
-
-    /// This thread's.
-    fn caller(&self) -> Text {
-        let caller = Caller::current();
-        *self.callers.lock().entry(caller).or_insert_with(|| self.trail.text(&caller.words()))
-    }
-
-    fn prints(&self, kernels: &[Arc<Kernel>]) -> Prints {
-        match kernels.iter().filter(|kernel| kernel.prints).collect::<Vec<_>>()[..] {
-            [] => Prints::Nothing,
-            [only] => Prints::As(self.trail.symbol(&only.symbol)),
-            _ => Prints::Unnamed,
-        }
-    }
-
-    fn kernel_work(&self, kernel: Arc<Kernel>) -> Work {
-        let (kernels, can_fail) = (self.trail.symbol(&kernel.symbol), kernel.can_fail);
-        Work { kernels, is_graph: false, can_fail, prints: self.prints(&[kernel]) }
-    }
-
-    fn graph_work(&self, contents: &[Arc<Kernel>]) -> Work {
-        let mut bytes = 0;
-        let listed = contents.iter().take_while(|kernel| {
-            bytes += kernel.symbol.len() + 1;
-            bytes <= MAX_GRAPH_SYMBOLS
-        });
-        let mut symbols: Vec<&str> = listed.map(|kernel| &*kernel.symbol).collect();
-        symbols.extend((symbols.len() < contents.len()).then_some(""));
-        let (kernels, can_fail) = (self.trail.text(&symbols.join("\n")), contents.iter().any(|kernel| kernel.can_fail));
-        Work { kernels, is_graph: true, can_fail, prints: self.prints(contents) }
-    }
-}
-
 impl Follower {
     pub fn new(plan: &'static Plan) -> Follower {
         let notes_callers = settings::flags(plan).switch(STACKS) == Ok(Some(true));
         let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
         let (known, kernels, graphs, has_complained) = Default::default();
+        // In a forked child, a thread still remembers its parent's.
+        routes::forget_all();
         Follower { plan, launches_block, notes_callers, known, kernels, graphs, has_complained }
     }
 
@@ -132,6 +80,7 @@ impl Follower {
     pub fn forget_handles(&self) {
         *self.known.lock() = Known::default();
         self.kernels.forget_all();
+        routes::forget_all();
     }
 
     fn complain(&self, why: impl std::fmt::Display) {
@@ -141,30 +90,70 @@ impl Follower {
     }
 
     /// After a fault every call is refused, the program's too, and that needs no notice.
+    #[inline]
     fn succeeded(&self, what: &str, code: Code) -> bool {
-        if let Err(refused) = check(what, code)
+        if code != SUCCESS
             && !is_fault(code)
+            && let Err(refused) = check(what, code)
         {
             self.complain(refused.text);
         }
         code == SUCCESS
     }
 
-    /// For a valid stream. `None` while it captures a graph, when nothing runs. The usual launch takes one lock here.
-    unsafe fn find(&self, launched: Launched, stream: Object, contexts: &Contexts) -> Option<Found> {
+    /// For valid handles. Returns the stream's ID and the route, unless the launch is not to be noted. In either case
+    /// a kernel's module is attached.
+    #[inline]
+    unsafe fn route(&self, launched: Launched, stream: Object, parts: Parts) -> Option<(u64, Rc<Route>)> {
         // SAFETY: the caller's promise.
         let id = unsafe { streams::id_unless_capturing(stream) };
-        let id = id.inspect_err(|&code| _ = self.succeeded("name a stream", code)).ok()??;
-        let known = self.known.lock();
-        if let Some(followed) = known.streams.get(&id) {
-            let followed = followed.clone()?;
-            let work = match launched {
-                Launched::Kernel(function) => known.kernels.get(&followed.key_of(function)).copied(),
-                Launched::Graph(_) => None,
-            };
-            return Some(Found { stream: id, followed, work });
+        let (id, era) = (id.inspect_err(|&code| _ = self.succeeded("name a stream", code)).ok().flatten(), Era::now());
+        if let (Some(id), Launched::Kernel(function)) = (id, launched)
+            && let Some(route) = era.recall((id, function.addr()))
+        {
+            return Some((id, route));
         }
-        drop(known);
+        // SAFETY: the caller's promise.
+        id.zip(unsafe { self.new_route(launched, stream, id, era, parts) })
+    }
+
+    /// There is no `id` while the stream captures a graph, when nothing runs.
+    unsafe fn new_route(
+        &self,
+        launched: Launched,
+        stream: Object,
+        id: Option<u64>,
+        era: Era,
+        Parts { loads, launches, contexts }: Parts,
+    ) -> Option<Rc<Route>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match launched {
+                Launched::Kernel(function) => {
+                    let is_ready = launches.prepare(function, loads, contexts);
+                    let followed = self.followed(stream, id?, contexts)?;
+                    let work = followed.kernel_work(self.kernels.get(function, loads));
+                    let route = Rc::new(Route { followed, work });
+                    // What was attached is the current context's module.
+                    if is_ready && streams::is_of_current_context(stream) {
+                        era.remember((id?, function.addr()), Rc::clone(&route));
+                    }
+                    Some(route)
+                }
+                Launched::Graph(handle) => {
+                    let followed = self.followed(stream, id?, contexts)?;
+                    let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
+                    Some(Rc::new(Route { work: followed.graph_work(handle, contents), followed }))
+                }
+            }
+        }
+    }
+
+    /// For a valid stream, with its ID.
+    unsafe fn followed(&self, stream: Object, id: u64, contexts: &Contexts) -> Option<Arc<Followed>> {
+        if let Some(known) = self.known.lock().streams.get(&id) {
+            return known.clone();
+        }
         // SAFETY: the caller's promise.
         let followed = unsafe { self.find_context(stream, contexts) }.unwrap_or_else(|why| {
             if !contexts.has_any_faulted() {
@@ -178,7 +167,7 @@ impl Follower {
             known.streams.clear();
         }
         known.streams.insert(id, followed.clone());
-        Some(Found { stream: id, followed: followed?, work: None })
+        followed
     }
 
     /// Only the first try for a context gives an error.
@@ -190,60 +179,26 @@ impl Follower {
         }
         // SAFETY: the stream keeps its context.
         let followed = unsafe { contexts.finishes_of(context) }.map(Followed::new);
-        // Another thread's stays, since `kernels` may hold its address.
+        // Another thread's stays, so that all see one `has_faulted`.
         let kept = self.known.lock().contexts.entry(context.addr()).or_insert(followed.as_ref().ok().cloned()).clone();
         followed.map(|_| kept)
-    }
-
-    unsafe fn work(&self, launched: Launched, followed: &Followed, loads: &Loads) -> Work {
-        match launched {
-            Launched::Kernel(function) => {
-                // SAFETY: the caller's promise.
-                let work = followed.kernel_work(unsafe { self.kernels.get(function, loads) });
-                let mut known = self.known.lock();
-                // Only while it is held there, since another could get its address.
-                if known.contexts.values().flatten().any(|held| std::ptr::eq(&**held, followed)) {
-                    known.kernels.insert(followed.key_of(function), work);
-                }
-                work
-            }
-            Launched::Graph(handle) => {
-                let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
-                let mut graphs = followed.graphs.lock();
-                match graphs.get(&handle.addr()) {
-                    Some((known, work)) if Arc::ptr_eq(known, &contents) => *work,
-                    _ => {
-                        let work = followed.graph_work(&contents);
-                        graphs.insert(handle.addr(), (contents, work));
-                        work
-                    }
-                }
-            }
-        }
     }
 
     /// Makes a launch call, which `call` does.
     ///
     /// # Safety
     /// The handles must be those that the call gives the driver.
-    pub unsafe fn around(
-        &self,
-        launched: Launched,
-        config: Config,
-        loads: &Loads,
-        contexts: &Contexts,
-        call: impl FnOnce() -> Code,
-    ) {
+    pub unsafe fn around(&self, launched: Launched, config: &Config, parts: Parts, call: &mut dyn FnMut() -> Code) {
         // SAFETY: the caller's promise.
-        let found = unsafe { self.find(launched, config.stream, contexts) };
-        let Some(Found { stream, followed, work }) = found.filter(|found| !found.followed.has_faulted.load(Relaxed))
-        else {
+        let route = unsafe { self.route(launched, config.stream, parts) };
+        let Some((stream, route)) = route.filter(|(_, route)| !route.followed.has_faulted.load(Relaxed)) else {
             call();
             return;
         };
-        // SAFETY: as above.
-        let work = work.unwrap_or_else(|| unsafe { self.work(launched, &followed, loads) });
-        let work = if loads.has_launchers() { Work { prints: Prints::Unnamed, can_fail: true, ..work } } else { work };
+        let (followed, mut work) = (&route.followed, route.work);
+        if parts.loads.has_launchers() {
+            work = Work { prints: Prints::Unnamed, can_fail: true, ..work };
+        }
         let caller = if self.notes_callers { followed.caller() } else { Text::default() };
         // SAFETY: as above.
         if !unsafe { config.may_start_early() } {

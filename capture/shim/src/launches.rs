@@ -19,26 +19,30 @@ pub struct Launches {
 }
 
 impl Launches {
+    /// Returns whether the function needs nothing more in the current context.
+    ///
     /// # Safety
     /// The function must be a valid `CUfunction` or `CUkernel`, or null.
-    #[inline]
-    pub unsafe fn prepare(&self, function: Object, loads: &Loads, contexts: &Contexts) {
+    pub unsafe fn prepare(&self, function: Object, loads: &Loads, contexts: &Contexts) -> bool {
+        if function.is_null() || !loads.has_any() {
+            return true;
+        }
         let mut context = null_mut();
         // SAFETY: writes to a local.
-        if function.is_null() || !loads.has_any() || unsafe { cuda::cuCtxGetCurrent(&raw mut context) } != SUCCESS {
-            return;
+        if unsafe { cuda::cuCtxGetCurrent(&raw mut context) } != SUCCESS {
+            return false;
         }
         let key = (context.addr(), function.addr());
         if self.ready.lock().contains(&key) {
-            return;
+            return true;
         }
         // With no lock held: the driver may load the module now, and wait for kernels to do that.
         // SAFETY: the caller's promise.
-        if let Some(links) = unsafe { leaving_captures_intact(|| links_of(function, loads)) } {
-            // SAFETY: the program keeps the module of a function that it is about to launch.
-            links.into_iter().for_each(|link| unsafe { contexts.attach(context, link) });
-            self.ready.lock().insert(key);
-        }
+        let Some(links) = (unsafe { leaving_captures_intact(|| links_of(function, loads)) }) else { return false };
+        // SAFETY: the program keeps the module of a function that it is about to launch.
+        links.into_iter().for_each(|link| unsafe { contexts.attach(context, link) });
+        self.ready.lock().insert(key);
+        true
     }
 
     /// Handles are about to be used again for other functions.

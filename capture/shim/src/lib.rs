@@ -6,7 +6,8 @@
 //! - `loads` has the writer linked in, `launches` attaches a module before it first runs, and `contexts` holds a
 //!   `Logger` for each context, which catches up after every wait.
 //! - `follower` notes each launch in its context's trail, with what `kernels`, `graphs` and `streams` know of it.
-//!   `finishes` learns when the last launch of each stream has ended.
+//!   `followed` is such a context, `routes` spares a launch those questions the next time, and `finishes` learns when
+//!   the last launch of each stream has ended.
 //! - `python`: what the package calls, with `callers` for its lines and `settings` for what it changes.
 //! - `state`: what all of them share in one process.
 //!
@@ -17,6 +18,7 @@ mod callers;
 mod contexts;
 mod exports;
 mod finishes;
+mod followed;
 mod follower;
 mod graphs;
 mod images;
@@ -24,6 +26,7 @@ mod kernels;
 mod launches;
 mod loads;
 mod python;
+mod routes;
 mod settings;
 mod state;
 mod streams;

@@ -74,6 +74,7 @@ fn state() -> Option<&'static State> {
 }
 
 /// Runs a piece of the shim's own work, if there is a plan. A panic in it does not reach the program.
+#[inline(always)]
 pub fn with<R>(work: impl FnOnce(&'static State) -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(|| state().map(work))).ok().flatten()
 }

@@ -11,6 +11,7 @@ const CAPTURE_STATUS_NONE: u32 = 0;
 ///
 /// # Safety
 /// The stream must be one that the program gives the driver.
+#[inline]
 pub unsafe fn id_unless_capturing(stream: Object) -> Result<Option<u64>, Code> {
     let (mut status, mut id) = (CAPTURE_STATUS_NONE, 0);
     // SAFETY: the caller's promise, and each call writes to a local.
@@ -22,6 +23,18 @@ pub unsafe fn id_unless_capturing(stream: Object) -> Result<Option<u64>, Code> {
             SUCCESS => Ok(Some(id)),
             code => Err(code),
         }
+    }
+}
+
+/// # Safety
+/// The stream must be valid.
+pub unsafe fn is_of_current_context(stream: Object) -> bool {
+    let (mut own, mut current) = (null_mut(), null_mut());
+    // SAFETY: the caller's promise, and each call writes to a local.
+    unsafe {
+        cuda::cuStreamGetCtx(stream, &raw mut own) == SUCCESS
+            && cuda::cuCtxGetCurrent(&raw mut current) == SUCCESS
+            && own == current
     }
 }
 

@@ -28,6 +28,7 @@ fn passed(region: &Region, row: u8) -> u32 {
     region.load(stream_at(row) + trail::STREAM_PASSED, Acquire) as u32
 }
 
+#[inline]
 fn entry(region: &Region, index: u64) -> Option<Entry> {
     Entry::unpack(std::array::from_fn(|word| region.load(entry_at(index) + word as u64 * 8, Acquire)))
 }

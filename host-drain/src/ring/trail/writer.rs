@@ -7,7 +7,7 @@ pub(crate) use super::printers::Speaker;
 use super::printers::{Printer, Printers};
 use super::{entry, entry_at, named_at, passed, stream_at};
 use crate::process::sync::Mutex;
-use crate::ring::region::{Memory, Region};
+use crate::ring::region::{Memory, Region, Word};
 use foldhash::HashMap;
 use gpulog_protocol::trail::{self, Entry, Marker, has_passed};
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -233,9 +233,10 @@ impl TrailWriter {
     }
 
     fn write_entry(&self, index: u64, words: [u64; 8]) {
-        self.region.set(entry_at(index) + 56, 0);
-        for word in (1..8).chain([0]) {
-            self.region.store(entry_at(index) + word as u64 * 8, words[word], Release);
+        let row = self.region.words(entry_at(index), 8);
+        row[7].store(0, Relaxed);
+        for word in [1, 2, 3, 4, 5, 6, 7, 0] {
+            row[word].store(words[word], Release);
         }
     }
 

@@ -1,0 +1,80 @@
+//! What each thread remembers of its launches, so that one like an earlier one is looked up with no lock.
+
+use crate::followed::Followed;
+use foldhash::HashMap;
+use gpulog_host::ring::trail::writer::Work;
+use std::ffi::c_void;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+
+/// A program can make streams without end, so past this many routes a thread forgets them all.
+const MAX_ROUTES: usize = 16_384;
+
+/// Where a launch is noted, and as what.
+pub struct Route {
+    pub followed: Arc<Followed>,
+    pub work: Work,
+}
+
+/// A launch's stream, by the driver's ID, and its function's handle.
+pub type Key = (u64, usize);
+
+/// The time between two calls of [`forget_all`]. Take it before a route is worked out.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Era(u64);
+
+#[derive(Default)]
+struct Remembered {
+    era: Era,
+    routes: HashMap<Key, Rc<Route>>,
+}
+
+static ERA: AtomicU64 = AtomicU64::new(0);
+
+/// Calls `work` with this thread's own, if it can have any. It is no `thread_local!`: to register that one's destructor
+/// takes the loader's lock, whose holder may be waiting for this thread.
+#[inline]
+fn with_remembered<R>(work: impl FnOnce(&mut Remembered) -> R) -> Option<R> {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    unsafe extern "C" fn free(remembered: *mut c_void) {
+        // SAFETY: the box below, at its thread's end.
+        drop(unsafe { Box::from_raw(remembered.cast::<Remembered>()) });
+    }
+    // SAFETY: the key only ever holds null or this thread's box, and no `work` comes here again.
+    unsafe {
+        let mut new = 0;
+        let key = (*KEY.get_or_init(|| (libc::pthread_key_create(&raw mut new, Some(free)) == 0).then_some(new)))?;
+        if libc::pthread_getspecific(key).is_null() {
+            libc::pthread_setspecific(key, Box::into_raw(Box::<Remembered>::default()).cast());
+        }
+        libc::pthread_getspecific(key).cast::<Remembered>().as_mut().map(work)
+    }
+}
+
+/// Makes every thread forget. Call it once all that routes are made from is forgotten.
+pub fn forget_all() {
+    ERA.fetch_add(1, Release);
+}
+
+impl Era {
+    #[inline]
+    pub fn now() -> Era {
+        Era(ERA.load(Acquire))
+    }
+
+    #[inline]
+    pub fn recall(self, key: Key) -> Option<Rc<Route>> {
+        with_remembered(|Remembered { era, routes }| routes.get(&key).filter(|_| *era == self).cloned())?
+    }
+
+    pub fn remember(self, key: Key, route: Rc<Route>) {
+        with_remembered(|Remembered { era, routes }| {
+            if std::mem::replace(era, self) != self || routes.len() >= MAX_ROUTES {
+                routes.clear();
+            }
+            routes.insert(key, route);
+        });
+    }
+}
