@@ -22,24 +22,25 @@ nn.functional.cross_entropy(model(tokens), tokens[:, 0]).backward()
 torch.cuda.synchronize()
 ";
 
-/// Gives the microseconds of each training step of a transformer, on stderr. Its arguments are the width and the tokens.
+/// Gives the microseconds of a transformer's training step on stderr: five samples for each `WIDTH,TOKENS` it is given.
 const STEPS: &str = "
 import sys, time, torch
 from torch import nn
-width, tokens = map(int, sys.argv[1:])
-layer = nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
-model = nn.Sequential(nn.Embedding(1000, width), nn.TransformerEncoder(layer, 6), nn.Linear(width, 1000)).cuda()
-optimizer, text = torch.optim.AdamW(model.parameters()), torch.randint(1000, (16, tokens), device='cuda')
-for sample in range(-1, 5):
-    began = time.perf_counter()
-    for _ in range(10):
-        optimizer.zero_grad()
-        with torch.autocast('cuda', torch.bfloat16):
-            nn.functional.cross_entropy(model(text).flatten(0, 1), text.flatten()).backward()
-        optimizer.step()
-    torch.cuda.synchronize()
-    if sample >= 0:
-        print((time.perf_counter() - began) * 1e6 / 10, file=sys.stderr)
+for size in sys.argv[1:]:
+    width, tokens = map(int, size.split(','))
+    layer = nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
+    model = nn.Sequential(nn.Embedding(1000, width), nn.TransformerEncoder(layer, 6), nn.Linear(width, 1000)).cuda()
+    optimizer, text = torch.optim.AdamW(model.parameters()), torch.randint(1000, (16, tokens), device='cuda')
+    for sample in range(-1, 5):
+        began = time.perf_counter()
+        for _ in range(5):
+            optimizer.zero_grad()
+            with torch.autocast('cuda', torch.bfloat16):
+                nn.functional.cross_entropy(model(text).flatten(0, 1), text.flatten()).backward()
+            optimizer.step()
+        torch.cuda.synchronize()
+        if sample >= 0:
+            print((time.perf_counter() - began) * 1e6 / 5, file=sys.stderr)
 ";
 
 #[derive(Clone, Copy)]
@@ -83,28 +84,34 @@ fn numbers(output: &Output) -> Result<Vec<f64>> {
     str::from_utf8(&output.stderr)?.lines().map(|line| Ok(line.parse()?)).collect()
 }
 
-/// The microseconds that a program gives with and without `gpulog run`, in processes that take turns.
-fn with_and_without(name: &'static str, floor: Floor, program: &OsStr, arguments: &[&str]) -> Result<Row> {
+/// The microseconds that a program gives with and without `gpulog run`, in processes that take turns. It gives as many
+/// samples for each of the rows, one row after another.
+fn with_and_without(rows: &[(&'static str, Floor)], program: &OsStr, arguments: &[&str]) -> Result<Vec<Row>> {
     let (mut with, mut without) = (Vec::new(), Vec::new());
     for _ in 0..PROCESSES {
-        with.extend(numbers(&run(Side::Captured, program, arguments, Stdio::null())?)?);
-        without.extend(numbers(&run(Side::Vendor, program, arguments, Stdio::null())?)?);
+        with.push(numbers(&run(Side::Captured, program, arguments, Stdio::null())?)?);
+        without.push(numbers(&run(Side::Vendor, program, arguments, Stdio::null())?)?);
     }
-    Ok(Row::new(name, "microseconds", with.into_iter().collect(), Some(without.into_iter().collect()), floor))
+    let samples = |processes: &[Vec<f64>], row: usize| -> Samples {
+        processes.iter().filter_map(|all| all.chunks(all.len() / rows.len()).nth(row)).flatten().copied().collect()
+    };
+    let row = |(index, &(name, floor)): (usize, &(&'static str, Floor))| {
+        Row::new(name, "microseconds", samples(&with, index), Some(samples(&without, index)), floor)
+    };
+    Ok(rows.iter().enumerate().map(row).collect())
 }
 
 pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
     let Some(program) = unchanged_program("run_launch")? else { return Ok(Vec::new()) };
-    Ok(vec![with_and_without("run_launch", Floor::AtMostTimes(1.35), program.as_os_str(), &["run_launch", SAMPLES])?])
+    with_and_without(&[("run_launch", Floor::AtMostTimes(1.35))], program.as_os_str(), &["run_launch", SAMPLES])
 }
 
 pub fn train(_: &Gpu) -> Result<Vec<Row>> {
-    let row = |(name, floor, [width, tokens]): (_, _, [&str; 2])| {
-        with_and_without(name, floor, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, width, tokens])
-    };
-    let rows =
-        [("run_train", Floor::AtMostTimes(1.05), ["1024", "1024"]), ("run_train_small", Floor::None, ["64", "16"])];
-    if has_pytorch("run_train") { rows.into_iter().map(row).collect() } else { Ok(Vec::new()) }
+    if !has_pytorch("run_train") {
+        return Ok(Vec::new());
+    }
+    let rows = [("run_train", Floor::AtMostTimes(1.05)), ("run_train_small", Floor::None)];
+    with_and_without(&rows, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, "1024,1024", "64,16"])
 }
 
 fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {

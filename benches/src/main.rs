@@ -21,7 +21,7 @@ mod writing;
 use anyhow::{Context, Result, bail};
 use gpu::Gpu;
 use report::Row;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 type Measure = fn(&Gpu) -> Result<Vec<Row>>;
 
@@ -51,9 +51,9 @@ const MEASURES: &[(&str, Measure)] = &[
     ("captured_call", captured::call),
     ("captured_burst", captured::burst),
     ("captured_text", captured::text),
-    ("run_start", captured::start),
     ("run_launch", captured::launch),
     ("run_train", captured::train),
+    ("run_start", captured::start),
 ];
 
 fn main() -> Result<()> {
@@ -86,9 +86,13 @@ fn main() -> Result<()> {
             println!("{row}");
             rows.push(row);
         }
-    }
-    for (path, text) in [(json, report::json(commit, &device, &rows)), (chart, chart::svg(&rows))] {
-        path.iter().try_for_each(|path| std::fs::write(path, &text).with_context(|| format!("writing {path:?}")))?;
+        // Each time, so that a run that fails or is cut short keeps what it has measured.
+        save(json.as_deref(), &report::json(commit.as_deref(), &device, &rows))?;
+        save(chart.as_deref(), &chart::svg(&rows))?;
     }
     Ok(())
+}
+
+fn save(path: Option<&Path>, text: &str) -> Result<()> {
+    path.map_or(Ok(()), |path| std::fs::write(path, text).with_context(|| format!("writing {}", path.display())))
 }

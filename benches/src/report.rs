@@ -108,7 +108,7 @@ impl fmt::Display for Row {
     }
 }
 
-pub fn json(commit: Option<String>, device: &str, rows: &[Row]) -> String {
+pub fn json(commit: Option<&str>, device: &str, rows: &[Row]) -> String {
     // Digits past the fifth are noise.
     let round = |number: f64| format!("{number:.4e}").parse().unwrap_or(number);
     let results: Map<String, Value> = rows
