@@ -5,7 +5,7 @@
 use crate::model::batch::Batch;
 use crate::model::event::Event;
 use crate::model::message::Message;
-use crate::model::records::{Context, Records};
+use crate::model::records::{Head, Records};
 use crate::recording::encoder::Encoder;
 use crate::recording::frame::FIRST_VERSION;
 use crate::ring::header::FileHeader;
@@ -13,37 +13,43 @@ use crate::ring::last_words::{self, MAX_BYTES};
 use crate::ring::region::Region;
 use foldhash::HashMap;
 use gpulog_protocol::record::Header;
-use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::sync::Arc;
 
-/// A generation's most cells, which bounds the memory that a large ring takes here.
-const MAX_GENERATION: u64 = 256 << 10;
+/// A generation ends early once its batches take this much memory.
+const MAX_GENERATION_BYTES: usize = 8 << 20;
 /// The silent warps that are remembered for one site, and in all. Many are only slow, and speak again.
 const MAX_OF_A_SITE: usize = 256;
 const MAX_SILENT: usize = 8_192;
 /// Those of a site that go to the file: the ones that have been silent longest.
 const WRITTEN_OF_A_SITE: usize = 64;
 
-/// Stands for a warp of a launch. Two of some thousands have the same about once in 10^12 generations.
-type WarpKey = u64;
-
-/// A record's first message.
-#[derive(Debug)]
-struct Said {
-    header: Header,
-    key: WarpKey,
-    context: u32,
-    words_at: u32,
+/// A warp of a launch, in two words so that it is quick to hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct WarpKey {
+    launch_and_index: u64,
+    block: u64,
 }
 
-#[derive(Debug, Default)]
-struct Generation {
-    said: Vec<Said>,
-    words: Vec<u32>,
-    contexts: Vec<Context>,
-    /// Each warp's last, by its index in `said`.
-    last: HashMap<WarpKey, u32>,
+impl WarpKey {
+    fn of(&Header { launch, warp, .. }: &Header) -> WarpKey {
+        let [x, y, z] = warp.block.map(u64::from);
+        WarpKey { launch_and_index: launch << 16 | u64::from(warp.index), block: z << 48 | y << 32 | x }
+    }
+
+    fn launch(self) -> u64 {
+        self.launch_and_index >> 16
+    }
+}
+
+/// A warp's last record. Later ones are greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Last {
+    /// Batches are numbered as they come.
+    batch: u64,
+    head: u32,
+    site: u32,
 }
 
 /// The silent warps whose last messages are from one site, in its latest launch that has any.
@@ -54,52 +60,49 @@ struct Silent {
     warps: Vec<(WarpKey, Message)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct LastWords {
-    young: Generation,
-    old: Generation,
+    /// Those of the old generation, then those of the young. The drain has no time to copy from them.
+    batches: VecDeque<Arc<Records>>,
+    /// The number of each generation's first batch.
+    old_from: u64,
+    young_from: u64,
+    young_bytes: usize,
     /// The position at which the young one grows old.
     ages_at: u64,
+    last: HashMap<WarpKey, Last>,
     /// By the site's number.
     silent: BTreeMap<u32, Silent>,
-    hasher: foldhash::quality::FixedState,
 }
 
 fn generation_cells(file: &FileHeader) -> u64 {
-    (file.geometry.ring_cells / 4).min(MAX_GENERATION)
+    file.geometry.ring_cells / 4
 }
 
 impl LastWords {
     pub(super) fn new(file: &FileHeader) -> LastWords {
-        let (young, old, silent, hasher) = Default::default();
-        LastWords { young, old, ages_at: file.start + generation_cells(file), silent, hasher }
+        LastWords { ages_at: file.start + generation_cells(file), ..LastWords::default() }
     }
 
     /// Takes note of a batch. `region` is the whole file.
-    pub(super) fn note(&mut self, records: &Records, file: &FileHeader, region: &Region) {
-        let young = &mut self.young;
-        let first_context = young.contexts.len() as u32;
-        young.contexts.extend_from_slice(&records.contexts);
-        for head in &records.heads {
-            let Header { launch, warp, .. } = head.header;
-            let key = self.hasher.hash_one((launch, warp.block[0], warp.block[1], warp.block[2], warp.index));
-            young.last.insert(key, young.said.len() as u32);
-            let (context, words_at) = (first_context + head.context, young.words.len() as u32);
-            young.said.push(Said { header: head.header, key, context, words_at });
-            young.words.extend_from_slice(records.words(head, 0));
+    pub(super) fn note(&mut self, records: Arc<Records>, file: &FileHeader, region: &Region) {
+        let batch = self.old_from + self.batches.len() as u64;
+        for (head, Head { header, .. }) in (0..).zip(&records.heads) {
+            *self.last.entry(WarpKey::of(header)).or_default() = Last { batch, head, site: header.site };
         }
-        let Some(end) = records.heads.last().map(|head| head.end).filter(|&end| end >= self.ages_at) else { return };
-        self.ages_at = end + generation_cells(file);
-        let (some_spoke, some_fell_silent) = (self.forget_those_that_spoke(), self.find_silent(records));
+        let end = records.heads.last().map_or(0, |head| head.end);
+        self.young_bytes += records.weight();
+        self.batches.push_back(records);
+        if end < self.ages_at && self.young_bytes < MAX_GENERATION_BYTES {
+            return;
+        }
+        let (some_spoke, some_fell_silent) = (self.forget_those_that_spoke(), self.find_silent());
         if some_spoke || some_fell_silent {
             last_words::write(region, file, &self.frames(file));
         }
-        mem::swap(&mut self.young, &mut self.old);
-        let Generation { said, words, contexts, last } = &mut self.young;
-        said.clear();
-        words.clear();
-        contexts.clear();
-        last.clear();
+        self.batches.drain(..(self.young_from - self.old_from) as usize);
+        (self.old_from, self.young_from) = (self.young_from, batch + 1);
+        (self.young_bytes, self.ages_at) = (0, end + generation_cells(file));
     }
 
     fn count(&self) -> usize {
@@ -110,39 +113,47 @@ impl LastWords {
     fn forget_those_that_spoke(&mut self) -> bool {
         let before = self.count();
         for silent in self.silent.values_mut() {
-            silent.warps.retain(|(key, _)| !self.young.last.contains_key(key));
+            silent.warps.retain(|(key, _)| self.last.get(key).is_none_or(|last| last.batch < self.young_from));
         }
         self.silent.retain(|_, silent| !silent.warps.is_empty());
         self.count() != before
     }
 
-    /// Adds the old generation's warps that the young one lacks, and returns whether it added any. They get the origin
-    /// and the clock of `like`.
-    fn find_silent(&mut self, like: &Records) -> bool {
-        let (mut room, mut has_added) = (MAX_SILENT.saturating_sub(self.count()), false);
-        let LastWords { young, old, silent, .. } = self;
-        // Newest first, so that only the latest of many launches at one site costs anything.
-        let mut found: HashMap<u32, (u64, Vec<&Said>)> = HashMap::default();
-        for (index, said) in old.said.iter().enumerate().rev() {
-            if !young.last.contains_key(&said.key) && old.last.get(&said.key) == Some(&(index as u32)) {
-                let (launch, all) = found.entry(said.header.site).or_insert((said.header.launch, Vec::new()));
-                all.extend((*launch == said.header.launch).then_some(said));
+    /// The warps whose last record is in the old generation, by its site. Those of earlier ones are forgotten only
+    /// now, since most speak again before that, and to find an entry is quicker than to add it.
+    fn old_warps(&mut self) -> HashMap<u32, Vec<(Last, WarpKey)>> {
+        let mut found: HashMap<u32, Vec<(Last, WarpKey)>> = HashMap::default();
+        self.last.retain(|&key, &mut last| {
+            if (self.old_from..self.young_from).contains(&last.batch) {
+                found.entry(last.site).or_default().push((last, key));
             }
-        }
-        for (site, (launch, all)) in found {
-            let known = silent.entry(site).or_default();
+            last.batch >= self.old_from
+        });
+        found
+    }
+
+    /// Adds those, and returns whether it added any.
+    fn find_silent(&mut self) -> bool {
+        let (mut room, mut has_added) = (MAX_SILENT.saturating_sub(self.count()), false);
+        for (site, mut all) in self.old_warps() {
+            // Only the latest of many launches at one site costs anything.
+            let Some(launch) = all.iter().max().map(|(_, key)| key.launch()) else { continue };
+            all.retain(|(_, key)| key.launch() == launch);
+            let known = self.silent.entry(site).or_default();
             if mem::replace(&mut known.launch, launch) != launch {
                 room += known.warps.drain(..).count();
             }
-            for said in all.into_iter().rev().take(room.min(MAX_OF_A_SITE - known.warps.len())) {
-                let mut alone = Records::new(like.origin.clone());
-                alone.clock = like.clock;
-                let header = Header { lanes: 1 << said.header.lanes.trailing_zeros(), packed: false, ..said.header };
-                let words = &old.words[said.words_at as usize..][..header.lane_cells as usize * 3];
-                let message = alone.into_single(old.contexts[said.context as usize].clone(), header, words);
-                known.warps.push((said.key, message));
-                (room, has_added) = (room - 1, true);
+            let most = room.min(MAX_OF_A_SITE - known.warps.len());
+            if most < all.len() {
+                all.select_nth_unstable_by_key(most, |(last, _)| (last.batch, last.head));
+                all.truncate(most);
             }
+            all.sort_unstable();
+            for &(last, key) in &all {
+                let batch = Arc::clone(&self.batches[(last.batch - self.old_from) as usize]);
+                known.warps.push((key, Message::first_of(batch, last.head as usize).detached()));
+            }
+            (room, has_added) = (room - all.len(), has_added || !all.is_empty());
         }
         has_added
     }

@@ -251,7 +251,7 @@ impl Drain {
             self.losses.delivered += records.messages;
             self.recent.push(Arc::clone(&records));
             self.fanout.send_records(Arc::clone(&records), span);
-            self.last_words.note(&records, &self.file, &self.region);
+            self.last_words.note(records, &self.file, &self.region);
         }
         self.region.set(file::DELIVERED, self.losses.read);
     }
