@@ -9,7 +9,7 @@ use gpulog_cubin::{Arch, fatbin};
 use gpulog_device::cpu::Launch;
 use gpulog_protocol::{FIRST_WIRE_VERSION, capture};
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -50,6 +50,8 @@ pub enum Handle {
 
 /// Those that were unloaded, whose addresses the next ones get.
 static UNLOADED: Mutex<Vec<&Module>> = Mutex::new(Vec::new());
+/// By a module's address and a name, so that functions' handles are used again too.
+static FUNCTIONS: Mutex<BTreeMap<(usize, CString), &Handle>> = Mutex::new(BTreeMap::new());
 
 fn new_module(sort: Sort) -> Result<&'static Module, Code> {
     let unloaded = UNLOADED.lock().unwrap().pop_if(|module| module.sort == sort);
@@ -136,7 +138,9 @@ functions! {
         }
     }
     fn cuModuleGetFunction(found: &mut &'static Handle, module: &'static Module, name: *const c_char) {
-        *found = Box::leak(Box::new(Handle::Function(Function { module, kernel: kernels::find(text(name)).ok_or(NOT_FOUND)? })))
+        let function = Function { module, kernel: kernels::find(text(name)).ok_or(NOT_FOUND)? };
+        let key = (module.words.as_ptr().addr(), text(name).to_owned());
+        *found = FUNCTIONS.lock().unwrap().entry(key).or_insert_with(|| Box::leak(Box::new(Handle::Function(function))))
     }
     fn cuLibraryGetKernel(found: &mut &'static Handle, library: &'static Library, name: *const c_char) {
         *found = Box::leak(Box::new(Handle::Kernel(library, kernels::find(text(name)).ok_or(NOT_FOUND)?)))
