@@ -1,7 +1,7 @@
 //! A `Logger` for each context in which a module needed one. It does not keep its context alive.
 
 use crate::finishes::Finishes;
-use crate::{settings, streams};
+use crate::{exiting, settings, streams};
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::journal::Topic;
 use gpulog_capture::options::RECORD;
@@ -97,6 +97,8 @@ impl Guest {
         let driver = Arc::new(unsafe { Context::borrowed(Handle(context), None) }.and_then(CudaDriver::new)?);
         let (ordinal, context) = (driver.context().ordinal(), context.addr());
         let id = DeviceId { vendor: Vendor::Nvidia, ordinal, context: Some(context) };
+        // First, so that the `Logger`'s own hook, which waits for the kernels, still learns of each that ends.
+        exiting::watch();
         let lease = Lease::on_gpu(id, &Guest::settings(plan)?, || Ok(driver.clone()))?;
         let catalogue = lease.core().new_catalogue()?;
         lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));

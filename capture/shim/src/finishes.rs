@@ -5,6 +5,7 @@
 //! fault or a kill, so it can't replace the markers. No thread of the program's asks, since a question can wait behind
 //! another thread's `cuMemFree`.
 
+use crate::exiting::before_the_exit;
 use crate::launches::leaving_captures_intact;
 use foldhash::HashMap;
 use gpulog_capture::cuda::{self, Code, NOT_READY, Object, SUCCESS};
@@ -100,7 +101,7 @@ impl Finishes {
         let set_aside = (0..MAX_STREAMS).map(|_| AtomicUsize::new(0)).collect();
         let finishes = Arc::new(Finishes { context, trail, events, set_aside, has_ended, thread });
         let for_thread = Arc::clone(&finishes);
-        let spawned = threads::spawn("gpulog-finishes", move || leaving_captures_intact(|| for_thread.keep_asking()));
+        let spawned = threads::spawn("gpulog-finishes", move || for_thread.keep_asking());
         let spawned = spawned.map_err(|error| format!("could not start a thread: {error}"))?;
         finishes.thread.get_or_init(|| spawned.thread().clone());
         Ok(finishes)
@@ -186,14 +187,7 @@ impl Finishes {
             events.reuse_finished(&self.trail);
             let (is_idle, standing) = (events.rows.is_empty(), events.standing_rows(&self.trail));
             drop(events);
-            let has_ended = self.has_ended.lock();
-            if *has_ended || self.trail.is_closed() {
-                return;
-            }
-            // SAFETY: the context can't end while that lock is held.
-            let ask = |&row: &u8| unsafe { self.in_context(|| self.ask_about(row)) };
-            let is_refused = standing.iter().try_for_each(ask).is_err();
-            drop(has_ended);
+            let Some(is_refused) = before_the_exit(|| self.ask_about_all(&standing)) else { return };
             if is_idle {
                 thread::park();
             } else if is_refused {
@@ -201,6 +195,14 @@ impl Finishes {
                 thread::sleep(100 * ASK_EVERY);
             }
         }
+    }
+
+    /// Returns whether the driver refused, or `None` if there is nothing more to ask, ever.
+    fn ask_about_all(&self, rows: &[u8]) -> Option<bool> {
+        let has_ended = self.has_ended.lock();
+        // SAFETY: the context can't end while that lock is held.
+        let ask = |&row: &u8| unsafe { leaving_captures_intact(|| self.in_context(|| self.ask_about(row))) };
+        (!*has_ended && !self.trail.is_closed()).then(|| rows.iter().try_for_each(ask).is_err())
     }
 
     /// Notes a row's launches as finished, up to the first that is not.

@@ -7,7 +7,7 @@
 //!   `Logger` for each context, which catches up after every wait.
 //! - `follower` notes each launch in its context's trail, with what `kernels`, `graphs` and `streams` know of it.
 //!   `followed` is such a context, `routes` spares a launch those questions the next time, and `finishes` learns when
-//!   the last launch of each stream has ended.
+//!   the last launch of each stream has ended, on a thread that `exiting` stops in time.
 //! - `python`: what the package calls, with `callers` for its lines and `settings` for what it changes.
 //! - `state`: what all of them share in one process.
 //!
@@ -16,6 +16,7 @@
 mod arguments;
 mod callers;
 mod contexts;
+mod exiting;
 mod exports;
 mod finishes;
 mod followed;

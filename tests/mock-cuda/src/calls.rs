@@ -22,8 +22,21 @@ fn own_function(name: *const c_char, version: &str) -> Option<*mut c_void> {
     }
 }
 
+/// As the real one does at an exit, when no other thread may call it.
+extern "C" fn take_itself_apart() {
+    lock().is_coming_apart = true;
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    lock().is_coming_apart = false;
+}
+
 functions! {
-    fn cuInit(_: u32) { crate::dumps::listen() }
+    fn cuInit(_: u32) {
+        crate::dumps::listen();
+        if std::env::var_os("MOCK_CUDA_SLOW_EXIT").is_some() {
+            // SAFETY: the hook takes nothing and does not unwind.
+            unsafe { libc::atexit(take_itself_apart) };
+        }
+    }
     fn cuGetErrorName(_: Code, name: &mut *const c_char) { *name = c"MOCK_ERROR".as_ptr() }
     fn cuGetErrorString(code: Code, text: &mut *const c_char) { *text = format!("error {code}\0").leak().as_ptr().cast() }
     fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }

@@ -51,6 +51,7 @@ pub struct State {
     /// For a function's name, the code that it is to fail with, and how often.
     pub failures: BTreeMap<String, (Code, u32)>,
     pub graphs: usize,
+    pub is_coming_apart: bool,
     last_number: usize,
 }
 
@@ -62,6 +63,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     registered: BTreeSet::new(),
     failures: BTreeMap::new(),
     graphs: 0,
+    is_coming_apart: false,
     last_number: 100,
 });
 pub static LAUNCH_ENDED: Condvar = Condvar::new();
@@ -114,6 +116,7 @@ impl State {
 
     /// The failure that a test has asked for, if any is left.
     pub fn injected(&mut self, name: &str) -> Result<(), Code> {
+        assert!(!self.is_coming_apart, "{name} is called during the driver's exit");
         let asked = std::env::var("MOCK_CUDA_FAIL").unwrap_or_default();
         if let Some(how) = asked.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
             return Err(how.parse().unwrap_or_else(|_| std::process::abort()));

@@ -87,6 +87,12 @@ fn an_assertion_names_the_only_candidate_that_has_one() {
 }
 
 #[test]
+fn no_question_about_an_unfinished_launch_meets_the_drivers_exit() {
+    let ran = machine!().set("MOCK_CUDA_SLOW_EXIT", "1").run_failing(&[], "assertion_beside_a_kernel");
+    assert_eq!(ran.status.code(), Some(1), "{ran:?}");
+}
+
+#[test]
 fn a_message_names_its_kernel_or_none_and_never_another() {
     let machine = machine!();
     let kernels = |json: &str| {
