@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The GPU suite of `gpulog run`: `run list`, or `run run NAME`. Most tests compare a program with and without it."""
 
+import contextlib
 import glob
 import gzip
 import importlib.util
@@ -17,6 +18,8 @@ BUNDLE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 GPULOG, PROGRAMS = f"{BUNDLE}/bin/gpulog", f"{BUNDLE}/lib/run"
 BUILDS = ["plain", "rdc", "debug", "shared", "ptx", "rdc-ptx", "sanitized"]
 SKIPPED = 77
+# Seconds for one command.
+TIME_LIMIT = int(os.environ.get("TIME_LIMIT", "60"))
 # Tests of the other suites, which check their own events.
 OWN_LOGGERS = "flood_waits|every_unit_prints|:trap|outlives_a_reset|two_modules|first_release|example_arithmetic"
 TESTS = {}
@@ -50,12 +53,29 @@ def behind_gpulog(command, *flags):
     return [GPULOG, "run", *flags, "--", *command]
 
 
+def where_threads_wait(group):
+    """A line for each thread in a process group: its name, and its system call."""
+    for task in glob.glob("/proc/[0-9]*/task/*"):
+        with contextlib.suppress(OSError):
+            if os.getpgid(int(task.split("/")[2])) == group:
+                found = subprocess.run(["cat", "comm", "syscall", "wchan"], cwd=task, capture_output=True, text=True)
+                yield f"{task}: {' '.join(found.stdout.split())}"
+
+
 def run(command, status=0):
     """Returns stdout as bytes, and stderr as text."""
-    done = subprocess.run(["timeout", "-s", "KILL", "100", *command], capture_output=True)
-    errors = done.stderr.decode(errors="replace")
-    assert done.returncode == status, f"status {done.returncode}: {errors[-2000:]}"
-    return done.stdout, errors
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["timeout", "-s", "KILL", str(TIME_LIMIT), *command], **pipes) as process:
+        try:
+            output, errors = process.communicate(timeout=TIME_LIMIT / 2)
+        except subprocess.TimeoutExpired as late:
+            # Now, since the whole test may be killed before this command is.
+            print(f"{command} is slow or hangs:", (late.stderr or b"")[-1000:], flush=True)
+            print(*where_threads_wait(process.pid), sep="\n", flush=True)
+            output, errors = process.communicate()
+    errors = errors.decode(errors="replace")
+    assert process.returncode == status, f"status {process.returncode}: {errors[-2000:]}"
+    return output, errors
 
 
 def rings():
