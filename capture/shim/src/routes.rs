@@ -46,10 +46,12 @@ fn with_remembered<R>(work: impl FnOnce(&mut Remembered) -> R) -> Option<R> {
     unsafe {
         let mut new = 0;
         let key = (*KEY.get_or_init(|| (libc::pthread_key_create(&raw mut new, Some(free)) == 0).then_some(new)))?;
-        if libc::pthread_getspecific(key).is_null() {
+        let mut own = libc::pthread_getspecific(key);
+        if own.is_null() {
             libc::pthread_setspecific(key, Box::into_raw(Box::<Remembered>::default()).cast());
+            own = libc::pthread_getspecific(key);
         }
-        libc::pthread_getspecific(key).cast::<Remembered>().as_mut().map(work)
+        own.cast::<Remembered>().as_mut().map(work)
     }
 }
 

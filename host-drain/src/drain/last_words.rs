@@ -145,7 +145,7 @@ impl LastWords {
             }
             let most = room.min(MAX_OF_A_SITE - known.warps.len());
             if most < all.len() {
-                all.select_nth_unstable_by_key(most, |(last, _)| (last.batch, last.head));
+                all.select_nth_unstable(most);
                 all.truncate(most);
             }
             all.sort_unstable();

@@ -26,12 +26,13 @@ pub struct PerProcess<T: 'static>(AtomicPtr<(u32, T)>);
 
 impl<T: Default + Send + Sync> PerProcess<T> {
     /// No process has one yet.
-    pub(crate) const fn new() -> PerProcess<T> {
+    #[expect(clippy::new_without_default, reason = "it is only ever a static")]
+    pub const fn new() -> PerProcess<T> {
         PerProcess(AtomicPtr::new(std::ptr::null_mut()))
     }
 
     /// This process's value.
-    pub(crate) fn get(&self) -> &'static T {
+    pub fn get(&self) -> &'static T {
         self.of_process(std::process::id())
     }
 
