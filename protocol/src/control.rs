@@ -81,10 +81,12 @@ constants! {
     STALLED_AT: u64 = 536;
     /// `u64`: when the reading began that last raised the limit.
     MOVED_AT: u64 = 544;
+    /// `u64`, which only the host writes: not zero while writers may start a grant, and claim from one.
+    MAY_GRANT: u64 = 552;
 
     /// Where the words that the host copies at a flush start.
     COUNTERS: u64 = 640;
-    /// `u64`: the position of the next record.
+    /// `u64`: the position of the next record; during a grant, where that began.
     HEAD: u64 = 640;
     /// `u64`: the messages that claimed space, counted only under `overwrite`.
     SENT: u64 = 768;
@@ -134,8 +136,8 @@ constants! {
     PLACE_OVER: u64 = 24;
     /// The number of a site for which the table had no room.
     NO_SITE: u32 = u32::MAX;
-    /// `u64`: the cells admitted, with those of writers that are about to take theirs back. It is far from `HEAD`,
-    /// since an atomic takes much longer in the far half of a large GPU's cache, and neighbours share a half.
+    /// `u64`: the cells admitted, with those of writers that are about to take theirs back; or a grant. It is far from
+    /// `HEAD`, since an atomic takes much longer in the far half of a large GPU's cache, and neighbours share a half.
     ADMITTED: u64 = SET + PLACE_BYTES * SET_PLACES as u64;
     /// The bytes of the control block.
     CONTROL_BYTES: u64 = ADMITTED + 128;
@@ -163,7 +165,7 @@ constants! {
     READ_EVERY: u64 = 2_000;
     /// Nanoseconds after which a waiter keeps its admission, and so a place in line.
     QUEUE_AFTER: u64 = 100_000_000;
-    /// Nanoseconds without a new limit after which that line counts as stopped, if the ring has room.
+    /// Nanoseconds without a new limit after which a reading counts that line as stopped, if the ring has room.
     QUEUE_STOPPED: u64 = 10_000_000;
     /// Nanoseconds that a writer waits for something that does not move.
     STALL: u64 = 2_000_000_000;

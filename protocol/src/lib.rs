@@ -3,7 +3,8 @@
 //! In the order that data flows:
 //! - [`rust_format`], [`printf_format`] and [`vendor_format`]: the grammars of a format.
 //! - [`types`], [`descriptor`] and [`site`]: what a macro call says about itself.
-//! - [`control`]: the device memory through which writers share a ring. [`capture`]: what `gpulog run` adds.
+//! - [`control`]: the device memory through which writers share a ring, and [`grant`], one word of it.
+//!   [`capture`]: what `gpulog run` adds.
 //! - `filter`: which messages they let through.
 //! - [`record`]: the cells that a warp writes, and launch marks.
 //! - [`slot`]: where a failure goes.
@@ -32,6 +33,7 @@ pub mod descriptor;
 pub mod file;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod filter;
+pub mod grant;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod printf_format;
 pub mod record;
@@ -47,5 +49,5 @@ pub mod vendor_format;
 
 /// The version of everything in this crate. A module and a ring file each state theirs.
 pub const WIRE_VERSION: u32 = 2;
-/// The earliest, whose modules and files still work. It has a shorter gate, and no lone records.
+/// The earliest, whose modules and files still work. It has a shorter gate, and no lone records or grants.
 pub const FIRST_WIRE_VERSION: u32 = 1;

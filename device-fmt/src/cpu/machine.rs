@@ -58,7 +58,7 @@ impl Platform for &Thread<'_> {
 
     fn swap_if(self, address: u64, expected: u64, value: u64) -> u64 {
         let (Ok(old) | Err(old)) =
-            at::<AtomicU64>(address).compare_exchange(expected, value, Ordering::Relaxed, Ordering::Relaxed);
+            at::<AtomicU64>(address).compare_exchange(expected, value, Ordering::Release, Ordering::Relaxed);
         old
     }
 

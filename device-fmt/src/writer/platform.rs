@@ -35,7 +35,7 @@ pub trait Platform: Copy {
     fn add(self, address: u64, value: u64, order: Ordering) -> u64;
     /// Keeps the larger value.
     fn raise(self, address: u64, value: u64, order: Ordering);
-    /// Compares and swaps, relaxed, and returns the old value.
+    /// Compares and swaps, with release, and returns the old value.
     fn swap_if(self, address: u64, expected: u64, value: u64) -> u64;
     /// Orders this thread's accesses, as the host and every other thread see them.
     fn fence(self);

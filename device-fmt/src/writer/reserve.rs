@@ -1,10 +1,10 @@
-//! Taking space in the ring: admit, then claim. One lane does this for its record.
+//! Taking space in the ring: from a grant, or else admit and then claim. One lane does this for its record.
 
 use super::Platform;
 use super::cells::Shape;
 use super::claim::NOWHERE;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use gpulog_protocol::{control as ctl, file};
+use gpulog_protocol::{control as ctl, file, grant};
 
 /// Whether `size` cells from `start` end within `limit`. The two are never 2^31 cells apart, so their low halves tell.
 #[inline(always)]
@@ -17,11 +17,52 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
 pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32) -> u64 {
     // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
     let limit = p.load(control + ctl::LIMIT, Acquire);
-    if fits(p.add(control + ctl::ADMITTED, size.into(), Relaxed), size, limit) {
+    let before = admit(p, control, size);
+    if grant::is_open(before) {
+        return claim_granted(p, control, before, size, limit);
+    }
+    if fits(before, size, limit) {
         return claim(p, control, size);
     }
     take_back(p, control, size);
     NOWHERE
+}
+
+/// Returns what `ADMITTED` was.
+#[inline(always)]
+fn admit<P: Platform>(p: P, control: u64, size: u32) -> u64 {
+    // Acquires the start of a grant, and so its limit; or its end, and so the head.
+    p.add(control + ctl::ADMITTED, size.into(), Acquire)
+}
+
+/// For an admission that met the grant `before`: returns its position, or takes it back and returns [`NOWHERE`].
+#[inline(always)]
+fn claim_granted<P: Platform>(p: P, control: u64, before: u64, size: u32, limit: u64) -> u64 {
+    let (position, room) = (grant::head(before, limit), grant::room(before));
+    if room >= size as i32 {
+        return position;
+    }
+    let mut change = u64::from(size).wrapping_neg();
+    // The first that does not fit ends the grant. Until then its size stands, so no smaller record can fit behind it.
+    if room >= 0 {
+        p.store(control + ctl::HEAD, position, Relaxed);
+        // Without it the next writer could claim from the head that the grant began with.
+        p.device_fence();
+        change = change.wrapping_add(position.wrapping_sub(before));
+    }
+    // Acquired in `admit`.
+    p.add(control + ctl::ADMITTED, change, Release);
+    NOWHERE
+}
+
+/// Starts a grant up to `limit`, unless a writer is between its admission and its claim.
+#[inline(always)]
+fn start_grant<P: Platform>(p: P, control: u64, limit: u64) {
+    let head = p.load(control + ctl::HEAD, Relaxed);
+    if fits(head, p.setting(control + ctl::MAX_RECORD), limit) && p.load(control + ctl::MAY_GRANT, Relaxed) != 0 {
+        // Acquired in `admit`.
+        p.swap_if(control + ctl::ADMITTED, head, grant::of(head, limit));
+    }
 }
 
 /// Returns the position of `size` cells that were admitted within the limit.
@@ -80,11 +121,11 @@ fn age<P: Platform>(p: P, address: u64) -> u32 {
     coarse(p.waiting_clock()).wrapping_sub(then)
 }
 
-/// Whether `size` cells fit above a counter.
+/// Whether `size` cells fit above the head.
 #[inline(always)]
-fn has_room<P: Platform>(p: P, control: u64, counter: u64, size: u32) -> bool {
+fn has_room<P: Platform>(p: P, control: u64, size: u32) -> bool {
     let limit = p.load(control + ctl::LIMIT, Relaxed);
-    fits(p.load(control + counter, Relaxed), size, limit)
+    fits(p.load(control + ctl::HEAD, Relaxed), size, limit)
 }
 
 #[inline(always)]
@@ -96,9 +137,28 @@ fn since<P: Platform>(p: P, began: u32) -> u32 {
 /// have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
 #[inline(always)]
 fn is_to_queue<P: Platform>(p: P, control: u64, began: u32) -> bool {
+    // By the last reading, and not the clock, which also runs while another process has the GPU.
+    let has_moved =
+        || p.load(control + ctl::READ_AT, Acquire) < p.load(control + ctl::MOVED_AT, Relaxed) + ctl::QUEUE_STOPPED;
     since(p, began) >= coarse(ctl::QUEUE_AFTER)
-        && (age(p, control + ctl::MOVED_AT) < coarse(ctl::QUEUE_STOPPED)
-            || !has_room(p, control, ctl::HEAD, p.setting(control + ctl::MAX_RECORD)))
+        && (has_moved() || !has_room(p, control, p.setting(control + ctl::MAX_RECORD)))
+}
+
+/// Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
+#[inline(always)]
+fn is_to_try<P: Platform>(p: P, control: u64, size: u32, queues: bool) -> bool {
+    let admitted = p.load(control + ctl::ADMITTED, Relaxed);
+    if grant::is_open(admitted) {
+        // With no room too, since that is what ends it.
+        return p.load(control + ctl::MAY_GRANT, Relaxed) != 0;
+    }
+    queues || fits(admitted, size, p.load(control + ctl::LIMIT, Relaxed))
+}
+
+/// Whether the host is about to end a grant, which no writer may touch meanwhile.
+#[inline(always)]
+fn is_held<P: Platform>(p: P, control: u64) -> bool {
+    grant::is_open(p.load(control + ctl::ADMITTED, Relaxed)) && p.load(control + ctl::MAY_GRANT, Relaxed) == 0
 }
 
 #[inline(always)]
@@ -107,7 +167,7 @@ fn is_to_give_up<P: Platform>(p: P, control: u64, began: u32, size: u32) -> bool
     if drops || p.load(control + ctl::STALLED_AT, Relaxed) == p.load(control + ctl::LIMIT, Relaxed) {
         // Only on a reading from after this call began. The head holds no size that is about to be taken back.
         let before = since(p, began);
-        if age(p, control + ctl::READ_AT) < before && !has_room(p, control, ctl::HEAD, size) {
+        if age(p, control + ctl::READ_AT) < before && (!has_room(p, control, size) || is_held(p, control)) {
             return true;
         }
     }
@@ -128,9 +188,16 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u
     let mut end: Option<u32> = None;
     loop {
         let queues = is_to_queue(p, control, began);
-        // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
-        if end.is_none() && (queues || has_room(p, control, ctl::ADMITTED, size())) {
-            end = Some((p.add(control + ctl::ADMITTED, size().into(), Relaxed) as u32).wrapping_add(size()));
+        if end.is_none() && is_to_try(p, control, size(), queues) {
+            let before = admit(p, control, size());
+            if grant::is_open(before) {
+                let position = claim_granted(p, control, before, size(), p.load(control + ctl::LIMIT, Relaxed));
+                if position != NOWHERE {
+                    return position;
+                }
+            } else {
+                end = Some((before as u32).wrapping_add(size()));
+            }
         }
         // Acquires, as `reserve_at_once` does.
         if end.is_some_and(|end| fits(end.into(), 0, p.load(control + ctl::LIMIT, Acquire))) {
@@ -169,6 +236,7 @@ fn refresh<P: Platform>(p: P, control: u64) {
             p.raise(control + ctl::LIMIT, limit, Release);
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             p.device_fence();
+            start_grant(p, control, limit);
         }
         // Acquired in `age`.
         p.store(control + ctl::READ_AT, now, Release);

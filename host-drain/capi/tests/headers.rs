@@ -1,7 +1,7 @@
 //! The headers that are generated from Rust are checked in. With `GPULOG_BLESS=1`, these tests write them again.
 
 use gpulog_protocol::site::{Kind, Syntax};
-use gpulog_protocol::{WIRE_VERSION, capture, control, file, record, site, slot, types};
+use gpulog_protocol::{WIRE_VERSION, capture, control, file, grant, record, site, slot, types};
 use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
@@ -43,6 +43,7 @@ fn the_protocol_header_is_current() {
     let modules = [
         ("wire", vec![("VERSION", "u32", WIRE_VERSION.into())]),
         ("ctl", control::CONSTANTS.to_vec()),
+        ("grant", grant::CONSTANTS.to_vec()),
         ("file", file::CONSTANTS.to_vec()),
         ("record", record::CONSTANTS.to_vec()),
         ("site", site.collect()),

@@ -2,11 +2,13 @@
 
 use super::{Driver, DriverError};
 use crate::model::settings::WhenFull;
+use crate::process::stopwatch::Stopwatch;
 use crate::ring::header::FileHeader;
-use gpulog_protocol::control as ctl;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::record::{LAUNCH_MASK, max_record_cells};
+use gpulog_protocol::{control as ctl, grant};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The device's exact counts at one moment.
 #[derive(Clone, Copy, Debug)]
@@ -98,23 +100,77 @@ impl Control {
 
     /// Sets all of the filter but its gate, and starts every site's limit afresh.
     pub(crate) fn set_filter(&self, filter: &Filter, capped: &[Capped]) -> Result<(), DriverError> {
-        const { assert!(ctl::ON_THROW == ctl::MAX_USUAL + 4) };
         let words: Vec<u64> = filter.to_bytes().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         self.write(ctl::FILTER, &words)?;
-        let unusual = filter.tests_each_message() || self.file.when_full == WhenFull::Overwrite;
-        let max_usual = if unusual { 0 } else { max_record_cells(self.file.geometry.ring_cells) };
-        self.write(ctl::MAX_USUAL, &[pair(max_usual, self.file.on_throw as u32)])?;
+        self.set_usual(filter)?;
         capped.iter().try_for_each(|site| self.write(site.place + ctl::PLACE_SEEN, &[0]))
+    }
+
+    /// Lets writers take their shortest way, if the filter and the policy allow it.
+    pub(crate) fn set_usual(&self, filter: &Filter) -> Result<(), DriverError> {
+        let unusual = filter.tests_each_message() || self.file.when_full == WhenFull::Overwrite;
+        self.set_max_usual(if unusual { 0 } else { max_record_cells(self.file.geometry.ring_cells) })
+    }
+
+    fn set_max_usual(&self, cells: u32) -> Result<(), DriverError> {
+        const { assert!(ctl::ON_THROW == ctl::MAX_USUAL + 4) };
+        self.write(ctl::MAX_USUAL, &[pair(cells, self.file.on_throw as u32)])
+    }
+
+    /// Grants the whole ring, which no writer may have reached yet.
+    pub(crate) fn start_grants(&self) -> Result<(), DriverError> {
+        self.allow_grants()?;
+        self.write(ctl::ADMITTED, &[grant::of(self.file.start, self.file.start + self.file.geometry.ring_cells)])
+    }
+
+    pub(crate) fn allow_grants(&self) -> Result<(), DriverError> {
+        self.write(ctl::MAY_GRANT, &[1])
+    }
+
+    /// Kernels that start later start no grant, and wait while there is one.
+    pub(crate) fn hold_grant(&self) -> Result<(), DriverError> {
+        self.write(ctl::MAY_GRANT, &[0])?;
+        self.set_max_usual(0)
+    }
+
+    /// Ends the grant, if there is one. Every kernel that runs must be held.
+    pub(crate) fn end_grant(&self) -> Result<(), DriverError> {
+        let admitted = self.read(ctl::ADMITTED, 8)?[0];
+        if !grant::is_open(admitted) {
+            return Ok(());
+        }
+        let head = grant::head(admitted, self.read(ctl::HEAD, 8)?[0]);
+        self.write(ctl::HEAD, &[head])?;
+        self.write(ctl::ADMITTED, &[head])
+    }
+
+    /// The grant, if there is one. While a writer ends it, neither word holds the head, so that is waited for.
+    fn grant(&self) -> Result<Option<u64>, DriverError> {
+        let mut waited = Stopwatch::start();
+        loop {
+            match Some(self.read(ctl::ADMITTED, 8)?[0]).filter(|&admitted| grant::is_open(admitted)) {
+                Some(ending) if grant::room(ending) < 0 => std::thread::yield_now(),
+                settled => return Ok(settled),
+            }
+            if waited.elapsed() >= Duration::from_nanos(ctl::STALL) {
+                return Err(DriverError::passing("a kernel stands still while it takes space in the ring"));
+            }
+        }
     }
 
     pub(crate) fn counters(&self) -> Result<Counters, DriverError> {
         let counts_sent = self.file.when_full == WhenFull::Overwrite;
         // On its own and first, since one copy reads its words in no particular order.
         let sent = if counts_sent { self.read(ctl::SENT, 8)?[0] } else { 0 };
+        // Before the head too, which is right from the moment that a grant has ended.
+        let grant = self.grant()?;
         let words = self.read(ctl::COUNTERS, ctl::COUNTERS_END - ctl::COUNTERS)?;
         let word = |offset: u64| words[(offset - ctl::COUNTERS) as usize / 8];
+        // If it has ended meanwhile, the head is past it.
+        let is_ahead = |granted: &u64| granted.wrapping_sub(word(ctl::HEAD)) <= self.file.geometry.ring_cells;
+        let granted = grant.map(|grant| grant::head(grant, word(ctl::HEAD))).filter(is_ahead);
         Ok(Counters {
-            head: word(ctl::HEAD),
+            head: granted.unwrap_or(word(ctl::HEAD)),
             sent,
             lost: std::array::from_fn(|cause| word(ctl::LOST + cause as u64 * 8)),
             unlisted: word(ctl::UNLISTED),

@@ -83,13 +83,11 @@ impl Modules {
     }
 
     /// # Safety
-    /// Their owner must keep the symbols loaded.
-    pub(crate) unsafe fn attach(&mut self, symbols: Symbols) -> Result<(), Error> {
+    /// Their owner must keep the symbols loaded, and `version` must be theirs.
+    pub(crate) unsafe fn attach(&mut self, symbols: Symbols, version: u32) -> Result<(), Error> {
         if self.closed {
             return Err(Error::new(ErrorKind::Setting, "this Logger has ended"));
         }
-        // SAFETY: the caller's promise.
-        let version = unsafe { check_version(&*self.driver, symbols.link) }?;
         if self.attached.len().is_power_of_two() {
             self.attached.retain(|_, module| module.symbols.owner.hold().is_some());
         }

@@ -31,8 +31,12 @@ impl Core {
     /// Their owner must keep them loaded.
     pub unsafe fn attach_symbols(&self, symbols: Symbols) -> Result<(), Error> {
         self.usable()?;
+        let ours = |error: Error| error.of(&self.file.origin);
         // SAFETY: the caller's promise.
-        unsafe { self.attached.lock().modules.attach(symbols) }.map_err(|error| error.of(&self.file.origin))
+        let version = unsafe { check_version(&*self.driver, symbols.link) }.map_err(ours)?;
+        self.prepare_for_writers(version)?;
+        // SAFETY: as above.
+        unsafe { self.attached.lock().modules.attach(symbols, version) }.map_err(ours)
     }
 
     /// Detaches the module whose link is at this address, once the kernels that were launched have ended: they would

@@ -3,6 +3,7 @@
 
 mod exact;
 mod garbage;
+mod grants;
 mod holes;
 mod lanes;
 mod model;

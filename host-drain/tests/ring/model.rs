@@ -1,18 +1,18 @@
 //! The real writer and reader under loom, in every interleaving with two preemptions.
 //!
-//! Seven records fill a ring of eight. Two writers then want a place each, while the reader reads the oldest record,
-//! frees it, and reads what has come. The half of a cell that has no tag is an `UnsafeCell`, so loom fails wherever
-//! the orderings leave a store and a load of it unordered.
+//! Records fill a ring of eight, or all but one place. Two writers then want a place each, while the reader reads the
+//! oldest records, frees them, and reads what has come. The half of a cell that has no tag is an `UnsafeCell`, so loom
+//! fails wherever the orderings leave a store and a load of it unordered.
 
 use crate::rig::{Raw, site_at};
 use gpulog_device::encode::Site;
 use gpulog_device::writer::{self, Platform};
 use gpulog_host::ring::reader::{Found, Reader};
 use gpulog_host::ring::region::{Memory, Word};
-use gpulog_protocol::control as ctl;
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::Warp;
 use gpulog_protocol::site::Level;
+use gpulog_protocol::{control as ctl, grant};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU64;
 use std::cell::{Cell, RefCell};
@@ -33,6 +33,24 @@ enum Weakened {
     TagLoads,
     TagStores,
 }
+
+#[derive(Clone, Copy)]
+struct Scene {
+    has_grants: bool,
+    /// The records that are there at first, and how many of them the reader frees.
+    filled: u32,
+    freed: u32,
+    /// Where both writers wait, the orders would be too many. So each gets two rounds at most, and the words that hold
+    /// times are left out of the model, which takes their ordering away from the rest too.
+    both_wait: bool,
+}
+
+/// One writer needs the space that is freed.
+const ADMITTING: Scene = Scene { has_grants: false, filled: 7, freed: 1, both_wait: false };
+/// That one also ends the grant.
+const LAST_OF_A_GRANT: Scene = Scene { has_grants: true, ..ADMITTING };
+/// One writer ends the grant while the other is past its end, and either may start the next.
+const BETWEEN_GRANTS: Scene = Scene { has_grants: true, filled: 8, freed: 2, both_wait: true };
 
 enum Modelled {
     Atomic { word: AtomicU64, relaxed_loads: bool, relaxed_stores: bool },
@@ -72,27 +90,32 @@ struct Machine {
     /// Settings, and the site, which is announced before the threads start.
     plain: RefCell<BTreeMap<u64, u64>>,
     clock: Cell<u64>,
+    /// The nanoseconds that a waiter's pause takes.
+    pause: u64,
 }
 
 impl Machine {
-    fn new(weakened: Weakened) -> Machine {
+    fn new(scene: Scene, weakened: Weakened) -> Machine {
         let atomic = |value, loads, stores| Modelled::Atomic {
             word: AtomicU64::new(value),
             relaxed_loads: weakened == loads,
             relaxed_stores: weakened == stores,
         };
         let cell = |_| [Modelled::Untagged(UnsafeCell::new(0)), atomic(0, Weakened::TagLoads, Weakened::TagStores)];
-        let zeroed =
-            [ctl::ADMITTED, ctl::HEAD, ctl::READ_AT, ctl::READ_BEGUN, ctl::MOVED_AT, ctl::STALLED_AT, ctl::LOST];
-        let counters = zeroed
-            .map(|offset| (CONTROL + offset, 0))
-            .into_iter()
-            .chain([(CONTROL + ctl::LIMIT, 32), (file::LIMIT, 32)]);
+        let admitted = if scene.has_grants { grant::of(0, 32) } else { 0 };
+        let times = [ctl::READ_AT, ctl::READ_BEGUN, ctl::MOVED_AT].into_iter().filter(|_| !scene.both_wait);
+        let zeroed = times.chain([ctl::HEAD, ctl::STALLED_AT, ctl::LOST]);
+        let counters = zeroed.map(|offset| (CONTROL + offset, 0)).chain([
+            (CONTROL + ctl::ADMITTED, admitted),
+            (CONTROL + ctl::LIMIT, 32),
+            (file::LIMIT, 32),
+        ]);
         let settings = [
             (ctl::RING, GEOMETRY.ring_at()),
             (ctl::RING_MASK, 5 << 32 | 31),
             (ctl::MAX_RECORD, u64::from(ctl::WHEN_FULL_DROP) << 32 | 4),
             (ctl::MAX_USUAL, 4),
+            (ctl::MAY_GRANT, scene.has_grants.into()),
             (ctl::SITES, GEOMETRY.sites_at()),
             (ctl::SITE_BYTES, GEOMETRY.site_bytes),
             (ctl::FILTER_THREAD_START, 1_024 << 32),
@@ -105,6 +128,7 @@ impl Machine {
                 .collect(),
             plain: RefCell::new(settings.map(|(offset, value)| (CONTROL + offset, value)).into()),
             clock: Cell::new(0),
+            pause: if scene.both_wait { ctl::MAX_WAIT } else { 0 },
         }
     }
 
@@ -159,9 +183,9 @@ impl Platform for &Machine {
     }
     fn swap_if(self, address: u64, expected: u64, value: u64) -> u64 {
         let swap =
-            |word: &AtomicU64, order| word.compare_exchange(expected, value, order, order).unwrap_or_else(|old| old);
+            |word: &AtomicU64, order| word.compare_exchange(expected, value, order, Relaxed).unwrap_or_else(|old| old);
         match self.counters.get(&address) {
-            Some(word) => word.update(Relaxed, swap),
+            Some(word) => word.update(Ordering::Release, swap),
             None => self.plain(address, |old| if old == expected { value } else { old }),
         }
     }
@@ -171,7 +195,9 @@ impl Platform for &Machine {
         self.clock.replace(self.clock.get() + ctl::STALL / 16)
     }
     /// A yield would keep loom from trying the orders in which this thread goes on.
-    fn pause(self, _: u32) {}
+    fn pause(self, _: u32) {
+        self.clock.set(self.clock.get() + self.pause);
+    }
     fn launch(self) -> u64 {
         1
     }
@@ -211,32 +237,34 @@ fn receive(machine: &Machine, position: u64) -> Option<u32> {
     Some(number)
 }
 
-/// Returns in how many executions both writers found a place, and in how many one did not.
-fn explore(weakened: Weakened) -> [usize; 2] {
+/// Returns in how many executions no message was lost, one, and both.
+fn explore(scene: Scene, weakened: Weakened) -> [usize; 3] {
     let site = site_at(1, Level::Info);
-    let outcomes = std::sync::Arc::new(std::sync::Mutex::new([0; 2]));
+    let outcomes = std::sync::Arc::new(std::sync::Mutex::new([0; 3]));
     let mut model = loom::model::Builder::new();
     (model.preemption_bound, model.max_branches) = (Some(2), 10_000);
     let counted = std::sync::Arc::clone(&outcomes);
     model.check(move || {
-        let machine = Rc::new(Machine::new(weakened));
-        (0..7).for_each(|number| send(&machine, site, number));
-        let writers = [7, 8].map(|number| {
+        let (machine, Scene { filled, freed, .. }) = (Rc::new(Machine::new(scene, weakened)), scene);
+        let record = |index: u32| receive(&machine, u64::from(index) * 4);
+        (0..filled).for_each(|number| send(&machine, site, number));
+        let writers = [filled, filled + 1].map(|number| {
             let machine = Rc::clone(&machine);
             loom::thread::spawn(move || send(&machine, site, number))
         });
-        assert_eq!(receive(&machine, 0), Some(0));
-        Reader::new(&*machine, GEOMETRY).free(4);
-        let early = receive(&machine, 28);
+        (0..freed).for_each(|index| assert_eq!(record(index), Some(index)));
+        Reader::new(&*machine, GEOMETRY).free(u64::from(freed) * 4);
+        let early = record(filled);
         writers.into_iter().for_each(|writer| writer.join().unwrap());
 
-        let arrived: Vec<u32> = (4..36).step_by(4).filter_map(|position| receive(&machine, position)).collect();
+        (freed..filled).for_each(|index| assert_eq!(record(index), Some(index)));
+        let arrived = [record(filled), record(filled + 1)].map(|number| number.map(|number| number - filled));
         let lost = Platform::load(&*machine, CONTROL + ctl::LOST, Relaxed);
         assert!(matches!(
-            (&arrived[..], lost),
-            ([1, 2, 3, 4, 5, 6, 7 | 8], 1) | ([1, 2, 3, 4, 5, 6, 7, 8] | [1, 2, 3, 4, 5, 6, 8, 7], 0)
+            (arrived, lost),
+            ([Some(0), Some(1)] | [Some(1), Some(0)], 0) | ([Some(0 | 1), None], 1) | ([None, None], 2)
         ));
-        assert!(early.is_none_or(|number| number == arrived[6]));
+        assert!(early.is_none() || early == record(filled));
         counted.lock().unwrap()[lost as usize] += 1;
     });
     *outcomes.lock().unwrap()
@@ -244,23 +272,31 @@ fn explore(weakened: Weakened) -> [usize; 2] {
 
 #[test]
 fn every_message_is_whole_or_counted() {
-    assert!(explore(Weakened::Nothing).iter().all(|&executions| executions > 0));
+    for scene in [ADMITTING, LAST_OF_A_GRANT] {
+        assert_eq!(explore(scene, Weakened::Nothing).map(|executions| executions > 0), [true, true, false]);
+    }
+}
+
+#[test]
+fn the_same_between_grants() {
+    assert_eq!(explore(BETWEEN_GRANTS, Weakened::Nothing).map(|executions| executions > 0), [true; 3]);
 }
 
 macro_rules! needed {
-    ($($name:ident: $weakened:expr,)*) => {$(
+    ($($name:ident: $scene:expr, $weakened:expr;)*) => {$(
         #[test]
         #[should_panic(expected = "Causality violation")]
         fn $name() {
-            explore($weakened);
+            explore($scene, $weakened);
         }
     )*};
 }
 
 needed! {
-    the_store_of_a_tag_must_release: Weakened::TagStores,
-    the_load_of_a_tag_must_acquire: Weakened::TagLoads,
-    freeing_must_release: Weakened::Stores(file::LIMIT),
-    reading_the_files_limit_must_acquire: Weakened::Loads(file::LIMIT),
-    the_claim_must_acquire_and_release: Weakened::Stores(CONTROL + ctl::HEAD),
+    the_store_of_a_tag_must_release: ADMITTING, Weakened::TagStores;
+    the_load_of_a_tag_must_acquire: ADMITTING, Weakened::TagLoads;
+    freeing_must_release: ADMITTING, Weakened::Stores(file::LIMIT);
+    reading_the_files_limit_must_acquire: ADMITTING, Weakened::Loads(file::LIMIT);
+    the_claim_must_acquire_and_release: ADMITTING, Weakened::Stores(CONTROL + ctl::HEAD);
+    starting_a_grant_must_release: BETWEEN_GRANTS, Weakened::Stores(CONTROL + ctl::ADMITTED);
 }

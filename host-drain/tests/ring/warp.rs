@@ -60,7 +60,7 @@ impl Lane<'_> {
     }
 }
 
-fn at<'a, T>(address: u64) -> &'a T {
+pub fn at<'a, T>(address: u64) -> &'a T {
     // SAFETY: addresses come from a live `Logger`'s control block, and are used as atomics.
     unsafe { &*std::ptr::with_exposed_provenance(address as usize) }
 }
@@ -102,7 +102,7 @@ impl Platform for Lane<'_> {
         at::<AtomicU64>(address).fetch_max(value, order);
     }
     fn swap_if(self, address: u64, expected: u64, value: u64) -> u64 {
-        let swapped = at::<AtomicU64>(address).compare_exchange(expected, value, Ordering::Relaxed, Ordering::Relaxed);
+        let swapped = at::<AtomicU64>(address).compare_exchange(expected, value, Ordering::Release, Ordering::Relaxed);
         swapped.unwrap_or_else(|old| old)
     }
     fn fence(self) {

@@ -40,6 +40,7 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kReadBegun = 528;
 [[maybe_unused]] constexpr u64 kStalledAt = 536;
 [[maybe_unused]] constexpr u64 kMovedAt = 544;
+[[maybe_unused]] constexpr u64 kMayGrant = 552;
 [[maybe_unused]] constexpr u64 kCounters = 640;
 [[maybe_unused]] constexpr u64 kHead = 640;
 [[maybe_unused]] constexpr u64 kSent = 768;
@@ -84,6 +85,12 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kLinger = 1000000;
 [[maybe_unused]] constexpr u32 kMirrorShift = 7;
 }  // namespace gpulog::detail::ctl
+
+namespace gpulog::detail::grant {
+[[maybe_unused]] constexpr u64 kOpen = 0x8000000000000000;
+[[maybe_unused]] constexpr u32 kEndShift = 33;
+[[maybe_unused]] constexpr u32 kEndDropped = 2;
+}  // namespace gpulog::detail::grant
 
 namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kMagic = 0x4652474f4c555047;

@@ -400,7 +400,7 @@ private:
         return u32(offset) / site::kEntryAlign + 1;
     }
 
-    // ---- Taking space: admit, then claim. One lane does this for its record. ----
+    // ---- Taking space: from a grant, or else admit and then claim. One lane does this for its record. ----
 
     /// Whether `size` cells from `start` end within `limit`. The two are never 2^31 cells apart, so their low halves
     /// tell.
@@ -414,9 +414,39 @@ private:
     /// Returns the position of `size` cells if there is room for them now; otherwise `kNowhere`.
     GPULOG_INLINE_ static u64 reserve_at_once(u64 control, u32 size) {
         const u64 limit = P::load(control + ctl::kLimit);
-        if (fits(P::add(control + ctl::kAdmitted, size), size, limit)) return P::add(control + ctl::kHead, size);
+        const u64 before = P::add(control + ctl::kAdmitted, size);
+        if (is_grant(before)) return claim_granted(control, before, size, limit);
+        if (fits(before, size, limit)) return P::add(control + ctl::kHead, size);
         take_back(control, size);
         return kNowhere;
+    }
+
+    GPULOG_INLINE_ static bool is_grant(u64 admitted) { return (admitted & grant::kOpen) != 0; }
+
+    /// For an admission that met the grant `before`: returns its position, or takes it back and returns `kNowhere`.
+    GPULOG_INLINE_ static u64 claim_granted(u64 control, u64 before, u32 size, u64 limit) {
+        const u64 position = limit + u64(int(u32(before) - u32(limit)));
+        const u32 end = u32(before >> grant::kEndShift) << grant::kEndDropped;
+        if (fits(before, size, end)) return position;
+        u64 change = 0 - u64(size);
+        // The first that does not fit ends the grant. Until then its size stands, so no smaller record can fit behind
+        // it.
+        if (fits(before, 0, end)) {
+            P::store(control + ctl::kHead, position);
+            // Without it the next writer could claim from the head that the grant began with.
+            P::device_fence();
+            change += position - before;
+        }
+        P::add(control + ctl::kAdmitted, change);
+        return kNowhere;
+    }
+
+    /// Starts a grant up to `limit`, unless a writer is between its admission and its claim.
+    GPULOG_INLINE_ static void start_grant(u64 control, u64 limit) {
+        const u64 head = P::load(control + ctl::kHead);
+        if (!fits(head, P::setting(control + ctl::kMaxRecord), limit) || P::load(control + ctl::kMayGrant) == 0) return;
+        const u64 end = u64(u32(limit) >> grant::kEndDropped) << grant::kEndShift;
+        P::swap_if(control + ctl::kAdmitted, head, grant::kOpen | end | u32(head));
     }
 
     /// Returns the position of a record for `lanes`, or counts their messages lost and returns `kNowhere`.
@@ -446,10 +476,10 @@ private:
 
     GPULOG_INLINE_ static u32 since(u32 then) { return coarse(P::now()) - then; }
 
-    /// Whether `size` cells fit above a counter.
-    GPULOG_INLINE_ static bool has_room(u64 control, u64 counter, u32 size) {
+    /// Whether `size` cells fit above the head.
+    GPULOG_INLINE_ static bool has_room(u64 control, u32 size) {
         const u64 limit = P::load(control + ctl::kLimit);
-        return fits(P::load(control + counter), size, limit);
+        return fits(P::load(control + ctl::kHead), size, limit);
     }
 
     GPULOG_INLINE_ static u32 age(u64 address) { return since(coarse(P::load(address))); }
@@ -458,8 +488,23 @@ private:
     /// them have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
     GPULOG_INLINE_ static bool is_to_queue(u64 control, u32 began) {
         if (since(began) < coarse(ctl::kQueueAfter)) return false;
-        return age(control + ctl::kMovedAt) < coarse(ctl::kQueueStopped) ||
-               !has_room(control, ctl::kHead, P::setting(control + ctl::kMaxRecord));
+        // By the last reading, and not the clock, which also runs while another process has the GPU.
+        const u64 read_at = P::load(control + ctl::kReadAt);
+        return read_at < P::load(control + ctl::kMovedAt) + ctl::kQueueStopped ||
+               !has_room(control, P::setting(control + ctl::kMaxRecord));
+    }
+
+    /// Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
+    GPULOG_INLINE_ static bool is_to_try(u64 control, u32 size, bool queues) {
+        const u64 admitted = P::load(control + ctl::kAdmitted);
+        // With no room too, since that is what ends it.
+        if (is_grant(admitted)) return P::load(control + ctl::kMayGrant) != 0;
+        return queues || fits(admitted, size, P::load(control + ctl::kLimit));
+    }
+
+    /// Whether the host is about to end a grant, which no writer may touch meanwhile.
+    GPULOG_INLINE_ static bool is_held(u64 control) {
+        return is_grant(P::load(control + ctl::kAdmitted)) && P::load(control + ctl::kMayGrant) == 0;
     }
 
     GPULOG_INLINE_ static bool is_to_give_up(u64 control, u32 began, u32 size) {
@@ -467,7 +512,7 @@ private:
         if (drops || P::load(control + ctl::kStalledAt) == P::load(control + ctl::kLimit)) {
             // Only on a reading from after this call began. The head holds no size that is about to be taken back.
             const u32 before = since(began);
-            if (age(control + ctl::kReadAt) < before && !has_room(control, ctl::kHead, size)) return true;
+            if (age(control + ctl::kReadAt) < before && (!has_room(control, size) || is_held(control))) return true;
         }
         if (since(began) >= coarse(ctl::kStall) && age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {
             P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
@@ -487,10 +532,15 @@ private:
         GPULOG_ROLLED_
         for (;;) {
             const bool queues = is_to_queue(control, began);
-            // Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
-            if (!is_admitted && (queues || has_room(control, ctl::kAdmitted, size()))) {
-                end = u32(P::add(control + ctl::kAdmitted, size())) + size();
-                is_admitted = true;
+            if (!is_admitted && is_to_try(control, size(), queues)) {
+                const u64 before = P::add(control + ctl::kAdmitted, size());
+                if (is_grant(before)) {
+                    const u64 position = claim_granted(control, before, size(), P::load(control + ctl::kLimit));
+                    if (position != kNowhere) return position;
+                } else {
+                    end = u32(before) + size();
+                    is_admitted = true;
+                }
             }
             if (is_admitted && fits(end, 0, P::load(control + ctl::kLimit)))
                 return P::add(control + ctl::kHead, size());
@@ -517,6 +567,7 @@ private:
             P::raise(control + ctl::kLimit, limit);
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             P::device_fence();
+            start_grant(control, limit);
         }
         P::store(control + ctl::kReadAt, now);
     }

@@ -2,18 +2,20 @@
 
 use std::ffi::CString;
 use std::ptr;
+use std::sync::Arc;
 
 use gpulog::cudarc::driver::{result, sys};
 use gpulog::{ErrorKind, Event};
 
-use crate::gpu::ptx;
+use crate::gpu::{Gpu, ptx};
 use crate::rig::{Rig, launch};
 use crate::seen::{Seen, assert_says};
 
 scenarios! {
     both: second_logger, no_room_for_the_file;
     gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles,
-        attach_and_detach, two_contexts, drop_during_a_capture, module_of_the_first_release;
+        attach_and_detach, two_contexts, drop_during_a_capture, module_of_the_first_release,
+        modules_of_two_releases;
 }
 
 fn second_logger(rig: &Rig) {
@@ -158,6 +160,24 @@ fn module_of_the_first_release(rig: &Rig) {
     let error = result.unwrap_err();
     assert_eq!((error.text(), error.count(), error.count_is_exact()), ("thrown", 128, true));
     assert_eq!((seen.messages.len(), seen.texts_of([3, 0, 0], [31, 0, 0])), (256, vec!["error".into(), "warn".into()]));
+}
+
+/// The old one joins while the new one's kernel runs, and then both flood a small ring.
+fn modules_of_two_releases(rig: &Rig) {
+    let (new, (log, mut events)) = (rig.gpu(), rig.start(rig.exiting().capacity(64 << 10)));
+    let old = Gpu::in_context(Arc::clone(&new.context), include_str!("../../fixtures/first-release.ptx"));
+    let reader = std::thread::spawn(move || {
+        std::iter::from_fn(|| events.recv()).filter(|event| matches!(event, Event::Message(_))).count()
+    });
+    new.launch(launch!(ring::count, 16, 32, 101));
+    log.attach(&old.module).unwrap();
+    new.launch(launch!(ring::count, 16, 32, 100));
+    old.launch(launch!(switches::print_and_throw, 800, 32, 3));
+    new.stream.synchronize().unwrap();
+    assert_eq!(log.synchronize(&old.stream).unwrap_err().text(), "thrown");
+    assert_eq!(log.stats().lost, 0);
+    drop(log);
+    assert_eq!(reader.join().unwrap(), 16 * 32 * 201 + 800 * 32 * 2);
 }
 
 fn no_room_for_the_file(rig: &Rig) {
