@@ -50,6 +50,8 @@ static_assert(sizeof gpulog_link == capture::kLinkBytes);
 struct Guest : Nvidia {
     /// How long a failed thread waits for another to end the launch, in nanoseconds.
     static constexpr u64 kLongestWait = ctl::kStall;
+    /// A guest's ring has none, and their code would make each call spill more.
+    static constexpr bool kMeetsGrants = false;
 
     GPULOG_INLINE_ static u64 catalogue() { return gpulog_link[capture::kLinkCatalogue / 8]; }
     GPULOG_INLINE_ static u64 shortcut() { return gpulog_link[capture::kLinkShortcut / 8]; }

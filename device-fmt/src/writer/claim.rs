@@ -2,7 +2,7 @@
 
 use super::announce::announce;
 use super::cells::Shape;
-use super::reserve::{count_lost, reserve, reserve_at_once};
+use super::reserve::{Request, count_lost, reserve};
 use super::{Entry, Platform, filter};
 use gpulog_protocol::control::{self as ctl, NO_SITE};
 use gpulog_protocol::record::record_cells;
@@ -22,9 +22,12 @@ fn group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> u32 {
 /// the site's number; or [`NOWHERE`], with nothing changed.
 #[inline(always)]
 pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape: Shape, active: u32) -> (u64, u32) {
-    claim_for_one_group(p, control, entry, shape.size(active), || {
-        (p.rank(active) == 0) & (group(p, entry, shape, active) == active)
-    })
+    claim_for_one_group(p, control, entry, shape.size(active), || leads_one_group(p, entry, shape, active))
+}
+
+#[inline(always)]
+pub(super) fn leads_one_group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> bool {
+    (p.rank(active) == 0) & (group(p, entry, shape, active) == active)
 }
 
 /// The same for `size` cells. `leads` says whether this lane leads all that are here.
@@ -36,6 +39,19 @@ pub(super) fn claim_for_one_group<P: Platform>(
     size: u32,
     leads: impl FnOnce() -> bool,
 ) -> (u64, u32) {
+    let (request, site) = request_for_one_group(p, control, entry, size, leads);
+    (request.map_or(NOWHERE, |request| request.settle(p, control, size)), site)
+}
+
+/// The first half of that.
+#[inline(always)]
+pub(super) fn request_for_one_group<P: Platform>(
+    p: P,
+    control: u64,
+    entry: Entry,
+    size: u32,
+    leads: impl FnOnce() -> bool,
+) -> (Option<Request>, u32) {
     let id = entry.id();
     let (found, site) = p.cached_pair(control + ctl::place(id, 0));
     let site = site as u32;
@@ -46,7 +62,7 @@ pub(super) fn claim_for_one_group<P: Platform>(
         & (site != NO_SITE)
         & !entry.has_own_cap()
         & leads();
-    (if usual { reserve_at_once(p, control, size) } else { NOWHERE }, site)
+    (usual.then(|| Request::send(p, control, size)), site)
 }
 
 /// Any case, for the first group among `pending`. Returns the position, the site's number and the record's lanes.

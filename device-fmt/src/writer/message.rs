@@ -1,7 +1,9 @@
 //! Sending a message: the little that is inlined at a site, and the functions that sites share.
 
 use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_lone, store_packed};
-use super::claim::{LATER, NOWHERE, claim_at_once, claim_first_group, claim_for_one_group};
+use super::claim::{
+    LATER, NOWHERE, claim_at_once, claim_first_group, claim_for_one_group, leads_one_group, request_for_one_group,
+};
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
 use core::mem::transmute_copy;
@@ -99,14 +101,20 @@ fn write_cell_at_once<P: Platform, const PAIR: bool>(p: P, entry: Entry, a: u32,
 
 #[inline(always)]
 fn write_packed_at_once<P: Platform>(p: P, control: u64, entry: Entry, a: u32, b: u32) -> bool {
-    let (position, site) = claim_at_once(p, control, entry, Shape::of_cell(true), u32::MAX);
-    // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
-    let (ring, own) = (Ring::of(p, control), packed_cell(p, site, a, b));
-    let position = p.broadcast(u32::MAX, position, p.zero_after(own[0] ^ own[1] ^ own[2] ^ ring.mask));
+    let shape = Shape::of_cell(true);
+    let (size, leads) = (shape.size(u32::MAX), || leads_one_group(p, entry, shape, u32::MAX));
+    let (request, site) = request_for_one_group(p, control, entry, size, leads);
+    // Made while the answer is on its way back; left alone, ptxas would put that off until it has come.
+    let own = packed_cell(p, site, a, b);
+    let (asked, request) = (request.is_some(), request.unwrap_or_default().after(p, own[0] ^ own[1] ^ own[2]));
+    let mut position = p.broadcast(u32::MAX, request.granted(size), 0);
+    if position == NOWHERE {
+        position = p.broadcast(u32::MAX, if asked { request.settle(p, control, size) } else { NOWHERE }, 0);
+    }
     if position == NOWHERE {
         return false;
     }
-    store_packed(p, ring, position, own);
+    store_packed(p, Ring::of(p, control), position, own);
     // Keeps the lanes together, as above.
     p.ballot(u32::MAX, true);
     true

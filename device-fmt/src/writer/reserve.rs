@@ -3,6 +3,7 @@
 use super::Platform;
 use super::cells::Shape;
 use super::claim::NOWHERE;
+use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gpulog_protocol::{control as ctl, file, grant};
 
@@ -12,20 +13,48 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
     (limit as u32).wrapping_sub(start as u32) as i32 >= size as i32
 }
 
-/// Returns the position of `size` cells if there is room for them now; otherwise [`NOWHERE`].
-#[inline(always)]
-pub(super) fn reserve_at_once<P: Platform>(p: P, control: u64, size: u32) -> u64 {
-    // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
-    let limit = p.load(control + ctl::LIMIT, Acquire);
-    let before = admit(p, control, size);
-    if grant::is_open(before) {
-        return claim_granted(p, control, before, size, limit);
+/// A try for space that has been sent off. It has to be settled, with no wait and no user code in between.
+#[derive(Clone, Copy, Default)]
+#[must_use]
+pub(super) struct Request {
+    limit: u64,
+    /// What `ADMITTED` was.
+    before: u64,
+}
+
+impl Request {
+    #[inline(always)]
+    pub(super) fn send<P: Platform>(p: P, control: u64, size: u32) -> Request {
+        // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
+        let limit = p.load(control + ctl::LIMIT, Acquire);
+        Request { limit, before: admit(p, control, size) }
     }
-    if fits(before, size, limit) {
-        return claim(p, control, size);
+
+    /// The same request, whose answer a GPU does not wait for until it has `value`.
+    #[inline(always)]
+    pub(super) fn after<P: Platform>(self, p: P, value: u32) -> Request {
+        Request { before: self.before | u64::from(p.zero_after(value)) << 32, ..self }
     }
-    take_back(p, control, size);
-    NOWHERE
+
+    /// The position of the `size` cells if a grant had them, which settles it; otherwise [`NOWHERE`]. It has no branch.
+    #[inline(always)]
+    pub(super) fn granted(self, size: u32) -> u64 {
+        let is_granted = grant::is_open(self.before) & (grant::room(self.before) >= size as i32);
+        select_unpredictable(is_granted, grant::head(self.before, self.limit), NOWHERE)
+    }
+
+    /// Returns the position of the `size` cells if there was room for them; otherwise [`NOWHERE`].
+    #[inline(always)]
+    pub(super) fn settle<P: Platform>(self, p: P, control: u64, size: u32) -> u64 {
+        if grant::is_open(self.before) {
+            return claim_granted(p, control, self.before, size, self.limit);
+        }
+        if fits(self.before, size, self.limit) {
+            return claim(p, control, size);
+        }
+        take_back(p, control, size);
+        NOWHERE
+    }
 }
 
 /// Returns what `ADMITTED` was.
@@ -199,7 +228,7 @@ fn wait_for_room<P: Platform>(p: P, control: u64, lanes: u32, shape: Shape) -> u
                 end = Some((before as u32).wrapping_add(size()));
             }
         }
-        // Acquires, as `reserve_at_once` does.
+        // Acquires, as `Request::send` does.
         if end.is_some_and(|end| fits(end.into(), 0, p.load(control + ctl::LIMIT, Acquire))) {
             return claim(p, control, size());
         }
@@ -232,7 +261,7 @@ fn refresh<P: Platform>(p: P, control: u64) {
         let limit = p.load(p.wide_setting(control + ctl::FILE) + file::LIMIT, Acquire);
         if limit > p.load(control + ctl::LIMIT, Relaxed) {
             p.store(control + ctl::MOVED_AT, now, Relaxed);
-            // Acquired in `reserve_at_once`.
+            // Acquired in `Request::send`.
             p.raise(control + ctl::LIMIT, limit, Release);
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             p.device_fence();

@@ -96,7 +96,7 @@ impl Core {
     /// As for [`adopt`](Self::adopt). The catalogue must be this `Logger`'s.
     pub unsafe fn adopt_captured(&self, link: u64, catalogue: Catalogue) -> Result<(), Error> {
         let mut words = [0; capture::LINK_BYTES as usize / 8];
-        // Its gate is the shorter one.
+        // Like that version, it has the shorter gate and knows no grants.
         words[LINK_VERSION as usize / 8] = FIRST_WIRE_VERSION.into();
         words[capture::LINK_CATALOGUE as usize / 8] = catalogue.address;
         // Before the link, or a kernel that is running would meet a closed gate, and lose lines uncounted.

@@ -137,8 +137,7 @@ private:
     template <u32 count>
     GPULOG_SHARED_ static void write(const u32* entry, Gathered<count> message) {
         const u32 active = P::active();
-        // Saying so gives the packed form a copy of its own, in which the lanes are known.
-        const bool done = shape_of(message).packs(active) ? write_at_once(entry, ~0u, message)
+        const bool done = shape_of(message).packs(active) ? write_packed_at_once(entry, message)
                           : shape_of(message).is_lone(active)
                               ? write_lone_at_once(entry, active, message.held[0], message.held[1])
                               : write_at_once(entry, active, message);
@@ -173,7 +172,7 @@ private:
         const Caller caller = caller_of(entry, shape_of(message), ~0u);
         const u64 control = P::control();
         const Claim claim = claim_at_once(control, caller, shape_of(message).size(~0u), ~0u);
-        // Made while the claim is on its way back.
+        // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
         const u32 lane = P::lane();
         const Cell header = header_cell(lane, claim, 1);
         const Pair ring = ring_of(control);
@@ -198,19 +197,32 @@ private:
         const u64 control = P::control();
         if (control == 0) return true;
         Claim claim = claim_at_once(control, caller, shape.size(lanes), lanes);
-        // Made while the claim is on its way back; left alone, ptxas would put that off until it has come.
-        const Cell packed = shape.packs(lanes) ? packed_cell(claim, message) : Cell{};
-        const Pair ring = shape.packs(lanes) ? ring_of(control) : Pair{};
-        const u32 made = shape.packs(lanes) ? P::zero_after(packed.a ^ packed.b ^ packed.c ^ u32(ring.high)) : 0;
-        claim.position = P::broadcast(lanes, claim.position, P::leader(lanes) | made);
-        if (claim.position != kNowhere && shape.packs(lanes)) {
-            store_packed(packed_target(ring, claim), packed);
-        } else if (claim.position != kNowhere) {
+        claim.position = P::broadcast(lanes, claim.position, P::leader(lanes));
+        if (claim.position != kNowhere) {
             store_header(control, claim, shape.lane_cells);
             store_messages(control, claim, message);
         }
         // Keeps the lanes together to the end: one that left early could trap and cut the record short.
         return P::ballot(lanes, claim.position != kNowhere) != 0;
+    }
+
+    /// The same for a whole warp's pairs.
+    template <class V>
+    GPULOG_INLINE_ static bool write_packed_at_once(const u32* entry, V message) {
+        const Caller caller = caller_of(entry, shape_of(message), ~0u);
+        const u64 control = P::control();
+        if (control == 0) return true;
+        const u32 size = shape_of(message).size(~0u);
+        const Lookup found = look_up(control, caller, size, ~0u);
+        Request request = found.asks ? send_request(control, size) : Request{};
+        // Made while the answer is on its way back, as above.
+        Claim claim{kNowhere, found.site, ~0u};
+        const Cell packed = packed_cell(claim, message);
+        const Pair ring = ring_of(control);
+        request.before |= u64(P::zero_after(packed.a ^ packed.b ^ packed.c ^ u32(ring.high))) << 32;
+        claim.position = P::broadcast(~0u, found.asks ? settle_request(control, request, size) : kNowhere, 0);
+        if (claim.position != kNowhere) store_packed(packed_target(ring, claim), packed);
+        return P::ballot(~0u, claim.position != kNowhere) != 0;
     }
 
     /// The same for one lane's pair, in three writes on the bus where the usual form takes four.
@@ -263,15 +275,26 @@ private:
         return {id, together && !is_capped};
     }
 
+    struct Lookup {
+        u32 site;
+        /// Whether this lane is to ask for space at once.
+        bool asks;
+    };
+
     /// The usual case: such a caller, a known site, no filter, and room for `size` cells. Only the leader gets a
     /// position.
     GPULOG_INLINE_ static Claim claim_at_once(u64 control, Caller caller, u32 size, u32 active) {
+        const Lookup found = look_up(control, caller, size, active);
+        return {found.asks ? settle_request(control, send_request(control, size), size) : kNowhere, found.site, active};
+    }
+
+    GPULOG_INLINE_ static Lookup look_up(u64 control, Caller caller, u32 size, u32 active) {
         const Pair known = P::cached_pair(control + place_of(caller.id, 0));
         const u32 site = u32(known.high);
         // Only the leader's view counts, so there is no vote. With `&`, all of it is loaded side by side.
         const bool leads = P::rank(active) == 0, small = size <= P::setting(control + ctl::kMaxUsual);
         const bool is_known = (known.low == caller.id) & (site != 0) & (site != ctl::kNoSite);
-        return {(leads & small & is_known & caller.is_usual) ? reserve_at_once(control, size) : kNowhere, site, active};
+        return {site, bool(leads & small & is_known & caller.is_usual)};
     }
 
     /// Any case, for the first group among `pending`. `kNowhere` means that this lane's message is done with: sent
@@ -411,17 +434,27 @@ private:
     /// Undoes an admission. While it stands, the ring looks that much fuller to everyone.
     GPULOG_INLINE_ static void take_back(u64 control, u32 size) { P::add(control + ctl::kAdmitted, 0 - u64(size)); }
 
-    /// Returns the position of `size` cells if there is room for them now; otherwise `kNowhere`.
-    GPULOG_INLINE_ static u64 reserve_at_once(u64 control, u32 size) {
+    /// A try for space that has been sent off. It has to be settled, with no wait and no user code in between.
+    struct Request {
+        u64 limit;
+        /// What `kAdmitted` was.
+        u64 before;
+    };
+
+    GPULOG_INLINE_ static Request send_request(u64 control, u32 size) {
         const u64 limit = P::load(control + ctl::kLimit);
-        const u64 before = P::add(control + ctl::kAdmitted, size);
-        if (is_grant(before)) return claim_granted(control, before, size, limit);
-        if (fits(before, size, limit)) return P::add(control + ctl::kHead, size);
+        return {limit, P::add(control + ctl::kAdmitted, size)};
+    }
+
+    /// Returns the position of the `size` cells if there was room for them; otherwise `kNowhere`.
+    GPULOG_INLINE_ static u64 settle_request(u64 control, Request request, u32 size) {
+        if (is_grant(request.before)) return claim_granted(control, request.before, size, request.limit);
+        if (fits(request.before, size, request.limit)) return P::add(control + ctl::kHead, size);
         take_back(control, size);
         return kNowhere;
     }
 
-    GPULOG_INLINE_ static bool is_grant(u64 admitted) { return (admitted & grant::kOpen) != 0; }
+    GPULOG_INLINE_ static bool is_grant(u64 admitted) { return P::kMeetsGrants && (admitted & grant::kOpen) != 0; }
 
     /// For an admission that met the grant `before`: returns its position, or takes it back and returns `kNowhere`.
     GPULOG_INLINE_ static u64 claim_granted(u64 control, u64 before, u32 size, u64 limit) {
@@ -443,6 +476,7 @@ private:
 
     /// Starts a grant up to `limit`, unless a writer is between its admission and its claim.
     GPULOG_INLINE_ static void start_grant(u64 control, u64 limit) {
+        if (!P::kMeetsGrants) return;
         const u64 head = P::load(control + ctl::kHead);
         if (!fits(head, P::setting(control + ctl::kMaxRecord), limit) || P::load(control + ctl::kMayGrant) == 0) return;
         const u64 end = u64(u32(limit) >> grant::kEndDropped) << grant::kEndShift;
@@ -504,7 +538,7 @@ private:
 
     /// Whether the host is about to end a grant, which no writer may touch meanwhile.
     GPULOG_INLINE_ static bool is_held(u64 control) {
-        return is_grant(P::load(control + ctl::kAdmitted)) && P::load(control + ctl::kMayGrant) == 0;
+        return P::kMeetsGrants && is_grant(P::load(control + ctl::kAdmitted)) && P::load(control + ctl::kMayGrant) == 0;
     }
 
     GPULOG_INLINE_ static bool is_to_give_up(u64 control, u32 began, u32 size) {
