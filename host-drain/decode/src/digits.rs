@@ -234,7 +234,34 @@ fn split_exponent(text: &[u8]) -> (&[u8], i32) {
 }
 
 /// A finite `value`, not negative, rounded half to even at `decimals` places.
+#[inline]
 pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
+    let Some((whole, fraction)) = split_small(value, decimals) else { return write_any_fixed(value, decimals, out) };
+    write_u64(whole, out);
+    // The first of the eight digits is a zero, which becomes the point.
+    let digits = ascii(eight_digits(fraction * POWERS[7 - usize::from(decimals)]));
+    put_first((u64::from_le_bytes(digits) - u64::from(b'0' - b'.')).to_le_bytes(), 1 + usize::from(decimals), out);
+}
+
+/// Its whole part and its decimals, rounded exactly and with no division: for one to seven decimals, of zero or of a
+/// value from 2^-11 to 2^52.
+#[inline(always)]
+fn split_small(value: f64, decimals: u16) -> Option<(u64, u64)> {
+    // The value is `mantissa / 2^shift`.
+    let (mantissa, shift) = (value.to_bits() & ((1 << 52) - 1) | 1 << 52, 1_075 - (value.to_bits() >> 52) as i32);
+    let unit = POWERS[(1..=7).contains(&decimals).then_some(usize::from(decimals))?];
+    if !(1..=63).contains(&shift) {
+        return (value == 0.0).then_some((0, 0));
+    }
+    // The high half counts units of the last place, and the low half is the part of one that is left.
+    let product = u128::from(mantissa << (64 - shift)) * u128::from(unit);
+    let fraction = ((product + (1 << 63) - 1 + (product >> 64 & 1)) >> 64) as u64;
+    let carries = fraction == unit;
+    Some(((mantissa >> shift) + u64::from(carries), if carries { 0 } else { fraction }))
+}
+
+#[inline(never)]
+fn write_any_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
     let Some(scaled) = scale(value, decimals) else {
         let _ = write!(out, "{value:.*}", usize::from(decimals));
         return;
@@ -243,12 +270,7 @@ pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
     write_u64(scaled / POWERS[places], out);
     if places > 0 {
         out.push(b'.');
-        let fraction = scaled % POWERS[places];
-        if places <= 8 {
-            put_first(ascii(eight_digits(fraction * POWERS[8 - places])), places, out);
-        } else {
-            put_first(sixteen_digits(fraction * POWERS[16 - places]), places, out);
-        }
+        put_first(sixteen_digits(scaled % POWERS[places] * POWERS[16 - places]), places, out);
     }
 }
 

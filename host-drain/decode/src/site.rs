@@ -198,6 +198,13 @@ impl Site {
         self.template.write(&self.args, self.without_code(words), escaping, out);
     }
 
+    /// A quicker way for the commonest messages: appends the text, escaped, as one line with its newline. For others
+    /// it returns `None`, and what it has appended by then is to be dropped.
+    #[inline]
+    pub fn try_write_line(&self, words: &[u32], out: &mut Vec<u8>) -> Option<()> {
+        if self.has_own_formats { None } else { self.template.try_write_line(self.without_code(words), out) }
+    }
+
     #[inline(never)]
     fn write_by_own_format(&self, words: &[u32], escaping: Escaping, out: &mut Vec<u8>) {
         let format = Args::new(&self.args, words).next().and_then(|format| match format.value() {

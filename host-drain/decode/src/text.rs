@@ -102,6 +102,10 @@ impl Literal {
             }
             Syntax::Printf | Syntax::Vendor => escape::write_printf_literal(text, &mut escaped),
         }
+        Literal::of(plain, escaped)
+    }
+
+    fn of(plain: Vec<u8>, escaped: Vec<u8>) -> Literal {
         let short = std::array::from_fn(|at| plain.get(at).copied().unwrap_or(0));
         let short = Some(short).filter(|short| plain.len() <= short.len() && plain == escaped);
         Literal { plain: plain.into(), escaped: escaped.into(), short }
@@ -139,6 +143,8 @@ pub(crate) struct Template {
     /// The pieces again, each with the offset of its words, if all have shortcuts.
     shortcuts: Option<Box<[(Literal, Quick, usize)]>>,
     tail: Literal,
+    /// The tail, escaped and with one newline, if what the shortcuts write is then one line that is safe to show.
+    line_end: Option<Literal>,
     /// If every argument is a scalar: where each starts, then where the last ends.
     offsets: Option<Box<[u32]>>,
     /// The condition and the format, quoted, to tell which message it was that could not be shown.
@@ -214,7 +220,9 @@ impl Template {
         };
 
         let has_newline = |text: &Literal| text.escaped.contains(&b'\n');
-        is_single_line &= !has_newline(&tail) && !pieces.iter().any(|piece| has_newline(&piece.before));
+        let breaks_early = pieces.iter().any(|piece| has_newline(&piece.before));
+        is_single_line &= !has_newline(&tail) && !breaks_early;
+        let line_end = line_end(&tail, syntax).filter(|_| !breaks_early && !has_sequences);
         let offsets: Option<Box<[u32]>> = args.iter().all(|arg| arg.scalar_words != 0).then(|| {
             (0..=args.len()).map(|end| args[..end].iter().map(|arg| u32::from(arg.scalar_words)).sum()).collect()
         });
@@ -224,6 +232,7 @@ impl Template {
             pieces,
             shortcuts,
             tail,
+            line_end,
             offsets,
             quoted,
             has_sequences,
@@ -235,7 +244,7 @@ impl Template {
 
     pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
         let (start, escape) = (bytes.len(), !matches!(escaping, Escaping::Raw | Escaping::None));
-        let is_quick = self.write_quickly(words, escape, bytes).is_some();
+        let is_quick = self.write_quickly(words, escape, &self.tail, bytes).is_some();
         if !is_quick {
             bytes.truncate(start);
             self.write_generally(fields, words, escape, bytes);
@@ -245,15 +254,20 @@ impl Template {
         }
     }
 
-    /// The whole text, if every placeholder has a shortcut that takes its value.
+    /// See [`Site::try_write_line`](crate::Site::try_write_line).
+    pub fn try_write_line(&self, words: &[u32], bytes: &mut Vec<u8>) -> Option<()> {
+        self.write_quickly(words, true, self.line_end.as_ref()?, bytes)
+    }
+
+    /// The whole text with this tail, if every placeholder has a shortcut that takes its value.
     #[inline(always)]
-    fn write_quickly(&self, words: &[u32], escape: bool, bytes: &mut Vec<u8>) -> Option<()> {
+    fn write_quickly(&self, words: &[u32], escape: bool, tail: &Literal, bytes: &mut Vec<u8>) -> Option<()> {
         let mut in_strings = 0;
         for (before, quick, offset) in self.shortcuts.as_deref()? {
             before.write(escape, bytes);
             in_strings += quick.write(words.get(offset + in_strings..)?, bytes)?;
         }
-        self.tail.write(escape, bytes);
+        tail.write(escape, bytes);
         Some(())
     }
 
@@ -306,6 +320,13 @@ impl Template {
         bytes.truncate(start);
         let _ = write!(bytes, "<damaged message: {reason} {}>", self.quoted);
     }
+}
+
+/// `tail` as the end of a line, unless it would break that line. `printf`'s last newline is the line's own.
+fn line_end(tail: &Literal, syntax: Syntax) -> Option<Literal> {
+    let text = tail.escaped.strip_suffix(b"\n").filter(|_| syntax.has_fragments()).unwrap_or(&tail.escaped);
+    let end = [text, b"\n"].concat();
+    (!text.contains(&b'\n')).then(|| Literal::of(end.clone(), end))
 }
 
 /// Each piece's shortcut and the offset of its value, not counting strings' bytes, if all have one.

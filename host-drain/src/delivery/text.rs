@@ -98,10 +98,7 @@ impl Text {
         let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
         while self.bytes.len() < MAX_BYTES {
             let out = self.on(channel(format, message.level()));
-            lines.message(&message, out);
-            while message.advance_in_record() {
-                lines.message(&message, out);
-            }
+            lines.record(&mut message, out);
             self.open.messages += u64::from(message.rank()) + 1;
             self.open.position = message.head().end;
             if !message.advance() {

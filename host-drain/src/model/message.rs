@@ -48,6 +48,17 @@ impl Message {
         rest != 0
     }
 
+    /// The thread and the words of this message, and of each that follows in its record.
+    #[inline]
+    pub(crate) fn rest_of_record(&self) -> impl Iterator<Item = ([u32; 3], &[u32])> {
+        let (head, mut lanes) = (self.head(), self.lanes);
+        (self.rank..self.rank + lanes.count_ones()).map(move |rank| {
+            let lane = lanes.trailing_zeros();
+            lanes &= lanes - 1;
+            (head.header.warp.thread(lane), self.records.words(head, rank))
+        })
+    }
+
     /// How many messages of its record come before it.
     pub(crate) fn rank(&self) -> u32 {
         self.rank

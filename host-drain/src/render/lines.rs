@@ -154,6 +154,32 @@ impl LineWriter {
         }
     }
 
+    /// This message and the rest of its record, whose last it becomes.
+    pub(crate) fn record(&mut self, message: &mut Message, out: &mut Vec<u8>) {
+        let start = out.len();
+        if self.try_record_quickly(message, out).is_some() {
+            while message.advance_in_record() {}
+            return;
+        }
+        out.truncate(start);
+        self.message(message, out);
+        while message.advance_in_record() {
+            self.message(message, out);
+        }
+    }
+
+    /// For the commonest, with all that their lines share looked up once. After `None` its text is to be dropped.
+    #[inline(always)]
+    fn try_record_quickly(&mut self, first: &Message, out: &mut Vec<u8>) -> Option<()> {
+        let site = first.site().filter(|_| self.format == LineFormat::Text)?;
+        let (block, level) = (*self.start_of_prefix(first.block()), site.level());
+        first.rest_of_record().try_for_each(|(thread, words)| {
+            block.append_to(out);
+            self.end_prefix(thread, level, out);
+            site.try_write_line(words, out)
+        })
+    }
+
     /// Each line of `text`, which is escaped already, as said by `message`'s thread.
     pub fn lines(&mut self, message: &Message, text: &[u8], out: &mut Vec<u8>) {
         for line in text.split(|&byte| byte == b'\n') {
@@ -170,18 +196,65 @@ impl LineWriter {
             LineFormat::Full => drop(write_whose(message.origin(), Some(message.time()), out)),
             LineFormat::Plain | LineFormat::Json | LineFormat::Raw => return,
         }
-        let block = message.block();
-        match &self.block {
-            Some((last, start)) if *last == block => start.append_to(out),
-            _ => self.block.insert((block, Short::coordinates("[block ", block, " thread "))).1.append_to(out),
-        }
-        match message.thread() {
+        self.start_of_prefix(message.block()).append_to(out);
+        self.end_prefix(message.thread(), level, out);
+    }
+
+    #[inline]
+    fn start_of_prefix(&mut self, block: [u32; 3]) -> &Short<48> {
+        self.block.take_if(|(last, _)| *last != block);
+        &self.block.get_or_insert_with(|| (block, Short::coordinates("[block ", block, " thread "))).1
+    }
+
+    #[inline(always)]
+    fn end_prefix(&self, thread: [u32; 3], level: Level, out: &mut Vec<u8>) {
+        match thread {
             [x, 0, 0] => self.flat[x as usize].append_to(out),
             thread => Short::<24>::coordinates("", thread, "] ").append_to(out),
         }
         if level != Level::Info {
             out.extend_from_slice(level.as_str().as_bytes());
             out.extend_from_slice(b": ");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::records::{Context, Records};
+    use gpulog_decode::Site;
+    use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
+    use gpulog_protocol::record::{Header, Warp};
+    use gpulog_protocol::site::Syntax;
+    use std::sync::Arc;
+
+    /// Lanes 1, 4 and 31 of a block of 8 × 8, each with its value.
+    fn record_of(syntax: Syntax, format: &str, values: [f32; 3]) -> Message {
+        let args = [Field("", Type::Leaf(Leaf::F32))];
+        let descriptor = Descriptor { syntax, level: Level::Warn, ..Descriptor::new(format, &args) };
+        let mut records = Records::new(Arc::new(Origin::here(None, String::new())));
+        let site = Some(Arc::new(Site::parse(&descriptor.to_bytes()).unwrap()));
+        records.contexts.push(Context { site, kernel: None });
+        records.cells.extend(values.map(|value| [value.to_bits(), 0, 0]));
+        let warp = Warp { block: [7, 2, 1], block_dim: [8, 8], index: 0 };
+        records.push(Header { lanes: 1 << 1 | 1 << 4 | 1 << 31, lane_cells: 1, warp, ..Header::default() }, 0, 0);
+        Message::first_of(Arc::new(records), 0)
+    }
+
+    #[test]
+    fn a_record_reads_as_its_messages_do() {
+        let printf = ["%f\n", "%f", "%f\n\n", "a\n%f\n", "%f\nb\n", "%f\r\n", "\x1b[2J%f\n", "%8f\n"];
+        let formats = printf.map(|format| (Syntax::Printf, format)).into_iter();
+        for (syntax, format) in formats.chain(["{}", "{}\n", "{}\x1b"].map(|format| (Syntax::Rust, format))) {
+            for values in [[0.5, -2.0, 3.25], [0.5, f32::NAN, 3.25]] {
+                let mut message = record_of(syntax, format, values);
+                let (mut whole, mut singly) = (b"before".to_vec(), b"before".to_vec());
+                Batch { first: Event::Message(message.clone()) }.write_lines(LineFormat::Text, &mut singly);
+                LineWriter::new(LineFormat::Text).record(&mut message, &mut whole);
+                assert_eq!(str::from_utf8(&whole), str::from_utf8(&singly), "{format:?}");
+                assert_eq!(message.thread(), [7, 3, 0]);
+            }
         }
     }
 }

@@ -43,6 +43,17 @@ fn around_every_power_of_two_and_of_ten() {
 }
 
 #[test]
+fn few_decimals_round_to_even_and_carry() {
+    let site = rust_site("{0:.1} {0:.2} {0:.6} {0:.7}", &[Type::Leaf(Leaf::F64)]);
+    let ties = (0..1_024).map(|part| 99.0 + f64::from(part) / 1_024.0);
+    let carries = (1..=8).map(|nines| 100.0 - 0.5 / 10f64.powi(nines));
+    let bounds = [-12, -11, 51, 52].map(|power| 2f64.powi(power));
+    for value in ties.chain(carries).chain(bounds).flat_map(|value| [value.next_down(), value, value.next_up()]) {
+        assert_eq!(text(&site, &wide_words(value.to_bits()), false), format!("{0:.1} {0:.2} {0:.6} {0:.7}", value));
+    }
+}
+
+#[test]
 fn the_greatest_precision() {
     let site = rust_site("{0:.65535} {0:.65535e}", &[Type::Leaf(Leaf::F64)]);
     let value = f64::from_bits(0x000f_ffff_ffff_ffff);
