@@ -40,6 +40,12 @@ fn ascii(digits: u64) -> [u8; 8] {
     (digits | 0x3030_3030_3030_3030).to_le_bytes()
 }
 
+/// A point and seven decimals, from [`eight_digits`] of a value below 10^7: the zero in front becomes the point.
+#[inline(always)]
+fn pointed(digits: u64) -> [u8; 8] {
+    (u64::from_le_bytes(ascii(digits)) - u64::from(b'0' - b'.')).to_le_bytes()
+}
+
 /// The text of a value below 10^16, with its leading zeros.
 #[inline]
 fn sixteen_digits(value: u64) -> [u8; 16] {
@@ -133,10 +139,9 @@ pub(crate) fn write_shortest_f32(value: f32, layout: Layout, out: &mut Vec<u8>) 
 
     write_u64(whole, out);
     if places <= 7 {
-        // The first of the eight digits is a zero, which becomes the point.
         let digits = eight_digits(fraction * POWERS[7 - places]);
         let length = (8 - digits.leading_zeros() as usize / 8).max(if layout == Layout::Pointed { 2 } else { 0 });
-        put_first((u64::from_le_bytes(ascii(digits)) - u64::from(b'0' - b'.')).to_le_bytes(), length, out);
+        put_first(pointed(digits), length, out);
     } else {
         // The value is below 1, so some digit is not a zero.
         let text = sixteen_digits(fraction * POWERS[16 - places]);
@@ -238,9 +243,8 @@ fn split_exponent(text: &[u8]) -> (&[u8], i32) {
 pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
     let Some((whole, fraction)) = split_small(value, decimals) else { return write_any_fixed(value, decimals, out) };
     write_u64(whole, out);
-    // The first of the eight digits is a zero, which becomes the point.
-    let digits = ascii(eight_digits(fraction * POWERS[7 - usize::from(decimals)]));
-    put_first((u64::from_le_bytes(digits) - u64::from(b'0' - b'.')).to_le_bytes(), 1 + usize::from(decimals), out);
+    let places = usize::from(decimals);
+    put_first(pointed(eight_digits(fraction * POWERS[7 - places])), 1 + places, out);
 }
 
 /// Its whole part and its decimals, rounded exactly and with no division: for one to seven decimals, of zero or of a
