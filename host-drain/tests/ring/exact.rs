@@ -1,10 +1,9 @@
 //! The worked example of `docs/protocol.md`, byte for byte.
 
-use crate::rig::{Raw, Rig, site_of};
+use crate::rig::{Raw, Rig, attach, site_of};
 use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::writer;
-use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::internal;
 use gpulog_host::logger::builder::starting_at;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -95,11 +94,10 @@ fn each_version_of_the_gate_gets_its_own_words() {
     let open = 1 << 32 | 2;
     for (version, gate) in [(1, [open, 0, 0]), (2, [open, 3, 7])] {
         let module = [version, 0, 0, 0, 0].map(AtomicU64::new);
-        let (link, core) = (module.as_ptr().expose_provenance() as u64, internal::core(&rig.log));
         // SAFETY: it is detached before it goes.
-        unsafe { core.attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }.unwrap();
+        let link = unsafe { attach(&rig.log, &module) }.unwrap();
         assert_eq!([2, 3, 4].map(|word| module[word].load(Ordering::Relaxed)), gate);
-        core.detach_symbols(link).unwrap();
+        internal::core(&rig.log).detach_symbols(link).unwrap();
         assert_eq!(module[2].load(Ordering::Relaxed), 0);
     }
 }

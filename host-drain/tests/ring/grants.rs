@@ -1,10 +1,9 @@
 //! Space that is claimed with one atomic, and modules of the first release beside that.
 
-use crate::rig::{Rig, holds, seeded, site_at};
+use crate::rig::{Rig, attach, holds, seeded, site_at};
 use crate::warp::at;
-use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::logger::builder::starting_at;
-use gpulog_host::{Error, ErrorKind, WhenFull, internal};
+use gpulog_host::{Error, ErrorKind, WhenFull};
 use gpulog_protocol::site::Level;
 use gpulog_protocol::{FIRST_WIRE_VERSION, control as ctl, grant};
 use proptest::prelude::*;
@@ -34,10 +33,8 @@ fn send_all(rig: &mut Rig, records: u32) {
 
 fn attach_the_first_release(rig: &Rig) -> Result<(), Error> {
     let module = Box::leak(Box::new([FIRST_WIRE_VERSION.into(), 0, 0].map(AtomicU64::new)));
-    let link = module.as_ptr().expose_provenance() as u64;
     // SAFETY: the module is never freed.
-    let attached =
-        unsafe { internal::core(&rig.log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) };
+    let attached = unsafe { attach(&rig.log, module) }.map(drop);
     assert_eq!(module[1].load(SeqCst), if attached.is_ok() { rig.control } else { 0 });
     attached
 }

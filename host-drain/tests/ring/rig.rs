@@ -8,7 +8,7 @@ use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::internal;
 use gpulog_host::logger::builder::{Tables, with_tables};
 use gpulog_host::ring::region::Region;
-use gpulog_host::{Builder, Event, Logger, Lost, Message, Subscription};
+use gpulog_host::{Builder, Error, Event, Logger, Lost, Message, Subscription};
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::{WIRE_VERSION, site};
 use proptest::test_runner::{Config, RngSeed};
@@ -16,6 +16,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0x6770_756c), failure_persistence: None, ..Config::default() }
+}
+
+/// Attaches words that stand for a module: its link, then its gate. Returns the link's address.
+///
+/// # Safety
+/// They must stay until they are detached, or the `Logger` has ended.
+pub unsafe fn attach(log: &Logger, module: &[AtomicU64]) -> Result<u64, Error> {
+    let link = module.as_ptr().expose_provenance() as u64;
+    // SAFETY: the caller's promise.
+    unsafe { internal::core(log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }?;
+    Ok(link)
 }
 
 pub struct Rig {
@@ -39,10 +50,8 @@ impl Rig {
         .cpu()
         .unwrap();
         let module = [WIRE_VERSION.into(), 0, 0, 0, 0].map(AtomicU64::new);
-        let link = module.as_ptr().expose_provenance() as u64;
         // SAFETY: it is detached before it goes.
-        unsafe { internal::core(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }
-            .unwrap();
+        let link = unsafe { attach(&log, &module) }.unwrap();
         let control = module[1].load(Ordering::Relaxed);
         internal::core(&log).detach_symbols(link).unwrap();
         let file = std::fs::OpenOptions::new().read(true).write(true).open(log.path().unwrap()).unwrap();
