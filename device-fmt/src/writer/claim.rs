@@ -18,16 +18,16 @@ fn group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> u32 {
     p.peers(active, entry.address() ^ u64::from(shape.lane_cells ^ 1) << 48)
 }
 
+#[inline(always)]
+pub(super) fn leads_one_group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> bool {
+    (p.rank(active) == 0) & (group(p, entry, shape, active) == active)
+}
+
 /// The usual case: one group, a known site, no filter or cap, and room. Returns, in the leader, the position and
 /// the site's number; or [`NOWHERE`], with nothing changed.
 #[inline(always)]
 pub(super) fn claim_at_once<P: Platform>(p: P, control: u64, entry: Entry, shape: Shape, active: u32) -> (u64, u32) {
     claim_for_one_group(p, control, entry, shape.size(active), || leads_one_group(p, entry, shape, active))
-}
-
-#[inline(always)]
-pub(super) fn leads_one_group<P: Platform>(p: P, entry: Entry, shape: Shape, active: u32) -> bool {
-    (p.rank(active) == 0) & (group(p, entry, shape, active) == active)
 }
 
 /// The same for `size` cells. `leads` says whether this lane leads all that are here.

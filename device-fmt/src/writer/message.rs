@@ -107,6 +107,7 @@ fn write_packed_at_once<P: Platform>(p: P, control: u64, entry: Entry, a: u32, b
     // Made while the answer is on its way back; left alone, ptxas would put that off until it has come.
     let own = packed_cell(p, site, a, b);
     let (asked, request) = (request.is_some(), request.unwrap_or_default().after(p, own[0] ^ own[1] ^ own[2]));
+    // `settle` alone gives the same, and takes a kernel of many sites past its bound of registers.
     let mut position = p.broadcast(u32::MAX, request.granted(size), 0);
     if position == NOWHERE {
         position = p.broadcast(u32::MAX, if asked { request.settle(p, control, size) } else { NOWHERE }, 0);
