@@ -8,7 +8,7 @@ use crate::follower::{Launched, Parts};
 use crate::graphs::Change;
 use crate::images::Given;
 use crate::loads::{Call, Options, Outcome, Target};
-use crate::state;
+use crate::{lookup, state};
 use gpulog_capture::call;
 use gpulog_capture::cuda::{self, Code, Function, NOT_READY, Object, SUCCESS};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -21,8 +21,7 @@ macro_rules! exports {
     ($([$($name:ident)*] $arguments:tt => $names:tt $body:block)*) => {
         $($(exports!(@one $name $arguments $names $body);)*)*
 
-        /// For each, the driver's function and the shim's.
-        static EXPORTS: &[(&Function, fn() -> Object)] = &[$($((&$name::REAL, || $name as Object),)*)*];
+        static EXPORTS: &[lookup::Export] = &[$($((&$name::REAL, || $name as Object),)*)*];
     };
     (@one $name:ident $arguments:tt $real:ident $body:block) => {
         exports!(@one $name $arguments ($real, _null) $body);
@@ -47,10 +46,10 @@ macro_rules! exports {
 exports! {
     // The runtime asks for every function this way, this one too.
     [cuGetProcAddress] (name: *const c_char, found: *mut Object, version: c_int, flags: u64) => real {
-        substitute(real(), found)
+        lookup::substitute(real(), found, EXPORTS)
     }
     [cuGetProcAddress_v2] (name: *const c_char, found: *mut Object, version: c_int, flags: u64, status: Object) => real {
-        substitute(real(), found)
+        lookup::substitute(real(), found, EXPORTS)
     }
     [cuInit] (flags: c_uint) => real {
         // So that a failed run's verdict knows that the shim was reached.
@@ -247,17 +246,6 @@ exports! {
     ] (device: c_int) => real {
         end(Ending::Primary(device), real)
     }
-}
-
-/// A function is known by its address, since its name stands for several versions.
-unsafe fn substitute(code: Code, found: *mut Object) -> Code {
-    // SAFETY: the driver has just written it.
-    if let Some(found) = unsafe { found.as_mut() }.filter(|_| code == SUCCESS)
-        && let Some((_, ours)) = EXPORTS.iter().find(|(real, _)| real.address() == Some(*found))
-    {
-        *found = ours();
-    }
-    code
 }
 
 unsafe fn load(call: Call, linked: impl FnOnce(*const c_void) -> Code, real: impl FnOnce() -> Code) -> Code {

@@ -2,7 +2,8 @@
 //! own call is made, and its result returned.
 //!
 //! In the order that data flows:
-//! - `exports`: the driver's functions that it stands in front of. `images` and `arguments` read what they are given.
+//! - `exports`: the driver's functions that it stands in front of. `images` and `arguments` read what they are given,
+//!   and `lookup` hands them out by name.
 //! - `loads` has the writer linked in, `launches` attaches a module before it first runs, and `contexts` holds a
 //!   `Logger` for each context, which catches up after every wait.
 //! - `follower` notes each launch in its context's trail, with what `kernels`, `graphs` and `streams` know of it.
@@ -26,6 +27,7 @@ mod images;
 mod kernels;
 mod launches;
 mod loads;
+mod lookup;
 mod python;
 mod routes;
 mod settings;

@@ -4,7 +4,8 @@
 //! are numbered from one, and a trap ends its context.
 //!
 //! - `state`: what it knows. `kernels`: those of every module, with `triton`.
-//! - `calls`, `streams`, `modules` and `compiler`: the driver's functions, behind `boundary`. `dumps`: its core dumps.
+//! - `identity`, `calls`, `streams`, `modules` and `compiler`: the driver's functions, behind `boundary`. `dumps`: its
+//!   core dumps.
 //! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves, and so are these variables:
 //!
 //! | `MOCK_CUDA_` | Effect |
@@ -20,6 +21,7 @@ mod boundary;
 mod calls;
 mod compiler;
 mod dumps;
+mod identity;
 mod kernels;
 mod modules;
 mod state;

@@ -3,13 +3,16 @@
 //! - `capturing`: what a program's loads, launches and waits come to.
 //! - `trusting`: the self-test, and what runs unchanged.
 //! - `processes`: statuses, signals, settings and verdicts.
+//! - `launching`: the driver, children and cache of a program. `outputs`: readers that are slow or gone.
 //! - `naming`: the kernel behind a fault, a hang or a message.
 //! - `cores`: the same to the line, from what `core_file` writes.
 
 mod capturing;
 mod core_file;
 mod cores;
+mod launching;
 mod machine;
 mod naming;
+mod outputs;
 mod processes;
 mod trusting;

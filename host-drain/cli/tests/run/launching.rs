@@ -1,0 +1,1 @@
+//! How a program is started behind the shim: its driver, its children and its cache.

@@ -1,0 +1,1 @@
+//! Readers that are slow or gone, and the descriptors that gpulog uses.
