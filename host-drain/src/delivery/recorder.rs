@@ -7,6 +7,7 @@ use crate::model::batch::Batch;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::event::Event;
 use crate::model::state::State;
+use crate::process::files::KeptFile;
 use crate::process::fork::PerProcess;
 use crate::process::sync::Mutex;
 use crate::recording::encoder::Encoder;
@@ -19,7 +20,6 @@ use crate::ring::lock::Lock;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
 use gpulog_protocol::file;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -33,7 +33,7 @@ pub(crate) struct Recorder {
 }
 
 /// The `Logger`s of one process share its environment, so the second to ask for a name gets `NAME.1`.
-fn create(wanted: &Path) -> io::Result<(PathBuf, File)> {
+fn create(wanted: &Path) -> io::Result<(PathBuf, KeptFile)> {
     static CREATED: PerProcess<Mutex<Vec<PathBuf>>> = PerProcess::new();
     let mut created = CREATED.get().lock();
     let (mut path, mut number) = (wanted.to_owned(), 0);
@@ -65,7 +65,7 @@ impl Recorder {
                 if error.kind() == io::ErrorKind::AlreadyExists { "; remove it, or put %p in the name" } else { "" };
             let why = explain(&wanted, format!("{error}{hint}"));
             match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Ok(Err(why)),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => Ok(Err(why)),
                 _ => Err(Error::new(ErrorKind::Io, escaped(&why))),
             }
         })

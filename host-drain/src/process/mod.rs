@@ -1,5 +1,7 @@
-//! Living in someone else's process, which may fork, be stopped, or get signals. Nothing here knows of logs.
+//! Living in someone else's process, which may fork, be stopped, get signals, or close descriptors. Nothing here knows
+//! of logs.
 
+pub mod files;
 pub mod fork;
 pub(crate) mod signals;
 pub(crate) mod stopwatch;

@@ -21,6 +21,42 @@ fn all_but(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     }
 }
 
+fn only(signal: c_int) -> sigset_t {
+    // SAFETY: the set is emptied before it is read.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, signal);
+        set
+    }
+}
+
+fn is_pending(signal: c_int) -> bool {
+    let mut pending = only(signal);
+    // SAFETY: both calls use only that local.
+    unsafe { libc::sigpending(&raw mut pending) == 0 && libc::sigismember(&raw const pending, signal) == 1 }
+}
+
+/// Takes a blocked signal that is pending, so that it is never delivered.
+fn discard(signal: c_int) {
+    let (set, no_wait) = (only(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: it reads two locals, and may be given null for the signal's details.
+    unsafe { libc::sigtimedwait(&raw const set, std::ptr::null_mut(), &raw const no_wait) };
+}
+
+/// Runs `body` so that a write past `ulimit -f` fails with `EFBIG`, and the program gets no `SIGXFSZ`.
+pub fn without_sigxfsz<R>(body: impl FnOnce() -> R) -> R {
+    blocking(only(libc::SIGXFSZ), || {
+        // One that was pending already is the program's own.
+        let was_pending = is_pending(libc::SIGXFSZ);
+        let result = body();
+        if !was_pending {
+            discard(libc::SIGXFSZ);
+        }
+        result
+    })
+}
+
 /// Runs `body` with `set` blocked too. A thread that `body` starts keeps that mask.
 fn blocking<R>(set: sigset_t, body: impl FnOnce() -> R) -> R {
     // SAFETY: both sets are locals, and only this thread's mask changes.

@@ -1,7 +1,7 @@
 //! gpulog's own threads.
 
-use super::signals;
 use super::stopwatch::{Stopwatch, TICK};
+use super::{files, signals};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::io;
 use std::thread::{self, JoinHandle};
@@ -21,7 +21,8 @@ pub(crate) fn spawn_for_users_code(name: &str, body: impl FnOnce() + Send + 'sta
 }
 
 pub(crate) fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+    // It reads the control group's files.
+    files::sparing_stdio(thread::available_parallelism).map_or(1, usize::from)
 }
 
 /// A call that may never return, on a thread of its own.

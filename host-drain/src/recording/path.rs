@@ -1,8 +1,9 @@
 //! Naming and creating a recording's file.
 
 use crate::model::origin::Origin;
+use crate::process::files::{self, KeptFile};
 use std::ffi::OsString;
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
@@ -28,9 +29,12 @@ pub(crate) fn expand(pattern: &Path, origin: &Origin) -> Result<PathBuf, String>
 }
 
 /// Creates a file that only its owner can read, as a ring file is.
-pub(crate) fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => io::Error::new(error.kind(), "it exists, and a recording overwrites nothing"),
-        _ => error,
-    })
+pub(crate) fn create(path: &Path) -> io::Result<KeptFile> {
+    match files::open(path, OpenOptions::new().write(true).create_new(true).mode(0o600)) {
+        Ok(file) => KeptFile::new(file, Some(path)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Err(io::Error::new(error.kind(), "it exists, and a recording overwrites nothing"))
+        }
+        Err(error) => Err(error),
+    }
 }

@@ -4,26 +4,33 @@ use super::encoder::Encoder;
 use super::frame::{self, Ending, STATES, index_in};
 use crate::model::batch::Batch;
 use crate::model::state::State;
+use crate::process::files::KeptFile;
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io;
 
 #[derive(Debug)]
 pub(crate) struct Writer {
-    file: File,
+    file: KeptFile,
+    /// The bytes that are written so far.
+    length: u64,
     pub(crate) encoder: Encoder,
 }
 
 impl Writer {
     /// Starts an empty file.
-    pub(crate) fn start(mut file: File, mut encoder: Encoder) -> io::Result<Writer> {
-        encoder.take_frames(|start| file.write_all(&[&frame::MAGIC, &[0; 8], start].concat()))?;
-        Ok(Writer { file, encoder })
+    pub(crate) fn start(file: KeptFile, mut encoder: Encoder) -> io::Result<Writer> {
+        let opening = encoder.take_frames(|start| [&frame::MAGIC, &[0; 8], start].concat());
+        file.write_all_at(&opening, 0)?;
+        Ok(Writer { file, length: opening.len() as u64, encoder })
     }
 
     /// Hands all that is pending to the system, where a kill can't lose it.
     fn flush(&mut self) -> io::Result<()> {
-        self.encoder.take_frames(|frames| self.file.write_all(frames))
+        self.encoder.take_frames(|frames| {
+            self.file.write_all_at(frames, self.length)?;
+            self.length += frames.len() as u64;
+            Ok(())
+        })
     }
 
     /// `batch` starts with a record's first message.
@@ -47,6 +54,6 @@ impl Writer {
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
+        self.file.with(File::sync_all)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::lock::Lock;
 use super::region::Region;
+use crate::process::files::{self, Identity};
 use crate::process::turn::Turn;
 use memmap2::{Advice, MmapOptions};
 use std::fs::{self, File, OpenOptions};
@@ -13,10 +14,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 /// A new ring file. It is locked while this lives, which tells other processes that its `Logger` does.
+///
+/// It keeps no descriptor, since the program could close that and reuse the number.
 #[derive(Debug)]
 pub struct RingFile {
     path: PathBuf,
-    file: File,
+    identity: Identity,
     lock: Option<Lock>,
 }
 
@@ -33,7 +36,7 @@ impl Room {
     const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 
     pub(crate) fn of(folder: &Path) -> io::Result<Room> {
-        let folder = File::open(folder)?;
+        let folder = files::open_with(|| File::open(folder))?;
         Ok(Room { _turn: Turn::within(&folder, Room::TURN_TIMEOUT), folder })
     }
 
@@ -53,15 +56,16 @@ impl RingFile {
     pub fn create(folder: &Path, bytes: u64) -> io::Result<(RingFile, Region)> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let folder = std::path::absolute(folder)?;
-        let mut ring = loop {
+        let (path, file) = loop {
             let path = folder.join(format!("gpulog-{}-{}.ring", std::process::id(), NEXT.fetch_add(1, Relaxed)));
-            match OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path) {
+            match files::open(&path, OpenOptions::new().read(true).write(true).create_new(true).mode(0o600)) {
                 // An earlier process with this ID left it, and it is evidence.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                file => break RingFile { path, file: file?, lock: None },
+                file => break (path, file?),
             }
         };
-        match ring.map(bytes) {
+        let mut ring = RingFile { path, identity: Identity::of(&file)?, lock: None };
+        match ring.map(&file, bytes) {
             Ok(region) => Ok((ring, region)),
             Err(error) => {
                 ring.remove();
@@ -70,25 +74,19 @@ impl RingFile {
         }
     }
 
-    fn map(&mut self, bytes: u64) -> io::Result<Region> {
+    fn map(&mut self, file: &File, bytes: u64) -> io::Result<Region> {
         self.lock = Some(Lock::hold(&self.path)?);
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: writes to a local.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-        // Asking for more would end the process with a signal.
-        if bytes > limit.rlim_cur {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
         // Up front: a store to a page that a full folder can't supply would kill the process.
         loop {
             // SAFETY: a system call on an open descriptor.
-            match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, bytes as libc::off_t) } {
+            match files::without_sigxfsz(|| unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) })
+            {
                 0 => break,
                 libc::EINTR => {}
                 code => return Err(io::Error::from_raw_os_error(code)),
             }
         }
-        let map = MmapOptions::new().populate().map_raw(&self.file)?;
+        let map = MmapOptions::new().populate().map_raw(file)?;
         // A forked child then can't write to it, even by accident.
         map.advise(Advice::DontFork)?;
         Ok(Region::new(map))
@@ -108,11 +106,12 @@ impl RingFile {
     /// Nothing may write to it any more.
     pub fn shrink(&self, region: &Region) {
         const CHUNK: u64 = 64 << 10;
+        let Ok(file) = self.identity.reopen(&self.path) else { return };
         for start in (0..region.bytes() / CHUNK).map(|chunk| chunk * CHUNK) {
             if (start..start + CHUNK).step_by(8).all(|offset| region.get(offset) == 0) {
                 let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
                 // SAFETY: a system call on an open descriptor. If it fails, the zeros stay where they are.
-                unsafe { libc::fallocate(self.file.as_raw_fd(), mode, start as libc::off_t, CHUNK as libc::off_t) };
+                unsafe { libc::fallocate(file.as_raw_fd(), mode, start as libc::off_t, CHUNK as libc::off_t) };
             }
         }
     }

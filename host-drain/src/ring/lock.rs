@@ -1,5 +1,6 @@
 //! Telling other processes that a file's `Logger` lives.
 
+use crate::process::files;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
@@ -15,7 +16,7 @@ pub(crate) struct Lock {
 
 impl Lock {
     pub(crate) fn hold(path: &Path) -> io::Result<Lock> {
-        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let file = files::open(path, OpenOptions::new().read(true).write(true))?;
         file.lock()?;
         let map = MmapOptions::new().len(1).map_raw_read_only(&file)?;
         map.advise(Advice::DontFork)?;

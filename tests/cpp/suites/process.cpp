@@ -4,12 +4,16 @@
 
 #include "harness.hpp"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <regex>
 #include <thread>
 
@@ -103,6 +107,102 @@ static gpulog_postmortem* open_ring() {
     gpulog_postmortem* found = nullptr;
     CHECK(files != end(files) && !gpulog_postmortem_open(files->path().c_str(), &found));
     return found;
+}
+
+/// A path beside the ring files.
+static std::string scratch(const std::string& name) { return getenv("GPULOG_DIR") + ("/" + name); }
+
+static void fail_an_assertion(gpulog::Logger& log) {
+    try {
+        log.run(1, 1, [] { GPULOG_ASSERT(threadIdx.x == 1); });
+    } catch (const gpulog::Error&) {
+        return;
+    }
+    CHECK(false);
+}
+
+static void limit_file_size(rlim_t bytes) {
+    const rlimit limit{bytes, bytes};
+    CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+}
+
+TEST(closed_standard_descriptors_stay_closed_and_the_files_stay_whole) {
+    Piped program([](auto) {
+        setenv("GPULOG_RECORD", scratch("all.rec").c_str(), 1);
+        for (int descriptor = 0; descriptor <= 2; ++descriptor) close(descriptor);
+        gpulog::Logger log;
+        print_lines(log, 1'000);
+        fail_an_assertion(log);
+        for (int descriptor = 0; descriptor <= 2; ++descriptor) CHECK(fcntl(descriptor, F_GETFD) == -1);
+    });
+    CHECK(program.finish().empty() && program.status == 0);
+    int files = 0;
+    for (const auto& file : std::filesystem::directory_iterator(getenv("GPULOG_DIR"))) {
+        gpulog_postmortem* log = nullptr;
+        CHECK(!gpulog_postmortem_open(file.path().c_str(), &log) && log->messages == 1'000);
+        ++files;
+    }
+    CHECK_EQ(files, 2);
+}
+
+/// Does what a daemon does, at its worst: every descriptor of gpulog's now leads to the file `mine`.
+static std::vector<int> take_over_descriptors() {
+    std::vector<int> taken;
+    for (int descriptor = 3; descriptor < 1'024; ++descriptor)
+        if (close(descriptor) == 0) taken.push_back(descriptor);
+    const int mine = open(scratch("mine").c_str(), O_RDWR | O_CREAT, 0600);
+    CHECK(write(mine, "my data\n", 8) == 8);
+    for (const int descriptor : taken) CHECK(dup2(mine, descriptor) == descriptor);
+    return taken;
+}
+
+static void check_untouched(const std::vector<int>& descriptors) {
+    for (const int descriptor : descriptors) CHECK(fcntl(descriptor, F_GETFD) != -1);
+    CHECK(flock(open(scratch("mine").c_str(), O_RDONLY), LOCK_EX | LOCK_NB) == 0);
+    std::stringstream contents;
+    contents << std::ifstream(scratch("mine")).rdbuf();
+    CHECK_EQ(contents.str(), "my data\n");
+}
+
+TEST(a_program_that_reuses_gpulogs_descriptors_keeps_its_file_and_its_recording) {
+    const auto run = [](bool removes_recording) {
+        Piped program([=](auto) {
+            setenv("GPULOG_RECORD", scratch("all.rec").c_str(), 1);
+            auto log = std::make_unique<gpulog::Logger>();
+            print_lines(*log, 10);
+            const std::vector<int> taken = take_over_descriptors();
+            if (removes_recording) remove(scratch("all.rec").c_str());
+            print_lines(*log, 1'000);
+            // So that the ring file is kept, and shrunk.
+            fail_an_assertion(*log);
+            log.reset();
+            check_untouched(taken);
+        });
+        const std::string output = program.finish();
+        CHECK_EQ(program.status, 0);
+        return output;
+    };
+    CHECK_HAS(run(true), "lost 1,000 messages");
+    CHECK_EQ(occurrences(run(false), "lost"), 0);
+    gpulog_postmortem* recording = nullptr;
+    CHECK(!gpulog_postmortem_open(scratch("all.rec").c_str(), &recording) && recording->messages == 1'010);
+}
+
+TEST(a_limit_on_file_sizes_gives_notices_and_no_signal) {
+    for (const rlim_t limit : {0, 64 << 10}) {
+        Piped program([=](auto) {
+            setenv("GPULOG_RECORD", scratch("%p.rec").c_str(), 1);
+            setenv("GPULOG_SAVE", scratch("saved").c_str(), 1);
+            limit_file_size(limit);
+            gpulog::Logger log;
+            print_lines(log, 10'000);
+            fail_an_assertion(log);
+        });
+        const std::string output = program.finish();
+        CHECK(program.status == 0 && occurrences(output, "line 9999\n") != 0);
+        for (const char* notice : {"no ring file", "the log was not saved", ".rec: File too large"})
+            CHECK_HAS(output, notice);
+    }
 }
 
 TEST(a_program_waits_for_its_reader_at_its_end) {

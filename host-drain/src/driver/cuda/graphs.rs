@@ -5,6 +5,7 @@
 //! the next number after the last made here, no capture has ever begun.
 
 use super::api::{Api, SUCCESS};
+use crate::process::files;
 use crate::process::fork::PerProcess;
 use crate::process::sync::Mutex;
 use std::ffi::CString;
@@ -26,7 +27,9 @@ pub(super) fn may_exist(api: &Api) -> bool {
     let mut census = CENSUS.get().lock();
     if !census.others {
         census.own += 1;
-        census.others = number_of_a_new_graph(api) != Some(census.own);
+        // The driver opens and writes the drawing's file too.
+        let number = files::sparing_stdio(|| files::without_sigxfsz(|| number_of_a_new_graph(api)));
+        census.others = number != Some(census.own);
     }
     census.others
 }
