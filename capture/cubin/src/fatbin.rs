@@ -1,4 +1,5 @@
 //! A fatbin: a header, then entries that are each a cubin or PTX for one architecture, and may be packed.
+//! `nvcc -concat` packs several into one entry, whose header then has a table of their headers.
 //!
 //! NVIDIA does not publish the format. The offsets here were read off what CUDA 12 and 13 write.
 
@@ -28,20 +29,32 @@ const PACKED_SIZE: Field = (16, 4);
 const OPTIONS: Field = (20, 4);
 const CODE_VERSION: Field = (24, 4);
 const ARCH: Field = (28, 4);
+/// Where the offset and the size of the source file's name are.
+const SOURCE_NAME_AT: usize = 32;
 const FLAGS: Field = (40, 8);
 const UNPACKED_SIZE: Field = (56, 8);
+
+/// In a concatenated entry, the offset of its table: a count, the table's size, and a header for each member.
+const TABLE: Field = OPTIONS;
+const TABLE_HEADER_BYTES: usize = 8;
+/// In a member's header, where its code starts once the whole entry is unpacked.
+const MEMBER_OFFSET: Field = ENTRY_HEADER_SIZE;
 
 /// The offset of a cubin's ABI version, which its entry repeats.
 const ABI_VERSION_AT: usize = 8;
 
 const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
+/// The compiler's own form for link-time optimisation. The driver never takes it in place of a cubin or PTX.
+const KIND_LTO: u64 = 8;
+const KIND_CONCATENATED: u64 = 0x100;
 
 /// 64-bit code, for Linux.
 const FLAGS_USUAL: u64 = 0x11;
 const FLAG_OLD_PACKING: u64 = 0x1000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
+const FLAGS_OF_PACKING: u64 = FLAG_OLD_PACKING | FLAG_LZ4 | FLAG_ZSTD;
 const FLAG_EXACT: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 
@@ -73,7 +86,7 @@ pub enum Code {
     Cubin,
     /// Text that the driver compiles.
     Ptx,
-    /// Something else, such as the compiler's own form for link-time optimisation.
+    /// The compiler's own form for link-time optimisation.
     Other,
 }
 
@@ -88,9 +101,14 @@ pub struct Entry<'a> {
     pub reach: Reach,
     header: &'a [u8],
     payload: &'a [u8],
+    /// Its own header, if it is a member of the concatenated entry that those two belong to.
+    member: Option<&'a [u8]>,
 }
 
 /// Lists a fatbin's entries, and unpacks none.
+///
+/// # Errors
+/// Also for one entry of an unknown kind, since the driver might choose that one.
 pub fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
     if !fatbin.starts_with(&MAGIC) || get(fatbin, VERSION)? != 1 {
         return refuse("a fatbin has a version that gpulog does not know");
@@ -99,26 +117,47 @@ pub fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
     take(&mut rest, get(fatbin, HEADER_SIZE)?)?;
     let mut rest = take(&mut rest, within_limit("a fatbin", get(fatbin, ENTRIES_SIZE)?)? as u64)?;
     while !rest.is_empty() {
-        if entries.len() == MAX_ENTRIES {
-            return refuse(format!("a fatbin has more than {MAX_ENTRIES} entries"));
-        }
         let size = get(rest, ENTRY_HEADER_SIZE)?;
         let header = take(&mut rest, size)?;
-        let (flags, payload) = (get(header, FLAGS)?, take(&mut rest, get(header, PAYLOAD_SIZE)?)?);
-        let code = match get(header, KIND)? {
-            KIND_CUBIN => Code::Cubin,
-            KIND_PTX => Code::Ptx,
-            _ => Code::Other,
-        };
-        let reach = match code {
-            _ if flags & FLAG_EXACT != 0 => Reach::Exact,
-            _ if flags & FLAG_FAMILY != 0 => Reach::Family,
-            Code::Cubin => Reach::Family,
-            Code::Ptx | Code::Other => Reach::Later,
-        };
-        entries.push(Entry { code, arch: Arch(get(header, ARCH)? as u32), reach, header, payload });
+        let payload = take(&mut rest, get(header, PAYLOAD_SIZE)?)?;
+        if get(header, KIND)? == KIND_CONCATENATED {
+            for member in members(header)? {
+                entries.push(Entry::new(header, payload, Some(member))?);
+            }
+        } else {
+            entries.push(Entry::new(header, payload, None)?);
+        }
+        if entries.len() > MAX_ENTRIES {
+            return refuse(format!("a fatbin has more than {MAX_ENTRIES} entries"));
+        }
     }
     Ok(entries)
+}
+
+/// The headers in a concatenated entry's table.
+fn members(header: &[u8]) -> Result<Vec<&[u8]>, Error> {
+    let unknown = || refuse("a fatbin's entries are concatenated in a way that gpulog does not know");
+    let at = get(header, TABLE)? as usize;
+    let (count, size) = (get(header, (at, 4))? as usize, get(header, (at + 4, 4))? as usize);
+    let Some(mut table) = header.get(at + TABLE_HEADER_BYTES..at + size) else { return unknown() };
+    let mut members = Vec::new();
+    while !table.is_empty() && members.len() <= MAX_ENTRIES {
+        let length = member_header_length(table)?;
+        members.push(take(&mut table, length)?);
+    }
+    if get(header, CODE_VERSION)? != 1 || members.len() != count {
+        return unknown();
+    }
+    Ok(members)
+}
+
+/// A member's header does not state its length. It ends behind its last text, with a zero and padding.
+fn member_header_length(header: &[u8]) -> Result<u64, Error> {
+    let text_end = |at: usize| Ok::<_, Error>(get(header, (at, 4))? + get(header, (at + 4, 4))?);
+    let options_at = get(header, OPTIONS)? as usize;
+    let options_end = if options_at == 0 { 0 } else { text_end(options_at)? };
+    let last_end = options_end.max(text_end(SOURCE_NAME_AT)?);
+    Ok((last_end + 1).next_multiple_of(8).max(ENTRY_BYTES as u64))
 }
 
 /// The entry that the driver would take for a device: machine code before all else, and then the closest fit.
@@ -128,9 +167,44 @@ pub fn best_for<'a>(entries: impl IntoIterator<Item = Entry<'a>>, device: Arch) 
 }
 
 impl<'a> Entry<'a> {
-    /// Its cubin or its text. The size that it states is checked first, and bounds what is unpacked.
+    fn new(header: &'a [u8], payload: &'a [u8], member: Option<&'a [u8]>) -> Result<Entry<'a>, Error> {
+        let own_header = member.unwrap_or(header);
+        let code = match get(own_header, KIND)? {
+            KIND_CUBIN => Code::Cubin,
+            KIND_PTX => Code::Ptx,
+            KIND_LTO => Code::Other,
+            kind => return refuse(format!("a fatbin has an entry of kind {kind:#x}, which gpulog does not know")),
+        };
+        let flags = get(own_header, FLAGS)?;
+        let reach = match code {
+            _ if flags & FLAG_EXACT != 0 => Reach::Exact,
+            _ if flags & FLAG_FAMILY != 0 => Reach::Family,
+            Code::Cubin => Reach::Family,
+            Code::Ptx | Code::Other => Reach::Later,
+        };
+        Ok(Entry { code, arch: Arch(get(own_header, ARCH)? as u32), reach, header, payload, member })
+    }
+
+    /// Whether `nvcc -concat` has packed it together with others.
+    pub fn is_concatenated(&self) -> bool {
+        self.member.is_some()
+    }
+
+    /// Its cubin or its text.
     pub fn unpack(&self) -> Result<Cow<'a, [u8]>, Error> {
-        let packing = get(self.header, FLAGS)? & (FLAG_OLD_PACKING | FLAG_LZ4 | FLAG_ZSTD);
+        let whole = self.unpack_payload()?;
+        let Some(member) = self.member else { return Ok(whole) };
+        if get(member, FLAGS)? & FLAGS_OF_PACKING != 0 {
+            return refuse("a fatbin is packed in a way that gpulog does not know");
+        }
+        let mut rest = &whole[..];
+        take(&mut rest, get(member, MEMBER_OFFSET)?)?;
+        Ok(take(&mut rest, get(member, PAYLOAD_SIZE)?)?.to_vec().into())
+    }
+
+    /// The size that the header states is checked first, and bounds what is unpacked.
+    fn unpack_payload(&self) -> Result<Cow<'a, [u8]>, Error> {
+        let packing = get(self.header, FLAGS)? & FLAGS_OF_PACKING;
         if packing == 0 {
             return Ok(self.payload.into());
         }
@@ -146,12 +220,13 @@ impl<'a> Entry<'a> {
 
     /// The options with which its PTX is to be assembled.
     pub fn options(&self) -> Result<Vec<&'a str>, Error> {
-        let at = get(self.header, OPTIONS)? as usize;
+        let header = self.member.unwrap_or(self.header);
+        let at = get(header, OPTIONS)? as usize;
         if at == 0 {
             return Ok(Vec::new());
         }
-        let (start, size) = (get(self.header, (at, 4))? as usize, get(self.header, (at + 4, 4))? as usize);
-        let text = self.header.get(start..start + size).and_then(|text| str::from_utf8(text).ok());
+        let (start, size) = (get(header, (at, 4))? as usize, get(header, (at + 4, 4))? as usize);
+        let text = header.get(start..start + size).and_then(|text| str::from_utf8(text).ok());
         let text = text.ok_or_else(|| Error::new("a fatbin's options are damaged"))?;
         Ok(text.trim_end_matches('\0').split_ascii_whitespace().collect())
     }

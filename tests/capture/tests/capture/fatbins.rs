@@ -49,6 +49,42 @@ fn each_gpu_gets_the_entry_that_fits_it_best() -> Result<()> {
     Ok(())
 }
 
+/// `programs/kernels.cu` for sm_80, sm_90a, compute_80 and compute_90, packed by CUDA 13.4's
+/// `fatbinary --concat --ident=kernels.cu --cmdline=-maxrregcount=40`.
+const CONCATENATED: &[u8] = include_bytes!("../../fixtures/concatenated.fatbin");
+
+#[test]
+fn concatenated_entries_are_chosen_and_unpacked_like_any_others() -> Result<()> {
+    let best = |gpu| fatbin::best_for(fatbin::entries(CONCATENATED).unwrap(), Arch(gpu)).unwrap();
+    for (gpu, arch, reach) in [(86, 80, Reach::Family), (90, 90, Reach::Exact)] {
+        let (entry, cubin) = (best(gpu), best(gpu).unpack()?);
+        assert!(entry.is_concatenated() && (entry.code, entry.reach) == (Code::Cubin, reach));
+        assert!(image::arch_of(&cubin)? == Arch(arch) && Uses::of_cubin(&cubin)?.vendor_calls);
+    }
+    assert_eq!(Arch::of_ptx(&best(120).unpack()?), Some((Arch(90), Reach::Later)));
+    assert_eq!(best(120).options()?, ["-maxrregcount=40"]);
+    Ok(())
+}
+
+#[test]
+fn no_damage_to_a_concatenated_header_panics() {
+    // The first entry's header, with its table, is within these bytes.
+    for (at, byte) in (16..300).flat_map(|at| [0, 1, 0xff].map(|byte| (at, byte))) {
+        let mut damaged = CONCATENATED.to_vec();
+        damaged[at] = byte;
+        let entries = fatbin::entries(&damaged).unwrap_or_default();
+        assert!(entries.len() <= 4, "byte {at}");
+        entries.iter().take(2).for_each(|entry| drop((entry.options(), entry.unpack())));
+    }
+}
+
+#[test]
+fn one_entry_of_an_unknown_kind_refuses_the_whole_fatbin() {
+    let mut all = fatbin::of_cubins([(Arch(90), &[0; 64][..]), (Arch(80), &[0; 64][..])]);
+    all[16..18].copy_from_slice(&0x200u16.to_le_bytes());
+    assert!(fatbin::entries(&all).unwrap_err().to_string().contains("kind 0x200"));
+}
+
 #[test]
 fn limits_are_checked_before_anything_is_unpacked() {
     let edited = |edits: &[(usize, u64)]| {
