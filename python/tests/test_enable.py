@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -112,6 +113,57 @@ def test_children_are_covered(machine):
             subprocess.run([sys.executable, "-c", "import script; script.work(3)"], env=dict(os.environ), check=True)
     """)
     assert lines(output) == [f"hello {number}:1" for number in range(4)]
+
+
+def test_a_child_that_cannot_see_the_driver_runs(machine):
+    if "GPU_IMAGES" in os.environ:
+        pytest.skip("the driver can't be taken away")
+    (machine.folder / "driver").mkdir()
+    shutil.copy(f"{machine.variables['LD_LIBRARY_PATH']}/libcuda.so.1", machine.folder / "driver")
+    machine.variables["LD_LIBRARY_PATH"] = str(machine.folder / "driver")
+    machine.cleanly("""
+        import shutil, subprocess, gpulog
+        gpulog.enable()
+        shutil.rmtree("driver")
+        subprocess.run(["/bin/true"], check=True)
+    """)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a child as another user")
+def test_a_child_of_another_user_runs(machine):
+    machine.cleanly("""
+        import subprocess, gpulog
+        gpulog.enable()
+        subprocess.run(["/bin/true"], user=65534, group=65534, extra_groups=[], cwd="/", check=True)
+    """)
+
+
+def test_the_rings_of_finished_children_do_not_wait_for_the_end(machine):
+    machine.write(
+        """
+        import os, signal, sys, tinycuda
+        tinycuda.launch("hello", 1)
+        tinycuda.synchronize()
+        if sys.argv[1] == "busy":
+            tinycuda.launch("stall", 5_000)
+        os.kill(os.getpid(), signal.SIGTERM)
+    """,
+        "child.py",
+    )
+    _, errors = machine.run("""
+        import glob, os, subprocess, sys, time, gpulog
+        gpulog.enable()
+        for state in ["idle", "busy", "idle"]:
+            subprocess.run([sys.executable, "child.py", state])
+        def sizes():
+            found = subprocess.run(["du", "-k", *glob.glob(os.environ["GPULOG_DIR"] + "/*.ring")], capture_output=True)
+            return [int(line.split()[0]) for line in found.stdout.splitlines()]
+        while len(kibibytes := sizes()) != 1 or kibibytes[0] > 256:
+            time.sleep(0.05)
+    """)
+    (ring,) = machine.rings.iterdir()
+    assert f"the log is kept: gpulog dump {ring}" in errors
+    assert "hello 1:1" in machine.command("gpulog", "dump", ring)[0]
 
 
 def test_forked_loaders_repeat_nothing_and_hang_nothing(machine):

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// The name under which the shim depends on the driver. It starts as the usual one does, so that a user's suppressions
-/// of the driver's leaks still match.
-pub const REAL_DRIVER: &str = "libcuda.so.real";
+/// The name by which programs ask the dynamic loader for the driver.
+pub const SONAME: &CStr = c"libcuda.so.1";
 
 /// A `CUresult`.
 pub type Code = c_uint;
@@ -27,21 +26,54 @@ pub const NOT_READY: Code = 600;
 /// `CUDA_ERROR_ASSERT`.
 pub const ASSERT: Code = 710;
 
+/// The path from which the dynamic loader has loaded the driver. It loads the driver if nothing has yet.
+pub fn loaded_path() -> Option<CString> {
+    // SAFETY: NVIDIA's library, whose constructors any CUDA program runs. It is never unloaded, so the name in the
+    // `Dl_info` stays valid. Zeros are a valid `Dl_info`.
+    unsafe {
+        let handle = libc::dlopen(SONAME.as_ptr(), libc::RTLD_LAZY);
+        if handle.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        // The handle may be a shim's facade, so this has to be a function that no shim defines.
+        let (function, mut found) = (find_in(handle, c"cuDriverGetVersion")?, std::mem::zeroed::<libc::Dl_info>());
+        (libc::dladdr(function, &raw mut found) != 0).then(|| CStr::from_ptr(found.dli_fname).to_owned())
+    }
+}
+
 /// The driver's library. These caches are atomics, and no locks: a library's constructor may come here, with the
 /// loader's lock held.
 fn library() -> Option<Object> {
     static HANDLE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
     if HANDLE.load(Relaxed).is_null() {
-        let behind_shim = CString::new(REAL_DRIVER).ok()?;
-        // SAFETY: NVIDIA's library, whose constructors any CUDA program runs. It is never unloaded.
-        let mut handle = unsafe { libc::dlopen(behind_shim.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        if handle.is_null() {
-            // SAFETY: as above.
-            handle = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY) };
-        }
-        HANDLE.store(handle, Relaxed);
+        let (path, flags) = (loaded_path()?, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        // SAFETY: this only looks a loaded library up. Unlike `dlopen`, no shim stands in front of `dlmopen`.
+        HANDLE.store(unsafe { libc::dlmopen(libc::LM_ID_BASE, path.as_ptr(), flags) }, Relaxed);
     }
     Some(HANDLE.load(Relaxed)).filter(|handle| !handle.is_null())
+}
+
+/// A failure leaves nothing for the program's next `dlerror` to find.
+///
+/// # Safety
+/// The library must be loaded.
+unsafe fn find_in(library: Object, name: &CStr) -> Option<Object> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlsym(library, name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        Some(address)
+    }
+}
+
+/// The address of the function that the driver exports under this name.
+pub fn find_export(name: &CStr) -> Option<Object> {
+    // SAFETY: the driver is never unloaded.
+    unsafe { find_in(library()?, name) }
 }
 
 /// One of the driver's functions, which is looked up when it is first needed.
@@ -58,13 +90,17 @@ impl Function {
         Function { name, address: AtomicPtr::new(null_mut()) }
     }
 
+    /// The name that the driver exports it under.
+    pub fn name(&self) -> &'static str {
+        self.name.trim_end_matches('\0')
+    }
+
     /// `None` if the driver does not have it.
     #[inline]
     pub fn address(&self) -> Option<Object> {
         if self.address.load(Relaxed).is_null() {
             let name = CStr::from_bytes_with_nul(self.name.as_bytes()).ok()?;
-            // SAFETY: a lookup in a library that is loaded.
-            self.address.store(unsafe { libc::dlsym(library()?, name.as_ptr()) }, Relaxed);
+            self.address.store(find_export(name)?, Relaxed);
         }
         Some(self.address.load(Relaxed)).filter(|address| !address.is_null())
     }
@@ -102,10 +138,12 @@ macro_rules! functions {
 functions! {
     fn cuInit(flags: c_uint);
     fn cuDriverGetVersion(version: *mut c_int);
+    fn cuGetProcAddress(name: *const c_char, found: *mut Object, version: c_int, flags: u64);
     fn cuDeviceGetCount(count: *mut c_int);
     fn cuDeviceGetName(name: *mut u8, room: c_int, device: c_int);
     fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
     fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: c_int);
+    fn cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: c_int);
     fn cuDevicePrimaryCtxRetain(context: *mut Object, device: c_int);
     fn cuCtxGetCurrent(context: *mut Object);
     fn cuCtxPushCurrent_v2(context: Object);
@@ -159,13 +197,14 @@ functions! {
 
 /// The driver's file, or `None` on a machine without one.
 pub fn path() -> Option<PathBuf> {
-    let address = Function::named("cuInit\0").address()?;
-    // SAFETY: zeros are a valid `Dl_info`, and the name that it gets lives as long as the library.
-    let name = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &raw mut found) != 0).then(|| CStr::from_ptr(found.dli_fname))?
-    };
-    Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize().ok()
+    Path::new(OsStr::from_bytes(loaded_path()?.as_bytes())).canonicalize().ok()
+}
+
+/// The newest CUDA that the driver supports: 12,060 is 12.6. Asking does not start the driver.
+pub fn version() -> Option<c_int> {
+    let mut version = 0;
+    // SAFETY: writes to a local.
+    (unsafe { cuDriverGetVersion(&raw mut version) } == SUCCESS).then_some(version)
 }
 
 /// A call that has failed.

@@ -73,8 +73,13 @@ impl Gpu {
     /// What names it in another process, which may see other GPUs or another order.
     pub fn uuid(self) -> u128 {
         let mut uuid = [0; 16];
-        // SAFETY: writes to a local.
-        unsafe { cuda::cuDeviceGetUuid(&raw mut uuid, self.0) };
+        // SAFETY: each writes to a local.
+        unsafe {
+            // Under MIG the first version names the whole GPU, and not the instance. The second came with CUDA 11.4.
+            if cuda::cuDeviceGetUuid_v2(&raw mut uuid, self.0) == cuda::NOT_FOUND {
+                cuda::cuDeviceGetUuid(&raw mut uuid, self.0);
+            }
+        }
         u128::from_be_bytes(uuid)
     }
 

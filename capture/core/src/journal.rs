@@ -2,11 +2,12 @@
 //!
 //! Each entry is a letter, some bytes and a zero. A process that outlives the run finds no file, and does without.
 
+use gpulog_host::process::files;
 use gpulog_host::process::turn::Turn;
 use gpulog_host::render::wording::escaped;
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -48,11 +49,16 @@ impl Journal {
         &self.0
     }
 
+    pub(crate) fn is_writable(&self) -> bool {
+        files::open(&self.0, OpenOptions::new().append(true)).is_ok()
+    }
+
     /// Adds an entry. Returns `false` if it was there already.
     pub fn add(&self, topic: Topic, text: impl AsRef<OsStr>) -> bool {
         let add = || -> io::Result<bool> {
-            let (mut file, mut journal) = (OpenOptions::new().read(true).append(true).open(&self.0)?, Vec::new());
-            let _lock = Turn::within(&file, LOCK_TIMEOUT);
+            let (mut file, mut journal) =
+                (files::open(&self.0, OpenOptions::new().read(true).append(true))?, Vec::new());
+            let _lock = files::sparing_stdio(|| Turn::within(&file, LOCK_TIMEOUT));
             file.read_to_end(&mut journal)?;
             let is_new = about(topic, &journal).all(|entry| entry != text.as_ref());
             if is_new {
@@ -60,7 +66,7 @@ impl Journal {
             }
             Ok(is_new)
         };
-        add().unwrap_or(true)
+        files::without_sigxfsz(add).unwrap_or(true)
     }
 
     /// Says on stderr, once for all processes of the run, why some kernels keep the vendor's functions.
@@ -72,12 +78,12 @@ impl Journal {
     pub fn say(&self, notice: &str) {
         let notice = escaped(notice);
         if self.add(Topic::Notice, &notice) {
-            let _ = io::stderr().write_all(format!("gpulog: {notice}\n").as_bytes());
+            let _ = files::without_sigxfsz(|| io::stderr().write_all(format!("gpulog: {notice}\n").as_bytes()));
         }
     }
 
     /// The entries on a topic, oldest first.
     pub fn read(&self, topic: Topic) -> Vec<PathBuf> {
-        about(topic, &fs::read(&self.0).unwrap_or_default()).map(PathBuf::from).collect()
+        about(topic, &files::read(&self.0).unwrap_or_default()).map(PathBuf::from).collect()
     }
 }

@@ -3,9 +3,10 @@
 //! In the order that data flows:
 //! - [`options`]: the user's settings. [`plan`]: how they reach the shim. [`journal`]: what comes back.
 //! - [`interface`]: what the shim offers the Python package.
-//! - [`cache`]: the folder with the shim, and with what is remembered of this driver.
+//! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
 //! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
-//! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, and remembering the answer.
+//! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
+//!   remembering the answer.
 //! - [`prepare`]: from the image that a program loads to the one that the driver gets.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -13,7 +14,10 @@
 pub mod cache;
 pub mod compiler;
 pub mod cuda;
+mod folders;
 pub mod gpu;
+mod hidden_child;
+pub mod install;
 pub mod interface;
 pub mod journal;
 pub mod options;

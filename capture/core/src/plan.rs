@@ -3,7 +3,6 @@
 //! It travels in variables that only this build reads. The public ones are left alone: a program's own `Logger` keeps
 //! its settings, and one of an earlier release would refuse values that it does not know.
 
-use crate::cache::Cache;
 use crate::journal::Journal;
 use crate::options::{self, Flags, Name};
 use std::env;
@@ -11,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const COMMAND: &str = "GPULOG_RUN_COMMAND";
-const CACHE: &str = "GPULOG_RUN_CACHE";
+const SHIM: &str = "GPULOG_RUN_SHIM";
 const JOURNAL: &str = "GPULOG_RUN_JOURNAL";
 const HAS_PARENT: &str = "GPULOG_RUN_HAS_PARENT";
 
@@ -20,8 +19,8 @@ const HAS_PARENT: &str = "GPULOG_RUN_HAS_PARENT";
 pub struct Plan {
     /// The `gpulog` command, which runs the self-test.
     pub command: PathBuf,
-    /// Where the answer is remembered.
-    pub cache: Cache,
+    /// The file that is preloaded. The cache is beside it.
+    pub shim: PathBuf,
     /// Where the run's processes say what they did.
     pub journal: Journal,
     /// Whether `gpulog run` is above the program, and judges every ring. If not, the Python package has made this.
@@ -38,7 +37,7 @@ pub fn variable(name: Name) -> String {
 impl Plan {
     /// Hands it to a program, in place of any that this process was given.
     pub fn give_to(&self, program: &mut Command) {
-        program.env(COMMAND, &self.command).env(CACHE, self.cache.folder()).env(JOURNAL, self.journal.path());
+        program.env(COMMAND, &self.command).env(SHIM, &self.shim).env(JOURNAL, self.journal.path());
         program.env(HAS_PARENT, self.has_parent.to_string());
         for &name in options::ALL {
             match self.flags.get(name) {
@@ -51,11 +50,13 @@ impl Plan {
     /// The one that this process was given.
     pub fn given() -> Option<Plan> {
         let flags = options::ALL.iter().filter_map(|&name| Some((name, env::var_os(variable(name))?)));
+        let journal = Journal::at(env::var_os(JOURNAL)?.into());
         Some(Plan {
             command: env::var_os(COMMAND)?.into(),
-            cache: Cache::at(env::var_os(CACHE)?.into()),
-            journal: Journal::at(env::var_os(JOURNAL)?.into()),
-            has_parent: env::var_os(HAS_PARENT)? == "true",
+            shim: env::var_os(SHIM)?.into(),
+            // `gpulog run` never learns of the rings of a process that outlives it, or that runs as another user.
+            has_parent: env::var_os(HAS_PARENT)? == "true" && journal.is_writable(),
+            journal,
             flags: Flags(flags.collect()),
         })
     }

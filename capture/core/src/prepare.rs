@@ -1,6 +1,8 @@
 //! From the image that a program loads to the one that the driver gets.
 
-use crate::compiler::{self, Compiler, Input};
+use crate::cache::Cache;
+use crate::compiler::{self, Compiled, Compiler, Input};
+use crate::cuda;
 use crate::gpu::Gpu;
 use crate::plan::Plan;
 use crate::trust;
@@ -14,6 +16,9 @@ use std::env;
 use std::error::Error;
 use std::ffi::c_uint;
 use std::sync::Arc;
+
+/// The CUDA version that brought `nvcc -concat`.
+const FIRST_TO_READ_CONCATENATED: i32 = 13_040;
 
 /// Why an image is left as it is.
 pub type Why = Box<dyn Error>;
@@ -42,12 +47,15 @@ pub struct Findings {
     pub callers: Vec<Caller>,
     /// Whether its kernels may launch others.
     pub launches: bool,
+    /// What the compiler said of its PTX, for [`compiler::write_info_log`].
+    pub info_log: Vec<u8>,
 }
 
 /// Links the writer into images.
 #[derive(Debug)]
 pub struct Preparer {
     plan: Plan,
+    cache: Mutex<Option<Cache>>,
     writers: Mutex<HashMap<Arch, Result<Arc<Writer>, String>>>,
 }
 
@@ -66,11 +74,14 @@ fn is_set(variable: &str) -> bool {
 }
 
 fn best_entry(image: &[u8], gpu: Arch) -> Result<Option<Entry<'_>>, Why> {
-    let takes_cubins = !is_set("CUDA_FORCE_PTX_JIT");
-    Ok(fatbin::best_for(
-        fatbin::entries(image)?.into_iter().filter(|entry| takes_cubins || entry.code != Code::Cubin),
-        gpu,
-    ))
+    let mut entries = fatbin::entries(image)?;
+    if entries.iter().any(Entry::is_concatenated) && cuda::version() < Some(FIRST_TO_READ_CONCATENATED) {
+        return Err("a fatbin has concatenated entries, and the driver is older than those".into());
+    }
+    if is_set("CUDA_FORCE_PTX_JIT") {
+        entries.retain(|entry| entry.code != Code::Cubin);
+    }
+    Ok(fatbin::best_for(entries, gpu))
 }
 
 fn without_zeros(ptx: &[u8]) -> &[u8] {
@@ -129,7 +140,7 @@ impl<'a> Source<'a> {
 impl Preparer {
     /// For the processes of this run.
     pub fn new(plan: Plan) -> Preparer {
-        Preparer { plan, writers: Mutex::default() }
+        Preparer { plan, cache: Mutex::default(), writers: Mutex::default() }
     }
 
     /// The image to load instead, or `None` if this one does not call the vendor's functions.
@@ -149,7 +160,7 @@ impl Preparer {
         }
         let mut cubins = Vec::new();
         for (gpu, source) in sources {
-            let Linked { cubin, grown, callers } = self.link(load, gpu, source)?;
+            let Linked { cubin, grown, callers } = self.link(load, gpu, source, &mut findings.info_log)?;
             findings.grown.extend(grown);
             findings.callers.extend(callers);
             cubins.push((gpu.arch(), cubin));
@@ -160,18 +171,31 @@ impl Preparer {
         Ok(Some(fatbin::of_cubins(cubins.iter().map(|(arch, cubin)| (*arch, &cubin[..])))))
     }
 
-    /// Under the lock, so that one thread runs the trial.
-    fn writer(&self, gpu: Gpu) -> Result<Arc<Writer>, String> {
+    fn writer(&self, gpu: Gpu, cache: &Cache) -> Result<Arc<Writer>, String> {
+        // Held throughout, so that one thread runs the trial.
         let mut writers = self.writers.lock();
-        writers.entry(gpu.arch()).or_insert_with(|| trust::writer_for(gpu, &self.plan).map(Arc::new)).clone()
+        writers.entry(gpu.arch()).or_insert_with(|| trust::writer_for(gpu, &self.plan, cache).map(Arc::new)).clone()
     }
 
-    fn link(&self, load: &Load<'_>, gpu: Gpu, source: Source<'_>) -> Result<Linked, Why> {
-        let writer = self.writer(gpu)?;
+    /// No `OnceLock`, since opening it takes the loader's lock, whose holder may come here too.
+    fn cache(&self) -> Result<Cache, String> {
+        if let Some(cache) = self.cache.lock().clone() {
+            return Ok(cache);
+        }
+        let cache = Cache::open(&self.plan.shim)?;
+        Ok(self.cache.lock().insert(cache).clone())
+    }
+
+    fn link(&self, load: &Load<'_>, gpu: Gpu, source: Source<'_>, info_log: &mut Vec<u8>) -> Result<Linked, Why> {
+        let writer = self.writer(gpu, &self.cache()?)?;
         let cubin = match source {
             Source::Cubin(cubin) => cubin,
             _ if is_set("CUDA_DISABLE_PTX_JIT") => return Err("CUDA_DISABLE_PTX_JIT forbids compiling PTX".into()),
-            Source::Ptx(ptx, options) => self.compile(without_zeros(&ptx), &options, load, gpu)?.into(),
+            Source::Ptx(ptx, options) => {
+                let compiled = self.compile(without_zeros(&ptx), &options, load, gpu)?;
+                info_log.extend(compiled.info_log);
+                compiled.cubin.into()
+            }
             // A context there could keep another process from having its own.
             Source::Objects(_) if gpu.is_exclusive() && Gpu::current() != Some(gpu) => {
                 return Err("relocatable PTX is loaded before there is a context to link it in".into());
@@ -191,13 +215,16 @@ impl Preparer {
         Ok(gpulog_cubin::link(&cubin, &writer)?)
     }
 
-    fn compile(&self, ptx: &[u8], own_options: &[&str], load: &Load<'_>, gpu: Gpu) -> Result<Vec<u8>, String> {
+    fn compile(&self, ptx: &[u8], own_options: &[&str], load: &Load<'_>, gpu: Gpu) -> Result<Compiled, String> {
         let mut options: Vec<String> = own_options.iter().map(|&option| option.to_owned()).collect();
         options.extend(compiler::options_for(&load.options)?);
         let compile = || Compiler::load()?.compile(ptx, gpu.arch(), &options);
         if is_set("CUDA_CACHE_DISABLE") {
             return compile();
         }
-        self.plan.cache.compiled(&[ptx, options.join(" ").as_bytes(), &gpu.arch().0.to_le_bytes()], compile)
+        let (options, arch) = (options.join(" "), gpu.arch().0.to_le_bytes());
+        let bytes =
+            self.cache()?.compiled(&[ptx, options.as_bytes(), &arch], || compile().map(|new| new.to_bytes()))?;
+        Ok(Compiled::from_bytes(&bytes))
     }
 }

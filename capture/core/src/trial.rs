@@ -1,7 +1,8 @@
 //! The self-test: gpulog links its writer into kernels of its own, and runs them on one GPU.
 //!
-//! It has a process to itself, since it ends with a failed assertion, and since a wrong cubin could do anything.
+//! It has a process to itself, since a wrong cubin could do anything.
 
+use crate::cache;
 use crate::compiler::{self, Compiler, Input};
 use crate::cuda::{self, Object, Refused, check};
 use crate::gpu::Gpu;
@@ -24,6 +25,15 @@ use std::sync::{Arc, Mutex};
 const KERNELS: &str = include_str!("../device/trial.ptx");
 const THREADS: u32 = 64;
 const FUNCTION_REGISTERS: c_uint = 4;
+
+/// How far a trial goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Its kernels print, and check an assertion that holds.
+    Harmless,
+    /// It ends with a failed assertion. The driver logs that as an Xid, which a cluster's health check may act on.
+    WithTrap,
+}
 
 /// How a trial has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,14 +88,24 @@ fn expect(holds: bool, otherwise: &str) -> Result<(), Stop> {
     if holds { Ok(()) } else { Err(Stop(Answer::Fails(otherwise.to_owned()))) }
 }
 
-/// Runs the trial on the GPU with this UUID. The file `answer` always says how it would stand if the process died now.
-pub fn run(uuid: u128, answer: &Path) -> io::Result<()> {
-    let outcome = Trial::start(uuid).and_then(|trial| {
+/// Runs the trial with the library `driver`, on the GPU with this UUID. The file `answer` always says how the trial would
+/// stand if the process died now.
+pub fn run(driver: &Path, uuid: u128, scope: Scope, answer: &Path) -> io::Result<()> {
+    let outcome = load_driver(driver).and_then(|()| Trial::start(uuid)).and_then(|trial| {
         let dying = Answer::Fails("its process crashed or hung".to_owned());
         fs::write(answer, dying.to_bytes()).map_err(busy)?;
-        trial.run()
+        trial.run(scope)
     });
-    fs::write(answer, outcome.map_or_else(|Stop(answer)| answer, Answer::Works).to_bytes())
+    let bytes = outcome.map_or_else(|Stop(answer)| answer, Answer::Works).to_bytes();
+    // Half of the writer's cubin must not pass for an answer.
+    cache::write_atomically(answer, &bytes, 0o600)
+        .or_else(|error| fs::write(answer, Answer::Busy(format!("its answer could not be saved: {error}")).to_bytes()))
+}
+
+/// Every later request for the driver's soname then gets this library.
+fn load_driver(driver: &Path) -> Result<(), Stop> {
+    // SAFETY: the process that started the trial has loaded the same library as its driver.
+    unsafe { libloading::Library::new(driver) }.map(std::mem::forget).map_err(busy)
 }
 
 struct Trial {
@@ -132,7 +152,7 @@ impl Trial {
     }
 
     /// Returns the writer's cubin.
-    fn run(self) -> Result<Vec<u8>, Stop> {
+    fn run(self, scope: Scope) -> Result<Vec<u8>, Stop> {
         let cubin = compiler::writer()?;
         let writer = Writer::parse(&cubin)?;
         // With `-rdc` a relocation names the call itself, and otherwise a slot in a constant bank.
@@ -140,9 +160,9 @@ impl Trial {
             self.try_printing(&compiler::link(Input::Ptx, &[&[KERNELS.as_bytes(), &[0]].concat()])?, &writer)?;
         if let Ok(compiler) = Compiler::load() {
             let whole = compiler.compile(KERNELS.as_bytes(), self.gpu.arch(), &[]);
-            module = self.try_printing(&whole.map_err(|why| Stop(Answer::Fails(why)))?, &writer)?;
+            module = self.try_printing(&whole.map_err(|why| Stop(Answer::Fails(why)))?.cubin, &writer)?;
         }
-        if !self.gpu.may_share_faults() {
+        if scope == Scope::WithTrap && !self.gpu.may_share_faults() {
             self.try_asserting(module)?;
         }
         Ok(cubin)

@@ -2,24 +2,30 @@
 //! remembered unless the GPU was only busy.
 
 use crate::cache::{self, Cache};
+use crate::cuda;
 use crate::gpu::Gpu;
+use crate::hidden_child::{self, Ending};
 use crate::journal::Topic;
 use crate::plan::Plan;
-use crate::trial::Answer;
+use crate::trial::{Answer, Scope};
 use gpulog_cubin::Writer;
+use gpulog_host::process::files;
 use gpulog_host::process::turn::Turn;
-use std::fs::{self, File};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, io, thread};
+use std::time::Duration;
+use std::{env, io};
+use tempfile::NamedTempFile;
 
-/// The command's hidden verb. It takes a GPU's UUID and the file for the answer.
+/// The command's hidden verb. It takes the driver's file, a GPU's UUID, the file for the answer, and perhaps `--trap`.
 pub const VERB: &str = "self-test";
 /// A trial takes about a second on an idle machine.
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
+const TRIAL_TIMEOUT_SECONDS: u32 = 60;
+/// How long a process waits for the trial that another one runs.
+const TURN_TIMEOUT: Duration = Duration::from_secs(2 * TRIAL_TIMEOUT_SECONDS as u64);
 
 /// The starts of the variables that a trial is not to see: they would change its `Logger`, put a tool in its way, or
 /// leave a core dump of its assertion.
@@ -31,13 +37,13 @@ fn answer_name(gpu: Gpu) -> String {
 }
 
 /// The writer for a GPU, or why it is not to be used there.
-pub fn writer_for(gpu: Gpu, plan: &Plan) -> Result<Writer, String> {
+pub(crate) fn writer_for(gpu: Gpu, plan: &Plan, cache: &Cache) -> Result<Writer, String> {
     let name = answer_name(gpu);
-    let remembered = || plan.cache.read(&name).and_then(|bytes| Answer::from_bytes(&bytes));
+    let remembered = || cache.read(&name).and_then(|bytes| Answer::from_bytes(&bytes));
     let answer = remembered().unwrap_or_else(|| {
-        let file = File::create(plan.cache.folder().join(format!("{name}.lock")));
-        let _turn = file.ok().and_then(|file| Turn::within(&file, 2 * TRIAL_TIMEOUT));
-        remembered().unwrap_or_else(|| try_once_a_run(gpu, &name, plan))
+        let file = files::open_with(|| File::create(cache.folder().join(format!("{name}.lock"))));
+        let _turn = file.ok().and_then(|file| files::sparing_stdio(|| Turn::within(&file, TURN_TIMEOUT)));
+        remembered().unwrap_or_else(|| try_once_a_run(gpu, plan, cache))
     });
     match answer {
         Answer::Works(cubin) => Writer::parse(&cubin).map_err(|why| why.to_string()),
@@ -46,16 +52,17 @@ pub fn writer_for(gpu: Gpu, plan: &Plan) -> Result<Writer, String> {
     }
 }
 
-fn try_once_a_run(gpu: Gpu, name: &str, plan: &Plan) -> Answer {
+fn try_once_a_run(gpu: Gpu, plan: &Plan, cache: &Cache) -> Answer {
+    let name = cache.folder().join(answer_name(gpu)).display().to_string();
     let earlier = plan.journal.read(Topic::Busy);
-    if let Some(why) = earlier.iter().find_map(|entry| entry.to_str()?.strip_prefix(name)) {
+    if let Some(why) = earlier.iter().find_map(|entry| entry.to_str()?.strip_prefix(&name)) {
         return Answer::Busy(why.to_owned());
     }
     let answer = if gpu.is_exclusive() {
         // The program has that GPU already, or would be refused it meanwhile.
         Answer::Busy("it takes one process at a time, so run `gpulog doctor` once while it is free".to_owned())
     } else {
-        try_now(gpu, &plan.command, &plan.cache)
+        try_now(gpu, Scope::Harmless, &plan.command, cache)
     };
     if let Answer::Busy(why) = &answer {
         plan.journal.add(Topic::Busy, format!("{name}{why}"));
@@ -64,8 +71,8 @@ fn try_once_a_run(gpu: Gpu, name: &str, plan: &Plan) -> Answer {
 }
 
 /// Runs the trial with the `gpulog` command, whatever is remembered, and remembers its answer.
-pub fn try_now(gpu: Gpu, command: &Path, cache: &Cache) -> Answer {
-    let answer = in_another_process(gpu, command, cache)
+pub fn try_now(gpu: Gpu, scope: Scope, command: &Path, cache: &Cache) -> Answer {
+    let answer = in_another_process(gpu, scope, command, cache)
         .unwrap_or_else(|error| Answer::Busy(format!("{} could not be started: {error}", command.display())));
     if !matches!(answer, Answer::Busy(_)) {
         // If it can't be kept, the next run tries again.
@@ -75,31 +82,31 @@ pub fn try_now(gpu: Gpu, command: &Path, cache: &Cache) -> Answer {
 }
 
 /// The answer comes in a file. A pipe could leak into a child that the program forks meanwhile, and never end.
-fn in_another_process(gpu: Gpu, command: &Path, cache: &Cache) -> io::Result<Answer> {
-    let (answer, mut trial) = (tempfile::NamedTempFile::new_in(cache.folder())?, Command::new(command));
-    trial.args([VERB, &gpu.uuid().to_string()]).arg(answer.path());
-    let is_withheld = |name: &[u8]| WITHHELD.iter().any(|start| name.starts_with(start.as_bytes()));
-    for (name, _) in env::vars_os().filter(|(name, _)| is_withheld(name.as_bytes())) {
-        trial.env_remove(name);
+fn in_another_process(gpu: Gpu, scope: Scope, command: &Path, cache: &Cache) -> io::Result<Answer> {
+    let driver = cuda::path().ok_or_else(|| io::Error::other("the driver's file can't be found"))?;
+    let answer = files::sparing_stdio(|| NamedTempFile::new_in(cache.folder()))?.into_temp_path();
+    let mut arguments: Vec<OsString> =
+        vec![command.into(), VERB.into(), (&driver).into(), gpu.uuid().to_string().into(), (&answer).into()];
+    if scope == Scope::WithTrap {
+        arguments.push("--trap".into());
     }
-    // In a group of its own, so that Ctrl-C does not look like a crash.
-    trial.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let was_stopped = wait_within(trial.spawn()?, TRIAL_TIMEOUT);
-    let answer = Answer::from_bytes(&fs::read(answer.path())?).filter(|_| !was_stopped);
+    let ending = hidden_child::run(arguments, environment(&driver), TRIAL_TIMEOUT_SECONDS)?;
+    // Someone else has ended it, as a scheduler does that cancels a job.
+    let was_stopped = matches!(
+        ending,
+        Ending::Status(status) if matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT))
+    );
+    let answer = Answer::from_bytes(&files::read(&answer)?).filter(|_| !was_stopped);
     Ok(answer.unwrap_or_else(|| Answer::Busy("its process ended early".to_owned())))
 }
 
-/// Returns whether someone else has ended it, as a scheduler does that cancels a job.
-fn wait_within(mut trial: Child, limit: Duration) -> bool {
-    let began = Instant::now();
-    while began.elapsed() < limit {
-        match trial.try_wait() {
-            Ok(None) => thread::sleep(Duration::from_millis(5)),
-            Ok(Some(status)) => return matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT)),
-            // The program has reaped it, or ignores its children.
-            Err(_) => return false,
-        }
-    }
-    let _ = trial.kill();
-    false
+/// The trial's variables, each as `NAME=value`.
+fn environment(driver: &Path) -> Vec<OsString> {
+    const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+    // The driver loads its compiler by name. This process may have found both through an RPATH, which the trial lacks.
+    let folders = [driver.parent().map(OsString::from), env::var_os(SEARCH_PATH).filter(|folders| !folders.is_empty())];
+    let search_path = folders.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"));
+    let is_withheld = |name: &OsStr| WITHHELD.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let kept = env::vars_os().filter(|(name, _)| name != SEARCH_PATH && !is_withheld(name));
+    kept.chain([(SEARCH_PATH.into(), search_path)]).map(|(name, value)| [name, value].join(OsStr::new("="))).collect()
 }

@@ -3,6 +3,7 @@
 use gpulog_capture::prepare::Why;
 use gpulog_cubin::MAX_IMAGE;
 use gpulog_cubin::image::{self, Kind, WRAPPER_MAGIC};
+use gpulog_host::process::files;
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::fs;
@@ -55,7 +56,7 @@ fn in_file<'a>(path: &OsStr) -> Result<Image<'a>, Why> {
     if !found.is_file() || found.len() > MAX_IMAGE {
         return Err(format!("an image is no plain file, or has more than {} MiB", MAX_IMAGE >> 20).into());
     }
-    Ok(Image { bytes: fs::read(path)?.into(), objects: Vec::new() })
+    Ok(Image { bytes: files::read(path)?.into(), objects: Vec::new() })
 }
 
 /// The first four bytes, or fewer where a text ends. No magic number has a zero in it.

@@ -1,4 +1,13 @@
-//! Handing out the shim's functions to a program that asks `cuGetProcAddress` for the driver's.
+//! How a program comes to call the shim's functions in place of the driver's.
+//!
+//! The shim does not depend on the driver, so the dynamic loader picks the same `libcuda.so.1` as without gpulog.
+//! - Code that is linked to the driver binds to the shim's functions, because the shim is preloaded.
+//! - Code that opens the driver gets the `facade` from the shim's `dlopen`. Both use `loader`.
+//! - Code that asks `cuGetProcAddress` gets them from [`substitute`].
+
+mod dlopen;
+mod facade;
+mod loader;
 
 use gpulog_capture::cuda::{Code, Function, Object, SUCCESS};
 

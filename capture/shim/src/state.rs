@@ -4,7 +4,7 @@ use crate::contexts::Contexts;
 use crate::follower::Follower;
 use crate::launches::Launches;
 use crate::loads::Loads;
-use gpulog_capture::cuda::REAL_DRIVER;
+use gpulog_capture::cuda;
 use gpulog_capture::journal::Topic;
 use gpulog_capture::plan::Plan;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -60,7 +60,7 @@ pub fn plan() -> Option<&'static Plan> {
 fn state() -> Option<&'static State> {
     if STATE.load(Acquire).is_null() {
         let plan = plan()?;
-        gpulog_host::driver::cuda::require_library_named(REAL_DRIVER).ok()?;
+        gpulog_host::driver::cuda::require_library_named(cuda::loaded_path()?.to_str().ok()?).ok()?;
         plan.journal.add(Topic::UsedCuda, "");
         // SAFETY: the handler takes nothing and does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };

@@ -1,5 +1,7 @@
 //! The command line.
 
+use crate::doctor;
+use crate::run::{inside, witness};
 use crate::selection::Selection;
 use clap::error::ContextValue;
 use clap::{Args, Parser};
@@ -51,7 +53,19 @@ pub enum Verb {
     /// Show whether `gpulog run` works on this machine, and why not
     Doctor,
     #[command(name = trust::VERB, hide = true)]
-    SelfTest { gpu: u128, answer: PathBuf },
+    SelfTest {
+        driver: PathBuf,
+        gpu: u128,
+        answer: PathBuf,
+        #[arg(long)]
+        trap: bool,
+    },
+    #[command(name = doctor::LOOKUP_VERB, hide = true)]
+    TryLookup,
+    #[command(name = witness::VERB, hide = true)]
+    Witness,
+    #[command(name = inside::SWEEP_VERB, hide = true)]
+    SweepInside { journal: PathBuf, owner: u32 },
     #[command(hide = true)]
     BeginInside,
     #[command(hide = true)]

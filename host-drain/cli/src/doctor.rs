@@ -1,18 +1,32 @@
 //! `gpulog doctor`, and the self-test that it and the shim start.
 
 use crate::files::ring_folder;
-use crate::run::{find_driver, install_shim};
-use anyhow::{Result, anyhow, ensure};
+use crate::run::{find_driver, install_shim, preload};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpulog_capture::cache::Cache;
 use gpulog_capture::compiler::Compiler;
 use gpulog_capture::cuda::{self, Refused, check};
 use gpulog_capture::gpu::Gpu;
-use gpulog_capture::trial::{self, Answer};
-use gpulog_capture::trust;
+use gpulog_capture::trial::{self, Answer, Scope};
+use gpulog_capture::{interface, trust};
 use gpulog_host::render::wording::escaped;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::{self, Write};
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
+
+/// The command's hidden verb for [`try_lookup`].
+pub const LOOKUP_VERB: &str = "try-lookup";
+/// Some of the functions that the shim has to stand in front of, with the CUDA version that brought each.
+const LOOKED_UP: [(&CStr, c_int); 6] = [
+    (c"cuGetProcAddress", 11_030),
+    (c"cuModuleLoadData", 2_000),
+    (c"cuLibraryLoadData", 12_000),
+    (c"cuLaunchKernel", 4_000),
+    (c"cuCtxSynchronize", 2_000),
+    (c"cuMemcpyDtoH", 3_020),
+];
 
 /// Writes each finding as it comes, and remembers whether all were good.
 struct Findings {
@@ -31,15 +45,18 @@ pub fn run() -> Result<bool> {
     let mut findings = Findings { all_work: true };
     findings.add("driver", driver())?;
     if findings.all_work {
-        let cache = install_shim();
+        let installed = install_shim().and_then(|shim| Ok((Cache::open(&shim).map_err(|why| anyhow!(why))?, shim)));
         findings.add(
             "shim",
-            cache.as_ref().map(|cache| cache.shim().display().to_string()).map_err(|why| anyhow!("{why}")),
+            installed.as_ref().map(|(_, shim)| shim.display().to_string()).map_err(|why| anyhow!("{why}")),
         )?;
+        if let Ok((_, shim)) = &installed {
+            findings.add("lookup", lookup(shim))?;
+        }
         let compiler = Compiler::load().map_err(|why| anyhow!("{why}, so modules that come as PTX run unchanged"));
         findings.add("PTX", compiler.map(|_| "the driver's compiler is there".to_owned()))?;
         findings.add("rings", rings())?;
-        if let Ok(cache) = &cache {
+        if let Ok((cache, _)) = &installed {
             for gpu in Gpu::all().map_err(words)? {
                 findings.add(&format!("GPU {}", gpu.0), try_on(gpu, cache))?;
             }
@@ -53,13 +70,54 @@ fn words(refused: Refused) -> anyhow::Error {
 }
 
 fn driver() -> Result<String> {
-    let (path, mut version) = (find_driver()?, 0);
-    // SAFETY: the second writes to a local.
-    unsafe {
-        check("start", cuda::cuInit(0)).map_err(words)?;
-        check("give its version", cuda::cuDriverGetVersion(&raw mut version)).map_err(words)?;
-    }
+    let path = find_driver()?;
+    // SAFETY: `cuInit` has no precondition.
+    check("start", unsafe { cuda::cuInit(0) }).map_err(words)?;
+    let version = cuda::version().context("the driver would not give its version")?;
     Ok(format!("{}, for CUDA {}.{}", path.display(), version / 1_000, version % 1_000 / 10))
+}
+
+/// Runs [`try_lookup`] behind the shim.
+fn lookup(shim: &Path) -> Result<String> {
+    let output = preload(Command::new(env::current_exe()?).arg(LOOKUP_VERB), shim).output()?;
+    let why = String::from_utf8_lossy(&output.stderr);
+    let why = if why.is_empty() { output.status.to_string() } else { why.trim().trim_start_matches("gpulog: ").into() };
+    ensure!(output.status.success(), "programs that use the CUDA runtime run unchanged: {why}");
+    Ok("cuGetProcAddress leads to the shim".to_owned())
+}
+
+/// Finds the driver's functions as the CUDA runtime does, and fails unless they are the shim's.
+pub fn try_lookup() -> Result<bool> {
+    type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64) -> cuda::Code;
+    let version = cuda::version().context("the driver would not give its version")?;
+    // SAFETY: the signature is that of `cuda.h`, and each call writes only to a local.
+    unsafe {
+        let driver = libc::dlopen(cuda::SONAME.as_ptr(), libc::RTLD_LAZY);
+        let shim = library_of(libc::dlsym(driver, interface::SYMBOL.as_ptr())).context("dlopen passes the shim by")?;
+        let get_address: Option<GetProcAddress> =
+            std::mem::transmute(libc::dlsym(driver, c"cuGetProcAddress".as_ptr()));
+        let get_address = get_address.context("the driver has no cuGetProcAddress")?;
+        for (name, _) in LOOKED_UP.into_iter().filter(|&(_, since)| since <= version) {
+            let mut found = std::ptr::null_mut();
+            let code = get_address(name.as_ptr(), &raw mut found, version, 0);
+            check("look a function up", code).map_err(words)?;
+            ensure!(
+                library_of(found) == Some(shim),
+                "cuGetProcAddress passes the shim by for {}",
+                name.to_string_lossy()
+            );
+        }
+    }
+    Ok(true)
+}
+
+/// Where the library starts that has this address.
+fn library_of(address: *mut c_void) -> Option<*mut c_void> {
+    // SAFETY: `dladdr` takes any address, and zeros are a valid `Dl_info`.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &raw mut found) != 0).then_some(found.dli_fbase)
+    }
 }
 
 fn rings() -> Result<String> {
@@ -75,7 +133,7 @@ fn rings() -> Result<String> {
 
 fn try_on(gpu: Gpu, cache: &Cache) -> Result<String> {
     let name = format!("{}, {}", gpu.name(), gpu.arch());
-    match trust::try_now(gpu, &env::current_exe()?, cache) {
+    match trust::try_now(gpu, Scope::WithTrap, &env::current_exe()?, cache) {
         Answer::Works(_) if gpu.may_share_faults() => {
             Ok(format!("{name}: printf is captured; assert was not tried, since a fault may reach other processes"))
         }
@@ -85,8 +143,10 @@ fn try_on(gpu: Gpu, cache: &Cache) -> Result<String> {
     }
 }
 
-pub fn self_test(gpu: u128, answer: &Path) -> Result<bool> {
-    trial::run(gpu, answer)?;
+pub fn self_test(driver: &Path, gpu: u128, answer: &Path, trap: bool) -> Result<bool> {
+    // SAFETY: a plain system call. Under `ulimit -f` a write then fails, and is not taken for a crash.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    trial::run(driver, gpu, if trap { Scope::WithTrap } else { Scope::Harmless }, answer)?;
     // SAFETY: it has no precondition. The hooks of `exit` would wait for a GPU that may have hung.
     unsafe { libc::_exit(0) }
 }

@@ -30,17 +30,21 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn complain(error: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "gpulog: {}", gpulog_host::render::wording::escaped(&format!("{error:#}")));
+    let line = format!("gpulog: {}\n", gpulog_host::render::wording::escaped(&format!("{error:#}")));
+    let _ = gpulog_host::process::files::without_sigxfsz(|| io::stderr().write_all(line.as_bytes()));
 }
 
 fn main() -> ExitCode {
     // Each returns whether all went well.
     let result = match Verb::from_command_line() {
         Verb::Run(run) => return run::run(&run),
+        Verb::Witness => run::witness::serve(),
+        Verb::SweepInside { journal, owner } => run::inside::sweep(journal, owner),
         Verb::BeginInside => run::inside::begin(),
         Verb::EndInside { journal } => run::inside::end(journal),
         Verb::Doctor => doctor::run(),
-        Verb::SelfTest { gpu, answer } => doctor::self_test(gpu, &answer),
+        Verb::SelfTest { driver, gpu, answer, trap } => doctor::self_test(&driver, gpu, &answer, trap),
+        Verb::TryLookup => doctor::try_lookup(),
         Verb::Dump(dump) => dump::run(&dump),
         Verb::Tail(tail) => tail::run(&tail),
         Verb::List { folder } => rings::list(folder),

@@ -2,6 +2,7 @@
 
 use crate::events::Batch;
 use crossbeam_channel::RecvTimeoutError;
+use gpulog_capture::cuda;
 use gpulog_capture::interface::{self, Interface, Reply};
 use gpulog_capture::options::{FILTER, Flags, Name};
 use gpulog_host::delivery::tap::Receiver;
@@ -56,13 +57,15 @@ pub fn is_driver_loaded() -> bool {
 pub struct Shim(pub &'static Interface);
 
 impl Shim {
-    fn open(file: &CStr, how: libc::c_int) -> Option<Shim> {
-        // SAFETY: the library is a shim or the driver, and is never unloaded. Only a shim has that symbol.
-        unsafe {
-            let library =
-                Some(libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | how)).filter(|library| !library.is_null())?;
-            libc::dlsym(library, interface::SYMBOL.as_ptr()).cast::<Interface>().as_ref().map(Shim)
-        }
+    fn find_in(library: *mut libc::c_void) -> Option<Shim> {
+        // SAFETY: the handle is valid. Only a shim has that symbol, and no shim is ever unloaded.
+        unsafe { libc::dlsym(library, interface::SYMBOL.as_ptr()).cast::<Interface>().as_ref().map(Shim) }
+    }
+
+    fn open(file: &CStr, flags: libc::c_int) -> Option<Shim> {
+        // SAFETY: the library is a shim or the driver.
+        let library = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | flags) };
+        if library.is_null() { None } else { Shim::find_in(library) }
     }
 
     /// Makes a call that may wait for a kernel. Ctrl-C leaves it behind on its thread.
@@ -89,15 +92,19 @@ impl Shim {
     /// The one that is loaded.
     #[staticmethod]
     fn find() -> Option<Shim> {
-        Shim::open(c"libcuda.so.1", libc::RTLD_NOLOAD)
+        Shim::find_in(libc::RTLD_DEFAULT)
     }
 
     #[staticmethod]
     fn load(path: OsString) -> PyResult<Shim> {
-        Shim::open(&c_text(&path)?, libc::RTLD_GLOBAL).ok_or_else(|| {
+        if Shim::open(&c_text(&path)?, libc::RTLD_GLOBAL).is_none() {
             // SAFETY: the loader's last error is null, or a text that lasts until its next call.
             let why = unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy()) };
-            PyOSError::new_err(format!("the shim could not be loaded: {}", why.unwrap_or_default()))
+            return Err(PyOSError::new_err(format!("the shim could not be loaded: {}", why.unwrap_or_default())));
+        }
+        // As it is loaded, the shim loads the driver and takes its name.
+        Shim::open(cuda::SONAME, libc::RTLD_NOLOAD).ok_or_else(|| {
+            PyOSError::new_err("the shim could not get in front of the driver: start Python with `gpulog run`")
         })
     }
 

@@ -3,9 +3,11 @@
 #define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +16,7 @@
 #include <map>
 #include <sstream>
 #include <string>
+#include <thread>
 
 #define MUST(call)                                             \
     do {                                                       \
@@ -184,12 +187,22 @@ void by_address() {
     }
 }
 
+/// Names the function that each CUDA version gets for one name.
+void lookup_versions() {
+    for (const int version : {11030, 12000}) {
+        void* found;
+        Dl_info about;
+        MUST(cuGetProcAddress("cuGetProcAddress", &found, version, 0, nullptr));
+        printf("%d: %s\n", version, dladdr(found, &about) && about.dli_sname ? about.dli_sname : "no export");
+    }
+}
+
 /// As a runtime that loads through the driver's private tables.
 void loaded_privately() {
     use_primary();
     CUmodule module;
-    auto load_data =
-        reinterpret_cast<decltype(&cuModuleLoadData)>(dlsym(dlopen("libcuda.so.real", RTLD_NOW), "cuModuleLoadData"));
+    void* driver = dlmopen(LM_ID_BASE, "libcuda.so.1", RTLD_NOW);
+    auto load_data = reinterpret_cast<decltype(&cuModuleLoadData)>(dlsym(driver, "cuModuleLoadData"));
     MUST(load_data(&module, bytes("kernels.cubin").c_str()));
     run(function(module), 1);
 }
@@ -235,6 +248,42 @@ void say_hello() {
     run(function(load()), 1);
 }
 
+/// It starts no process, so it must get no SIGCHLD, and `wait` must never find a child.
+void childless() {
+    signal(SIGCHLD, [](int) { _exit(5); });
+    std::atomic<bool> is_done = false;
+    std::thread waiter([&] {
+        for (; !is_done; usleep(1000)) {
+            if (waitpid(-1, nullptr, WNOHANG) != -1) _exit(6);
+        }
+    });
+    say_hello();
+    is_done = true;
+    waiter.join();
+}
+
+/// Loads PTX with room for the compiler's whole log, and with less.
+void info_log() {
+    use_primary();
+    for (const size_t room : {4096, 8}) {
+        std::string log(room, '\0');
+        CUmodule module;
+        CUjit_option options[] = {CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE};
+        void* values[] = {log.data(), reinterpret_cast<void*>(room), reinterpret_cast<void*>(1)};
+        MUST(cuModuleLoadDataEx(&module, bytes("kernels.ptx").c_str(), 3, options, values));
+        printf("cut to %zu bytes: %s\n", reinterpret_cast<size_t>(values[1]), log.c_str());
+        run(function(module), 1);
+    }
+}
+
+void list_closed_descriptors() {
+    printf("closed:");
+    for (const int descriptor : {0, 1, 2}) {
+        if (fcntl(descriptor, F_GETFD) == -1) printf(" %d", descriptor);
+    }
+    printf("\n");
+}
+
 void fail_an_assertion() {
     say_hello();
     launch(function(load(), "check_index"), 3, 8);
@@ -276,6 +325,11 @@ int main(int, char** args) {
         {"contexts", contexts},
         {"by_address", by_address},
         {"loaded_privately", loaded_privately},
+        {"lookup_versions", lookup_versions},
+        {"childless", childless},
+        {"info_log", info_log},
+        {"descriptors", [] { list_closed_descriptors(), say_hello(), list_closed_descriptors(); }},
+        {"terminated", [] { say_hello(), launch(function(load(), "stall"), 60000), raise(SIGTERM); }},
         {"order", order},
         {"overfill_a_pipe", overfill_a_pipe},
         {"hello", say_hello},

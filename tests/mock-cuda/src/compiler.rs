@@ -1,6 +1,7 @@
 //! The driver's linker and its compiler, over the toolkit's `ptxas` and `nvlink`.
 
 use crate::boundary::{functions, text};
+use crate::identity::own_file;
 use crate::state::*;
 use std::ffi::c_char;
 use std::fs::{self, OpenOptions};
@@ -11,6 +12,7 @@ use std::process::Command;
 struct Job {
     ptx: Vec<u8>,
     cubin: Vec<u8>,
+    log: Vec<u8>,
 }
 
 /// Runs each command in a folder that has the job's `a.ptx`, and takes `a.cubin` from there.
@@ -19,12 +21,19 @@ fn run_tools(job: &mut Job, commands: &[Vec<String>]) -> Result<(), Code> {
     fs::write(folder.path().join("a.ptx"), job.ptx.strip_suffix(&[0]).unwrap_or(&job.ptx)).unwrap();
     for command in commands {
         if let Some(log) = std::env::var_os("MOCK_CUDA_LOG") {
-            let line = command.join(" ") + "\n";
+            let line = format!("{}: {}\n", own_file().display(), command.join(" "));
             OpenOptions::new().create(true).append(true).open(log).unwrap().write_all(line.as_bytes()).unwrap();
         }
-        let status =
-            Command::new(&command[0]).args(&command[1..]).env_remove("LD_PRELOAD").current_dir(&folder).status();
-        status.unwrap().success().then_some(()).ok_or(INVALID_IMAGE)?;
+        let output = Command::new(&command[0])
+            .args(&command[1..])
+            .env_remove("LD_PRELOAD")
+            .current_dir(&folder)
+            .output()
+            .unwrap();
+        if !output.status.success() {
+            return Err(INVALID_IMAGE);
+        }
+        job.log.extend(output.stderr);
     }
     job.cubin = fs::read(folder.path().join("a.cubin")).unwrap();
     Ok(())
@@ -56,7 +65,7 @@ functions! {
     fn cuLinkDestroy(_: &Job) {}
 
     fn nvPTXCompilerCreate(job: &mut &'static mut Job, length: usize, ptx: *const u8) {
-        *job = Box::leak(Box::new(Job { ptx: bytes(ptx, length), cubin: Vec::new() }))
+        *job = Box::leak(Box::new(Job { ptx: bytes(ptx, length), ..Job::default() }))
     }
     fn nvPTXCompilerCompile(job: &mut Job, count: i32, options: *const *const c_char) {
         // SAFETY: as for the real one.
@@ -68,6 +77,11 @@ functions! {
     fn nvPTXCompilerGetCompiledProgram(job: &Job, cubin: *mut u8) {
         // SAFETY: as for the real one.
         unsafe { cubin.copy_from(job.cubin.as_ptr(), job.cubin.len()) }
+    }
+    fn nvPTXCompilerGetInfoLogSize(job: &Job, length: &mut usize) { *length = job.log.len() }
+    fn nvPTXCompilerGetInfoLog(job: &Job, log: *mut u8) {
+        // SAFETY: as for the real one, there is room for a zero behind the log.
+        unsafe { log.copy_from([&job.log[..], &[0]].concat().as_ptr(), job.log.len() + 1) }
     }
     fn nvPTXCompilerDestroy(_: usize) {}
 }

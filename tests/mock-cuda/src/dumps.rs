@@ -16,6 +16,9 @@ fn dump() {
 }
 
 pub fn after_a_fault() {
+    if let Some(log) = env::var_os("MOCK_CUDA_XID_LOG") {
+        fs::write(log, "Xid\n").unwrap();
+    }
     env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").inspect(|_| dump());
 }
 

@@ -13,8 +13,11 @@
 //! | `FAIL=NAME=CODE` | That function always fails so. With a word for a code, it crashes. |
 //! | `LOG=FILE` | Each run of a compiler adds a line there. |
 //! | `CORE=FILE` | What a core dump is a copy of. |
+//! | `XID_LOG=FILE` | A fault or a trap writes this file, as the real driver logs an Xid. |
 //! | `MIXED` | The last GPU is an sm_80, where the others are sm_90. |
 //! | `EXCLUSIVE` | The GPUs say that they take one process at a time. |
+//! | `VERSION=12040` | The CUDA version that the driver gives. |
+//! | `FORWARDS` | `cuGetProcAddress` gives other addresses than those of the exports. |
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
 mod boundary;

@@ -1,7 +1,9 @@
 //! Standing between a program and whoever started it, so that neither notices.
 
+use super::signals::{self, Received, Sender, set_of};
+use super::witness::Witness;
 use gpulog_host::process::sync::Mutex;
-use libc::{c_int, sigset_t};
+use libc::{c_int, pid_t, sigset_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -12,12 +14,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 static IGNORED: [(c_int, AtomicBool); 2] =
     [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGCHLD, AtomicBool::new(false))];
 
-/// Before Rust's own start, which ignores `SIGPIPE`.
+/// Whether this process was started with each of the descriptors 0 to 2 closed.
+static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+/// Before Rust's own start, which ignores `SIGPIPE` and opens `/dev/null` for a closed standard descriptor.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_START: extern "C" fn() = note_ignored_signals;
+static AT_START: extern "C" fn() = note_inherited_state;
 
-extern "C" fn note_ignored_signals() {
+extern "C" fn note_inherited_state() {
+    for (descriptor, is_closed) in (0..).zip(&CLOSED) {
+        // SAFETY: `F_GETFD` changes nothing, and takes any number.
+        is_closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } == -1, Relaxed);
+    }
     for (signal, is_ignored) in &IGNORED {
         // SAFETY: it only reads the action, into a local that may be all zeros.
         let action = unsafe {
@@ -29,13 +38,16 @@ extern "C" fn note_ignored_signals() {
     }
 }
 
-/// Has the program ignore what it would have ignored without gpulog.
-pub fn keep_ignored_signals(program: &mut Command) -> &mut Command {
-    // SAFETY: `signal` is safe between a fork and an exec.
+/// Gives the program the ignored signals and closed descriptors that it would have had without gpulog.
+pub fn restore_inherited_state(program: &mut Command) -> &mut Command {
+    // SAFETY: `signal` and `close` are safe between a fork and an exec.
     unsafe {
         program.pre_exec(|| {
             for (signal, _) in IGNORED.iter().filter(|(_, is_ignored)| is_ignored.load(Relaxed)) {
                 libc::signal(*signal, libc::SIG_IGN);
+            }
+            for (descriptor, _) in (0..).zip(&CLOSED).filter(|(_, is_closed)| is_closed.load(Relaxed)) {
+                libc::close(descriptor);
             }
             Ok(())
         })
@@ -45,21 +57,13 @@ pub fn keep_ignored_signals(program: &mut Command) -> &mut Command {
 /// A terminal sends these two to stop the whole job at once, this process with it.
 const LEFT_ALONE: [c_int; 2] = [libc::SIGTTIN, libc::SIGTTOU];
 
-fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
-    // SAFETY: the set is emptied before it is used. The C library refuses the signals that it keeps for itself.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&raw mut set);
-        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&raw mut set, signal));
-        set
-    }
-}
-
 /// A program that was started. Threads must be made after it, so that they block the signals that it is to get.
 pub struct Program {
     /// It is reaped only under this lock, so its number is never signalled once it may be another's.
     child: Mutex<Child>,
     passed: sigset_t,
+    /// Without one, a signal for the whole group is passed on too.
+    witness: Mutex<Option<Witness>>,
 }
 
 impl Program {
@@ -67,32 +71,58 @@ impl Program {
         self.child.lock().id()
     }
 
-    /// Waits for its end, and passes every signal on to it.
+    /// Waits for its end, and passes signals on meanwhile.
     pub fn wait(&self) -> io::Result<ExitStatus> {
         loop {
-            if let Some(status) = self.child.lock().try_wait()? {
+            let status = self.child.lock().try_wait()?;
+            if let Some(status) = status {
+                // Its last act may have been to signal its parent.
+                while let Some(received) = signals::take_pending(&self.passed) {
+                    self.pass_on(received);
+                }
+                drop(self.witness.lock().take());
                 return Ok(status);
             }
-            self.pass_next_signal();
+            if let Some(received) = signals::wait_for(&self.passed) {
+                self.pass_on(received);
+            }
         }
     }
 
-    fn pass_next_signal(&self) {
-        // SAFETY: it writes to a local that may be all zeros.
-        unsafe {
-            let mut about: libc::siginfo_t = std::mem::zeroed();
-            let signal = libc::sigwaitinfo(&raw const self.passed, &raw mut about);
-            // A terminal sends to the whole job, but its hangup only to the leader of a session.
-            let leads = libc::getsid(0) == libc::getpid();
-            let has_it_too =
-                about.si_code == libc::SI_KERNEL && !(signal == libc::SIGHUP && leads) && signal != libc::SIGALRM;
-            if signal > 0 && signal != libc::SIGCHLD && !has_it_too && about.si_pid() as u32 != self.id() {
-                self.signal(signal);
-            }
-            if signal == libc::SIGTSTP {
-                take(signal);
-            }
+    /// Sends a signal to the process that would have had it without gpulog.
+    fn pass_on(&self, Received { signal, sender }: Received) {
+        let (this, program) = (std::process::id() as pid_t, self.id() as pid_t);
+        // A child's end, or a write of gpulog's own that has failed.
+        if (signal == libc::SIGCHLD && sender == Sender::Kernel) || sender == Sender::Process(this) {
+            return;
         }
+        let is_for_the_group = self.witness_has_had(signal);
+        if sender == Sender::Process(program) && !is_for_the_group {
+            return signal_parent(signal);
+        }
+        // SAFETY: these only ask for IDs.
+        let (is_in_the_group, leads_session) =
+            unsafe { (libc::getpgid(program) == libc::getpgrp(), libc::getsid(0) == this) };
+        let has_it_too = match sender {
+            // A terminal sends to the whole job, but its hangup only to the leader of a session.
+            Sender::Kernel => !(signal == libc::SIGHUP && leads_session) && signal != libc::SIGALRM,
+            Sender::Process(sender) => is_for_the_group && (is_in_the_group || sender == program),
+        };
+        if !has_it_too {
+            self.signal(signal);
+        }
+        if signal == libc::SIGTSTP {
+            signals::suffer(signal);
+        }
+    }
+
+    fn witness_has_had(&self, signal: c_int) -> bool {
+        let mut witness = self.witness.lock();
+        let answer = witness.as_mut().map_or(Ok(false), |witness| witness.has_had(signal));
+        if answer.is_err() {
+            *witness = None;
+        }
+        answer.unwrap_or(false)
     }
 
     /// Unless it has ended.
@@ -100,19 +130,32 @@ impl Program {
         let mut child = self.child.lock();
         if matches!(child.try_wait(), Ok(None)) {
             // SAFETY: a plain system call.
-            unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+            unsafe { libc::kill(child.id() as pid_t, signal) };
+        }
+    }
+}
+
+fn signal_parent(signal: c_int) {
+    // SAFETY: plain system calls.
+    unsafe {
+        // The first process of a container has no parent there, and zero would stand for the whole group.
+        if let parent @ 1.. = libc::getppid() {
+            libc::kill(parent, signal);
         }
     }
 }
 
 pub fn start(program: &mut Command) -> io::Result<Program> {
     let passed = set_of((1..=libc::SIGRTMAX()).filter(|signal| !LEFT_ALONE.contains(signal)));
-    let (mut before, parent) = (set_of([]), std::process::id() as libc::pid_t);
+    let (mut before, parent) = (set_of([]), std::process::id() as pid_t);
+    // SAFETY: a plain system call.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    // Before the signals are blocked, or it would vouch for one that came when there was no program to get it.
+    let witness = Mutex::new(Witness::start().ok());
     // SAFETY: the sets are locals, and the hook makes only system calls.
     unsafe {
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_BLOCK, &raw const passed, &raw mut before);
-        keep_ignored_signals(program).pre_exec(move || {
+        restore_inherited_state(program).pre_exec(move || {
             // The one signal that this process can't pass on itself.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             if libc::getppid() != parent {
@@ -122,18 +165,7 @@ pub fn start(program: &mut Command) -> io::Result<Program> {
             Ok(())
         });
     }
-    Ok(Program { child: Mutex::new(program.spawn()?), passed })
-}
-
-/// Lets a blocked signal do to this process what it does.
-fn take(signal: c_int) {
-    let alone = set_of([signal]);
-    // SAFETY: the set is a local.
-    unsafe {
-        libc::raise(signal);
-        libc::sigprocmask(libc::SIG_UNBLOCK, &raw const alone, null_mut());
-        libc::sigprocmask(libc::SIG_BLOCK, &raw const alone, null_mut());
-    }
+    Ok(Program { child: Mutex::new(program.spawn()?), passed, witness })
 }
 
 /// Ends by the program's signal, so that a shell's loop stops at Ctrl-C. Otherwise returns its status.
@@ -144,7 +176,7 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::signal(signal, libc::SIG_DFL);
     }
-    take(signal);
+    signals::suffer(signal);
     // The first process of a container is spared its own signals.
     ExitCode::from(128 + signal as u8)
 }

@@ -2,18 +2,22 @@
 
 use crate::{complain, cores};
 use anyhow::{Context, Result, ensure};
-use std::fs::{self, OpenOptions};
+use gpulog_capture::cuda;
+use std::fs::{self, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 /// Never `skip_abort`: with that the driver swallows a fault, and every later call succeeds.
 const FLAGS: &str =
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory";
-/// Older settings for the same things as those flags.
-const OLDER_SETTINGS: [&str; 2] = ["CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", "CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION"];
+/// The first CUDA version whose driver knows all of those flags.
+const FIRST_WITH_FLAGS: i32 = 12_060;
+const FLAGS_VARIABLE: &str = "CUDA_COREDUMP_GENERATION_FLAGS";
+/// Older drivers have these switches instead: one leaves the memory out, and the other aborts after the dump.
+const OLDER_SWITCHES: [&str; 2] = ["CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", "CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION"];
 /// The dumps that a verdict spells out.
 const SHOWN: usize = 4;
 
@@ -31,16 +35,24 @@ impl Dumps {
             parent.display()
         );
         let make = || {
-            fs::create_dir_all(&parent)
-                .and_then(|()| tempfile::Builder::new().prefix("gpulog-cores-").tempdir_in(&parent))
+            fs::create_dir_all(&parent).and_then(|()| {
+                tempfile::Builder::new()
+                    .prefix("gpulog-cores-")
+                    .permissions(Permissions::from_mode(0o700))
+                    .tempdir_in(&parent)
+            })
         };
         Ok(Dumps(make().with_context(|| format!("there is no room for core dumps in {}", parent.display()))?.keep()))
     }
 
     pub fn after_a_fault(&self, program: &mut Command) {
-        program.env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1").env("CUDA_COREDUMP_GENERATION_FLAGS", FLAGS);
-        program.env("CUDA_COREDUMP_FILE", self.0.join("%p.core"));
-        OLDER_SETTINGS.iter().for_each(|name| _ = program.env_remove(name));
+        program.env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1").env("CUDA_COREDUMP_FILE", self.0.join("%p.core"));
+        if cuda::version() >= Some(FIRST_WITH_FLAGS) {
+            program.env(FLAGS_VARIABLE, FLAGS);
+            OLDER_SWITCHES.iter().for_each(|name| _ = program.env_remove(name));
+        } else {
+            program.env_remove(FLAGS_VARIABLE).envs(OLDER_SWITCHES.map(|name| (name, "1")));
+        }
     }
 
     /// Each process then has a pipe, for [`ask`](Self::ask).
@@ -62,6 +74,8 @@ impl Dumps {
         let (pipes, dumps): (Vec<_>, Vec<_>) =
             entries.partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_fifo()));
         pipes.iter().for_each(|pipe| drop(fs::remove_file(pipe.path())));
+        // The driver makes them by the umask. The folder has kept them private so far, but a dump may be moved.
+        dumps.iter().for_each(|dump| drop(fs::set_permissions(dump.path(), Permissions::from_mode(0o600))));
         // The first to fault is the likeliest cause of the others.
         let mut dumps: Vec<_> =
             dumps.iter().map(|dump| (dump.metadata().and_then(|found| found.modified()).ok(), dump.path())).collect();

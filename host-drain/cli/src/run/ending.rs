@@ -2,6 +2,7 @@
 
 use super::dumps::Dumps;
 use super::reports::Reports;
+use super::sweeper;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_host::model::trail::Trail;
@@ -27,15 +28,20 @@ pub enum Outcome {
     Killed,
 }
 
-/// Returns the rings that are `wanted`.
+/// Returns the rings that are `wanted`, shrunk to what they hold.
 fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> Vec<Postmortem> {
     let (mut kept, deadline) = (Vec::new(), Instant::now() + RELEASE_TIMEOUT);
     for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
         match open_once_released(ring, deadline) {
-            Ok(log) if wanted(&log) => kept.push(log),
+            Ok(log) if wanted(&log) => {
+                sweeper::shrink(&log);
+                kept.push(log);
+            }
             // A process that outlives the run keeps its ring.
             Ok(log) if log.state() == State::Running => {}
             Ok(_) => drop(fs::remove_file(ring)),
+            // The sweeper has just removed it.
+            Err(_) if !ring.exists() => {}
             Err(error) => complain(error),
         }
     }
@@ -60,6 +66,8 @@ fn failure(program: &OsStr, status: ExitStatus, outcome: Outcome) -> Option<Stri
     match status.code() {
         _ if outcome == Outcome::Killed => Some(format!("{program} was ended, since it hung")),
         Some(0) => None,
+        // Its reader has left, as `head` does. Shells don't report that either.
+        None if status.signal() == Some(libc::SIGPIPE) => None,
         Some(code) => Some(format!("{program} exited with status {code}")),
         None => Some(format!("{program} was ended by signal {}", signal_name(status))),
     }
@@ -110,7 +118,7 @@ pub fn quoted<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
 fn open_once_released(ring: &Path, deadline: Instant) -> Result<Postmortem, Error> {
     loop {
         let log = Postmortem::open(ring)?;
-        let has_ended = fs::read_link(format!("/proc/{}/exe", log.origin().pid)).is_err();
+        let has_ended = sweeper::has_ended(log.origin().pid);
         if !(postmortem::is_in_use(&log) && has_ended && Instant::now() < deadline) {
             return Ok(log);
         }
@@ -126,7 +134,7 @@ fn signal_name(status: ExitStatus) -> String {
 
 fn why_no_log(journal: &Journal) -> &'static str {
     if journal.read(Topic::UsedCuda).is_empty() {
-        "there is no log: it did not use CUDA, or it passed gpulog by, with a cleared environment or the driver's full path"
+        "there is no log: it did not use CUDA, or it passed gpulog by, with a cleared environment or as another user"
     } else if journal.read(Topic::Notice).is_empty() && journal.read(Topic::Ring).is_empty() {
         "there is no log: it launched no kernel"
     } else {
@@ -135,7 +143,7 @@ fn why_no_log(journal: &Journal) -> &'static str {
 }
 
 /// A process that ends by `_exit` or `exec` reads as killed, and is clean all the same if everything was written.
-fn has_more_to_say(log: &Postmortem) -> bool {
+pub fn has_more_to_say(log: &Postmortem) -> bool {
     let was_busy = postmortem::trail(log).is_some_and(|trail| trail.candidates().next().is_some());
     let may_be_untold = log.state() == State::Killed && (was_busy || !log.losses().is_empty());
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold

@@ -2,9 +2,12 @@
 
 use crate::machine;
 use crate::machine::{Ran, said};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 #[test]
 fn a_failed_run_ends_with_the_verdict_and_the_file() {
@@ -20,6 +23,14 @@ fn a_failed_run_ends_with_the_verdict_and_the_file() {
         assert_eq!(verdict[2], format!("gpulog: the log is kept: gpulog dump {}", ring.display()));
         assert!(Ran::of(machine.gpulog(&["dump"]).arg(ring)).stdout.contains("] hello 1:1\n"));
     }
+}
+
+#[test]
+fn a_program_whose_reader_has_left_gets_no_verdict() {
+    let machine = machine!();
+    let ran = machine.run_shell(&format!("{}; kill -PIPE $$", machine.scenario("hello")));
+    assert!(ran.status.signal() == Some(libc::SIGPIPE) && ran.stderr.is_empty(), "{ran:?}");
+    assert!(machine.files("GPULOG_DIR").is_empty());
 }
 
 #[test]
@@ -75,6 +86,68 @@ fn signals_reach_the_program() {
         stdout.read_to_string(&mut text).unwrap();
         let expected = if last_words.is_empty() { signal } else { 7 << 8 };
         assert_eq!((run.wait().unwrap().into_raw(), &*text), (expected, last_words), "signal {signal}");
+    }
+}
+
+#[test]
+fn a_signal_for_the_whole_group_reaches_the_program_once() {
+    let machine = machine!();
+    // Real-time signals are queued, so none merges with another. `gpulog run` passes the lower number on first.
+    let script = "
+import signal
+awaited = {signal.SIGRTMIN, signal.SIGRTMIN + 1}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print('ready', flush=True)
+count = 0
+while signal.sigwait(awaited) == signal.SIGRTMIN:
+    count += 1
+print(count)";
+    let mut run =
+        machine.gpulog(&["run", "python3", "-c", script]).process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "ready");
+    let (pid, counted) = (run.id() as i32, libc::SIGRTMIN());
+    for (target, signal) in [(-pid, counted), (pid, counted), (-pid, counted), (pid, counted + 1)] {
+        // SAFETY: the process and its group are this test's own.
+        unsafe { libc::kill(target, signal) };
+    }
+    assert!(lines.next().unwrap() == "3" && run.wait().unwrap().success());
+}
+
+#[test]
+fn a_signal_for_the_programs_parent_reaches_it() {
+    let machine = machine!();
+    let script = format!("trap 'echo signalled' USR1; '{}' run sh -c 'kill -USR1 $PPID'", env!("CARGO_BIN_EXE_gpulog"));
+    let ran = Ran::of(machine.command("sh").args(["-c", &format!("{script}; echo status $?")]));
+    assert_eq!(ran.stdout, "signalled\nstatus 0\n", "{ran:?}");
+}
+
+#[test]
+fn the_rings_of_finished_children_do_not_wait_for_the_runs_end() {
+    let machine = machine!();
+    let (clean, terminated) = (machine.scenario("hello"), machine.scenario("terminated"));
+    let script = format!("{clean}; read line; for child in 1 2 3; do {terminated}; done; read line");
+    let mut run = machine.gpulog(&["run", "sh", "-c", &script]);
+    let run = run.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let is_small = |ring: &PathBuf| ring.metadata().is_ok_and(|found| (1..256 << 10).contains(&(found.blocks() * 512)));
+    let await_small_rings = |count, gone: &[PathBuf]| {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        loop {
+            let rings = machine.files("GPULOG_DIR");
+            if rings.len() == count && rings.iter().all(|ring| is_small(ring) && !gone.contains(ring)) {
+                run.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+                return rings;
+            }
+            assert!(Instant::now() < deadline, "{rings:?}");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    };
+    let clean = await_small_rings(1, &[]);
+    let later = await_small_rings(3, &clean);
+    let verdict = String::from_utf8(run.wait_with_output().unwrap().stderr).unwrap();
+    for ring in later.iter().map(|ring| ring.to_str().unwrap()) {
+        let dump = machine.dump(&[ring]);
+        assert!(verdict.contains(ring) && dump.contains("] hello 1:1\n") && !dump.contains("incomplete"), "{dump}");
     }
 }
 

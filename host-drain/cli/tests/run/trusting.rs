@@ -72,6 +72,20 @@ fn an_odd_image_gets_the_drivers_own_answer() {
 }
 
 #[test]
+fn a_concatenated_fatbin_is_captured_if_the_driver_reads_such_fatbins() {
+    let mut machine = machine!();
+    // The scenario loads the file of this name.
+    std::fs::copy("../../tests/capture/fixtures/concatenated.fatbin", machine.own.path().join("kernels.cubin"))
+        .unwrap();
+    let script = format!("'{}/driver' hello .", machine.shared.display());
+    let ran = machine.set("MOCK_CUDA_VERSION", "13030").run_shell(&script);
+    assert!(ran.lines() == said("vendor", [1]) && ran.stderr.contains("concatenated entries"), "{ran:?}");
+    let ran = machine.set("MOCK_CUDA_VERSION", "13040").run_shell(&script);
+    assert!(ran.lines() == said("hello", [1]) && ran.stderr.is_empty(), "{ran:?}");
+    assert_eq!(machine.compilations("-maxrregcount=40"), 0, "its PTX was compiled");
+}
+
+#[test]
 fn loads_that_pass_the_shim_by_get_a_notice() {
     let ran = machine!().run(&[], "loaded_privately");
     assert!(ran.lines() == said("vendor", [1]) && ran.stderr.contains("loaded past gpulog"), "{ran:?}");
