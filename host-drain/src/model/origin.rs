@@ -1,9 +1,7 @@
 //! Which process and device a stream of events comes from.
 
+use crate::process::rank;
 use std::env;
-
-/// The variables in which launchers put a process's rank, in the order that they are tried.
-const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// The process and device that a `Logger` served.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,7 +13,7 @@ pub struct Origin {
     pub host: String,
     /// The process ID.
     pub pid: u32,
-    /// The process's rank in its job, from `RANK`, `OMPI_COMM_WORLD_RANK`, `PMI_RANK` or `SLURM_PROCID`.
+    /// The process's rank in its job, from `RANK` or the variables of MPI or Slurm; `None` if they don't tell.
     pub rank: Option<u32>,
     /// The GPU's ordinal; `None` on the CPU.
     pub device: Option<u32>,
@@ -30,7 +28,7 @@ impl Origin {
             program: program.unwrap_or_default(),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             pid: std::process::id(),
-            rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.trim().parse().ok()),
+            rank: rank::of_this_process(),
             device,
             device_name,
         }

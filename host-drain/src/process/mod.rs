@@ -3,6 +3,7 @@
 
 pub mod files;
 pub mod fork;
+pub(crate) mod rank;
 pub(crate) mod signals;
 pub(crate) mod stopwatch;
 pub mod sync;

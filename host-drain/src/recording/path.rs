@@ -2,6 +2,7 @@
 
 use crate::model::origin::Origin;
 use crate::process::files::{self, KeptFile};
+use crate::process::rank;
 use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io;
@@ -9,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-/// Replaces `%p` by the process ID, `%r` by the rank or 0, `%h` by the host and `%%` by `%`.
+/// Replaces `%p` by the process ID, `%r` by the rank, `%h` by the host and `%%` by `%`.
 pub(crate) fn expand(pattern: &Path, origin: &Origin) -> Result<PathBuf, String> {
     let (mut bytes, mut path) = (pattern.as_os_str().as_bytes().iter(), Vec::new());
     while let Some(&byte) = bytes.next() {
@@ -19,7 +20,7 @@ pub(crate) fn expand(pattern: &Path, origin: &Origin) -> Result<PathBuf, String>
         }
         path.extend(match bytes.next().map(u8::to_ascii_lowercase) {
             Some(b'p') => origin.pid.to_string().into_bytes(),
-            Some(b'r') => origin.rank.unwrap_or(0).to_string().into_bytes(),
+            Some(b'r') => rank::for_file_names().into_bytes(),
             Some(b'h') => origin.host.replace('/', "_").into_bytes(),
             Some(b'%') => vec![b'%'],
             _ => return Err("a % must begin %p (process), %r (rank), %h (host) or %%".to_owned()),
