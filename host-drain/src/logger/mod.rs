@@ -36,6 +36,7 @@ use crate::process::threads;
 use builder::Builder;
 use closing::Closer;
 pub use flush::Waited;
+use futures_channel::oneshot;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -106,14 +107,15 @@ impl Logger {
     where
         F: FnOnce(&Core) -> Result<(), Error> + Send + 'static,
     {
-        let (core, (sender, receiver)) = (Arc::clone(&self.core), futures_channel::oneshot::channel());
+        let (core, (sender, receiver)) = (Arc::clone(&self.core), oneshot::channel());
         let start = || threads::spawn("gpulog-wait", move || drop(sender.send(call(&core)))).map_err(Error::no_thread);
-        let started = self.core.usable().and_then(|()| start());
-        async move {
-            started?;
-            receiver.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "gpulog's waiting thread panicked")))
-        }
+        answer(self.core.usable().and_then(|()| start()).map(|_| receiver))
     }
+}
+
+/// The result of a call on another thread, or the reason why that did not start.
+async fn answer(started: Result<oneshot::Receiver<Result<(), Error>>, Error>) -> Result<(), Error> {
+    started?.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "gpulog's waiting thread panicked")))
 }
 
 impl Drop for Logger {

@@ -7,9 +7,12 @@ use crate::driver::cpu::CpuDriver;
 use crate::driver::launch_limits::{DeviceLimits, LaunchShape};
 use crate::driver::{DriverError, DriverErrorKind};
 use crate::model::error::{Error, ErrorKind};
+use crate::process::threads;
+use futures_channel::oneshot;
 use gpulog_device::cpu::Launch;
 use std::any::Any;
 use std::cell::UnsafeCell;
+use std::sync::Arc;
 
 /// The size of a grid or a block: a `u32`, or three of them as a tuple or an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,21 +74,60 @@ impl Logger {
     pub fn run(&self, blocks: impl Into<Dim>, threads: impl Into<Dim>, kernel: impl Fn() + Sync) -> Result<(), Error> {
         self.core.run(blocks.into().0, threads.into().0, &kernel)
     }
+
+    /// [`run`](Self::run), for any executor. The launch starts at once, and goes on if the future is dropped.
+    pub fn run_async<B: Into<Dim>, T: Into<Dim>, K: Fn() + Send + Sync + 'static>(
+        &self,
+        blocks: B,
+        threads: T,
+        kernel: K,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<B, T, K> {
+        super::answer(self.core.run_on_a_thread(blocks.into().0, threads.into().0, kernel))
+    }
 }
 
 impl Core {
     /// As [`Logger::run`].
     pub fn run(&self, grid: [u32; 3], block: [u32; 3], kernel: &(dyn Fn() + Sync)) -> Result<(), Error> {
-        self.usable()?;
-        let cpu: &CpuDriver = (&*self.driver as &dyn Any).downcast_ref().ok_or_else(|| {
+        self.run_launch(self.begin_launch(grid, block)?, kernel)
+    }
+
+    fn run_on_a_thread(
+        self: &Arc<Self>,
+        grid: [u32; 3],
+        block: [u32; 3],
+        kernel: impl Fn() + Send + Sync + 'static,
+    ) -> Result<oneshot::Receiver<Result<(), Error>>, Error> {
+        // On the caller's thread, so that a `Logger` that is dropped next waits for this launch.
+        let launch = self.begin_launch(grid, block)?;
+        let (core, (sender, receiver)) = (Arc::clone(self), oneshot::channel());
+        let run = move || drop(sender.send(core.run_launch(launch, &kernel)));
+        if let Err(error) = threads::spawn_for_users_code("gpulog-run", run) {
+            self.cpu()?.end_launch(launch.number);
+            return Err(Error::no_thread(error));
+        }
+        Ok(receiver)
+    }
+
+    fn cpu(&self) -> Result<&CpuDriver, Error> {
+        (&*self.driver as &dyn Any).downcast_ref().ok_or_else(|| {
             Error::new(ErrorKind::Setting, "`run` is for a Logger made with `cpu()`; on a GPU, launch and synchronize")
-        })?;
+        })
+    }
+
+    /// From here on the launch counts as running.
+    fn begin_launch(&self, grid: [u32; 3], block: [u32; 3]) -> Result<Launch, Error> {
+        self.usable()?;
+        let cpu = self.cpu()?;
         DeviceLimits::CUDA.check(None, LaunchShape { grid, block, shared_bytes: 0 })?;
         let [level, _] = self.attached.lock().modules.filter().gate();
-        let launch = Launch { control: self.memory.control.address(), level, number: cpu.begin_launch(), grid, block };
+        Ok(Launch { control: self.memory.control.address(), level, number: cpu.begin_launch(), grid, block })
+    }
+
+    fn run_launch(&self, launch: Launch, kernel: &(dyn Fn() + Sync)) -> Result<(), Error> {
         // SAFETY: the control block and the ring are freed only with this, which the call borrows.
         let trapped = unsafe { launch.run(kernel) };
-        cpu.end_launch(launch.number);
+        self.cpu()?.end_launch(launch.number);
         let trap = || DriverError { kind: DriverErrorKind::Trap, words: "a thread trapped".to_owned() };
         let ended = if matches!(trapped, Ok(true)) { Err(trap()) } else { Ok(()) };
         // A launch that lacked threads may have printed and failed too.
