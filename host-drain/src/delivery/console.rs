@@ -1,7 +1,8 @@
 //! Standard output and standard error, by their descriptors: a thread that holds `stdout`'s lock can't stop this.
 
-use super::stdio::{HostLines, await_room};
+use super::stdio::{self, HostLines, await_room};
 use super::text::{Channel, Destination, Outcome};
+use crate::process::sigpipe;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
@@ -12,10 +13,16 @@ use std::os::unix::fs::FileTypeExt;
 #[derive(Debug, Default)]
 pub(crate) struct Console {
     host_lines: HostLines,
+    /// Whether it stands in for the vendor's `printf`, which writes to whatever stream C's `stdout` is.
+    follows_stdout: bool,
     out_failed: bool,
 }
 
 impl Console {
+    pub(crate) fn following_stdout() -> Console {
+        Console { follows_stdout: true, ..Console::default() }
+    }
+
     /// Writes whole lines to one of the two streams.
     fn write_lines(&mut self, channel: Channel, mut lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<()> {
         let descriptor = if channel == Channel::Out { libc::STDOUT_FILENO } else { libc::STDERR_FILENO };
@@ -55,7 +62,25 @@ fn whole_lines(lines: &[u8], room: usize) -> usize {
 impl Destination for Console {
     /// One stream goes on when the other is closed.
     fn write(&mut self, channel: Channel, lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<Outcome> {
-        let Err(error) = self.write_lines(channel, lines, on_part) else { return Ok(Outcome::Written) };
+        let result = self.write_lines(channel, lines, on_part);
+        // A closed stderr must not end a program that would never have written to it.
+        if channel == Channel::Out && result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            sigpipe::owe();
+            // The signal is about to end the program, which then says nothing, as in any `| head`.
+            if sigpipe::has_default_action() {
+                return Ok(Outcome::Refused);
+            }
+        }
+        self.conclude(channel, result)
+    }
+
+    /// Only the program knows when it may close a stream of its own, so only its threads can use that safely.
+    fn delegates(&self, channel: Channel) -> bool {
+        self.follows_stdout && channel == Channel::Out && stdio::is_redirected()
+    }
+
+    fn conclude(&mut self, channel: Channel, result: io::Result<()>) -> io::Result<Outcome> {
+        let Err(error) = result else { return Ok(Outcome::Written) };
         if channel == Channel::Out && !std::mem::replace(&mut self.out_failed, true) {
             self.notice(format!("gpulog: lines are being lost, since stdout takes no more: {error}\n").as_bytes());
         }

@@ -2,8 +2,7 @@
 
 use super::outlet::{Consumer, Outlet};
 use super::queue::Entry;
-use super::waiting::{Idleness, SLOW_CONSUMER_TIMEOUT};
-use crate::model::batch::Batch;
+use super::waiting::{Idleness, Pace, SLOW_CONSUMER_TIMEOUT};
 use crate::model::event::Event;
 use crate::model::records::Records;
 use std::ops::Range;
@@ -12,10 +11,18 @@ use std::sync::Arc;
 /// The notices that are kept for later subscribers.
 const KEPT_NOTICES: usize = 16;
 
+/// What is measured of a consumer while kernels may have to wait.
+#[derive(Debug, Default)]
+struct Watch {
+    /// While any outlet presses.
+    idleness: Option<Idleness>,
+    /// From when this one presses until it has caught up.
+    pace: Option<Pace>,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Fanout {
-    /// Each with its idleness, while some outlet presses.
-    outlets: Vec<(Arc<Outlet>, Option<Idleness>)>,
+    outlets: Vec<(Arc<Outlet>, Watch)>,
     /// A program can subscribe only after its `Logger` has started, and said what it had to.
     notices: Vec<String>,
     /// What consumers that are gone had missed.
@@ -45,7 +52,7 @@ impl Fanout {
         if self.closed {
             outlet.close();
         }
-        self.outlets.push((outlet, None));
+        self.outlets.push((outlet, Watch::default()));
     }
 
     fn push(&self, entry: &Entry) {
@@ -63,8 +70,7 @@ impl Fanout {
 
     /// Sends the records that take `span` of the ring.
     pub(crate) fn send_records(&self, records: Arc<Records>, span: Range<u64>) {
-        let (messages, bytes) = (records.messages, records.weight());
-        self.push(&Entry::of_messages(Batch::of_records(records), messages, bytes, span));
+        self.push(&Entry::of_records(records, span));
     }
 
     /// Looks at every outlet, for a drain that has read up to `position`.
@@ -76,8 +82,13 @@ impl Fanout {
         let (free_below, pending_from, skipped) = (position, position, self.skipped_before);
         let mut all = Allowance { free_below, pending_from, skipped, ..Allowance::default() };
         let (mut pressed, mut reports) = (false, Vec::new());
-        for (outlet, _) in &self.outlets {
+        for (outlet, watch) in &mut self.outlets {
             let standing = outlet.standing(position);
+            if standing.is_idle {
+                watch.pace = None;
+            } else if standing.presses && watch.pace.get_or_insert_with(|| Pace::start(outlet)).is_slow(outlet) {
+                outlet.let_lag();
+            }
             reports.extend(standing.report);
             pressed |= standing.presses;
             all.blocked |= standing.blocks;
@@ -91,7 +102,7 @@ impl Fanout {
         if pressed {
             self.give_up_on_the_idle();
         } else {
-            self.outlets.iter_mut().for_each(|(_, idleness)| *idleness = None);
+            self.outlets.iter_mut().for_each(|(_, watch)| watch.idleness = None);
         }
         all
     }
@@ -99,7 +110,7 @@ impl Fanout {
     /// The time runs from a consumer's last progress: counted in fixed rounds it could be twice as long, and writers
     /// would give up first.
     fn give_up_on_the_idle(&mut self) {
-        for (outlet, idleness) in &mut self.outlets {
+        for (outlet, Watch { idleness, .. }) in &mut self.outlets {
             if idleness.get_or_insert_with(|| Idleness::start(outlet)).of(outlet) >= SLOW_CONSUMER_TIMEOUT {
                 outlet.give_up();
                 *idleness = None;

@@ -2,7 +2,7 @@
 //! console, a sink, the recorder or the exporter.
 //!
 //! - `fanout`: all of a `Logger`'s consumers. `outlet`: the way to one, around its `queue`. `waiting`: how long each
-//!   is waited for.
+//!   is waited for. `spill`: the disk behind the queue of one that is slow.
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
 //! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder`, `exporter` and `text` are outputs.
 //! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
@@ -19,6 +19,7 @@ pub(crate) mod output;
 pub(crate) mod queue;
 pub(crate) mod recorder;
 pub(crate) mod sink;
+mod spill;
 mod stdio;
 pub mod subscription;
 pub mod tap;

@@ -1,18 +1,26 @@
 //! The bounded queue between the drain and one consumer. The drain never blocks in it, and it runs no user's code.
 //!
 //! It keeps the account of that consumer: every message that it is *offered* is *written*, *missed* or still pending.
+//!
+//! Kernels wait for a consumer that is behind. Once it proves slow, it *lags*: the ring is freed without it, and its
+//! queue is spilled to disk. It misses messages only if the disk takes no more and it is *stuck*, which means that it
+//! has done nothing for a second.
 
-use super::queue::{Entry, Goal, Queue, Task};
+use super::queue::{Delegated, Entry, Goal, Item, Queue, Task};
+use super::spill::{self, store::Store};
+use super::stdio;
 use crate::model::batch::Batch;
 use crate::model::event::{Event, LossCause, Lost};
 use crate::model::origin::Origin;
-use crate::process::sync::{Condvar, Mutex};
+use crate::process::stopwatch::TICK;
+use crate::process::sync::{Condvar, Mutex, MutexGuard};
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
-/// The bytes of messages that a queue holds. Other events have as much again.
+/// The bytes of messages that a queue holds in memory. Other events have as much again.
 const ROOM: usize = 32 << 20;
 /// With this much queued, more threads are worth having.
 const BACKLOG: usize = 256 << 10;
@@ -56,6 +64,7 @@ pub(crate) struct Outlet {
     pub(crate) origin: Arc<Origin>,
     ring_cells: u64,
     queue: Mutex<Queue>,
+    pub(super) store: Store,
     /// For the consumer: something is queued, or nothing ever will be.
     filled: Condvar,
     /// For whoever waits for a [`Goal`].
@@ -84,12 +93,23 @@ pub(crate) struct Standing {
     pub(crate) blocks: bool,
     /// It is waited for, and kernels may soon have to wait too.
     pub(crate) presses: bool,
+    pub(crate) is_idle: bool,
     pub(crate) missed: u64,
     /// The messages that an output has yet to write, and a position that none of them lies below.
     pub(crate) pending: u64,
     pub(crate) pending_from: Option<u64>,
     /// What the others are to be told of its output, the first time that this is asked after.
     pub(crate) report: Option<String>,
+}
+
+/// Whether the disk will make room in a full queue.
+fn can_spill(queue: &Queue) -> bool {
+    queue.lags && !queue.closed && queue.spill.refusal.is_none() && spill::thread::has_unspilled(queue)
+}
+
+/// Whether the drain waits for room when the queue is full.
+fn is_waited_for(queue: &Queue) -> bool {
+    !queue.stuck || can_spill(queue)
 }
 
 /// The drain's side.
@@ -100,6 +120,7 @@ impl Outlet {
             origin: Arc::clone(origin),
             ring_cells,
             queue: Mutex::default(),
+            store: Store::new(),
             filled: Condvar::default(),
             finished: Condvar::default(),
             ready: AtomicBool::new(false),
@@ -129,16 +150,30 @@ impl Outlet {
                 return;
             }
             queue.offered += entry.messages;
+            if entry.messages != 0 {
+                queue.spill.note_queued();
+            }
             let fits_ring = self.consumer == Consumer::Console && queue.cells + entry.cells() <= self.ring_cells;
-            match entry.task {
+            match entry.item {
                 _ if queue.broken => queue.missed += entry.messages,
-                _ if queue.bytes < ROOM || (entry.messages != 0 && fits_ring) => queue.append(entry),
-                _ if entry.messages != 0 => queue.miss(entry.messages, &self.origin),
+                _ if queue.bytes < ROOM => queue.append(entry),
+                // `standing` bounds such a queue, by holding the drain back.
+                _ if entry.messages != 0 && (is_waited_for(queue) || fits_ring) => queue.append(entry),
+                _ if entry.messages != 0 => self.miss(queue, entry.messages),
                 _ if self.has_room_for_others(queue) => queue.append(entry),
-                Task::Write(Batch { first: Event::Lost(lost) }) => queue.append_loss(lost),
+                Item::Task(Task::Write(Batch { first: Event::Lost(lost) })) => queue.append_loss(lost),
                 _ => queue.left_out += 1,
             }
         });
+    }
+
+    fn miss(&self, queue: &mut Queue, messages: u64) {
+        if let Some(why) = queue.spill.refusal.as_ref().filter(|_| !queue.has_explained_loss) {
+            let name = self.consumer.name();
+            queue.report = Some(format!("{name} is behind, and its temporary file takes no more: {why} (set TMPDIR)"));
+            queue.has_explained_loss = true;
+        }
+        queue.miss(messages, &self.origin);
     }
 
     fn has_room_for_others(&self, queue: &Queue) -> bool {
@@ -148,28 +183,32 @@ impl Outlet {
         queue.bytes < 2 * ROOM + beyond_room
     }
 
-    /// For a drain that has read up to `position`. One that is stuck holds no more than half of the ring, and a sink
-    /// then misses what is queued for it.
-    pub(crate) fn standing(&self, position: u64) -> Standing {
-        let is_far_behind = |from: u64| position.saturating_sub(from) >= self.ring_cells / 2;
+    /// For a drain that has read up to `position`. A consumer that lags holds no more than half of the ring.
+    pub(crate) fn standing(self: &Arc<Self>, position: u64) -> Standing {
+        let half_a_ring_back = position.saturating_sub(self.ring_cells / 2);
         let is_output = self.consumer != Consumer::Subscriber;
         let mut queue = self.queue.lock();
-        if matches!(self.consumer, Consumer::Sink(_))
-            && queue.stuck
-            && queue.entries.iter().find_map(Entry::start).is_some_and(is_far_behind)
-        {
-            queue.miss_queued_messages(&self.origin);
-        }
         let starts = queue.in_hand.iter().copied().chain(queue.entries.iter().map(Entry::start));
         let oldest = is_output.then(|| starts.flatten().next()).flatten();
         let oldest = oldest.map(|from| from.max(self.written_to.load(Relaxed)));
-        let lowest_held = if queue.stuck { position.saturating_sub(self.ring_cells / 2) } else { 0 };
-        let blocks = !queue.stuck && queue.bytes >= ROOM;
+        if queue.lags {
+            spill::thread::start_if_needed(self, &mut queue);
+        }
+        // Once the disk takes no more the lead stays as it is, so that the ring is freed at the consumer's pace again.
+        let is_let_go = queue.stuck || (queue.lags && queue.spill.refusal.is_none());
+        if let Some(from) = oldest.filter(|_| is_let_go) {
+            queue.lead = queue.lead.max(half_a_ring_back.saturating_sub(from));
+        }
+        let holds = oldest.map(|from| (from + queue.lead).min(position));
+        let is_far_behind = holds.is_some_and(|from| position - from >= self.ring_cells / 2);
+        let blocks = queue.bytes >= ROOM
+            && if can_spill(&queue) { spill::thread::is_to_be_awaited(&mut queue) } else { !queue.stuck };
         let kept_from = Some(self.kept_from.load(Relaxed)).filter(|&from| from != NOTHING_KEPT);
         Standing {
-            holds: oldest.map(|from| from.max(lowest_held)),
+            holds,
             blocks,
-            presses: blocks || (!queue.stuck && oldest.is_some_and(is_far_behind)),
+            presses: blocks || (is_far_behind && !is_let_go),
+            is_idle: queue.is_idle(),
             missed: queue.missed,
             pending: if is_output { queue.offered - queue.missed - self.written.load(Relaxed) } else { 0 },
             pending_from: oldest.into_iter().chain(kept_from).min(),
@@ -194,7 +233,19 @@ impl Outlet {
     /// Stops waiting for it, if it has anything to do.
     pub(crate) fn give_up(&self) {
         let mut queue = self.queue.lock();
-        queue.stuck = !queue.is_idle();
+        (queue.stuck, queue.lags) = (true, true);
+        queue.forgive_if_idle();
+    }
+
+    /// Has the disk take what it is too slow for, until it has caught up.
+    pub(crate) fn let_lag(&self) {
+        let mut queue = self.queue.lock();
+        queue.lags = !queue.is_idle();
+    }
+
+    /// The messages that it has written or, for a subscriber, received.
+    pub(crate) fn written(&self) -> u64 {
+        self.written.load(Relaxed)
     }
 
     pub(crate) fn is_stuck(&self) -> bool {
@@ -227,17 +278,72 @@ impl Outlet {
         });
     }
 
-    /// Whether it reaches `goal` within `limit`.
-    pub(crate) fn reaches(&self, goal: Goal, limit: Duration) -> bool {
-        self.finished.wait_while_for(self.queue.lock(), limit, |queue| !queue.has_reached(goal)).has_reached(goal)
+    /// Whether it reaches `goal` within `limit`. Meanwhile this thread makes the writes that the console delegates,
+    /// and each of them starts the time anew.
+    pub(crate) fn reaches(&self, goal: Goal, mut limit: Duration) -> bool {
+        let is_asked = |queue: &Queue| matches!(queue.delegated, Delegated::Asked(_));
+        loop {
+            let is_waiting = |queue: &mut Queue| !queue.has_reached(goal) && !is_asked(queue);
+            let mut queue = self.finished.wait_while_for(self.queue.lock(), limit, is_waiting);
+            if queue.has_reached(goal) || !is_asked(&queue) {
+                return queue.has_reached(goal);
+            }
+            if let Delegated::Asked(lines) = std::mem::take(&mut queue.delegated) {
+                drop(queue);
+                let result = stdio::write_to_current_stdout(&lines);
+                self.change(|queue| queue.delegated = Delegated::Done(result));
+            }
+            limit = limit.max(TICK);
+        }
+    }
+}
+
+/// The side of the thread that spills.
+impl Outlet {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock()
+    }
+
+    /// Locks the queue once `is_due`, or after `limit`.
+    pub(super) fn await_change(&self, limit: Duration, is_due: fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+        self.filled.wait_while_for(self.queue.lock(), limit, |queue| !is_due(queue))
     }
 }
 
 /// The consumer's side.
 impl Outlet {
-    fn pop(&self, queue: &mut Queue) -> Option<Entry> {
-        let entry = queue.entries.pop_front()?;
-        (queue.bytes, queue.cells) = (queue.bytes - entry.weight, queue.cells - entry.cells());
+    /// If the first entry is on disk, reads it back with the lock open. Messages that can't be read are missed.
+    fn read_back<'a>(&'a self, queue: MutexGuard<'a, Queue>) -> MutexGuard<'a, Queue> {
+        let Some(Entry { item: Item::Spilled(chunk), messages, .. }) = queue.entries.front() else { return queue };
+        let (chunk, messages) = (Arc::clone(chunk), *messages);
+        drop(queue);
+        let read = chunk.read(&self.origin);
+        let mut queue = self.queue.lock();
+        let entries = read.unwrap_or_else(|why| {
+            let mut entries = vec![Entry::of_flush(); chunk.flushes];
+            if messages != 0 {
+                queue.missed += messages;
+                entries.insert(0, Entry::of_event(Event::Lost(Lost::exactly(messages, LossCause::Slow, &self.origin))));
+            }
+            // Only to this consumer, since the others' streams may have ended.
+            if !std::mem::replace(&mut queue.has_explained_loss, true) {
+                let notice = format!("the temporary file of {} can't be read: {why}", self.consumer.name());
+                entries.insert(0, Entry::of_event(Event::Notice(notice)));
+            }
+            entries
+        });
+        queue.put_back(entries);
+        // Dropping the chunk may close a large file, for which the drain must not wait.
+        drop(queue);
+        drop(chunk);
+        self.queue.lock()
+    }
+
+    /// The first task, and where its messages start. It must have been read back.
+    fn pop(&self, queue: &mut Queue) -> Option<(Taken, Option<u64>)> {
+        let entry = queue.pop()?;
+        let (start, messages) = (entry.start(), entry.messages);
+        let Item::Task(task) = entry.item else { unreachable!("entries that were read back are not spilled again") };
         if queue.left_out != 0 && queue.bytes < ROOM {
             let count = std::mem::take(&mut queue.left_out);
             let notice = format!("errors or notices are missing, since this output did not keep up: {count} of them");
@@ -245,7 +351,7 @@ impl Outlet {
         }
         self.ready.store(queue.is_ready(), Relaxed);
         self.progress.fetch_add(1, Relaxed);
-        Some(entry)
+        Some((Taken { task, messages, backlog: queue.bytes >= BACKLOG }, start))
     }
 
     /// A subscriber's next batch, if one comes within `limit`; `None` at the end.
@@ -256,10 +362,14 @@ impl Outlet {
             Some(Duration::ZERO) => self.queue.lock(),
             Some(limit) => self.filled.wait_while_for(self.queue.lock(), limit, is_waiting),
         };
-        let entry = self.pop(&mut queue);
-        queue.stuck &= !queue.is_idle();
-        match entry.map(|entry| entry.task) {
-            Some(Task::Write(batch)) => Poll::Ready(Some(batch)),
+        queue = self.read_back(queue);
+        let taken = self.pop(&mut queue);
+        queue.forgive_if_idle();
+        match taken {
+            Some((Taken { task: Task::Write(batch), messages, .. }, _)) => {
+                self.wrote(messages);
+                Poll::Ready(Some(batch))
+            }
             _ if queue.closed => Poll::Ready(None),
             _ => Poll::Pending,
         }
@@ -293,20 +403,33 @@ impl Outlet {
 
     /// An output's next task, if one is queued. Each is to be finished, in this order.
     pub(crate) fn take(&self) -> Option<Taken> {
-        let mut queue = self.queue.lock();
-        let entry = self.pop(&mut queue)?;
-        queue.in_hand.push_back(entry.start());
-        Some(Taken { task: entry.task, messages: entry.messages, backlog: queue.bytes >= BACKLOG })
+        let mut queue = self.read_back(self.queue.lock());
+        let (taken, start) = self.pop(&mut queue)?;
+        queue.in_hand.push_back(start);
+        Some(taken)
     }
 
     pub(crate) fn finish(&self, task: &Task) {
         let mut queue = self.queue.lock();
         queue.in_hand.pop_front();
         queue.flushes_served += u64::from(matches!(task, Task::Flush));
-        queue.stuck &= !queue.is_idle();
+        queue.forgive_if_idle();
         self.progress.fetch_add(1, Relaxed);
         drop(queue);
         self.finished.notify_all();
+    }
+
+    /// For the console: blocks until a thread that waits for this outlet has written `lines` to C's `stdout`.
+    pub(super) fn delegate_write(&self, lines: &[u8]) -> io::Result<()> {
+        let mut queue = self.queue.lock();
+        queue.delegated = Delegated::Asked(lines.to_vec());
+        self.finished.notify_all();
+        loop {
+            queue = self.filled.wait_while(queue, |queue| !matches!(queue.delegated, Delegated::Done(_)));
+            if let Delegated::Done(result) = std::mem::take(&mut queue.delegated) {
+                return result;
+            }
+        }
     }
 
     /// The output has written so many more messages, or with zero a part of one.
@@ -363,7 +486,7 @@ impl Outlet {
         let mut queue = self.queue.lock();
         let (offered, written) = (queue.offered, self.written.load(Relaxed));
         let Queue { closed, told, .. } = *queue;
-        *queue = Queue {
+        let broken = Queue {
             closed,
             told,
             offered,
@@ -372,7 +495,10 @@ impl Outlet {
             report: Some(report),
             ..Queue::default()
         };
+        // Its files are closed only once the lock is open.
+        let old = std::mem::replace(&mut *queue, broken);
         drop(queue);
+        drop(old);
         self.keeps(None);
         self.finished.notify_all();
     }

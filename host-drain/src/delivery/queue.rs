@@ -1,9 +1,13 @@
 //! What an outlet holds under its lock: the entries, and the consumer's account.
 
+use super::spill::chunk::Chunk;
+use super::spill::thread::Spill;
 use crate::model::batch::Batch;
 use crate::model::event::{Event, LossCause, Lost};
 use crate::model::origin::Origin;
+use crate::model::records::Records;
 use std::collections::VecDeque;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,10 +21,18 @@ pub(crate) enum Task {
     Flush,
 }
 
+/// What an entry holds.
+#[derive(Clone, Debug)]
+pub(super) enum Item {
+    Task(Task),
+    /// Several tasks, which are on disk.
+    Spilled(Arc<Chunk>),
+}
+
 /// Something queued.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
-    pub(super) task: Task,
+    pub(super) item: Item,
     pub(super) messages: u64,
     /// The memory that it takes.
     pub(super) weight: usize,
@@ -29,13 +41,19 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn of_messages(batch: Batch, messages: u64, bytes: usize, span: Range<u64>) -> Entry {
-        Entry { task: Task::Write(batch), messages, weight: bytes + size_of::<Entry>(), span }
+    /// The records that take `span` of the ring.
+    pub(crate) fn of_records(records: Arc<Records>, span: Range<u64>) -> Entry {
+        let (messages, weight) = (records.messages, records.weight() + size_of::<Entry>());
+        Entry { item: Item::Task(Task::Write(Batch::of_records(records))), messages, weight, span }
     }
 
     pub(crate) fn of_event(event: Event) -> Entry {
         let weight = if matches!(event, Event::Error(_)) { 32 << 10 } else { 256 };
-        Entry { task: Task::Write(Batch { first: event }), messages: 0, weight, span: 0..0 }
+        Entry { item: Item::Task(Task::Write(Batch { first: event })), messages: 0, weight, span: 0..0 }
+    }
+
+    pub(super) fn of_flush() -> Entry {
+        Entry { item: Item::Task(Task::Flush), messages: 0, weight: size_of::<Entry>(), span: 0..0 }
     }
 
     pub(super) fn start(&self) -> Option<u64> {
@@ -60,6 +78,15 @@ pub(crate) enum Goal {
     Ended,
 }
 
+/// The stages of a write to C's `stdout` that the console leaves to one of the program's threads.
+#[derive(Debug, Default)]
+pub(super) enum Delegated {
+    #[default]
+    Nothing,
+    Asked(Vec<u8>),
+    Done(io::Result<()>),
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     pub(super) entries: VecDeque<Entry>,
@@ -70,6 +97,15 @@ pub(super) struct Queue {
     pub(super) in_hand: VecDeque<Option<u64>>,
     /// Not waited for until it has caught up.
     pub(super) stuck: bool,
+    /// Too slow to keep kernels waiting, or stuck. Until it has caught up, the disk takes what it does not.
+    pub(super) lags: bool,
+    /// The cells by which the ring may be freed ahead of the oldest message that it has not written.
+    pub(super) lead: u64,
+    pub(super) spill: Spill,
+    /// Whether a notice has said why the disk did not prevent a loss.
+    pub(super) has_explained_loss: bool,
+    /// A write that the console has left to a thread that waits for it.
+    pub(super) delegated: Delegated,
     /// Whether anything was queued since the last request to flush.
     pub(super) unflushed: bool,
     pub(super) flushes_asked: u64,
@@ -93,20 +129,51 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn append(&mut self, entry: Entry) {
         (self.bytes, self.cells) = (self.bytes + entry.weight, self.cells + entry.cells());
-        self.unflushed = matches!(entry.task, Task::Write(_));
+        self.unflushed = matches!(entry.item, Item::Task(Task::Write(_)));
         self.entries.push_back(entry);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Entry> {
+        let entry = self.entries.pop_front()?;
+        (self.bytes, self.cells) = (self.bytes - entry.weight, self.cells - entry.cells());
+        self.spill.note_taken();
+        Some(entry)
+    }
+
+    /// Replaces consecutive entries by the chunk that holds them.
+    pub(super) fn replace(&mut self, indices: Range<usize>, chunk: Entry) {
+        self.bytes += chunk.weight;
+        for entry in self.entries.drain(indices.clone()) {
+            (self.bytes, self.cells) = (self.bytes - entry.weight, self.cells - entry.cells());
+        }
+        self.entries.insert(indices.start, chunk);
+    }
+
+    /// Replaces the first entry, a chunk, by the entries that it held.
+    pub(super) fn put_back(&mut self, entries: Vec<Entry>) {
+        self.pop();
+        self.spill.note_put_back(entries.len());
+        for entry in entries.into_iter().rev() {
+            (self.bytes, self.cells) = (self.bytes + entry.weight, self.cells + entry.cells());
+            self.entries.push_front(entry);
+        }
+    }
+
+    /// A consumer that has caught up is waited for again.
+    pub(super) fn forgive_if_idle(&mut self) {
+        if self.is_idle() {
+            (self.stuck, self.lags, self.lead) = (false, false, 0);
+        }
     }
 
     /// Queues a loss, or adds it to one of the same cause that ends the queue.
     pub(super) fn append_loss(&mut self, lost: Lost) {
-        let events = self.entries.iter_mut().rev().filter_map(|entry| match &mut entry.task {
-            Task::Write(batch) => Some(&mut batch.first),
-            Task::Flush => None,
-        });
+        let last = self.entries.iter_mut().rev().filter(|entry| !matches!(entry.item, Item::Task(Task::Flush)));
         // Past losses of other causes, so that a queue that stays full stops growing.
-        let mut losses = events
-            .map_while(|event| if let Event::Lost(lost) = event { Some(lost) } else { None })
-            .take(LOSSES_SEARCHED);
+        let mut losses = last.take(LOSSES_SEARCHED).map_while(|entry| match &mut entry.item {
+            Item::Task(Task::Write(Batch { first: Event::Lost(lost) })) => Some(lost),
+            _ => None,
+        });
         match losses.find(|last| last.cause == lost.cause) {
             Some(last) => last.add(&lost),
             None => self.append(Entry::of_event(Event::Lost(lost))),
@@ -118,17 +185,10 @@ impl Queue {
         self.append_loss(Lost::exactly(messages, LossCause::Slow, origin));
     }
 
-    pub(super) fn miss_queued_messages(&mut self, origin: &Arc<Origin>) {
-        let messages = self.entries.iter().map(|entry| entry.messages).sum();
-        self.entries.retain(|entry| entry.messages == 0);
-        (self.bytes, self.cells) = (self.entries.iter().map(|entry| entry.weight).sum(), 0);
-        self.miss(messages, origin);
-    }
-
     pub(super) fn ask_flush(&mut self) {
         if self.unflushed && !self.closed && !self.broken {
             self.flushes_asked += 1;
-            self.append(Entry { task: Task::Flush, messages: 0, weight: size_of::<Entry>(), span: 0..0 });
+            self.append(Entry::of_flush());
         }
     }
 

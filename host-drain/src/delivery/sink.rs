@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 /// Gets every event of a `Logger`, in order, on a thread of its own.
 ///
-/// The ring keeps a message until every sink has taken it and flushed, so a slow sink slows kernels down. One that
-/// makes no progress for a second is not waited for, and gets an [`Event::Lost`] for what it missed. One that fails
-/// or panics is reported once and gets nothing more.
+/// The ring keeps a message until every sink has taken it and flushed, so kernels wait for a sink that is a little
+/// behind. What a slow sink has not taken goes to a temporary file, up to 4 GiB; past that, it gets an [`Event::Lost`]
+/// for what it misses. A sink that fails or panics is reported once and gets nothing more.
 ///
 /// A closure that takes `&Event` is a sink.
 pub trait Sink: Send + 'static {

@@ -15,9 +15,9 @@ use std::time::Duration;
 /// The events of a `Logger` from the moment of [`subscribe`](crate::Logger::subscribe) on. It ends, behind the last
 /// event, when the `Logger` is dropped.
 ///
-/// It is a [`Stream`] for any executor, and has blocking forms for programs with none. Its queue holds 32 MiB. When
-/// that is full, kernels wait for it; if it then takes nothing for a second, it gets an [`Event::Lost`] for what it
-/// misses until it has caught up.
+/// It is a [`Stream`] for any executor, and has blocking forms for programs with none. Its queue holds 32 MiB in
+/// memory. When that is full, kernels wait for a fast reader. What a slow reader has not taken goes to a temporary
+/// file, up to 4 GiB; past that, it gets an [`Event::Lost`] for what it misses.
 #[derive(Debug)]
 pub struct Subscription {
     outlet: Arc<Outlet>,

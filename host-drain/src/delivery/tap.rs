@@ -1,10 +1,12 @@
 //! Listeners that take or share what the process's consoles would write. They belong to another copy of gpulog, which
 //! may be of another release, so they get a recording's frames.
 //!
-//! A console never waits for one. It may need the GIL, which a thread that waits for that console may hold.
+//! A console never waits for a listener. That may need the GIL, which a thread that waits for the console may hold. So
+//! the frames of a listener that is behind go to disk.
 
 use super::outlet::Outlet;
 use super::output::Output;
+use super::spill::store::{Extent, Store};
 use super::text::Text;
 use crate::model::batch::Batch;
 use crate::model::event::{Event, LossCause, Lost};
@@ -15,11 +17,14 @@ use crate::process::sync::{Condvar, Mutex};
 use crate::recording::decoder::Meaning;
 use crate::recording::encoder::Encoder;
 use crate::recording::frame;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+
+/// A listener's frames go to disk each time that this many more bytes wait in memory.
+const SPILL_EVERY: usize = 32 << 20;
 
 /// What a listener is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +38,8 @@ pub enum Role {
 }
 
 impl Role {
-    /// The bytes that wait for it. Past that, messages are counted.
+    /// The bytes that wait for it in memory, and about the most that it takes at once. If the disk takes none of them,
+    /// later messages are counted.
     const fn room(self) -> usize {
         match self {
             Role::Collector => 4 << 30,
@@ -48,13 +54,27 @@ struct Stream {
     encoder: Encoder,
     /// The messages for which there was no room, and of which it has not been told.
     missed: u64,
+    /// The messages that the encoder's frames hold, or tell of as lost.
+    messages: u64,
+}
+
+/// Frames of one `Logger` that are on disk. Those that follow them don't depend on them.
+struct Spilled {
+    logger: u64,
+    origin: Arc<Origin>,
+    frames: Extent,
+    messages: u64,
 }
 
 struct Listener {
     role: Role,
     /// By each `Logger`'s number.
     streams: BTreeMap<u64, Stream>,
+    /// The bytes in the streams' encoders.
     bytes: usize,
+    store: Store,
+    /// Older than the frames in the streams, and oldest first.
+    spilled: VecDeque<Spilled>,
 }
 
 #[derive(Default)]
@@ -72,19 +92,44 @@ fn new_number() -> u64 {
 }
 
 impl Stream {
+    fn new(origin: &Arc<Origin>) -> Stream {
+        Stream { origin: Arc::clone(origin), encoder: Encoder::new(origin, 0, frame::VERSION), missed: 0, messages: 0 }
+    }
+
     fn tell_of_missed(&mut self) {
         if self.missed != 0 {
+            self.messages += self.missed;
             let lost = Lost::exactly(std::mem::take(&mut self.missed), LossCause::Slow, &self.origin);
             self.encoder.write(&Batch { first: Event::Lost(lost) });
         }
     }
+
+    fn take(&mut self) -> Vec<u8> {
+        self.tell_of_missed();
+        self.messages = 0;
+        self.encoder.take_frames(<[u8]>::to_vec)
+    }
+}
+
+impl Spilled {
+    /// The frames, or else others that report their loss.
+    fn read(&self) -> Vec<u8> {
+        self.frames.read().unwrap_or_else(|why| {
+            let mut report = Stream { missed: self.messages, ..Stream::new(&self.origin) };
+            let notice = format!("events are missing, since a temporary file can't be read: {why}");
+            report.encoder.write(&Batch { first: Event::Notice(notice) });
+            report.take()
+        })
+    }
 }
 
 impl Listener {
+    fn new(role: Role) -> Listener {
+        Listener { role, streams: BTreeMap::new(), bytes: 0, store: Store::new(), spilled: VecDeque::new() }
+    }
+
     fn add(&mut self, logger: u64, origin: &Arc<Origin>, batch: &Batch) {
-        let start =
-            || Stream { origin: Arc::clone(origin), encoder: Encoder::new(origin, 0, frame::VERSION), missed: 0 };
-        let stream = self.streams.entry(logger).or_insert_with(start);
+        let stream = self.streams.entry(logger).or_insert_with(|| Stream::new(origin));
         let messages = match &batch.first {
             Event::Lost(lost) => lost.count,
             _ => batch.messages() as u64,
@@ -94,45 +139,69 @@ impl Listener {
             stream.missed += messages;
             return;
         }
-        let before = stream.encoder.pending_bytes();
+        let (in_stream, in_all) = (stream.encoder.pending_bytes(), self.bytes);
         stream.tell_of_missed();
         stream.encoder.write(batch);
-        self.bytes += stream.encoder.pending_bytes() - before;
+        stream.messages += messages;
+        self.bytes += stream.encoder.pending_bytes() - in_stream;
+        // All that a collector gets ends up in memory anyway.
+        if self.role != Role::Collector && self.bytes / SPILL_EVERY != in_all / SPILL_EVERY {
+            self.spill();
+        }
     }
 
-    fn take(&mut self) -> Vec<(u64, Vec<u8>)> {
+    /// What the disk does not take stays in memory.
+    fn spill(&mut self) {
+        for (&logger, stream) in self.streams.iter_mut().filter(|(_, stream)| stream.messages != 0) {
+            let Ok(frames) = self.store.write(stream.encoder.pending_frames()) else { return };
+            let (origin, messages) = (Arc::clone(&stream.origin), stream.messages);
+            self.bytes = self.bytes.saturating_sub(stream.encoder.pending_bytes());
+            *stream = Stream { missed: stream.missed, ..Stream::new(&origin) };
+            self.spilled.push_back(Spilled { logger, origin, frames, messages });
+        }
+    }
+
+    /// The oldest frames. It stops once it has `enough` bytes from the disk.
+    fn take(&mut self, enough: usize) -> Vec<(u64, Vec<u8>)> {
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        while let Some(spilled) = self.spilled.pop_front() {
+            let frames = spilled.read();
+            bytes += frames.len();
+            taken.push((spilled.logger, frames));
+            if bytes >= enough {
+                return taken;
+            }
+        }
         self.bytes = 0;
-        let frames = |(&logger, stream): (&u64, &mut Stream)| {
-            stream.tell_of_missed();
-            (logger, stream.encoder.take_frames(<[u8]>::to_vec))
-        };
-        self.streams.iter_mut().map(frames).filter(|(_, frames)| !frames.is_empty()).collect()
+        let in_memory = self.streams.iter_mut().map(|(&logger, stream)| (logger, stream.take()));
+        taken.extend(in_memory.filter(|(_, frames)| !frames.is_empty()));
+        taken
     }
 }
 
 /// Adds a listener, and returns its number.
 pub fn listen(role: Role) -> u64 {
     let number = new_number();
-    TAP.get().listeners.lock().insert(number, Listener { role, streams: BTreeMap::new(), bytes: 0 });
+    TAP.get().listeners.lock().insert(number, Listener::new(role));
     number
 }
 
 /// Returns once a listener has frames or is gone, or after `limit`.
 pub fn wait(listener: u64, limit: Duration) {
-    let (tap, is_empty) = (TAP.get(), |known: &Listener| known.bytes == 0);
+    let (tap, is_empty) = (TAP.get(), |known: &Listener| known.bytes == 0 && known.spilled.is_empty());
     drop(tap.changed.wait_while_for(tap.listeners.lock(), limit, |all| all.get(&listener).is_some_and(is_empty)));
 }
 
-/// A listener's new frames, each run behind the number of its `Logger`.
+/// A listener's new frames, each run behind the number of its `Logger`. Of a long backlog, these are the oldest.
 pub fn take(listener: u64) -> Vec<(u64, Vec<u8>)> {
-    TAP.get().listeners.lock().get_mut(&listener).map(Listener::take).unwrap_or_default()
+    TAP.get().listeners.lock().get_mut(&listener).map(|known| known.take(known.role.room())).unwrap_or_default()
 }
 
 /// Removes a listener, and returns its last frames.
 pub fn stop(listener: u64) -> Vec<(u64, Vec<u8>)> {
     let removed = TAP.get().listeners.lock().remove(&listener);
     TAP.get().changed.notify_all();
-    removed.map(|mut listener| listener.take()).unwrap_or_default()
+    removed.map(|mut listener| listener.take(usize::MAX)).unwrap_or_default()
 }
 
 /// A listener's own end, which makes events of its frames.
@@ -191,5 +260,40 @@ impl<O: Output> Output for Tapped<O> {
 
     fn flush(&mut self, outlet: &Outlet) -> io::Result<()> {
         self.console.flush(outlet)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::records::{Context, Records};
+    use gpulog_protocol::record::{Header, Warp};
+
+    /// A message of 48 KiB, which its launch's number tells from the others.
+    fn large_message(launch: u64, origin: &Arc<Origin>) -> Batch {
+        let header =
+            Header { lanes: 1, launch, warp: Warp { block_dim: [1, 1], ..Warp::default() }, ..Header::default() };
+        let message = Records::new(Arc::clone(origin)).into_single(Context::default(), header, &[7; 12 << 10]);
+        Batch { first: Event::Message(message) }
+    }
+
+    #[test]
+    fn a_listener_that_is_behind_gets_everything_from_the_disk_in_portions() {
+        const SENT: u64 = 1_500;
+        let (mut listener, origin) = (Listener::new(Role::Printer), Arc::default());
+        for launch in 0..SENT {
+            listener.add(1, &origin, &large_message(launch, &origin));
+            assert!(listener.bytes < SPILL_EVERY);
+        }
+        let (mut receiver, mut launches) = (Receiver::default(), Vec::new());
+        // Two portions are on disk, and the rest is in memory.
+        for _ in 0..3 {
+            let [(logger, frames)] = &listener.take(1)[..] else { panic!("not one portion") };
+            for batch in receiver.decode(*logger, frames).unwrap() {
+                let Event::Message(message) = batch.first else { panic!("{batch:?}") };
+                launches.push(message.launch());
+            }
+        }
+        assert!(launches.into_iter().eq(0..SENT) && listener.take(1).is_empty());
     }
 }

@@ -37,6 +37,16 @@ pub(crate) trait Destination: Send {
     /// Writes and flushes them. If that takes several steps, `on_part` gets each part but the last, once it is out.
     fn write(&mut self, channel: Channel, lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<Outcome>;
 
+    /// Whether lines for `channel` have to be written by a thread of the program's, in place of [`write`](Self::write).
+    fn delegates(&self, _channel: Channel) -> bool {
+        false
+    }
+
+    /// Takes the result of such a write.
+    fn conclude(&mut self, _channel: Channel, result: io::Result<()>) -> io::Result<Outcome> {
+        result.map(|()| Outcome::Written)
+    }
+
     /// Says something that JSON has no form for.
     fn notice(&mut self, _line: &[u8]) {}
 }
@@ -208,7 +218,12 @@ fn send(destination: &mut impl Destination, text: &mut Text, outlet: &Outlet) ->
             left -= lines;
             outlet.wrote(lines);
         };
-        outcome = destination.write(piece.channel, &text.bytes[start..piece.end], &mut on_part)?;
+        let lines = &text.bytes[start..piece.end];
+        outcome = if destination.delegates(piece.channel) {
+            destination.conclude(piece.channel, outlet.delegate_write(lines))?
+        } else {
+            destination.write(piece.channel, lines, &mut on_part)?
+        };
         match outcome {
             Outcome::Written => outlet.wrote(left),
             Outcome::Refused => outlet.failed_to_write(left),

@@ -3,6 +3,7 @@
 use super::outlet::{Consumer, Outlet};
 use super::queue::Goal;
 use crate::process::signals::sleep_is_interrupted;
+use crate::process::sigpipe;
 use crate::process::stopwatch::{Stopwatch, TICK};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,34 @@ use std::time::Duration;
 pub(super) const SLOW_CONSUMER_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same for sinks at their end.
 pub(super) const LAST_SINK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a consumer's pace is measured.
+const PACE_PERIOD: Duration = Duration::from_millis(500);
+/// A consumer that takes fewer messages in that time is slow. A large GPU runs 300,000 threads, and each may wait with
+/// a message. At this pace the last of them waits 3 s, well within the 10 s after which it would give up.
+const SLOW_BELOW: u64 = 50_000;
+
+/// How fast a consumer takes messages.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    written: u64,
+    since: Stopwatch,
+}
+
+impl Pace {
+    pub(super) fn start(outlet: &Outlet) -> Pace {
+        Pace { written: outlet.written(), since: Stopwatch::start() }
+    }
+
+    /// Whether a period has just ended in which it was slow.
+    pub(super) fn is_slow(&mut self, outlet: &Outlet) -> bool {
+        if self.since.elapsed() < PACE_PERIOD {
+            return false;
+        }
+        let before = std::mem::replace(self, Pace::start(outlet));
+        self.written.saturating_sub(before.written) < SLOW_BELOW
+    }
+}
 
 /// For how long a consumer has done nothing.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +83,7 @@ fn wait_for_each<'a>(goals: impl Iterator<Item = (&'a Outlet, Goal)>, timeout: D
 pub(crate) fn flush(outputs: &[Arc<Outlet>]) {
     let goals = outputs.iter().map(|outlet| (&**outlet, Goal::FlushedOrStuck(outlet.ask_flush())));
     wait_for_each(goals, SLOW_CONSUMER_TIMEOUT, Outlet::give_up);
+    sigpipe::raise_if_owed();
 }
 
 /// After a flush: goes on waiting for a console that was stuck, as a write to it would, unless a signal comes.
@@ -62,6 +92,7 @@ pub(crate) fn outwait_console(outputs: &[Arc<Outlet>]) {
         let goal = Goal::Flushed(console.ask_flush());
         while !(console.reaches(goal, Duration::ZERO) || console.is_written_off() || sleep_is_interrupted(TICK)) {}
     }
+    sigpipe::raise_if_owed();
 }
 
 /// The wait at an end. The console is waited for without limit, as any program waits for its pipe, unless a signal
@@ -78,4 +109,5 @@ pub(crate) fn finish(outputs: &[Arc<Outlet>], goal: Goal) {
             }
         }
     }
+    sigpipe::raise_if_owed();
 }

@@ -24,7 +24,7 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::origin::Origin;
 use crate::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
 use crate::process::sync::Mutex;
-use crate::process::threads;
+use crate::process::{sigpipe, threads};
 use crate::ring::header::FileHeader;
 use crate::ring::trail::writer::{Markers, TrailWriter};
 use gpulog_protocol::WIRE_VERSION;
@@ -216,9 +216,12 @@ impl Builder {
         let otlp = setting(self.otlp, "GPULOG_OTLP", |text| choose(settings::SWITCH, text))?;
         let (mut file, folder) = (self.header(&*driver, capacity.unwrap_or(DEFAULT_CAPACITY))?, self.folder()?);
         if !self.no_console {
-            let console = TextOutput::new(Console::default(), format.unwrap_or_default());
-            let console: Box<dyn Output> =
-                if self.is_guest { Box::new(Tapped::new(console)) } else { Box::new(console) };
+            let format = format.unwrap_or_default();
+            let console: Box<dyn Output> = if self.is_guest {
+                Box::new(Tapped::new(TextOutput::new(Console::following_stdout(), format)))
+            } else {
+                Box::new(TextOutput::new(Console::default(), format))
+            };
             self.outputs.push((Consumer::Console, console));
         }
 
@@ -276,6 +279,7 @@ impl Builder {
         *core.drain_thread.lock() =
             Some(threads::spawn("gpulog-drain", move || drain.run()).map_err(Error::no_thread)?);
         super::exit::watch(&core);
+        sigpipe::register(Arc::<Core>::downgrade(&core));
         Ok(logger)
     }
 }

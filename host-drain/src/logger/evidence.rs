@@ -4,6 +4,7 @@ use super::core::Core;
 use crate::drain::failures::{Findings, Then};
 use crate::model::error::{Error, ErrorKind};
 use crate::postmortem::{Postmortem, unusable};
+use crate::process::sigpipe;
 use crate::process::sync::Mutex;
 use gpulog_protocol::file;
 use std::fs;
@@ -58,6 +59,20 @@ impl Evidence {
     /// Whether the last synchronize ran out of time. Its error names the ring file, which must then stay.
     pub(super) fn names_the_ring(&self) -> bool {
         self.timed_out.load(Relaxed)
+    }
+}
+
+impl sigpipe::Cleanup for Core {
+    /// A reader that has seen enough, as `head` has, is no reason to leave a ring file behind.
+    fn before_sigpipe(&self) {
+        let has_failed = {
+            let drain = self.drain.lock();
+            drain.has_stopped() || drain.has_errors()
+        };
+        let is_wanted = has_failed || self.evidence.names_the_ring() || self.evidence.is_left_to_others.load(Relaxed);
+        if let Some(file) = self.memory.file.as_ref().filter(|_| !is_wanted) {
+            file.remove();
+        }
     }
 }
 

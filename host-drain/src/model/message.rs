@@ -59,6 +59,11 @@ impl Message {
         })
     }
 
+    /// Its whole batch.
+    pub(crate) fn records(&self) -> &Records {
+        &self.records
+    }
+
     /// How many messages of its record come before it.
     pub(crate) fn rank(&self) -> u32 {
         self.rank

@@ -52,7 +52,7 @@ fn status_flags(descriptor: RawFd) -> Option<libc::c_int> {
     (flags != -1).then_some(flags)
 }
 
-/// Runs `body` so that no file or socket that it opens gets descriptor 0, 1 or 2. This also covers what a library opens.
+/// Runs `body` so that no file or socket that it opens gets descriptor 0, 1 or 2, even through a library.
 pub fn sparing_stdio<R>(body: impl FnOnce() -> R) -> R {
     let _placeholders = [(); 3].map(|()| Placeholder::next());
     body()
@@ -94,6 +94,16 @@ pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open_with(|| File::open(path))?.read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The free space of the file system that holds `file`; `None` if it names no size.
+pub(crate) fn free_bytes(file: &File) -> Option<u64> {
+    // SAFETY: a system call on an open descriptor, which writes to a local that may be all zeros.
+    let (status, found) = unsafe {
+        let mut found: libc::statvfs = std::mem::zeroed();
+        (libc::fstatvfs(file.as_raw_fd(), &raw mut found), found)
+    };
+    (status == 0 && found.f_blocks != 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
 }
 
 /// What tells one file from all others, whatever its descriptor or its name is.
@@ -154,6 +164,10 @@ impl KeptFile {
         Identity::of(&file).is_ok_and(|found| found == self.identity).then_some(file)
     }
 
+    pub(crate) fn is_open(&self) -> bool {
+        self.still_open().is_some()
+    }
+
     /// Calls `action` with the file, under [`without_sigxfsz`]. Its offset is not kept from one call to the next.
     ///
     /// # Errors
@@ -166,7 +180,7 @@ impl KeptFile {
                 result => return result,
             }
         }
-        let Some(path) = &self.path else { return Err(io::Error::other("the program closed its descriptor")) };
+        let Some(path) = &self.path else { return Err(io::Error::other("the program closed the file's descriptor")) };
         let file = self.identity.reopen(path)?;
         let result = without_sigxfsz(|| action(&file));
         self.descriptor.store(out_of_the_way(file), Relaxed);

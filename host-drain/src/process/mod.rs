@@ -5,6 +5,7 @@ pub mod files;
 pub mod fork;
 pub(crate) mod rank;
 pub(crate) mod signals;
+pub(crate) mod sigpipe;
 pub(crate) mod stopwatch;
 pub mod sync;
 pub mod threads;

@@ -37,6 +37,24 @@ fn is_pending(signal: c_int) -> bool {
     unsafe { libc::sigpending(&raw mut pending) == 0 && libc::sigismember(&raw const pending, signal) == 1 }
 }
 
+/// Whether this thread blocks `signal`.
+pub(super) fn is_blocked(signal: c_int) -> bool {
+    let mut mask = only(signal);
+    // SAFETY: with no new mask, the first call only fills the local that the second reads.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &raw mut mask);
+        libc::sigismember(&raw const mask, signal) == 1
+    }
+}
+
+/// The same for the process's first thread; `false` if `/proc` does not say.
+pub(super) fn is_blocked_on_main_thread(signal: c_int) -> bool {
+    let status = super::files::read("/proc/self/status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigBlk:")) else { return false };
+    u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
 /// Takes a blocked signal that is pending, so that it is never delivered.
 fn discard(signal: c_int) {
     let (set, no_wait) = (only(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });

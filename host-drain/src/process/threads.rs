@@ -3,21 +3,38 @@
 use super::stopwatch::{Stopwatch, TICK};
 use super::{files, signals};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use std::cell::Cell;
 use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+thread_local! {
+    static IS_OWN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether gpulog started this thread.
+pub(super) fn is_gpulogs_own() -> bool {
+    IS_OWN.get()
+}
+
+fn start(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.to_owned()).spawn(|| {
+        IS_OWN.set(true);
+        body();
+    })
+}
 
 /// A thread that takes none of the program's signals.
 ///
 /// # Errors
 /// The system has no thread to give.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    signals::deaf(|| thread::Builder::new().name(name.to_owned()).spawn(body))
+    signals::deaf(|| start(name, body))
 }
 
 /// For a user's code, which may raise a signal or start a program, and so keeps the caller's signals.
 pub(crate) fn spawn_for_users_code(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    signals::spared_by_writes(|| thread::Builder::new().name(name.to_owned()).spawn(body))
+    signals::spared_by_writes(|| start(name, body))
 }
 
 pub(crate) fn cores() -> usize {

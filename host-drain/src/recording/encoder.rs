@@ -90,6 +90,11 @@ impl Encoder {
         self.pending.bytes.len()
     }
 
+    /// The frames that have not been taken.
+    pub(crate) fn pending_frames(&self) -> &[u8] {
+        &self.pending.bytes
+    }
+
     /// Calls `take` with the frames since the last call.
     pub(crate) fn take_frames<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> R {
         let taken = take(&self.pending.bytes);

@@ -42,12 +42,7 @@ impl Room {
 
     /// `None` if the file system names no size.
     pub(crate) fn free_bytes(&self) -> Option<u64> {
-        // SAFETY: a system call on an open descriptor, which writes to a local that may be all zeros.
-        let (status, found) = unsafe {
-            let mut found: libc::statvfs = std::mem::zeroed();
-            (libc::fstatvfs(self.folder.as_raw_fd(), &raw mut found), found)
-        };
-        (status == 0 && found.f_blocks != 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
+        files::free_bytes(&self.folder)
     }
 }
 

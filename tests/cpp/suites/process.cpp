@@ -241,19 +241,142 @@ TEST(a_signal_ends_that_wait_and_the_file_has_the_rest) {
     CHECK_HAS(ring->verdict, "the program may not have written out");
 }
 
-TEST(what_a_slow_pipe_loses_is_reported_once_and_exactly) {
+static long peak_memory_mib() {
+    rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_maxrss >> 10;
+}
+
+TEST(a_reader_that_comes_late_gets_every_line_and_memory_stays_bounded) {
+    // In memory these would take 110 MiB.
     Piped program([](auto ready) {
+        gpulog::Logger log(ring_of(1 << 20));
+        print_lines(log, 1'200'000);
+        CHECK(peak_memory_mib() < 100 && log.stats().lost == 0);
+        ready();
+    });
+    program.await_ready();
+    CHECK(program.finish() == lines(1'200'000) && program.status == 0);
+}
+
+/// The sum of the losses that the console has reported as its own.
+static std::uint64_t missed(const std::string& output) {
+    const std::regex loss("gpulog: lost ([0-9,]+) messages?: this output did not keep up");
+    std::uint64_t sum = 0;
+    std::istringstream all(output);
+    for (std::string line; std::getline(all, line);) {
+        std::smatch found;
+        if (line[0] == 'g' && std::regex_match(line, found, loss))
+            sum += std::stoul(std::regex_replace(found[1].str(), std::regex(","), ""));
+    }
+    return sum;
+}
+
+TEST(what_a_full_disk_loses_is_reported_once_and_exactly) {
+    Piped program([](auto ready) {
+        limit_file_size(6 << 20);
         gpulog::Logger log(ring_of(1 << 20));
         print_lines(log, 700'000);
         ready();
     });
     program.await_ready();
     const std::string output = program.finish();
-    std::smatch report;
-    const std::string last = output.substr(output.find("gpulog: "));
-    CHECK(std::regex_match(last, report, std::regex("gpulog: lost ([0-9,]+) messages: this output did not keep up\n")));
-    CHECK_EQ(occurrences(output, "line ") + std::stoul(std::regex_replace(report[1].str(), std::regex(","), "")),
-             700'000);
+    CHECK(program.status == 0 && missed(output) != 0);
+    CHECK_EQ(occurrences(output, "line ") + missed(output), 700'000);
+    CHECK_EQ(occurrences(output, "its temporary file takes no more"), 1);
+    CHECK_HAS(output.substr(output.find("gpulog: ")), "File too large");
+}
+
+TEST(a_program_that_closes_the_temporary_file_is_told_what_that_held) {
+    Piped program([](auto ready) {
+        auto log = std::make_unique<gpulog::Logger>(ring_of(1 << 20));
+        print_lines(*log, 500'000);
+        ready();
+        const std::vector<int> taken = take_over_descriptors();
+        CHECK(close(creat(scratch("taken").c_str(), 0600)) == 0);
+        log.reset();
+        check_untouched(taken);
+    });
+    program.await_ready();
+    while (!std::filesystem::exists(scratch("taken"))) std::this_thread::sleep_for(10ms);
+    const std::string output = program.finish();
+    CHECK(program.status == 0 && missed(output) != 0);
+    CHECK_EQ(occurrences(output, "line ") + missed(output), 500'000);
+    CHECK_EQ(occurrences(output, "the program closed the file's descriptor"), 1);
+}
+
+TEST(what_was_on_disk_counts_as_lost_after_a_kill) {
+    Piped program([](auto) {
+        gpulog::Logger log(ring_of(1 << 20));
+        print_lines(log, 500'000);
+        raise(SIGKILL);
+    });
+    while (!program.has_ended()) std::this_thread::sleep_for(10ms);
+    const gpulog_postmortem* ring = open_ring();
+    std::cmatch found;
+    CHECK(std::regex_search(ring->verdict, found, std::regex("may not have written out ([0-9]+),([0-9]+)")));
+    const std::uint64_t unwritten_in_ring = std::stoul(found[1].str() + found[2].str());
+    CHECK_EQ(occurrences(program.finish(), "\n") + ring->lost + unwritten_in_ring, 500'000);
+}
+
+/// Runs `body` with a stdout that has no reader, and `action` for SIGPIPE. Returns the status and stderr.
+static std::pair<int, std::string> into_a_closed_pipe(void (*action)(int), void (*body)(gpulog::Logger&)) {
+    Piped program([=](auto) {
+        int ends[2];
+        CHECK(pipe(ends) == 0 && dup2(ends[1], STDOUT_FILENO) != -1 && close(ends[0]) == 0);
+        signal(SIGPIPE, action);
+        gpulog::Logger log;
+        body(log);
+    });
+    const std::string errors = program.finish();
+    return {program.status, errors};
+}
+
+static void print_for_ever(gpulog::Logger& log) {
+    for (;;) print_lines(log, 1);
+}
+
+TEST(sigpipe_ends_a_program_in_silence_and_leaves_no_file) {
+    const auto never_waits = [](gpulog::Logger& log) {
+        log.run(1, 1, [] {
+            for (;;) GPULOG_PRINTF("line\n"), std::this_thread::sleep_for(1ms);
+        });
+    };
+    for (const auto body : {print_for_ever, +never_waits}) {
+        CHECK(into_a_closed_pipe(SIG_DFL, body) == std::pair(SIGPIPE, std::string()));
+        CHECK(std::filesystem::is_empty(getenv("GPULOG_DIR")));
+    }
+}
+
+TEST(sigpipe_may_be_handled_ignored_or_blocked) {
+    CHECK_EQ(into_a_closed_pipe([](int) { exit(4); }, print_for_ever).first, 4 << 8);
+    const auto with_the_signal_blocked = [](gpulog::Logger& log) {
+        sigset_t set;
+        sigemptyset(&set), sigaddset(&set, SIGPIPE), pthread_sigmask(SIG_BLOCK, &set, nullptr);
+        print_lines(log, 10);
+    };
+    for (const auto& [status, errors] : {into_a_closed_pipe(SIG_IGN, [](gpulog::Logger& log) { print_lines(log, 10); }),
+                                         into_a_closed_pipe(SIG_DFL, with_the_signal_blocked)}) {
+        CHECK_EQ(status, 0);
+        CHECK_HAS(errors, "lost 10 messages");
+    }
+}
+
+TEST(workers_of_one_slurm_task_are_told_apart) {
+    const auto worker = [](const char* task, const char* local_rank) {
+        return output_of([=] {
+            for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "SLURM_LOCALID"}) unsetenv(name);
+            setenv("SLURM_PROCID", task, 1), setenv("LOCAL_RANK", local_rank, 1);
+            setenv("GPULOG_FORMAT", "full", 1), setenv("GPULOG_RECORD", scratch("%r.rec").c_str(), 1);
+            gpulog::Logger log;
+            print_lines(log, 1);
+        });
+    };
+    CHECK_HAS(worker("0", "0"), "[rank 0 ");
+    CHECK_HAS(worker("0", "1"), "[rank 1 ");
+    // Nothing says how many workers task 0 has, so these go by their process IDs.
+    for (const char* local_rank : {"0", "1"}) CHECK_EQ(occurrences(worker("1", local_rank), "rank"), 0);
+    for (const char* name : {"0.rec", "1.rec", "1-0.rec", "1-1.rec"}) CHECK(std::filesystem::exists(scratch(name)));
 }
 
 TEST(what_was_read_and_never_written_counts_as_lost_after_a_kill) {

@@ -1,14 +1,15 @@
-//! An output that is stuck or broken holds up neither the kernel nor the others, and its loss is counted.
+//! An output that is stuck or broken holds up neither the kernel nor the others, and one that catches up loses
+//! nothing.
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use gpulog::{Event, LossCause};
+use gpulog::Event;
 
 use crate::rig::{Launch, Rig, launch};
 use crate::seen::{Seen, assert_says};
 
 scenarios! {
-    both: blocked_sink, panicking_sink, subscriber_never_polled;
+    both: blocked_sink, panicking_sink, subscriber_on_a_blocked_runtime;
     gpu: ;
 }
 
@@ -31,9 +32,7 @@ fn blocked_sink(rig: &Rig) {
     drop((go_on, log));
 
     let seen = seen.lock().unwrap();
-    let lost = seen.lost_to(LossCause::Slow);
-    assert!(lost > 0);
-    assert_eq!(seen.messages.len() as u64 + lost, 100_000);
+    assert_eq!((seen.messages.len(), seen.lost.len()), (100_000, 0));
 }
 
 fn panicking_sink(rig: &Rig) {
@@ -44,14 +43,22 @@ fn panicking_sink(rig: &Rig) {
     assert_says(&seen.notices[0], &["sink", "panicked"]);
 }
 
-fn subscriber_never_polled(rig: &Rig) {
+/// The runtime's only thread is busy with the launch, so the subscriber's task starts only after that.
+fn subscriber_on_a_blocked_runtime(rig: &Rig) {
     let (launch, sent) = more_than_a_queue(rig);
     let (log, mut events) = rig.start(rig.builder());
-    rig.run(&log, launch).unwrap();
-    drop(log);
-
-    let seen = Seen::queued(&mut events);
-    let lost = seen.lost_to(LossCause::Slow);
-    assert!(lost > 0);
-    assert_eq!(seen.messages.len() as u64 + lost, sent);
+    let seen = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        let subscriber = tokio::spawn(async move {
+            let mut seen = Seen::default();
+            while let Some(event) = events.recv_async().await {
+                seen.add(event);
+            }
+            seen
+        });
+        rig.run(&log, launch).unwrap();
+        drop(log);
+        subscriber.await.unwrap()
+    });
+    assert_eq!((seen.messages.len() as u64, &seen.lost[..], &seen.notices[..]), (sent, &[][..], &[][..]));
+    assert_eq!(seen.counters(100).len(), 10_000);
 }
