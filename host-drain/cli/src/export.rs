@@ -62,6 +62,7 @@ impl Export {
 
 /// Returns how many messages were selected.
 pub fn send(excerpts: &[Excerpt], settings: Settings) -> Result<u64> {
+    settings.warnings.iter().for_each(complain);
     let (collector, patience) = (settings.collector(), settings.timeout * TIMEOUTS_OF_A_REQUEST);
     let mut export = Export { upload: Upload::new(settings, patience), collector };
     export.send_all_but_messages(excerpts)?;

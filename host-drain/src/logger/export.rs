@@ -13,6 +13,7 @@ impl Core {
         use crate::otlp::settings::Settings;
 
         let settings = Settings::from_env().map_err(|why| Error::new(ErrorKind::Setting, why))?;
+        settings.warnings.iter().for_each(|warning| self.notice(warning));
         let outlet = self.new_outlet(Consumer::Sink("the exporter"));
         let (exporter, output) = Exporter::start(settings, &outlet).map_err(Error::no_thread)?;
         self.start_output(&outlet, output)?;

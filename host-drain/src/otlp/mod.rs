@@ -1,9 +1,10 @@
 //! Events as OpenTelemetry's logs, over HTTP with protobuf.
 //!
 //! In the order that data flows:
-//! - `settings`: the standard variables.
+//! - `settings`: the standard variables, as `variables` reads them. `proxy`: the proxy that they choose.
 //! - `records`: an event as a log record, with `values` for its arguments. `request`: records as one body.
 //! - `client`: one try to post that, and what the answer means. `backoff`: when to try again.
+//!   `transport` is its connection. `url` and `secrets` keep tokens out of what it reports.
 //! - `upload`: all of that for a caller that waits. A `Logger`, which must not, has `delivery::exporter`.
 //!
 //! The messages and names are the official crates'. Their exporter is not used: it hides a partial success, and knows
@@ -11,8 +12,13 @@
 
 pub(crate) mod backoff;
 pub(crate) mod client;
+mod proxy;
 pub mod records;
 pub(crate) mod request;
+mod secrets;
 pub mod settings;
+mod transport;
 pub mod upload;
+mod url;
 mod values;
+mod variables;

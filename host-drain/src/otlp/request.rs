@@ -11,20 +11,19 @@ use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use prost::Message;
 use std::io::Write;
 
-/// A request is full at this size. With its last record it usually stays below 1 MiB, where proxies begin to refuse.
-const FULL_BYTES: usize = 768 << 10;
-
 #[derive(Debug, Default)]
 pub(crate) struct Request {
     records: Vec<LogRecord>,
-    bytes: usize,
+    /// The size of the records, before any compression.
+    pub(super) bytes: usize,
 }
 
 /// A request as it is sent, and sent again.
 #[derive(Debug)]
 pub(crate) struct Body {
     pub(super) bytes: Vec<u8>,
-    pub(crate) records: u64,
+    /// It is kept in case the collector finds the body too large.
+    pub(super) request: Request,
 }
 
 impl Request {
@@ -34,16 +33,15 @@ impl Request {
         self.records.push(record);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty()
+    fn of(records: Vec<LogRecord>) -> Request {
+        Request { bytes: records.iter().map(LogRecord::encoded_len).sum(), records }
     }
 
-    pub(crate) fn is_full(&self, settings: &Settings) -> bool {
-        self.records.len() >= settings.batch || self.bytes >= FULL_BYTES
+    pub(crate) fn records(&self) -> usize {
+        self.records.len()
     }
 
     pub(crate) fn into_body(self, origin: &Origin, settings: &Settings) -> Body {
-        let records = self.records.len() as u64;
         let (name, version) = ("gpulog".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
         let logs = ResourceLogs {
@@ -51,8 +49,26 @@ impl Request {
             scope_logs: vec![ScopeLogs { scope, log_records: self.records, ..ScopeLogs::default() }],
             ..ResourceLogs::default()
         };
-        let bytes = ExportLogsServiceRequest { resource_logs: vec![logs] }.encode_to_vec();
-        Body { bytes: if settings.gzip { gzip(&bytes) } else { bytes }, records }
+        let mut message = ExportLogsServiceRequest { resource_logs: vec![logs] };
+        let bytes = message.encode_to_vec();
+        let records = std::mem::take(&mut message.resource_logs[0].scope_logs[0].log_records);
+        Body {
+            bytes: if settings.gzip { gzip(&bytes) } else { bytes },
+            request: Request { records, bytes: self.bytes },
+        }
+    }
+}
+
+impl Body {
+    pub(crate) fn records(&self) -> u64 {
+        self.request.records() as u64
+    }
+
+    /// Adds its two halves to a stack of requests, with the earlier half on top.
+    pub(crate) fn split_onto(self, unsent: &mut Vec<Request>) {
+        let mut earlier = self.request.records;
+        let later = earlier.split_off(earlier.len() / 2);
+        unsent.extend([Request::of(later), Request::of(earlier)]);
     }
 }
 

@@ -1,11 +1,15 @@
 //! OpenTelemetry's standard variables. An error names the variable, and never repeats what may be a secret.
 
-use percent_encoding::percent_decode_str;
-use std::str::FromStr;
+use super::proxy::{self, Proxy};
+use super::url;
+use super::variables::{LONGEST_TIME, Variable, Variables};
+use std::env;
+use std::num::NonZero;
+use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, parse_pem};
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderMap, Uri};
+use ureq::tls::{ClientCert, RootCerts};
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318/v1/logs";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -13,13 +17,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_DELAY: Duration = Duration::from_millis(100);
 const DEFAULT_BATCH: usize = 4096;
 const DEFAULT_ATTRIBUTES: usize = 128;
-/// What a timeout of zero stands for, which is no limit.
-const LONGEST_TIME: Duration = Duration::from_millis(i32::MAX as u64);
+/// Holds the warnings that `gpulog run` has given, so that the program's processes do not repeat them.
+const WARNED: &str = "GPULOG_OTLP_WARNED";
 
 /// Where and how records are sent.
 #[derive(Clone)]
 pub struct Settings {
     pub(super) endpoint: Uri,
+    pub(super) proxy: Option<Proxy>,
+    /// With the credentials of the endpoint's URL.
     pub(super) headers: HeaderMap,
     pub(super) gzip: bool,
     pub(super) roots: RootCerts,
@@ -35,158 +41,82 @@ pub struct Settings {
     pub(super) most_attributes: usize,
     /// In characters.
     pub(super) longest_value: Option<usize>,
+    /// A sentence for each variable that was ignored.
+    pub warnings: Vec<String>,
 }
 
-/// A variable that is set and not blank.
-struct Variable {
-    name: String,
-    value: String,
+/// The exporter's variable for logs, and then the one for all signals.
+fn exporter(name: &str) -> [String; 2] {
+    [format!("OTEL_EXPORTER_OTLP_LOGS_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")]
 }
 
-impl Variable {
-    fn refuse(&self, why: impl std::fmt::Display) -> String {
-        format!("{}={:?}: {why}", self.name, self.value)
-    }
+fn limit(variables: &mut Variables<'_>, name: &str, unit: &str) -> Option<usize> {
+    variables.first_valid(&[format!("OTEL_LOGRECORD_{name}"), format!("OTEL_{name}")], |limit| limit.number(unit))
+}
 
-    fn number<T: FromStr>(&self, unit: &str) -> Result<T, String> {
-        self.value.parse().map_err(|_| self.refuse(format!("write a whole number of {unit}")))
-    }
-
-    fn time(&self) -> Result<Duration, String> {
-        Ok(Duration::from_millis(self.number("milliseconds")?).min(LONGEST_TIME))
-    }
-
-    fn is(&self, word: &str) -> bool {
-        self.value.eq_ignore_ascii_case(word)
-    }
-
-    /// `a=1,b=2`, with percent signs decoded.
-    fn pairs(&self) -> Result<Vec<(String, String)>, String> {
-        let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-        let pair = |(index, item): (usize, &str)| match item.split_once('=') {
-            Some((name, value)) if !name.trim().is_empty() => Ok((decoded(name), decoded(value))),
-            _ => Err(format!("{}: item {} is not NAME=VALUE; write a comma in a value as %2C", self.name, index + 1)),
-        };
-        self.value.split(',').enumerate().filter(|(_, item)| !item.trim().is_empty()).map(pair).collect()
-    }
-
-    fn headers(&self) -> Result<HeaderMap, String> {
-        let header = |(name, value): (String, String)| {
-            let refuse = |part: &str| format!("{}: a header's {part} has a character that HTTP forbids", self.name);
-            let name = HeaderName::try_from(name).map_err(|_| refuse("name"))?;
-            let mut value = HeaderValue::try_from(value).map_err(|_| refuse("value"))?;
-            value.set_sensitive(true);
-            Ok((name, value))
-        };
-        self.pairs()?.into_iter().map(header).collect()
-    }
-
-    /// Its value with `path` added.
-    fn url(&self, path: &str) -> Result<Uri, String> {
-        let (base, query) = self.value.split_at(self.value.find('?').unwrap_or(self.value.len()));
-        let base = if path.is_empty() { base } else { base.trim_end_matches('/') };
-        let is_http = |url: &Uri| {
-            matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty())
-        };
-        let url = format!("{base}{path}{query}").parse().ok().filter(is_http);
-        url.ok_or_else(|| format!("{}: write a URL with http or https, such as http://collector:4318", self.name))
-    }
-
-    fn file(&self) -> Result<Vec<u8>, String> {
-        fs::read(&self.value).map_err(|error| self.refuse(error))
-    }
-
-    fn certificates(&self) -> Result<Vec<Certificate<'static>>, String> {
-        let certificate = |item| if let Ok(PemItem::Certificate(found)) = item { Some(found) } else { None };
-        let found: Vec<_> = parse_pem(&self.file()?).filter_map(certificate).collect();
-        if found.is_empty() { Err(self.refuse("the file has no certificate in PEM")) } else { Ok(found) }
-    }
-
-    fn key(&self) -> Result<PrivateKey<'static>, String> {
-        PrivateKey::from_pem(&self.file()?).map_err(|_| self.refuse("the file has no private key in PEM"))
+fn endpoint(variables: &Variables<'_>) -> Result<Uri, String> {
+    match exporter("ENDPOINT").map(|name| variables.get(&name)) {
+        [Some(whole), _] => whole.url(""),
+        [None, Some(base)] => base.url("/v1/logs"),
+        [None, None] => Ok(Uri::from_static(DEFAULT_ENDPOINT)),
     }
 }
 
-struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
-
-impl Variables<'_> {
-    fn get(&self, name: &str) -> Option<Variable> {
-        let value = (self.0)(name)?.trim().to_owned();
-        (!value.is_empty()).then(|| Variable { name: name.to_owned(), value })
+fn headers(variables: &Variables<'_>, endpoint: &Uri) -> Result<HeaderMap, String> {
+    let mut headers = match variables.first_of(&exporter("HEADERS")) {
+        Some(list) => list.headers()?,
+        None => HeaderMap::new(),
+    };
+    if let Some(credentials) = url::basic_credentials(endpoint) {
+        headers.entry(AUTHORIZATION).or_insert(credentials);
     }
+    Ok(headers)
+}
 
-    /// The exporter's setting for logs, or else that for all signals.
-    fn exporter(&self, name: &str) -> Option<Variable> {
-        self.get(&format!("OTEL_EXPORTER_OTLP_LOGS_{name}")).or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{name}")))
-    }
-
-    fn limit(&self, name: &str, unit: &str) -> Result<Option<usize>, String> {
-        let limit = self.get(&format!("OTEL_LOGRECORD_{name}")).or_else(|| self.get(&format!("OTEL_{name}")));
-        limit.map(|limit| limit.number(unit)).transpose()
-    }
-
-    fn endpoint(&self) -> Result<Uri, String> {
-        match (self.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"), self.get("OTEL_EXPORTER_OTLP_ENDPOINT")) {
-            (Some(whole), _) => whole.url(""),
-            (None, Some(base)) => base.url("/v1/logs"),
-            (None, None) => Ok(Uri::from_static(DEFAULT_ENDPOINT)),
+/// gRPC is an error, since its endpoint would take no record. Every HTTP endpoint takes protobuf.
+fn check_protocol(variables: &mut Variables<'_>) -> Result<(), String> {
+    let grpc_refusal = variables.first_valid(&exporter("PROTOCOL"), |protocol| {
+        if protocol.is("http/protobuf") {
+            return Ok(None);
         }
-    }
-
-    fn check_protocol(&self) -> Result<(), String> {
-        match self.exporter("PROTOCOL") {
-            Some(protocol) if !protocol.is("http/protobuf") => Err(protocol.refuse(
-                "gpulog sends only http/protobuf: set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL to that, and \
-                 OTEL_EXPORTER_OTLP_LOGS_ENDPOINT to a URL such as http://collector:4318/v1/logs",
-            )),
-            _ => Ok(()),
+        if !protocol.is("grpc") {
+            return Err(protocol.refuse("gpulog sends http/protobuf"));
         }
-    }
+        Ok(Some(protocol.refuse(
+            "gpulog sends only http/protobuf: set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL to that, and \
+             OTEL_EXPORTER_OTLP_LOGS_ENDPOINT to a URL such as http://collector:4318/v1/logs",
+        )))
+    });
+    grpc_refusal.flatten().map_or(Ok(()), Err)
+}
 
-    fn gzip(&self) -> Result<bool, String> {
-        match self.exporter("COMPRESSION") {
-            Some(choice) if choice.is("gzip") => Ok(true),
-            Some(choice) if !choice.is("none") => Err(choice.refuse("use gzip or none")),
-            _ => Ok(false),
-        }
+fn is_gzip(compression: &Variable) -> Result<bool, String> {
+    if compression.is("gzip") || compression.is("none") {
+        return Ok(compression.is("gzip"));
     }
+    Err(compression.refuse("gpulog supports gzip and none"))
+}
 
-    fn identity(&self) -> Result<Option<ClientCert>, String> {
-        match (self.exporter("CLIENT_CERTIFICATE"), self.exporter("CLIENT_KEY")) {
-            (Some(chain), Some(key)) => Ok(Some(ClientCert::new_with_certs(&chain.certificates()?, key.key()?))),
-            (Some(chain), None) => Err(chain.refuse("set OTEL_EXPORTER_OTLP_CLIENT_KEY too")),
-            (None, Some(key)) => Err(key.refuse("set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE too")),
-            (None, None) => Ok(None),
-        }
+fn identity(variables: &Variables<'_>) -> Result<Option<ClientCert>, String> {
+    match ["CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|name| variables.first_of(&exporter(name))) {
+        [Some(chain), Some(key)] => Ok(Some(ClientCert::new_with_certs(&chain.certificates()?, key.key()?))),
+        [Some(chain), None] => Err(chain.refuse_file("set OTEL_EXPORTER_OTLP_CLIENT_KEY too")),
+        [None, Some(key)] => Err(key.refuse_file("set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE too")),
+        [None, None] => Ok(None),
     }
+}
 
-    fn resource(&self) -> Result<Vec<(String, String)>, String> {
-        let mut pairs = self.get("OTEL_RESOURCE_ATTRIBUTES").map(|list| list.pairs()).transpose()?.unwrap_or_default();
-        pairs.extend(self.get("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name.value)));
-        Ok(pairs)
+fn roots(variables: &Variables<'_>) -> Result<RootCerts, String> {
+    match variables.first_of(&exporter("CERTIFICATE")) {
+        Some(file) => Ok(RootCerts::new_with_certs(&file.certificates()?)),
+        None => Ok(RootCerts::PlatformVerifier),
     }
+}
 
-    fn settings(&self) -> Result<Settings, String> {
-        self.check_protocol()?;
-        let timeout = self.exporter("TIMEOUT").map(|time| time.time()).transpose()?;
-        let delay = self.get("OTEL_BLRP_SCHEDULE_DELAY").map(|time| time.time()).transpose()?;
-        let batch = self.get("OTEL_BLRP_MAX_EXPORT_BATCH_SIZE");
-        let batch = batch.map(|size| size.number::<std::num::NonZero<usize>>("records, above zero")).transpose()?;
-        let roots = self.exporter("CERTIFICATE").map(|file| file.certificates()).transpose()?;
-        Ok(Settings {
-            endpoint: self.endpoint()?,
-            headers: self.exporter("HEADERS").map(|list| list.headers()).transpose()?.unwrap_or_default(),
-            gzip: self.gzip()?,
-            roots: roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)),
-            identity: self.identity()?,
-            timeout: timeout.map_or(DEFAULT_TIMEOUT, |time| if time.is_zero() { LONGEST_TIME } else { time }),
-            delay: delay.unwrap_or(DEFAULT_DELAY),
-            batch: batch.map_or(DEFAULT_BATCH, usize::from),
-            resource: self.resource()?,
-            most_attributes: self.limit("ATTRIBUTE_COUNT_LIMIT", "attributes")?.unwrap_or(DEFAULT_ATTRIBUTES),
-            longest_value: self.limit("ATTRIBUTE_VALUE_LENGTH_LIMIT", "characters")?,
-        })
-    }
+fn resource(variables: &mut Variables<'_>) -> Vec<(String, String)> {
+    let mut pairs = variables.first_valid(&["OTEL_RESOURCE_ATTRIBUTES"], Variable::pairs).unwrap_or_default();
+    pairs.extend(variables.get("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name.value)));
+    pairs
 }
 
 impl Settings {
@@ -195,15 +125,51 @@ impl Settings {
     /// # Errors
     /// A sentence that names the variable, and what is wrong with it.
     pub fn from_env() -> Result<Settings, String> {
-        Variables(&|name| Some(env::var_os(name)?.to_string_lossy().into_owned())).settings()
+        Settings::read(Variables::new(&|name| Some(env::var_os(name)?.to_string_lossy().into_owned())))
     }
 
-    /// How sentences name the other end. A password or a query in its URL is left out.
+    fn read(mut variables: Variables<'_>) -> Result<Settings, String> {
+        check_protocol(&mut variables)?;
+        let endpoint = endpoint(&variables)?;
+        let timeout = variables.first_valid(&exporter("TIMEOUT"), Variable::time).unwrap_or(DEFAULT_TIMEOUT);
+        let batch = variables.first_valid(&["OTEL_BLRP_MAX_EXPORT_BATCH_SIZE"], |size| {
+            size.number::<NonZero<usize>>("records, above zero")
+        });
+        let mut settings = Settings {
+            proxy: proxy::choose(&endpoint, &variables)?,
+            headers: headers(&variables, &endpoint)?,
+            endpoint,
+            gzip: variables.first_valid(&exporter("COMPRESSION"), is_gzip).unwrap_or(false),
+            roots: roots(&variables)?,
+            identity: identity(&variables)?,
+            timeout: if timeout.is_zero() { LONGEST_TIME } else { timeout },
+            delay: variables.first_valid(&["OTEL_BLRP_SCHEDULE_DELAY"], Variable::time).unwrap_or(DEFAULT_DELAY),
+            batch: batch.map_or(DEFAULT_BATCH, usize::from),
+            resource: resource(&mut variables),
+            most_attributes: limit(&mut variables, "ATTRIBUTE_COUNT_LIMIT", "attributes").unwrap_or(DEFAULT_ATTRIBUTES),
+            longest_value: limit(&mut variables, "ATTRIBUTE_VALUE_LENGTH_LIMIT", "characters"),
+            warnings: std::mem::take(&mut variables.warnings),
+        };
+        if let Some(warned) = variables.get(WARNED) {
+            settings.warnings.retain(|warning| !warned.value.lines().any(|line| line == warning));
+        }
+        Ok(settings)
+    }
+
+    /// Keeps `program` from repeating the warnings, which the caller has given.
+    pub fn note_warned(&self, program: &mut Command) {
+        if !self.warnings.is_empty() {
+            program.env(WARNED, self.warnings.join("\n"));
+        }
+    }
+
+    /// How sentences name the other end: by its scheme, host and port.
     pub fn collector(&self) -> String {
-        let url = &self.endpoint;
-        let port = url.port().map_or(String::new(), |port| format!(":{port}"));
-        let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
-        format!("the collector at {scheme}://{host}{port}{}", url.path())
+        let collector = format!("the collector at {}", url::origin(&self.endpoint));
+        match &self.proxy {
+            Some(proxy) => format!("{collector} (through the proxy at {})", url::origin(&proxy.url)),
+            None => collector,
+        }
     }
 }
 
@@ -213,7 +179,7 @@ mod tests {
 
     fn read(variables: &[(&str, &str)]) -> Result<Settings, String> {
         let find = |wanted: &str| variables.iter().find(|(name, _)| wanted.ends_with(&format!("OTLP_{name}")));
-        Variables(&|name| find(name).map(|(_, value)| value.to_string())).settings()
+        Settings::read(Variables::new(&|name| find(name).map(|(_, value)| value.to_string())))
     }
 
     #[test]
@@ -240,8 +206,8 @@ mod tests {
             ("HEADERS", "key=secret%0Aother: 1"),
             ("HEADERS", "Bearer secret=1"),
             ("PROTOCOL", "grpc"),
-            ("COMPRESSION", "zstd"),
-            ("TIMEOUT", "10s"),
+            ("ENDPOINT", "http://secret:a/b@collector"),
+            ("CLIENT_KEY", "-----BEGIN PRIVATE KEY----- secret"),
             ("CERTIFICATE", "/dev/null"),
             ("CLIENT_KEY", "key.pem"),
         ];
@@ -250,6 +216,15 @@ mod tests {
             assert!(why.starts_with(&format!("OTEL_EXPORTER_OTLP_{name}")) && !why.contains("secret"), "{why}");
         }
         let settings = read(&[("ENDPOINT", "https://me:secret@c:1/a?secret")]).unwrap();
-        assert_eq!(settings.collector(), "the collector at https://c:1/a/v1/logs");
+        assert_eq!(settings.collector(), "the collector at https://c:1");
+    }
+
+    #[test]
+    fn a_bad_number_or_choice_counts_as_unset_and_gets_a_warning() {
+        let settings = read(&[("COMPRESSION", "zstd"), ("TIMEOUT", "10s"), ("PROTOCOL", "http/json")]).unwrap();
+        assert_eq!((settings.gzip, settings.timeout, settings.warnings.len()), (false, DEFAULT_TIMEOUT, 3));
+        let settings = read(&[("LOGS_COMPRESSION", "zstd"), ("COMPRESSION", "gzip")]).unwrap();
+        let warning = r#"ignoring OTEL_EXPORTER_OTLP_LOGS_COMPRESSION="zstd": gpulog supports gzip and none"#;
+        assert!(settings.gzip && settings.warnings == [warning]);
     }
 }

@@ -3,7 +3,7 @@
 use super::backoff::Backoff;
 use super::client::{Answer, Client};
 use super::records::Record;
-use super::request::{Body, Request};
+use super::request::Request;
 use super::settings::Settings;
 use crate::model::origin::Origin;
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ impl Upload {
     /// # Errors
     /// As for [`flush`](Self::flush).
     pub fn add(&mut self, record: Record, origin: &Origin) -> Result<(), String> {
-        if self.request.is_full(&self.client.settings) || self.origin != *origin {
+        if self.client.is_full(&self.request) || self.origin != *origin {
             self.flush()?;
             self.origin.clone_from(origin);
         }
@@ -48,28 +48,40 @@ impl Upload {
     /// # Errors
     /// Why the collector did not take all of it.
     pub fn flush(&mut self) -> Result<(), String> {
-        if self.request.is_empty() {
+        if self.request.records() == 0 {
             return Ok(());
         }
-        let body = std::mem::take(&mut self.request).into_body(&self.origin, &self.client.settings);
-        let result = self.post(&body);
-        self.taken += body.records - result.as_ref().err().map_or(0, |&(missed, _)| missed);
-        result.map_err(|(_, why)| why)
+        let mut unsent = vec![std::mem::take(&mut self.request)];
+        while let Some(request) = unsent.pop() {
+            self.post(request, &mut unsent)?;
+        }
+        Ok(())
     }
 
-    /// Fails with the records that were not taken, and why.
-    fn post(&self, body: &Body) -> Result<(), (u64, String)> {
+    /// If the request is too large, its halves go to `unsent`.
+    fn post(&mut self, request: Request, unsent: &mut Vec<Request>) -> Result<(), String> {
+        let body = request.into_body(&self.origin, &self.client.settings);
         let (began, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            let (after, why) = match self.client.post(body) {
-                Answer::Taken => return Ok(()),
-                Answer::Rejected { records, why } => return Err((records, why)),
+            let (after, why) = match self.client.post(&body) {
+                Answer::Taken => {
+                    self.taken += body.records();
+                    return Ok(());
+                }
+                Answer::TooLarge => {
+                    body.split_onto(unsent);
+                    return Ok(());
+                }
+                Answer::Rejected { records, why } => {
+                    self.taken += body.records() - records;
+                    return Err(why);
+                }
                 Answer::NotNow { after, why } => (after, why),
                 Answer::Unreachable { why } => (None, why),
             };
             let pause = backoff.next().max(after.unwrap_or(Duration::ZERO));
             if began.elapsed() + pause > self.patience {
-                return Err((body.records, why));
+                return Err(why);
             }
             std::thread::sleep(pause);
         }

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import math
 import threading
 import time
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ class Answer:
     rejected: int = 0
     retry_after: str | None = None
     page: bytes | None = None
+    location: str | None = None
 
 
 @dataclass
@@ -64,7 +66,13 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_CONNECT(self):
+        self.server.requests.append(Request(self.path, self.headers, b"", time.monotonic()))
+        self.send_error(403)
+
     def do_POST(self):
+        if int(self.headers["Content-Length"]) > self.server.largest_read:
+            return self.send_error(413)
         body = self.rfile.read(int(self.headers["Content-Length"]))
         body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
         request = Request(self.path, self.headers, body, time.monotonic())
@@ -85,6 +93,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         if answer.retry_after:
             self.send_header("Retry-After", answer.retry_after)
+        if answer.location:
+            self.send_header("Location", answer.location)
         self.end_headers()
         self.wfile.write(body)
 
@@ -100,6 +110,8 @@ class Collector(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.taken, self.has_ended = [], [], threading.Event()
         self.answer = lambda _: Answer()
+        # A larger request gets 413 with its body unread, and its connection is closed.
+        self.largest_read = math.inf
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()

@@ -32,7 +32,9 @@ def record(machine, scenes):
 @pytest.fixture
 def collector(machine):
     """The machine's programs send to it, if they are asked to send."""
-    machine.variables = {name: value for name, value in machine.variables.items() if not name.startswith("OTEL_")}
+    for name in list(machine.variables):
+        if name.startswith("OTEL_") or name.lower().endswith("_proxy"):
+            del machine.variables[name]
     with Collector() as collector:
-        machine.variables |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "NO_PROXY": "*", "no_proxy": "*"}
+        machine.variables["OTEL_EXPORTER_OTLP_ENDPOINT"] = collector.url
         yield collector

@@ -1,5 +1,6 @@
 """OpenTelemetry, from a Logger, `gpulog run`, Python and `gpulog dump`."""
 
+import base64
 import importlib.util
 import os
 import re
@@ -92,6 +93,87 @@ def test_a_bad_variable_is_refused_before_anything_runs(machine, collector, reco
     assert all(output == "" and 'OTEL_EXPORTER_OTLP_PROTOCOL="grpc"' in errors for output, errors in refusals)
 
 
+def test_an_unknown_compression_gets_one_warning_and_the_default(machine, collector, record, sending):
+    log, machine.variables["OTEL_EXPORTER_OTLP_COMPRESSION"] = record("a.rec", "typed"), "zstd"
+    errors = [
+        machine.run(HELLO, before=RUN)[1],
+        machine.run("import gpulog; gpulog.enable(otlp=True)" + HELLO)[1],
+        machine.command("gpulog", "dump", log, "--otlp")[1],
+        sending("count", 1),
+    ]
+    assert [one.count('gpulog: ignoring OTEL_EXPORTER_OTLP_COMPRESSION="zstd"') for one in errors] == [1] * 4
+    assert len(collector.texts()) == 6 and not any(one.headers["Content-Encoding"] for one in collector.requests)
+
+
+def basic(credentials):
+    return f"Basic {base64.b64encode(credentials).decode()}"
+
+
+def test_a_password_is_sent_decoded(collector, sending):
+    assert sending("count", 1, EXPORTER_OTLP_ENDPOINT=collector.url.replace("//", "//m%65:p%40ss@")) == ""
+    assert collector.requests[0].headers.get_all("Authorization") == [basic(b"me:p@ss")]
+
+
+def test_no_message_has_a_token_even_if_the_collector_repeats_it(machine, collector, record, sending):
+    log = record("a.rec", "typed")
+    url = collector.url.replace("//", "//me:secret1@") + "/secret2?key=secret3"
+    collector.answer = lambda request: Answer(404, page=f"Cannot POST {request.path} {request.headers['key']}".encode())
+    errors = [
+        sending("count", 1, EXPORTER_OTLP_ENDPOINT=url, EXPORTER_OTLP_HEADERS="key=secret4"),
+        machine.command("gpulog", "dump", log, "--otlp", status=1)[1],
+        machine.run(KILLED, before=RUN, status=-9)[1],
+    ]
+    assert all(f"at {collector.url} " in one and "Cannot POST" in one and "secret" not in one for one in errors), errors
+    assert collector.requests[0].path == "/secret2/v1/logs?key=secret3"
+
+
+def test_a_redirect_s_notice_has_the_new_address(collector, sending, closed_port):
+    for path, place in [("/v1/logs", closed_port), ("/secret/v1/logs", f"{closed_port}, under another path")]:
+        collector.answer_first_with(Answer(308, location=closed_port + path, page=path.encode()))
+        errors = sending("count", 5, BLRP_SCHEDULE_DELAY="60000")
+        assert "lost 5 messages" in errors and f"its new address is {place}: " in errors and "secret" not in errors
+
+
+@pytest.mark.parametrize("reads_the_body", [True, False])
+def test_a_request_that_is_too_large_is_split(machine, collector, record, sending, reads_the_body):
+    log, largest = record("a.rec", "count", 5000), 32 << 10
+    collector.answer = lambda request: Answer(413 if len(request.body) > largest else 200)
+    if not reads_the_body:
+        collector.largest_read = largest
+    assert sending("count", 5000) == "" and collector.texts() == counted(5000)
+    # Later requests are small from the start.
+    assert sum(len(request.body) > largest for request in collector.requests) < 40
+    machine.command("gpulog", "dump", log, "--otlp")
+    assert collector.texts() == 2 * counted(5000)
+
+
+def test_a_record_that_is_too_large_is_lost_alone(collector, sending):
+    collector.answer = lambda request: Answer(413 if b"n = 3" in request.body else 200)
+    errors = sending("count", 8, BLRP_SCHEDULE_DELAY="60000")
+    assert "lost 1 message," in errors and "413" in errors and collector.texts() == counted(3) + counted(8)[4:]
+
+
+def test_a_proxy_that_is_not_meant_for_the_collector_gets_nothing(machine, collector, sending):
+    with Collector() as proxy:
+        machine.variables |= {"https_proxy": proxy.url, "HTTPS_PROXY": proxy.url, "HTTP_PROXY": proxy.url}
+        assert sending("count", 1) == ""
+        machine.variables |= {"http_proxy": proxy.url, "no_proxy": "example.com, 127.0.0.0/8"}
+        assert sending("count", 1) == ""
+    assert (proxy.requests, collector.texts()) == ([], 2 * counted(1))
+
+
+def test_a_proxy_forwards_http_and_is_asked_to_tunnel_https(machine, collector, sending):
+    address = collector.url.removeprefix("http://")
+    with Collector() as proxy:
+        machine.variables["all_proxy"] = proxy.url.replace("http://", "me:p%40ss@")
+        assert sending("count", 3, BLRP_MAX_EXPORT_BATCH_SIZE="1") == "" and proxy.texts() == counted(3)
+        asked = [(one.path, one.headers["Host"], one.headers["Proxy-Authorization"]) for one in proxy.requests]
+        assert asked == 3 * [(f"{collector.url}/v1/logs", address, basic(b"me:p@ss"))]
+        errors = sending("count", 1, EXPORTER_OTLP_ENDPOINT=f"https://{address}")
+    assert proxy.requests[-1].path == address and f"(through the proxy at {proxy.url})" in errors and "403" in errors
+    assert collector.requests == []
+
+
 @pytest.mark.parametrize("answer", [Answer(429), Answer(502), Answer(503), Answer(504), None])
 def test_what_may_be_sent_again_arrives_once_and_in_order(collector, sending, answer):
     collector.answer_first_with(answer, answer)
@@ -117,7 +199,7 @@ def test_retry_after_is_obeyed(collector, sending):
 def test_what_is_refused_is_not_sent_again_and_is_said_once(collector, sending, answer, lost, why):
     collector.answer = lambda _: answer
     [line] = sending("count", 5, BLRP_SCHEDULE_DELAY="60000").splitlines()
-    assert f"lost {lost}, which the collector at {collector.url}/v1/logs did not take" in line and why in line
+    assert f"lost {lost}, which the collector at {collector.url} did not take" in line and why in line
     assert len(collector.requests) == 1 and "\x1b" not in line
 
 

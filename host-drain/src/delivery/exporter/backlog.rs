@@ -34,6 +34,15 @@ pub(super) enum Load {
     Overflow,
 }
 
+/// What a sender still holds when a request is done with.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum InHand<'a> {
+    /// The messages of a batch that did not fit the request, if any.
+    Rest(Option<&'a Batch>),
+    /// Further parts of a request that was too large.
+    SplitRequest,
+}
+
 /// Why the last request was not taken.
 #[derive(Debug)]
 pub(super) struct Trouble {
@@ -272,8 +281,8 @@ impl Backlog {
         self.trouble = Some((since, trouble));
     }
 
-    /// A request of so many records is done with. `rest` is what its sender still holds of a batch.
-    pub(super) fn settle(&mut self, load: Load, records: u64, rejected: Option<(u64, String)>, rest: Option<&Batch>) {
+    /// A request of so many records is done with.
+    pub(super) fn settle(&mut self, load: Load, records: u64, rejected: Option<(u64, String)>, in_hand: InHand<'_>) {
         if self.is_closed {
             return;
         }
@@ -291,7 +300,10 @@ impl Backlog {
             Load::Notes => &mut self.notes,
             Load::Overflow => return self.is_telling_overflow = false,
             Load::Messages => {
-                (self.pending, self.in_hand_from) = (self.pending - records, rest.and_then(start_of));
+                self.pending -= records;
+                if let InHand::Rest(rest) = in_hand {
+                    self.in_hand_from = rest.and_then(start_of);
+                }
                 self.outlet.wrote(records - missed);
                 self.outlet.failed_to_write(missed);
                 return self.say_what_is_kept();

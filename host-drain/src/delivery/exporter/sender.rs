@@ -1,13 +1,13 @@
 //! The thread that takes one lane of the backlog to the collector, a request at a time.
 
 use super::Exporter;
-use super::backlog::{Backlog, Lane, Load, Trouble};
+use super::backlog::{Backlog, InHand, Lane, Load, Trouble};
 use crate::model::batch::Batch;
 use crate::model::origin::Origin;
 use crate::otlp::backoff::Backoff;
 use crate::otlp::client::Answer;
 use crate::otlp::records::Record;
-use crate::otlp::request::{Body, Request};
+use crate::otlp::request::Request;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -25,8 +25,10 @@ pub(super) fn run(exporter: &Exporter, lane: Lane) {
     let mut sender = Sender { exporter, lane, origin, rest: None };
     while sender.wait(|backlog| backlog.due(lane, settings.delay, settings.batch)) {
         let load = exporter.backlog.lock().next_load(lane);
-        let body = sender.gather(load).into_body(&sender.origin, settings);
-        sender.deliver(load, &body);
+        let mut unsent = vec![sender.gather(load)];
+        while let Some(request) = unsent.pop() {
+            sender.deliver(load, request, &mut unsent);
+        }
     }
 }
 
@@ -48,7 +50,7 @@ impl Sender<'_> {
     /// The lock is not held while messages are formatted.
     fn gather(&mut self, load: Load) -> Request {
         let (mut request, Exporter { backlog, client, .. }) = (Request::default(), self.exporter);
-        while !request.is_full(&client.settings) {
+        while !client.is_full(&request) {
             let record = if load == Load::Messages { self.next_message() } else { backlog.lock().take_record(load) };
             let Some(record) = record else { break };
             request.add(record, &client.settings);
@@ -63,8 +65,11 @@ impl Sender<'_> {
         Some(Record::of_event(&message, &self.origin))
     }
 
-    /// Tries until the collector takes it or refuses it for good, or the backlog is closed.
-    fn deliver(&self, load: Load, body: &Body) {
+    /// Tries until the collector takes it or refuses it for good, or the backlog is closed. If the request is too large,
+    /// its halves go to `unsent`.
+    fn deliver(&self, load: Load, request: Request, unsent: &mut Vec<Request>) {
+        let body = request.into_body(&self.origin, &self.exporter.client.settings);
+        let in_hand = if unsent.is_empty() { InHand::Rest(self.rest.as_ref()) } else { InHand::SplitRequest };
         let (mut backoff, mut nudges) = (Backoff::default(), self.exporter.backlog.lock().nudges);
         let mut next_try = Instant::now();
         while self.wait(|backlog| Some(if backlog.nudges == nudges { next_try } else { Instant::now() })) {
@@ -72,10 +77,10 @@ impl Sender<'_> {
             if std::mem::replace(&mut nudges, latest) != latest {
                 backoff = Backoff::default();
             }
-            let settle =
-                |rejected| self.exporter.change(|all| all.settle(load, body.records, rejected, self.rest.as_ref()));
-            let (after, trouble) = match self.exporter.client.post(body) {
+            let settle = |rejected| self.exporter.change(|all| all.settle(load, body.records(), rejected, in_hand));
+            let (after, trouble) = match self.exporter.client.post(&body) {
                 Answer::Taken => return settle(None),
+                Answer::TooLarge => return body.split_onto(unsent),
                 Answer::Rejected { records, why } => return settle(Some((records, why))),
                 Answer::NotNow { after, why } => (after, Trouble { why, is_unreachable: false }),
                 Answer::Unreachable { why } => (None, Trouble { why, is_unreachable: true }),
