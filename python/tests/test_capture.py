@@ -1,5 +1,7 @@
 """Messages as objects, arrays, columns and a stream, and from files."""
 
+import gzip
+
 import gpulog
 import pytest
 
@@ -153,7 +155,9 @@ def test_open_reads_a_ring_and_a_recording(machine):
         tinycuda.synchronize()
     """
     machine.run(started(script, "record='run.rec'"), status=1)
-    for path in [next(machine.rings.glob("*.ring")), machine.folder / "run.rec"]:
+    paths = [next(machine.rings.glob("*.ring")), machine.folder / "run.rec", machine.folder / "run.rec.gz"]
+    paths[2].write_bytes(gzip.compress(paths[1].read_bytes()))
+    for path in paths:
         log = gpulog.open(path)
         assert (log.state, len(log.messages), len(log.tensors())) == ("faulted", 226, 3)
         assert [error.kernel for error in log.errors] == ["check_index"] and "faulted" in str(log)

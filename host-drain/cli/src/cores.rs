@@ -2,25 +2,27 @@
 
 use anyhow::{Context, Result};
 use gpulog_coredump::{Core, Frame, Group, Groups, HEADER_BYTES};
+use gpulog_host::postmortem::gzip;
 use gpulog_host::render::json::Object;
 use gpulog_host::render::symbols::readable;
 use gpulog_host::render::wording::{Coords, Count, escaped};
 use serde_json::{Value, json};
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-/// Whether a file starts as one does.
+/// Whether a file, which may be compressed, starts as a core dump does.
 pub fn is_core(path: &Path) -> bool {
-    let mut start = [0; HEADER_BYTES];
     // First, since opening a named pipe would wait for its writer.
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && gpulog_coredump::is_core(&start)
+    if !path.is_file() {
+        return false;
+    }
+    let start = File::open(path).and_then(|file| gzip::start_of(&file, HEADER_BYTES));
+    start.is_ok_and(|start| gpulog_coredump::is_core(&start))
 }
 
 pub fn open(path: &Path) -> Result<Core> {
-    File::open(path).and_then(Core::read).with_context(|| path.display().to_string())
+    let read = || Core::read(gzip::contents_of(File::open(path)?)?.file);
+    read().with_context(|| path.display().to_string())
 }
 
 fn quoted(symbol: &str) -> String {

@@ -1,6 +1,7 @@
 //! Reading a ring file or a recording from outside its `Logger`. No byte of either is trusted.
 //!
 //! In the order that data flows:
+//! - `gzip`: a compressed file's contents.
 //! - `source`: a ring's bytes, copied and never mapped. `liveness`: whether its process lives.
 //! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
 //! - `summary`: what one pass over the events found, and `verdict`: how that reads.
@@ -10,6 +11,7 @@
 //! Its free functions are for the `gpulog` command.
 
 pub mod follow;
+pub mod gzip;
 mod liveness;
 pub mod pulse;
 pub mod ranks;
@@ -36,7 +38,8 @@ use replay::Replay;
 use ring::Ring;
 use source::Source;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -74,29 +77,37 @@ pub(crate) fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Io, escaped(&format!("{}: {why}", path.display())))
 }
 
-/// Opens a log, and returns whether it is a ring file.
-fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
+/// Opens a log, which may be compressed, and returns whether it is a ring file.
+fn identify(path: &Path) -> io::Result<(File, bool)> {
     // First, since opening a named pipe would wait for its writer.
     let kind = fs::metadata(path)?.file_type();
     if !kind.is_file() {
         let what = if kind.is_dir() { "a folder" } else { "a pipe, a socket or a device" };
         return Err(io::Error::other(format!("this is {what}, not a ring file or a recording")));
     }
-    let (opened, mut magic) = (File::open(path)?, Vec::new());
-    (&opened).take(8).read_to_end(&mut magic)?;
+    let opened = File::open(path)?;
+    let magic = gzip::start_of(&opened, 8)?;
     let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
     match magic.len() {
-        0 => Err(io::Error::other("the file is empty")),
+        0 if opened.metadata()?.len() == 0 => Err(io::Error::other("the file is empty")),
         _ if !is_ring && !frame::MAGIC.starts_with(&magic) => {
             Err(io::Error::other("this is not a gpulog ring file or recording"))
         }
-        8 => Ok((Arc::new(opened), is_ring)),
+        8 => Ok((opened, is_ring)),
         _ => Err(cut_in_header()),
     }
 }
 
+/// The same, with the log's contents.
+fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
+    let (opened, is_ring) = identify(path)?;
+    Ok((Arc::new(gzip::contents_of(opened)?.file), is_ring))
+}
+
 impl Postmortem {
-    /// Reads a ring file or a recording through once. Damage and a missing end are no errors: they show as losses.
+    /// Reads a ring file or a recording through once. It may be compressed with gzip.
+    ///
+    /// Damage and a missing end are no errors: they show as losses.
     ///
     /// # Errors
     /// [`ErrorKind::Io`] if it can't be read, is no log, has another version's format, or has no usable header.
@@ -229,19 +240,36 @@ impl Postmortem {
 
 /// [`Postmortem::open`], telling `progress` how many bytes it has read.
 pub fn open_with_progress(path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Postmortem, Error> {
-    let mut open = || match open_log(path)? {
-        (file, true) => Postmortem::of_ring(path, Source::File(file), progress),
-        (file, false) => {
+    let mut open = || -> io::Result<Postmortem> {
+        let (opened, is_ring) = identify(path)?;
+        let contents = gzip::contents_of(opened)?;
+        let file = Arc::new(contents.file);
+        let mut log = if is_ring {
+            Postmortem::of_ring(path, Source::File(Arc::clone(&file)), progress)?
+        } else {
             let (summary, length) = Summary::of_recording(&file, progress)?;
-            Ok(Postmortem { path: path.to_owned(), body: Body::Recording(file, length), summary })
-        }
+            Postmortem { path: path.to_owned(), body: Body::Recording(Arc::clone(&file), length), summary }
+        };
+        log.summary.incomplete |= contents.is_cut;
+        log.summary.may_be_copy = may_be_copy(&file, &log);
+        Ok(log)
     };
     open().map_err(|why| unusable(path, why))
 }
 
+/// Whether the file is younger than its `Logger`'s own would be, or is on another machine.
+fn may_be_copy(file: &File, log: &Postmortem) -> bool {
+    /// A `Logger` makes its files just after it has noted its start.
+    const STARTING: Duration = Duration::from_secs(1);
+    let Ok(metadata) = file.metadata() else { return true };
+    let is_unpacked = metadata.nlink() == 0;
+    let is_younger = metadata.created().is_ok_and(|made| made > log.started() + STARTING);
+    is_unpacked || is_younger || gethostname::gethostname() != *log.origin().host
+}
+
 /// Whether a file opens as a ring file or a recording does.
 pub fn is_log(path: &Path) -> bool {
-    open_log(path).is_ok()
+    identify(path).is_ok()
 }
 
 /// When a ring file was made, from its header alone.

@@ -30,6 +30,8 @@ pub(crate) struct Summary {
     pub(crate) unseen_failure: bool,
     /// Whether it is a ring that was saved, so that `state` is of that moment.
     pub(crate) saved: bool,
+    /// Whether the file may have been copied while its process ran, which would then look killed.
+    pub(crate) may_be_copy: bool,
     /// Whether the file's end is missing.
     pub(crate) incomplete: bool,
     /// Whether records are left out that were being written as the ring was read.
@@ -71,6 +73,7 @@ impl Summary {
             in_use: false,
             unseen_failure: false,
             saved: false,
+            may_be_copy: false,
             incomplete: false,
             moved: false,
             errors: Vec::new(),

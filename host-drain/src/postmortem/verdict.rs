@@ -19,6 +19,9 @@ impl Postmortem {
             State::Exited => "exited",
             State::Faulted if self.summary.in_use => "faulted; the process is still alive",
             State::Faulted => "faulted",
+            State::Killed if self.summary.may_be_copy => {
+                "killed: the process ended without closing its log, or this is a copy from before its end"
+            }
             State::Killed => "killed: the process ended without closing its log",
             State::Abandoned => "abandoned: the Logger ended while a kernel was still running",
             State::Unknown => "unknown: the file does not say how the process ended",

@@ -18,8 +18,9 @@ use gpulog_host::Origin;
 use gpulog_host::render::wording::{Count, Grouped};
 use perfetto::{Trace, Track};
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// The warps that get a track, which the files share equally, and the least that each file gets.
@@ -59,6 +60,19 @@ pub fn check_path(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Only its owner can read it, as with a ring: it holds the same messages.
+fn create_private(path: &Path) -> io::Result<File> {
+    const PRIVATE: u32 = 0o600;
+    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(PRIVATE).open(path)?;
+    let metadata = file.metadata()?;
+    // A file that was there already has kept its mode. A pipe or a device is left as it is.
+    if metadata.is_file() && metadata.permissions().mode() & 0o077 != 0 {
+        // A file system with no modes refuses this, and a ring on it would not be private either.
+        let _ = file.set_permissions(Permissions::from_mode(PRIVATE));
+    }
+    Ok(file)
+}
+
 fn draw(excerpts: &[Excerpt], room: usize, file: File) -> Result<Tally> {
     let (mut trace, mut processes, mut all) = (Trace::start(file)?, Processes::default(), Tally::default());
     let bar = excerpt::progress("drawing", excerpts);
@@ -76,7 +90,7 @@ fn draw(excerpts: &[Excerpt], room: usize, file: File) -> Result<Tally> {
 /// Returns how many messages were selected.
 pub fn write(excerpts: &[Excerpt], path: &Path) -> Result<u64> {
     let (name, room) = (path.display(), (MOST_WARPS / excerpts.len()).max(LEAST_WARPS));
-    let file = File::create(path).with_context(|| name.to_string())?;
+    let file = create_private(path).with_context(|| name.to_string())?;
     let drawn = draw(excerpts, room, file).with_context(|| format!("{name} was not written"));
     // A trace that is cut short would open, and show its warps as stuck.
     if drawn.is_err() && path.is_file() {

@@ -7,8 +7,10 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use prost::Message;
 use serde_json::{Value, json};
+use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 #[derive(gpulog::Format)]
 enum Shape {
@@ -75,5 +77,18 @@ fn a_timeline_has_the_fields_of_composites() {
     bench.gpulog(&["dump", "a.rec", "--timeline", "a.pftrace"]);
     // A DebugAnnotation: its field 5, a double, and its field 10, the name.
     let side = [&[5 << 3 | 1][..], &0.5f64.to_le_bytes(), &[10 << 3 | 2, 4], b"side"].concat();
-    assert!(std::fs::read(bench.path("a.pftrace")).unwrap().windows(side.len()).any(|bytes| bytes == side));
+    assert!(fs::read(bench.path("a.pftrace")).unwrap().windows(side.len()).any(|bytes| bytes == side));
+}
+
+#[test]
+fn files_that_are_made_from_a_log_are_private() {
+    let bench = Bench::new();
+    bench.record("a.rec", |log| log.run(1, 1, composites).unwrap());
+    fs::write(bench.path("earlier.pftrace"), "").unwrap();
+    fs::set_permissions(bench.path("earlier.pftrace"), Permissions::from_mode(0o666)).unwrap();
+    for (option, name) in [("--timeline", "new.pftrace"), ("--timeline", "earlier.pftrace"), ("--save", "saved.rec")] {
+        let script = format!("umask 0 && exec \"$0\" dump a.rec {option} {name}");
+        stdout(bench.program("/bin/sh").args(["-c", &script, env!("CARGO_BIN_EXE_gpulog")]).output().unwrap());
+        assert_eq!(fs::metadata(bench.path(name)).unwrap().permissions().mode() & 0o777, 0o600, "{name}");
+    }
 }

@@ -8,6 +8,7 @@ mod command;
 mod damage;
 mod export;
 mod fixtures;
+mod gzip;
 mod processes;
 mod replays;
 mod rings;
