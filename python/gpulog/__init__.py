@@ -8,6 +8,8 @@
     print(log.messages[0].text)
 
 Importing it needs no GPU, and changes nothing.
+
+PYTEST_DONT_REWRITE, or pytest would warn whenever this package was imported before it started.
 """
 
 from ._capture import Capture, capture

@@ -18,18 +18,21 @@ class Tensor:
     name: str
     program: tuple[int, int, int]
     values: NDArray[Any]
-    """Exact, in the type that `printf` widens them to. If any are missing it is a masked array."""
+    """In the type that `printf` widens them to, and exact unless `doubt` is set. If any are missing it is masked."""
     operand: int
     """Its place among the print's operands."""
     kernel: str | None
     may_be_incomplete: bool
     """After a loss or a filter, elements may be missing or be of another round of a loop, and the shape too small."""
+    doubt: str | None = None
+    """Why the numbers may not be the tensor's values, where Triton prints several types alike."""
 
     def __str__(self) -> str:
         operand = f" (operand {self.operand})" if self.operand else ""
-        doubt = ", may be incomplete" if self.may_be_incomplete else ""
+        gaps = ", may be incomplete" if self.may_be_incomplete else ""
         name = self.name if self.name.isprintable() else repr(self.name)
-        return f"pid {self.program} {name}{operand}, shape {self.values.shape}{doubt}:\n{self.values}"
+        doubt = f"\nmay be wrong: {self.doubt}" if self.doubt else ""
+        return f"pid {self.program} {name}{operand}, shape {self.values.shape}{gaps}:\n{self.values}{doubt}"
 
 
 def tensor_of(array: Array, *, is_doubtful: bool) -> Tensor:
@@ -46,4 +49,5 @@ def tensor_of(array: Array, *, is_doubtful: bool) -> Tensor:
         operand=array["operand"],
         kernel=array["kernel"],
         may_be_incomplete=is_doubtful or has_gaps or not array["has_all_threads"],
+        doubt=array["doubt"],
     )

@@ -4,6 +4,9 @@ from . import _printer
 from ._events import KernelError, error_of
 from ._native import Shim
 
+# The failure that `wait` was the first to find, until it is raised.
+unraised_error: bytes | None = None
+
 
 def flush(shim: Shim) -> None:
     """Writes what kernels have printed so far."""
@@ -13,11 +16,17 @@ def flush(shim: Shim) -> None:
 
 def wait(shim: Shim) -> None:
     """The same once they have ended."""
+    global unraised_error
+    before = shim.last_error()
     shim.synchronize()
+    if (after := shim.last_error()) != before:
+        unraised_error = after
     _printer.flush()
 
 
 def raise_pending(shim: Shim) -> None:
+    global unraised_error
+    unraised_error = None
     if (error := error_of(shim.take_error())) is not None:
         raise error
 

@@ -1,7 +1,5 @@
 """A kernel's failure in scripts, in pytest and in a notebook, with its line of Python."""
 
-import sys
-
 import gpulog
 import pytest
 
@@ -75,23 +73,6 @@ def test_a_launch_with_no_frame_of_the_users_says_so(machine):
     """
     _, errors = machine.run(script, status=1)
     assert "launched from a thread with no Python frame of yours, as in a backward pass" in errors
-
-
-def test_pytest_has_a_fixture_and_shows_the_report(machine):
-    machine.write("import tinycuda", "conftest.py")
-    tests = """
-        import tinycuda
-        def test_prints(capgpu):
-            tinycuda.launch("hello", 5, threads=1)
-            assert [message.args for message in capgpu.messages] == [(5, 0)]
-        def test_faults():
-            tinycuda.launch("stray")
-            tinycuda.synchronize()
-    """
-    command = [sys.executable, "-m", "pytest", "--show-capture=no", machine.write(tests, "test_kernels.py")]
-    output, _ = machine.command(*command, "--gpulog", status=1)
-    assert "1 failed, 1 passed" in output and "- gpulog -" in output and "kernel `stray` faulted" in output
-    assert "the fixture capgpu needs `pytest --gpulog`" in machine.command(*command, "-k", "prints", status=1)[0]
 
 
 @pytest.fixture

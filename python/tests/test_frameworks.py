@@ -1,5 +1,7 @@
 """The real frameworks, on a GPU."""
 
+import sys
+
 
 def test_torch_with_a_bad_index(gpu, needs):
     needs("torch")
@@ -41,6 +43,20 @@ def test_torch_compiles_and_loads_data_with_stacks_on(gpu, needs):
         for batch in torch.utils.data.DataLoader(torch.ones(8, 2), num_workers=2):
             assert double(batch[0].cuda()).sum() == 4
     """)
+
+
+def test_torch_under_pytest_fails_the_test_that_never_waits(gpu, needs):
+    needs("torch")
+    tests = """
+        import torch
+        def test_bad_index():
+            torch.ones(4, device="cuda")[torch.tensor([9], device="cuda")]
+        def test_later():
+            torch.ones(4, device="cuda").sum().item()
+    """
+    output, _ = gpu.command(sys.executable, "-m", "pytest", "--gpulog", gpu.write(tests, "test_it.py"), status=1)
+    assert "FAILED test_it.py::test_bad_index" in output and "failed an assertion" in output
+    assert "a kernel failed earlier, in test_it.py::test_bad_index" in output
 
 
 def test_torch_after_its_import_is_too_late(gpu, needs):
@@ -89,6 +105,22 @@ def test_triton_tensors(gpu, needs):
         for x, step in zip(tensors[::2], tensors[1::2]):
             assert (x.values == (values[x.program[0]] + int(step.values)).cpu().numpy()).all()
         assert [int(step.values) for step in tensors[1::2]] == [0, 1, 2] * 2 and log.messages[0].kernel == "kernel"
+        assert all(tensor.doubt is None for tensor in tensors)
+
+        @triton.jit
+        def others(values):
+            x = tl.load(values + tl.arange(0, 64)) + 1
+            tl.device_print("hex", x, hex=True)
+            tl.device_print("fp8", x.to(tl.float8e5))
+            tl.device_print("same name", tl.load(values + tl.arange(0, 16)))
+            tl.device_print("same name", x)
+
+        with gpulog.capture() as log:
+            others[(1,)](values)
+        in_hex, fp8, short, long = log.tensors()
+        assert "hex=True" in in_hex.doubt and "fp8" in fp8.doubt
+        flat = values.flatten()
+        assert (short.values.tolist(), long.values.tolist()) == (flat[:16].tolist(), (flat[:64] + 1).tolist())
     """)
 
 

@@ -10,6 +10,8 @@ use xshell::{Shell, cmd};
 use crate::{ptxas, setup, wheel, workspace};
 
 const REQUIREMENTS: &str = "python/requirements.txt";
+/// The oldest releases that the plugin is tested with.
+const OLDEST_PYTEST: [&str; 2] = ["pytest==6.2.5", "pluggy==1.0.0"];
 
 /// A program of that environment, which is made if it is missing or has other requirements.
 pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
@@ -21,6 +23,16 @@ pub fn tool(sh: &Shell, name: &str) -> Result<PathBuf> {
         sh.write_file(installed, wanted)?;
     }
     Ok(folder.join("bin").join(name))
+}
+
+/// A folder with those, for `PYTHONPATH`. It lies in the environment, and so is made again with that.
+fn oldest_pytest(sh: &Shell, python: &Path) -> Result<PathBuf> {
+    let folder = setup::cache()?.join("python").join(OLDEST_PYTEST.join("-"));
+    if !folder.join("pytest").exists() {
+        cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --target {folder} {OLDEST_PYTEST...}")
+            .run()?;
+    }
+    Ok(folder)
 }
 
 /// A folder with the mock driver and the kernels that the tests load, if there is an nvcc to build those.
@@ -42,6 +54,7 @@ pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
     let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -q python/tests {chosen...}").into();
+    pytest.env("OLDEST_PYTEST", oldest_pytest(sh, &python)?);
     pytest.envs(mock_driver(sh, &target)?.map(|folder| ("MOCK_DRIVER", folder)));
     Ok(pytest)
 }

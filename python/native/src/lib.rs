@@ -2,11 +2,14 @@
 //!
 //! In the order that data flows:
 //! - `shim`: the process's shim, through its C interface, and listeners to it. `stacks` tells it each thread's line.
+//!   `bounded_wait` waits for the kernels of a test.
 //! - `files`: the same events from a ring or a recording.
 //! - `events`: batches and messages. `lines`, `columns` and `tensors`: many of them as text, for Arrow, and as arrays.
-//!   `triton` reads the formats of those.
+//!   `triton` reads the formats of those, and `doubts` says when their numbers may be wrong.
 
+mod bounded_wait;
 mod columns;
+mod doubts;
 mod events;
 mod files;
 mod lines;
@@ -17,6 +20,8 @@ mod triton;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::bounded_wait::wait_at_most;
     #[pymodule_export]
     use crate::columns::columns;
     #[pymodule_export]

@@ -1,13 +1,14 @@
 //! Putting Triton's elements together again.
 //!
 //! Threads run ahead of each other, and several may hold one element. But each thread's messages are in its order, so
-//! the n-th time that a thread prints an index belongs to the n-th array of that name.
+//! an index that a thread prints again starts the next array of that name.
 
+use crate::doubts;
 use crate::events::Batch;
 use crate::triton::{Dtype, Element, Print, format_of};
 use gpulog_host::Message;
 use pyo3::prelude::*;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 /// Triton allows no larger tensor, so an index past this is damage.
@@ -47,6 +48,7 @@ pub struct Array {
     present: Vec<u8>,
     /// Whether every thread has had its say in it.
     has_all_threads: bool,
+    doubt: Option<&'static str>,
 }
 
 /// How often a thread prints each index in one call, which a layout with more registers than elements makes it do.
@@ -60,6 +62,21 @@ fn copies_in_a_call(entries: &[Entry]) -> usize {
     if is_regular { copies } else { 1 }
 }
 
+/// For each entry of one thread, the execution of the print that it belongs to, or `None` for a copy.
+fn round_numbers(entries: &[Entry]) -> Vec<Option<usize>> {
+    let (copies, mut numbers) = (copies_in_a_call(entries), vec![None; entries.len()]);
+    let (mut round, mut seen) = (0, HashSet::new());
+    for (entry, number) in entries.iter().zip(&mut numbers).step_by(copies) {
+        if seen.contains(&entry.index) {
+            round += 1;
+            seen.clear();
+        }
+        seen.insert(&entry.index);
+        *number = Some(round);
+    }
+    numbers
+}
+
 /// One execution of a print.
 #[derive(Default)]
 struct Round<'a> {
@@ -71,16 +88,25 @@ struct Round<'a> {
 }
 
 impl Series {
+    /// Two prints of one name may differ in shape, so that most threads repeat no index. But the first thread holds
+    /// element 0 of every tensor, and unless messages are missing, all threads have made the same calls as it.
+    fn shared_round_numbers(&self) -> Option<Vec<Option<usize>>> {
+        let first = self.by_thread.values().next()?;
+        let is_whole = self.by_thread.values().all(|entries| entries.len() == first.len());
+        is_whole.then(|| round_numbers(first))
+    }
+
     fn rounds(&self) -> Vec<Round<'_>> {
         let mut rounds: Vec<Round<'_>> = Vec::new();
+        let shared = self.shared_round_numbers();
         for (&thread, entries) in &self.by_thread {
-            let mut times: HashMap<&[u32], usize> = HashMap::new();
-            for entry in entries.iter().step_by(copies_in_a_call(entries)) {
-                let time = times.entry(&entry.index).and_modify(|time| *time += 1).or_default();
-                if *time == rounds.len() {
+            let numbers = shared.clone().unwrap_or_else(|| round_numbers(entries));
+            for (entry, number) in entries.iter().zip(numbers) {
+                let Some(number) = number else { continue };
+                if number == rounds.len() {
                     rounds.push(Round { ordinal: entry.ordinal, ..Round::default() });
                 }
-                let round = &mut rounds[*time];
+                let round = &mut rounds[number];
                 round.threads += u32::from(round.last_thread.replace(thread) != Some(thread));
                 round.entries.push(entry);
             }
@@ -115,6 +141,7 @@ impl Series {
             kernel: self.kernel.clone(),
             shape,
             dtype: self.dtype.name(),
+            doubt: doubts::about(&self.print.conversion, &values),
             values: bytemuck::cast_slice::<u64, u8>(&values).to_vec(),
             present,
             has_all_threads: round.threads >= self.threads,

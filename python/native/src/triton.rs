@@ -42,6 +42,8 @@ impl Dtype {
 pub struct Print {
     pub name: String,
     pub operand: u32,
+    /// The value's, such as `%f` or `0x%08x`.
+    pub conversion: String,
     /// For each axis, the least size that its index's width allows.
     pub least_shape: Vec<u32>,
 }
@@ -68,14 +70,14 @@ fn least_size(conversion: &str) -> Option<u32> {
 impl Print {
     pub fn parse(format: &str) -> Option<Print> {
         let (indices, rest) = format.strip_prefix("pid (%u, %u, %u) idx (")?.split_once(')')?;
-        let (label, _) = rest.strip_suffix('\n')?.rsplit_once(' ')?;
+        let (label, conversion) = rest.strip_suffix('\n')?.rsplit_once(' ')?;
         let operand = label.strip_suffix(')').and_then(|label| label.rsplit_once(" (operand "));
         let (label, operand) =
             operand.and_then(|(label, number)| Some((label, number.parse().ok()?))).unwrap_or((label, 0));
         let least_shape =
             indices.split(", ").filter(|conversion| !conversion.is_empty()).map(least_size).collect::<Option<_>>()?;
         let name = label.strip_suffix(':').unwrap_or(label).trim().replace("%%", "%");
-        Some(Print { name, operand, least_shape })
+        Some(Print { name, operand, conversion: conversion.to_owned(), least_shape })
     }
 
     /// `None` if its arguments don't fit, as when a name has a `%` that `printf` took for a conversion.

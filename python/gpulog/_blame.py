@@ -1,0 +1,67 @@
+"""Which test a kernel's failure belongs to.
+
+A launch returns before its kernel runs. Without a wait, the test that launched a failing kernel would pass, and the
+next test to use the GPU would fail.
+"""
+
+from dataclasses import dataclass
+
+from . import _printer, _waiting
+from ._events import KernelError, error_of
+from ._native import Shim, wait_at_most
+
+# The seconds that a test's kernels are waited for. A kernel may be meant to run until a later test stops it.
+PATIENCE = 10.0
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: KernelError
+    test: str
+    """The test at whose end it was found."""
+    was_raised: bool
+    """Whether the test itself got an exception for it, from gpulog or from its framework."""
+    other_suspect: str | None
+    """An earlier test whose kernels were still running."""
+
+    def report(self) -> str:
+        if self.other_suspect is None:
+            return str(self.error)
+        return f"{self.error}\nThe kernel may be from {self.other_suspect}, which left kernels running."
+
+    def note_for_later_tests(self) -> str:
+        suspects = self.test if self.other_suspect is None else f"{self.test} or {self.other_suspect}"
+        return (
+            f"This test may be innocent: a kernel failed earlier, in {suspects}.\n"
+            f"Since then this process can't use that GPU.\n{self.error._summary()}"
+        )
+
+
+class Blame:
+    def __init__(self, shim: Shim) -> None:
+        self._shim = shim
+        # The failures that have ended a context, by GPU.
+        self.sticky: dict[int | None, Failure] = {}
+        self._left_running: str | None = None
+        self._last_seen: bytes | None = None
+
+    def settle(self, test: str) -> Failure | None:
+        """Waits for the kernels so far, and returns their failure if it is a new one."""
+        # The shim learns of a failure only in a wait, and a framework's wait raises it.
+        was_raised = self._shim.last_error() not in (self._last_seen, _waiting.unraised_error, None)
+        other_suspect = self._left_running if self._left_running != test else None
+        # Only one test pays for a kernel that stays.
+        has_ended = wait_at_most(self._shim, PATIENCE if self._left_running is None else 0.0)
+        self._left_running = None if has_ended else self._left_running or test
+        _printer.flush()
+        self._last_seen = self._shim.last_error()
+        error = error_of(self._shim.take_error())
+        if error is None or error.device in self.sticky:
+            return None
+        # A failure that has ended its context is found again at every look, and fails every call of the framework's.
+        self._shim.flush()
+        is_sticky = self._shim.take_error() is not None
+        failure = Failure(error, test, is_sticky and was_raised, other_suspect)
+        if is_sticky:
+            self.sticky[error.device] = failure
+        return failure

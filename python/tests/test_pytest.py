@@ -1,0 +1,87 @@
+"""The plugin, in runs of pytest that these tests start."""
+
+import os
+import re
+import sys
+
+import pytest
+
+
+@pytest.fixture(params=["installed", "oldest"])
+def run_pytest(request, machine):
+    """Runs some tests with this pytest, and with the oldest that is supported. Returns the outcomes and the output."""
+    if request.param == "oldest":
+        if "OLDEST_PYTEST" not in os.environ:
+            pytest.skip("OLDEST_PYTEST names no folder with pytest 6.2")
+        machine.variables["PYTHONPATH"] += os.pathsep + os.environ["OLDEST_PYTEST"]
+
+    def run(tests, *options, status=1):
+        command = [sys.executable, "-m", "pytest", "-v", "--show-capture=no", machine.write(tests, "test_kernels.py")]
+        output, _ = machine.command(*command, *options, status=status)
+        assert ("pytest-6.2" in output and "pluggy-1.0" in output) == (request.param == "oldest")
+        return re.findall(r"^test_kernels.py::test_(\w+ [A-Z]+)", output, re.MULTILINE), output
+
+    return run
+
+
+def test_pytest_runs_as_ever_without_the_option(run_pytest):
+    tests = "def test_passes(): pass\ndef test_fails(): raise RuntimeError('CUDA')"
+    outcomes, output = run_pytest(tests, "-Werror::pytest.PytestWarning")
+    assert outcomes == ["passes PASSED", "fails FAILED"] and "- gpulog -" not in output
+
+
+def test_pytest_has_a_fixture_and_shows_the_report(run_pytest, machine):
+    machine.write("import tinycuda", "conftest.py")
+    tests = """
+        import tinycuda
+        def test_prints(capgpu):
+            tinycuda.launch("hello", 5, threads=1)
+            assert [message.args for message in capgpu.messages] == [(5, 0)]
+        def test_faults():
+            tinycuda.launch("stray")
+            tinycuda.synchronize()
+    """
+    outcomes, output = run_pytest(tests, "--gpulog")
+    assert outcomes == ["prints PASSED", "faults FAILED"]
+    assert "- gpulog -" in output and "kernel `stray` faulted" in output
+    assert "the fixture capgpu needs `pytest --gpulog`" in run_pytest(tests, "-k", "prints")[1]
+
+
+@pytest.mark.parametrize(
+    "culprit, outcome",
+    [
+        ('(): launch("check_index", 1)', "FAILED"),
+        ('(capgpu): launch("stray"); capgpu.messages', "FAILED"),
+        ('(): launch("stray"); pytest.raises(CudaError, synchronize)', "PASSED"),
+    ],
+    ids=["never_waits", "reads_the_capture", "expects_it"],
+)
+def test_pytest_blames_the_test_whose_kernel_failed(run_pytest, culprit, outcome):
+    tests = f"""
+        import pytest
+        from tinycuda import CudaError, launch, synchronize
+        def test_before(): launch("hello")
+        def test_culprit{culprit}
+        def test_without_the_gpu(capgpu): pass
+        def test_with_the_gpu(): launch("hello"); synchronize()
+    """
+    outcomes, output = run_pytest(tests, "--gpulog")
+    assert outcomes == ["before PASSED", f"culprit {outcome}", "without_the_gpu PASSED", "with_the_gpu FAILED"]
+    own, later = output.split("_ test_with_the_gpu _")
+    assert bool(re.search(r"kernel `\w+` (faulted|failed)", own)) == (outcome == "FAILED")
+    assert "may be innocent: a kernel failed earlier, in test_kernels.py::test_culprit." in later
+
+
+def test_pytest_goes_on_past_a_kernel_that_stays(machine):
+    tests = """
+        import gpulog._blame, os, tinycuda
+        gpulog._blame.PATIENCE = 0.05
+        def test_leaves_a_kernel(): tinycuda.launch("stall", 600_000)
+        def test_next(): os._exit(7)
+    """
+    machine.command(sys.executable, "-m", "pytest", "--gpulog", machine.write(tests, "test_kernels.py"), status=7)
+
+
+def test_pytest_has_no_warning_if_gpulog_was_imported_first(machine):
+    machine.write("def test_passes(): pass", "test_kernels.py")
+    machine.run("import gpulog, pytest; raise SystemExit(pytest.main(['-Werror', 'test_kernels.py']))")
