@@ -5,6 +5,7 @@ use super::request::{Body, Request};
 use super::secrets::Secrets;
 use super::settings::Settings;
 use super::{transport, url};
+use crate::process::files;
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::Message;
 use std::io;
@@ -103,7 +104,7 @@ impl Client {
             request = request.header(CONTENT_ENCODING, "gzip");
         }
         let request = self.settings.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        match request.send(&body.bytes) {
+        match files::sparing_stdio(|| request.send(&body.bytes)) {
             Ok(response) if response.status() == StatusCode::PAYLOAD_TOO_LARGE && body.records() > 1 => {
                 self.full_bytes.fetch_min(body.request.bytes / 2, Relaxed);
                 Answer::TooLarge

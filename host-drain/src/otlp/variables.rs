@@ -1,9 +1,9 @@
 //! Reading environment variables in the forms that OpenTelemetry defines. No text repeats what may be a secret.
 
 use super::url;
+use crate::process::files;
 use percent_encoding::percent_decode_str;
 use std::fmt::Display;
-use std::fs;
 use std::str::FromStr;
 use std::time::Duration;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
@@ -66,7 +66,7 @@ impl Variable {
     }
 
     fn file(&self) -> Result<Vec<u8>, String> {
-        fs::read(&self.value).map_err(|error| self.refuse_file(error))
+        files::read(&self.value).map_err(|error| self.refuse_file(error))
     }
 
     /// Some tools take the key itself in such a variable, where this one takes a path.

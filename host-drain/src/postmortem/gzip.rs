@@ -1,5 +1,6 @@
 //! Files that gzip has compressed. Their readers seek, so each is unpacked into a temporary file that has no name.
 
+use crate::process::files;
 use flate2::read::MultiGzDecoder;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -52,14 +53,14 @@ pub fn contents_of(mut file: File) -> io::Result<Contents> {
         return Ok(Contents { file, is_cut: false });
     }
     file.rewind()?;
-    let unpacked = tempfile::tempfile().map_err(no_room)?;
+    files::without_sigxfsz(|| unpack(file))
+}
+
+fn unpack(file: File) -> io::Result<Contents> {
+    let unpacked = files::open_with(tempfile::tempfile).map_err(no_room)?;
     let (mut decoder, mut chunk, mut length) = (MultiGzDecoder::new(file), Vec::with_capacity(CHUNK), 0);
-    let size_limit = file_size_limit();
     loop {
         let is_cut = read_chunk(&mut decoder, CHUNK, &mut chunk)?;
-        if length + chunk.len() as u64 > size_limit {
-            return Err(no_room(io::ErrorKind::FileTooLarge.into()));
-        }
         // Most of a ring is zeros, which a hole stands for.
         if chunk != [0; CHUNK] {
             unpacked.write_all_at(&chunk, length).map_err(no_room)?;
@@ -75,12 +76,4 @@ pub fn contents_of(mut file: File) -> io::Result<Contents> {
 fn no_room(error: io::Error) -> io::Error {
     let folder = std::env::temp_dir();
     io::Error::other(format!("it can't be unpacked in {}, which TMPDIR chooses: {error}", folder.display()))
-}
-
-/// A write past this would end the process with `SIGXFSZ`.
-fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: writes to a local.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-    limit.rlim_cur
 }

@@ -29,6 +29,7 @@ use crate::model::event::{Event, Lost};
 use crate::model::origin::Origin;
 use crate::model::state::State;
 use crate::model::trail::Trail;
+use crate::process::files;
 use crate::recording::input::cut_in_header;
 use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame, writer::Writer};
 use crate::render::wording::escaped;
@@ -85,7 +86,7 @@ fn identify(path: &Path) -> io::Result<(File, bool)> {
         let what = if kind.is_dir() { "a folder" } else { "a pipe, a socket or a device" };
         return Err(io::Error::other(format!("this is {what}, not a ring file or a recording")));
     }
-    let opened = File::open(path)?;
+    let opened = files::open_with(|| File::open(path))?;
     let magic = gzip::start_of(&opened, 8)?;
     let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
     match magic.len() {
