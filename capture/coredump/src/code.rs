@@ -1,18 +1,16 @@
 //! What stands at an address: its function, and its source if that was built with `-lineinfo`.
 
+use crate::module::{Function, Module};
 use crate::sections::Sections;
-use crate::texts::{Texts, string_at};
-use crate::{damaged, lines, past_limit};
-use object::elf::{FileHeader64, SHT_SYMTAB, STT_FUNC};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian as LE, SectionIndex};
+use crate::stops::{Stop, Stops};
+use crate::texts::Texts;
+use crate::unwind::Unwinder;
+use crate::{lines, past_limit};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 const MAX_ADDRESSES: usize = 1 << 16;
-/// In a symbol's `st_other`: it is a kernel.
-const STO_CUDA_ENTRY: u8 = 0x10;
 
 /// A place in a function, which may have been inlined.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,72 +35,72 @@ pub(crate) struct Found {
     pub(crate) frames: Vec<Frame>,
 }
 
-struct Function {
-    start: u64,
-    end: u64,
-    name: u32,
-    is_kernel: bool,
-}
-
 /// By address.
 #[derive(Debug, Default)]
 pub(crate) struct Code(BTreeMap<u64, Found>);
-
-type Image<'a> = SectionTable<'a, FileHeader64<LE>>;
-
-fn section<'a>(image: &Image<'a>, bytes: &'a [u8], name: &str) -> object::Result<&'a [u8]> {
-    image.section_by_name(LE, name.as_bytes()).map_or(Ok(&[]), |(_, section)| section.data(LE, bytes))
-}
-
-/// By their starts, and of two with one start the outer first; with the table of their names.
-fn functions<'a>(image: &Image<'a>, bytes: &'a [u8]) -> object::Result<(Vec<Function>, &'a [u8])> {
-    let (symbols, mut functions) = (image.symbols(LE, bytes, SHT_SYMTAB)?, Vec::new());
-    for symbol in symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(LE)) {
-        let base = image.section(SectionIndex(symbol.st_shndx(LE).into())).map_or(0, |section| section.sh_addr(LE));
-        let start =
-            Some(symbol.st_value(LE)).filter(|&value| value >= base).unwrap_or(base.wrapping_add(symbol.st_value(LE)));
-        let (end, is_kernel) = (start.saturating_add(symbol.st_size(LE)), symbol.st_other() & STO_CUDA_ENTRY != 0);
-        functions.push(Function { start, end, name: symbol.st_name(LE), is_kernel });
-    }
-    functions.sort_by_key(|function| (function.start, u64::MAX - function.end));
-    let names = if functions.is_empty() { &[] } else { image.section(symbols.string_section())?.data(LE, bytes)? };
-    Ok((functions, names))
-}
 
 /// ptxas puts a function that is not inlined within each kernel that calls it, as `$kernel$function`.
 fn own_name(symbol: &[u8]) -> &[u8] {
     if symbol.starts_with(b"$") { symbol.rsplit(|&byte| byte == b'$').next().unwrap_or(symbol) } else { symbol }
 }
 
+fn check_limit(addresses: usize) -> io::Result<()> {
+    if addresses > MAX_ADDRESSES { Err(past_limit("different addresses", MAX_ADDRESSES)) } else { Ok(()) }
+}
+
+/// By the address at which they stand.
+type Unwinding<'a> = BTreeMap<u64, Vec<&'a mut Stop>>;
+
+/// Takes the stops that are in `module` out of `stops`, and adds their callers to them and to `wanted`.
+fn add_callers(
+    module: &Module<'_>,
+    stops: &mut Unwinding<'_>,
+    wanted: &mut BTreeSet<u64>,
+    sections: &mut Sections<impl Read + Seek>,
+) {
+    let mut unwinder = None;
+    for function in &module.functions {
+        for stop in stops.extract_if(function.start..function.end, |_, _| true).flat_map(|(_, stops)| stops) {
+            unwinder.get_or_insert_with(|| Unwinder::new(module)).complete(stop, sections);
+            wanted.extend(&stop.stack);
+        }
+    }
+}
+
 impl Code {
-    pub(crate) fn read(sections: &mut Sections<impl Read + Seek>, mut wanted: BTreeSet<u64>) -> io::Result<Code> {
-        if wanted.len() > MAX_ADDRESSES {
-            return Err(past_limit("different addresses", MAX_ADDRESSES));
+    /// It also completes the stacks of `stops`, so that each module is read only once.
+    pub(crate) fn read(sections: &mut Sections<impl Read + Seek>, stops: &mut Stops) -> io::Result<Code> {
+        let (mut wanted, mut unwinding) = (stops.addresses(), Unwinding::new());
+        check_limit(wanted.len())?;
+        for stop in stops.faults.iter_mut().chain(&mut stops.places) {
+            if let [address] = stop.stack[..] {
+                unwinding.entry(address).or_default().push(stop);
+            }
         }
         let (mut code, mut texts) = (Code::default(), Texts::default());
         for image in std::mem::take(&mut sections.images) {
             let bytes = if wanted.is_empty() { Vec::new() } else { sections.bytes(image)? };
             // The driver's own modules may be left out, or not be ELF.
             if bytes.starts_with(&object::elf::ELFMAG) {
-                code.add_image(&bytes, &mut wanted, &mut texts)?;
+                let module = Module::parse(&bytes)?;
+                add_callers(&module, &mut unwinding, &mut wanted, sections);
+                check_limit(code.0.len() + wanted.len())?;
+                code.add_module(&module, &mut wanted, &mut texts)?;
             }
         }
         Ok(code)
     }
 
     /// Takes the addresses that it finds out of `wanted`.
-    fn add_image(&mut self, bytes: &[u8], wanted: &mut BTreeSet<u64>, texts: &mut Texts) -> io::Result<()> {
-        let bad = |error: object::Error| damaged(format!("a module in it: {error}"));
-        let image = FileHeader64::<LE>::parse(bytes).and_then(|header| header.sections(LE, bytes)).map_err(bad)?;
-        let ((functions, names), mut found) = (functions(&image, bytes).map_err(bad)?, BTreeMap::new());
+    fn add_module(&mut self, module: &Module<'_>, wanted: &mut BTreeSet<u64>, texts: &mut Texts) -> io::Result<()> {
+        let (functions, mut found) = (&module.functions, BTreeMap::new());
         let kernels: Vec<&Function> = functions.iter().filter(|function| function.is_kernel).collect();
         // Inner functions first.
         for function in functions.iter().rev() {
             for address in wanted.extract_if(function.start..function.end, |_| true) {
                 let around = kernels[..kernels.partition_point(|kernel| kernel.start <= address)].last();
-                let around =
-                    around.filter(|kernel| address < kernel.end).map(|kernel| string_at(names, kernel.name.into()));
-                let name = texts.keep(own_name(string_at(names, function.name.into())))?;
+                let around = around.filter(|kernel| address < kernel.end).map(|kernel| module.symbol(kernel));
+                let name = texts.keep(own_name(module.symbol(function)))?;
                 let frames = vec![Frame { function: name, offset: Some(address - function.start), ..Frame::default() }];
                 found.insert(
                     address,
@@ -111,7 +109,7 @@ impl Code {
             }
         }
         if !found.is_empty() {
-            let [table, strings] = [".debug_line", ".debug_str"].map(|name| section(&image, bytes, name).map_err(bad));
+            let [table, strings] = [".debug_line", ".debug_str"].map(|name| module.section(name));
             for (address, mut frames) in lines::find(table?, strings?, found.keys().copied().collect(), texts)? {
                 found.entry(address).and_modify(|found| {
                     frames

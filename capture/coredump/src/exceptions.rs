@@ -7,6 +7,9 @@ use std::fmt;
 pub struct Exception(pub u32);
 
 impl Exception {
+    pub(crate) const ASSERTION: Exception = Exception(12);
+    /// The driver has no number for a trap. It marks the warp as one that has hit a breakpoint.
+    pub(crate) const TRAP: Exception = Exception(u32::MAX - 1);
     pub(crate) const UNKNOWN: Exception = Exception(u32::MAX);
 
     pub(crate) fn of(number: u32) -> Option<Exception> {
@@ -32,6 +35,7 @@ impl fmt::Display for Exception {
             21 => "tensor memory that was not freed",
             22 => "a call that needs a newer driver",
             29 => "a bad address in constant memory",
+            _ if *self == Exception::TRAP => "a trap",
             u32::MAX => "an exception of an unknown kind",
             number => return write!(f, "exception {number}"),
         })

@@ -3,6 +3,7 @@
 use crate::code::{Code, Frame};
 use crate::exceptions::Exception;
 use crate::stops::{Stop, Warp};
+use crate::symbols::is_gpulogs;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ pub struct Group {
     pub exception: Option<Exception>,
     /// `false` if they have run on since that, and its own place is unknown.
     pub is_exact: bool,
+    /// Whether they are within gpulog's own functions. Those are left out of `frames`, which may then be empty.
+    pub is_in_gpulog: bool,
     /// The place, and then those of its callers.
     pub frames: Vec<Frame>,
     /// How many are in the dump. Those at fault may all have left.
@@ -51,6 +54,7 @@ struct Key {
     kernel: Option<Arc<str>>,
     exception: Option<Exception>,
     is_exact: bool,
+    is_in_gpulog: bool,
     places: Vec<usize>,
 }
 
@@ -62,7 +66,7 @@ struct Members {
     examples: Vec<Warp>,
 }
 
-/// Numbers the different lists of frames, since many addresses have one line.
+/// Numbers the different lists of frames, since many addresses have one line. gpulog's own frames are left out.
 #[derive(Default)]
 struct Places {
     by_address: HashMap<u64, usize>,
@@ -70,11 +74,18 @@ struct Places {
     frames: Vec<Arc<[Frame]>>,
 }
 
+fn is_gpulogs_frame(frame: &Frame) -> bool {
+    frame.function.as_deref().is_some_and(is_gpulogs)
+}
+
 impl Places {
     fn number(&mut self, address: u64, code: &Code) -> usize {
         *self.by_address.entry(address).or_insert_with(|| {
             let unknown = [Frame { offset: Some(address), ..Frame::default() }];
-            let frames: Arc<[Frame]> = code.at(address).map_or(&unknown[..], |found| &found.frames).into();
+            let frames = code.at(address).map_or(&unknown[..], |found| &found.frames);
+            // What is inlined in a function of gpulog's goes with that function.
+            let first = frames.iter().rposition(is_gpulogs_frame).map_or(0, |last| last + 1);
+            let frames: Arc<[Frame]> = frames[first..].into();
             *self.by_frames.entry(Arc::clone(&frames)).or_insert_with(|| {
                 self.frames.push(frames);
                 self.frames.len() - 1
@@ -96,13 +107,16 @@ pub(crate) fn gather(stops: &[Stop], code: &Code, order: Order) -> Groups {
     let (mut places, mut groups) = (Places::default(), BTreeMap::<Key, Members>::new());
     for stop in stops {
         let addresses = addresses(stop, code);
-        let key = Key {
+        let innermost = addresses.first().and_then(|&address| code.at(address));
+        let mut key = Key {
             device: stop.device,
             kernel: stop.entry.iter().chain(&addresses).find_map(|&address| code.at(address)?.kernel.clone()),
             exception: stop.exception,
             is_exact: stop.exception.is_none() || stop.error_pc.is_some(),
+            is_in_gpulog: innermost.is_some_and(|found| found.frames.iter().any(is_gpulogs_frame)),
             places: addresses.into_iter().map(|address| places.number(address, code)).collect(),
         };
+        key.places.retain(|&place| !places.frames[place].is_empty());
         let members = groups.entry(key).or_default();
         if let Some((number, warp)) = stop.warp.filter(|&(number, _)| number != members.last) {
             (members.warps, members.last) = (members.warps + 1, number);
@@ -124,6 +138,7 @@ pub(crate) fn gather(stops: &[Stop], code: &Code, order: Order) -> Groups {
             kernel: key.kernel,
             exception: key.exception,
             is_exact: key.is_exact,
+            is_in_gpulog: key.is_in_gpulog,
             frames,
             warps,
             examples,

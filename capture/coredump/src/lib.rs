@@ -1,21 +1,27 @@
 //! Reads the core dumps of NVIDIA's driver, whose format is that of `cudacoredump.h`. No bytes make it panic, hang or
-//! allocate past its limits, and a dump's memory and registers are never read.
+//! allocate past its limits, and of a dump's memory only saved registers are read.
 //!
 //! In the order that data flows:
 //! - `sections`: the file's tables, each under a row of another. `stops`: the addresses at which warps stand.
-//! - `code`: those as functions, by the images in the file, with `lines` for their source. `texts` keeps the names.
-//! - `groups`: the warps that stand in one place. `exceptions`: what stopped them, in words.
+//! - `module`: an image in the file. `unwind`: the callers of those addresses, by its `frame_table`.
+//! - `code`: all those as functions, with `lines` for their source. `texts` keeps the names.
+//! - `groups`: the warps that stand in one place. `symbols` moves them from gpulog's functions to their callers.
+//!   `exceptions`: what stopped them, in words.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![forbid(unsafe_code)]
 
 mod code;
 mod exceptions;
+mod frame_table;
 mod groups;
 mod lines;
+mod module;
 mod sections;
 mod stops;
+mod symbols;
 mod texts;
+mod unwind;
 
 pub use code::Frame;
 pub use exceptions::Exception;
@@ -40,8 +46,8 @@ impl Core {
     /// It can't be read, or is cut, damaged or past a limit.
     pub fn read(file: impl Read + Seek) -> io::Result<Core> {
         let mut sections = sections::Sections::open(file)?;
-        let stops = stops::Stops::read(&mut sections)?;
-        let code = code::Code::read(&mut sections, stops.addresses())?;
+        let mut stops = stops::Stops::read(&mut sections)?;
+        let code = code::Code::read(&mut sections, &mut stops)?;
         let faults = groups::gather(&stops.faults, &code, groups::Order::LargestFirst);
         Ok(Core {
             faults,

@@ -20,6 +20,8 @@ type Header = SectionHeader64<LE>;
 /// The sections that are read, by their types above `SHT_LOUSER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
+    LocalMemory = 3,
+    Registers = 5,
     Image = 7,
     Calls = 8,
     Devices = 9,
@@ -32,7 +34,9 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Each table, with the bytes that its rows have had since the first driver to write it.
-    const TABLES: [(Kind, u64); 7] = [
+    const TABLES: [(Kind, u64); 9] = [
+        (Kind::LocalMemory, 0),
+        (Kind::Registers, 0),
         (Kind::Calls, 16),
         (Kind::Devices, 28),
         (Kind::Multiprocessors, 4),
@@ -49,6 +53,8 @@ pub(crate) type Parent = (u32, u32);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Section {
     index: u32,
+    /// Of memory, its address on the GPU.
+    address: u64,
     offset: u64,
     bytes: u64,
     row_bytes: u64,
@@ -142,8 +148,10 @@ impl<R: Read + Seek> Sections<R> {
 
     fn add(&mut self, index: u32, header: &Header) -> io::Result<()> {
         let (offset, bytes, row_bytes) = (header.sh_offset.get(LE), header.sh_size.get(LE), header.sh_entsize.get(LE));
-        let (section, number) =
-            (Section { index, offset, bytes, row_bytes }, header.sh_type.get(LE).wrapping_sub(SHT_LOUSER));
+        let (section, number) = (
+            Section { index, address: header.sh_addr.get(LE), offset, bytes, row_bytes },
+            header.sh_type.get(LE).wrapping_sub(SHT_LOUSER),
+        );
         if number == Kind::Image as u32 {
             self.images.push(section);
         } else if let Some(&(kind, least)) = Kind::TABLES.iter().find(|(kind, _)| *kind as u32 == number) {
@@ -176,9 +184,25 @@ impl<R: Read + Seek> Sections<R> {
         Ok(bytes)
     }
 
+    /// Up to `count` bytes from `offset` on, or none if they can't be read.
+    pub(crate) fn part(&mut self, section: Section, offset: u64, count: u64) -> Vec<u8> {
+        let count = count.min(section.bytes.saturating_sub(offset));
+        self.bytes_at(section.offset.saturating_add(offset), count).unwrap_or_default()
+    }
+
+    /// The word at an address of a section of memory.
+    pub(crate) fn word_at(&mut self, section: Section, address: u64) -> Option<u32> {
+        let bytes = self.part(section, address.checked_sub(section.address)?, 4);
+        Some(u32::from_le_bytes(*bytes.first_chunk()?))
+    }
+
+    pub(crate) fn take(&mut self, kind: Kind, parent: Parent) -> Option<Section> {
+        self.tables.remove(&(kind, parent)).filter(|section| section.bytes != 0)
+    }
+
     /// It is empty if there is none.
     pub(crate) fn table(&mut self, kind: Kind, parent: Parent) -> io::Result<Table> {
-        let Some(section) = self.tables.remove(&(kind, parent)).filter(|section| section.bytes != 0) else {
+        let Some(section) = self.take(kind, parent) else {
             return Ok(Table::default());
         };
         Ok(Table { index: section.index, bytes: self.bytes(section)?, row_bytes: section.row_bytes as usize })

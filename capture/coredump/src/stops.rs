@@ -1,7 +1,7 @@
 //! Where each warp stands, and where the exceptions were, as addresses.
 
 use crate::exceptions::Exception;
-use crate::sections::{Kind, Parent, Row, Sections};
+use crate::sections::{Kind, Parent, Row, Section, Sections};
 use crate::{damaged, past_limit};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read, Seek};
@@ -10,7 +10,7 @@ use std::io::{self, Read, Seek};
 const MAX_STOPS: usize = 1 << 20;
 const LANES: usize = 32;
 /// The calls of a thread that are followed, from the innermost.
-const MAX_CALLS: usize = 32;
+pub(crate) const MAX_CALLS: usize = 32;
 
 /// The offsets of fields in the rows of each table.
 mod at {
@@ -24,8 +24,11 @@ mod at {
     pub(super) const BLOCK_GRID: usize = 0;
     pub(super) const BLOCK_INDEX: usize = 8;
     pub(super) const WARP_ERROR_PC: usize = 0;
+    pub(super) const WARP_ACTIVE_LANES: usize = 16;
+    pub(super) const WARP_IS_BROKEN: usize = 20;
     pub(super) const WARP_HAS_ERROR_PC: usize = 24;
     pub(super) const LANE_PC: usize = 0;
+    pub(super) const LANE_NUMBER: usize = 16;
     pub(super) const LANE_THREAD: usize = 20;
     pub(super) const LANE_EXCEPTION: usize = 32;
     pub(super) const CALL_RETURN: usize = 8;
@@ -55,6 +58,15 @@ pub(crate) struct Stop {
     pub(crate) error_pc: Option<u64>,
     /// The lanes' own address, and then one in each call that they are within.
     pub(crate) stack: Vec<u64>,
+    /// The first of those lanes.
+    pub(crate) thread: Thread,
+}
+
+/// What the dump has of one thread's state.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Thread {
+    pub(crate) registers: Option<Section>,
+    pub(crate) local_memory: Option<Section>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +110,12 @@ fn stack_of(lane: Row<'_>, sections: &mut Sections<impl Read + Seek>) -> io::Res
     Ok([lane.u64(at::LANE_PC)].into_iter().chain(calls).collect())
 }
 
+fn exception_of(lane: Row<'_>, warp: Row<'_>) -> Option<Exception> {
+    let is_active = warp.u32(at::WARP_ACTIVE_LANES).checked_shr(lane.u32(at::LANE_NUMBER)).unwrap_or(0) & 1 != 0;
+    let has_trapped = is_active && warp.u32(at::WARP_IS_BROKEN) != 0 && warp.u32(at::WARP_HAS_ERROR_PC) == 0;
+    Exception::of(lane.u32(at::LANE_EXCEPTION)).or(has_trapped.then_some(Exception::TRAP))
+}
+
 impl Stops {
     pub(crate) fn read(sections: &mut Sections<impl Read + Seek>) -> io::Result<Stops> {
         let (mut stops, devices) = (Stops::default(), sections.table(Kind::Devices, Parent::default())?);
@@ -135,7 +153,8 @@ impl Stops {
         if exception.is_some() && self.faults.len() == faults_before {
             let error_pc =
                 (row.u32(at::MULTIPROCESSOR_HAS_ERROR_PC) != 0).then(|| row.u64(at::MULTIPROCESSOR_ERROR_PC));
-            self.faults.push(Stop { device, warp: None, entry: None, exception, error_pc, stack: Vec::new() });
+            let (stack, thread) = (Vec::new(), Thread::default());
+            self.faults.push(Stop { device, warp: None, entry: None, exception, error_pc, stack, thread });
         }
         self.check_limit()
     }
@@ -147,9 +166,17 @@ impl Stops {
         let mut fault: Option<Stop> = None;
         for lane in lanes.rows().take(LANES) {
             let (warp, entry) = (Some((self.warps, block.warp_of(lane))), block.grid.map(|grid| grid.entry));
-            let stack = stack_of(lane, sections)?;
-            let stop = Stop { device: block.device, warp, entry, exception: None, error_pc: None, stack };
-            let exception = Exception::of(lane.u32(at::LANE_EXCEPTION));
+            let (mut stack, exception, mut error_pc) = (stack_of(lane, sections)?, exception_of(lane, row), error_pc);
+            // These stop a lane at once, just behind the trap or the call of `__assertfail`.
+            if error_pc.is_none() && matches!(exception, Some(Exception::ASSERTION | Exception::TRAP)) {
+                stack[0] = stack[0].saturating_sub(1);
+                error_pc = Some(stack[0]);
+            }
+            let thread = Thread {
+                registers: sections.take(Kind::Registers, lane.as_parent),
+                local_memory: sections.take(Kind::LocalMemory, lane.as_parent),
+            };
+            let stop = Stop { device: block.device, warp, entry, exception: None, error_pc: None, stack, thread };
             // The first lane with an exception speaks for a fault, or else the first of all.
             let speaks = match &fault {
                 None => exception.is_some() || error_pc.is_some(),

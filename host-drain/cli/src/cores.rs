@@ -43,6 +43,16 @@ fn place(frame: &Frame) -> String {
     }
 }
 
+/// Where a group's warps are. `None` if the dump does not say.
+fn first_place(group: &Group) -> Option<String> {
+    match (group.frames.first(), group.is_in_gpulog) {
+        (Some(frame), false) => Some(place(frame)),
+        (Some(frame), true) => Some(format!("{}, within a call that prints or asserts", place(frame))),
+        (None, true) => Some("a call that prints or asserts; the dump does not show which".to_owned()),
+        (None, false) => None,
+    }
+}
+
 /// The lines under a group's headline, from its first frame's callers on.
 fn add_details(group: &Group, indent: &str, lines: &mut Vec<String>) {
     for pair in group.frames.windows(2) {
@@ -64,9 +74,9 @@ fn add_faults(faults: &Groups, lines: &mut Vec<String>) {
     for group in &faults.first {
         let what = group.exception.map_or(String::new(), |exception| exception.to_string());
         lines.push(format!("{} faulted on GPU {}: {what}", kernel(group), group.device));
-        lines.push(match group.frames.first() {
-            Some(frame) if group.is_exact => format!("  in {}", place(frame)),
-            Some(frame) => format!("  somewhere before {}, where its warps have stopped", place(frame)),
+        lines.push(match first_place(group) {
+            Some(place) if group.is_exact => format!("  in {place}"),
+            Some(place) => format!("  somewhere before {place}, where its warps have stopped"),
             None => "  at an unknown place".to_owned(),
         });
         add_details(group, "  ", lines);
@@ -82,7 +92,7 @@ fn add_faults(faults: &Groups, lines: &mut Vec<String>) {
 fn add_places(core: &Core, lines: &mut Vec<String>) {
     lines.push(format!("{} on the GPU, by where their threads stand:", Count(core.warps, "warp")));
     for group in &core.places.first {
-        let place = group.frames.first().map_or(String::new(), place);
+        let place = first_place(group).unwrap_or_default();
         lines.push(format!(
             "  {} of {} on GPU {}, in {place}",
             Count(group.warps, "warp"),
@@ -127,6 +137,7 @@ fn groups_as_json(groups: &Groups) -> Vec<Value> {
             group.examples.iter().map(|warp| json!({ "block": warp.block, "warp": warp.index, "thread": warp.thread }));
         json!({ "device": group.device, "kernel": group.kernel.as_deref().map(readable),
                 "exception": group.exception.map(|exception| exception.to_string()), "exact": group.is_exact,
+                "in_gpulog": group.is_in_gpulog,
                 "frames": group.frames.iter().map(frame).collect::<Vec<_>>(), "warps": group.warps,
                 "examples": examples.collect::<Vec<_>>() })
     };

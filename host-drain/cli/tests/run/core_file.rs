@@ -7,6 +7,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
+const R_CUDA_64: u32 = 2;
+/// Where each thread's stack starts in the dump.
+pub const STACK: u32 = 0xff_fd00;
+
 /// A cubin as the driver has loaded it.
 pub struct Module {
     image: Vec<u8>,
@@ -24,10 +28,13 @@ fn put(bytes: &mut [u8], at: u64, value: u64) {
 impl Module {
     /// Of `tests/capture/programs/lines.cu`.
     pub fn build(folder: &Path, flags: &[&str]) -> Module {
-        let (source, path) = (
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/capture/programs/lines.cu"),
-            folder.join("lines.cubin"),
-        );
+        Module::of_program("lines.cu", folder, flags)
+    }
+
+    /// Of another file of that folder.
+    pub fn of_program(name: &str, folder: &Path, flags: &[&str]) -> Module {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/capture/programs").join(name);
+        let path = folder.join("module.cubin");
         assert!(
             Command::new("nvcc").arg("-cubin").args(flags).arg(source).arg("-o").arg(&path).status().unwrap().success()
         );
@@ -63,13 +70,16 @@ impl Module {
             if is_code(index) {
                 put(&mut image, header.e_shoff(LE) + 64 * index as u64 + 16, base(index));
             }
-            if sections.section_name(LE, section).unwrap().ends_with(b".debug_line") && section.sh_info(LE) != 0 {
+            let name = sections.section_name(LE, section).unwrap();
+            if (name.ends_with(b".debug_line") || name.ends_with(b".debug_frame")) && section.sh_info(LE) != 0 {
                 let table = sections.iter().nth(section.sh_info(LE) as usize).unwrap().sh_offset(LE);
                 for row in section.data(LE, cubin).unwrap().chunks(section.sh_entsize(LE) as usize) {
                     let word = |at: usize| {
                         row.get(at..at + 8).map_or(0, |bytes| u64::from_le_bytes(bytes.try_into().unwrap()))
                     };
-                    put(&mut image, table + word(0), address((word(8) >> 32) as usize) + word(16));
+                    if word(8) as u32 == R_CUDA_64 {
+                        put(&mut image, table + word(0), address((word(8) >> 32) as usize) + word(16));
+                    }
                 }
             }
         }
@@ -119,6 +129,11 @@ pub struct Warp {
     pub returns_to: Option<u64>,
     /// An exception's number and address.
     pub fault: Option<(u32, u64)>,
+    pub has_trapped: bool,
+    /// Each lane's.
+    pub registers: Vec<u32>,
+    /// The words from [`STACK`] on.
+    pub stack: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -161,6 +176,14 @@ impl File {
         let lanes = self.table(15, parent, &(0..32).map(lane).collect::<Vec<_>>());
         for lane in 0..32 {
             warp.returns_to.inspect(|&address| _ = self.table(8, (lanes, lane), &[row(24, &[(8, address)])]));
+            let words = |words: &[u32]| words.iter().map(|word| word.to_le_bytes().to_vec()).collect::<Vec<_>>();
+            if !warp.registers.is_empty() {
+                self.table(5, (lanes, lane), &words(&warp.registers));
+            }
+            if !warp.stack.is_empty() {
+                let section = self.table(3, (lanes, lane), &words(&warp.stack));
+                put(&mut self.headers, 64 * section as u64 + 16, STACK.into());
+            }
         }
     }
 }
@@ -188,7 +211,17 @@ pub fn write(module: &Module, entry: u64, blocks: &[Vec<Warp>], left: Option<(u3
         let block = file.table(13, (multiprocessors, index), &[row(56, &[(0, 7), (8, index as u64)])]);
         let warp = |(index, warp): (usize, &Warp)| {
             let (pc, all) = (warp.fault.map_or(0, |fault| fault.1), u32::MAX.into());
-            row(64, &[(0, pc), (8, index as u64), (12, all), (16, all), (24, (pc != 0).into())])
+            row(
+                64,
+                &[
+                    (0, pc),
+                    (8, index as u64),
+                    (12, all),
+                    (16, all),
+                    (20, warp.has_trapped.into()),
+                    (24, (pc != 0).into()),
+                ],
+            )
         };
         let table = file.table(14, (block, 0), &warps.iter().enumerate().map(warp).collect::<Vec<_>>());
         warps.iter().enumerate().for_each(|(index, warp)| file.warp((table, index), warp));

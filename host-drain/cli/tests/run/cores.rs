@@ -1,6 +1,6 @@
 //! A fault or a hang to its line.
 
-use crate::core_file::{self, Module, Warp};
+use crate::core_file::{self, Module, STACK, Warp};
 use crate::machine;
 use crate::machine::{Machine, Ran, assert_says, events};
 use gpulog_coredump::Core;
@@ -12,12 +12,15 @@ use std::os::unix::process::ExitStatusExt;
 
 const WITH_LINES: &[&str] = &["-arch=sm_90", "-lineinfo"];
 const SECOND: &str = "_Z6secondILi2EEvPfPVi";
+const ASSERTION: u32 = 12;
 const ILLEGAL_ADDRESS: u32 = 14;
 
 /// Warp 1 of block 2 faults in a function that is not inlined.
 fn fault(module: &Module) -> Vec<u8> {
     let (store, call) = (module.find("_Z5storePfm", "STG"), module.find(SECOND, "CALL"));
     let mut blocks = vec![vec![Warp { pc: module.find(SECOND, "BAR"), ..Warp::default() }; 2]; 3];
+    // Its callers are for the unwinder to find.
+    blocks[0][0] = Warp { pc: store, registers: vec![0; 8], stack: vec![0; 2], ..Warp::default() };
     blocks[2][1] =
         Warp { pc: store + 16, returns_to: Some(call + 16), fault: Some((ILLEGAL_ADDRESS, store)), ..Warp::default() };
     core_file::write(module, module.functions[SECOND], &blocks, None)
@@ -85,6 +88,91 @@ fn a_hang_has_its_warps_by_line_and_the_smallest_group_first() {
                     800 warps of kernel `second<2>` on GPU 0, in `second<2>` at lines.cu:24\n    block (0,0,0), warp 0\n";
     let report = dump(&machine, &hang(&Module::build(machine.own.path(), WITH_LINES)));
     assert!(report.starts_with(expected), "{report}");
+}
+
+/// The address behind the `n`th call from a function's start on.
+fn return_address(module: &Module, function: &str, n: usize) -> u64 {
+    let first = module.find(function, "CALL");
+    let calls = module.instructions.iter().filter(|(address, text, _)| *address >= first && text.contains("CALL"));
+    calls.map(|(address, ..)| address + 16).nth(n).unwrap()
+}
+
+/// The number behind `before` in a function's first instruction that has `text`.
+fn operand(module: &Module, function: &str, text: &str, before: &str, radix: u32) -> usize {
+    let at = module.find(function, text);
+    let (_, instruction, _) = module.instructions.iter().find(|(address, ..)| *address == at).unwrap();
+    let rest = instruction.split_once(before).map_or("0", |(_, rest)| rest);
+    usize::from_str_radix(rest.split(|c: char| !c.is_digit(radix)).next().unwrap(), radix).unwrap()
+}
+
+/// As the driver leaves it: behind the call of `__assertfail`, with no table of calls.
+fn failed_assertion(module: &Module, registers: &[u32], stack: &[u32]) -> Vec<u8> {
+    let (pc, fault) = (return_address(module, "_Z7checkedi", 0), Some((ASSERTION, 0)));
+    let warp = Warp { pc, fault, registers: registers.to_vec(), stack: stack.to_vec(), ..Warp::default() };
+    core_file::write(module, module.functions["looks_up"], &[vec![warp]], None)
+}
+
+const ASSERTED: &str =
+    "core\nkernel `looks_up` faulted on GPU 0: a failed assertion\n  in `checked` at callers.cu:11\n";
+const IN_BOTH: &str = "  called by `both` at callers.cu:17\n";
+const IN_KERNEL: &str = "  called by `looks_up` at callers.cu:22\n";
+const THE_WARP: &str = "  block (0,0,0), warp 0\n\n";
+
+#[test]
+fn an_assertion_has_its_line_and_the_callers_that_its_registers_give() {
+    let machine = machine!();
+    let module = Module::of_program("callers.cu", machine.own.path(), WITH_LINES);
+    let mut registers = [0; 64];
+    let [_, in_both] = ["_Z4bothi", "looks_up"].map(|caller| {
+        // The caller moves the offset of its return address to a register.
+        let offset = return_address(&module, caller, 1) - module.functions["looks_up"];
+        let register = operand(&module, caller, &format!(", {offset:#x} ;"), "MOV R", 10);
+        registers[register] = offset as u32;
+        register
+    });
+    let report = |registers: &[u32]| dump(&machine, &failed_assertion(&module, registers, &[]));
+    assert_eq!(report(&registers), [ASSERTED, IN_BOTH, IN_KERNEL, THE_WARP].concat());
+    // No call stands in front of this address.
+    registers[in_both] += 16;
+    assert_eq!(report(&registers), [ASSERTED, IN_BOTH, THE_WARP].concat());
+}
+
+#[test]
+fn a_return_address_on_the_stack_is_followed_if_the_dump_has_the_stack() {
+    let machine = machine!();
+    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let (mut registers, mut stack) = ([0; 64], [0; 16]);
+    registers[1] = STACK;
+    for (half, register) in ["R20", "R21"].into_iter().enumerate() {
+        let word = |caller| (return_address(&module, caller, 1) >> (32 * half)) as u32;
+        registers[operand(&module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi");
+        stack[operand(&module, "_Z4bothi", &format!("], {register} ;"), "+0x", 16) / 4] = word("looks_up");
+    }
+    let report = |stack: &[u32]| dump(&machine, &failed_assertion(&module, &registers, stack));
+    assert_eq!(report(&stack), [ASSERTED, IN_BOTH, IN_KERNEL, THE_WARP].concat());
+    assert_eq!(report(&[]), [ASSERTED, IN_BOTH, THE_WARP].concat());
+}
+
+#[test]
+fn a_trap_is_a_fault_and_a_warp_in_the_writer_is_shown_at_its_call() {
+    let machine = machine!();
+    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let report = |kernel: &str, warps: Vec<Warp>| {
+        let core = core_file::write(&module, module.functions[kernel], &[warps], None);
+        fs::write(machine.own.path().join("core"), core).unwrap();
+        machine.dump(&["core", "--where"])
+    };
+    let mut printing = Warp { pc: module.functions["gpulog_writer_1"], ..Warp::default() };
+    let trapped = Warp { pc: module.find("prints_once", "BPT") + 16, has_trapped: true, ..Warp::default() };
+    let once = report("prints_once", vec![printing.clone(), trapped]);
+    assert_says(&once, &["faulted on GPU 0: a trap", "callers.cu:27\n  block (0,0,0), warp 1\n"]);
+    assert_says(&once, &["callers.cu:26, within a call that prints or asserts\n    block (0,0,0), warp 0\n"]);
+    assert!(!once.contains("gpulog_writer") && !once.contains("-lineinfo"), "{once}");
+
+    assert_says(&report("prints_twice", vec![printing.clone()]), &["the dump does not show which"]);
+    let second = return_address(&module, "prints_twice", 1);
+    printing.registers = [&[0; 20][..], &[second as u32, (second >> 32) as u32]].concat();
+    assert_says(&report("prints_twice", vec![printing]), &["callers.cu:32, within a call"]);
 }
 
 #[test]
