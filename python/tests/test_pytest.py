@@ -6,8 +6,11 @@ import sys
 
 import pytest
 
+# The GPU bundle has no old pytest, and a GPU would add nothing to those runs.
+RELEASES = ["installed"] if "GPU_IMAGES" in os.environ else ["installed", "oldest"]
 
-@pytest.fixture(params=["installed", "oldest"])
+
+@pytest.fixture(params=RELEASES)
 def run_pytest(request, machine):
     """Runs some tests with this pytest, and with the oldest that is supported. Returns the outcomes and the output."""
     if request.param == "oldest":
