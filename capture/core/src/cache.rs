@@ -3,7 +3,7 @@
 //! Each process picks its folder once it has loaded its driver, since the processes of a run may load different ones.
 
 use crate::cuda;
-use crate::folders::{self, PRIVATE};
+use crate::folders::{self, PRIVATE, SEARCHABLE};
 use gpulog_host::process::files;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -38,22 +38,30 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8], mode: u32) -> io::Resu
 pub struct Cache(PathBuf);
 
 impl Cache {
-    /// The cache for the driver that this process has loaded, and for the build of gpulog that installed `shim`.
-    ///
-    /// It is beside the shim, unless that folder is another user's.
+    /// The folder for the caches of the build of gpulog that installed `shim`. The shim itself may have to be elsewhere.
+    pub fn choose_folder(shim: &Path) -> PathBuf {
+        let beside_shim = shim.parent().unwrap_or(shim);
+        let build = beside_shim.file_name().unwrap_or_default();
+        let mut trusted = folders::roots().filter_map(|root| folders::make_trusted(&root.join(build), SEARCHABLE).ok());
+        trusted.next().unwrap_or_else(|| beside_shim.to_owned())
+    }
+
+    /// The cache for the driver that this process has loaded. It is in `chosen`, unless that folder is another user's.
     ///
     /// # Errors
     /// There is no driver, or no folder that only this user can change.
-    pub fn open(shim: &Path) -> Result<Cache, String> {
+    pub fn open(chosen: &Path) -> Result<Cache, String> {
         let driver = cuda::path().ok_or("the driver's file can't be found")?;
         let size = driver.metadata().map_err(|error| format!("{}: {error}", driver.display()))?.size();
         let name = format!("driver-{}", name_for(&[driver.as_os_str().as_bytes(), &size.to_le_bytes()]));
-        let beside_shim = shim.parent().ok_or("the shim is in no folder")?;
-        let build = beside_shim.file_name().unwrap_or_default();
+        let build = chosen.file_name().unwrap_or_default();
         let elsewhere = folders::temporary_roots().map(|root| root.join(build));
         let mut refusals = Vec::new();
-        for folder in [beside_shim.to_owned()].into_iter().chain(elsewhere) {
-            match folders::make_trusted(&folder.join(&name), PRIVATE) {
+        for folder in [chosen.to_owned()].into_iter().chain(elsewhere) {
+            // This user may install a shim in the outer folder later.
+            match folders::make_trusted(&folder, SEARCHABLE)
+                .and_then(|outer| folders::make_trusted(&outer.join(&name), PRIVATE))
+            {
                 Ok(folder) => return Ok(Cache(folder)),
                 Err(error) => refusals.push(format!("{}: {error}", folder.display())),
             }

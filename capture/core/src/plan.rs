@@ -11,6 +11,7 @@ use std::process::Command;
 
 const COMMAND: &str = "GPULOG_RUN_COMMAND";
 const SHIM: &str = "GPULOG_RUN_SHIM";
+const CACHE: &str = "GPULOG_RUN_CACHE";
 const JOURNAL: &str = "GPULOG_RUN_JOURNAL";
 const HAS_PARENT: &str = "GPULOG_RUN_HAS_PARENT";
 
@@ -19,8 +20,10 @@ const HAS_PARENT: &str = "GPULOG_RUN_HAS_PARENT";
 pub struct Plan {
     /// The `gpulog` command, which runs the self-test.
     pub command: PathBuf,
-    /// The file that is preloaded. The cache is beside it.
+    /// The file that is preloaded.
     pub shim: PathBuf,
+    /// The folder with a cache for each driver.
+    pub cache: PathBuf,
     /// Where the run's processes say what they did.
     pub journal: Journal,
     /// Whether `gpulog run` is above the program, and judges every ring. If not, the Python package has made this.
@@ -37,7 +40,11 @@ pub fn variable(name: Name) -> String {
 impl Plan {
     /// Hands it to a program, in place of any that this process was given.
     pub fn give_to(&self, program: &mut Command) {
-        program.env(COMMAND, &self.command).env(SHIM, &self.shim).env(JOURNAL, self.journal.path());
+        program
+            .env(COMMAND, &self.command)
+            .env(SHIM, &self.shim)
+            .env(CACHE, &self.cache)
+            .env(JOURNAL, self.journal.path());
         program.env(HAS_PARENT, self.has_parent.to_string());
         for &name in options::ALL {
             match self.flags.get(name) {
@@ -54,6 +61,7 @@ impl Plan {
         Some(Plan {
             command: env::var_os(COMMAND)?.into(),
             shim: env::var_os(SHIM)?.into(),
+            cache: env::var_os(CACHE)?.into(),
             // `gpulog run` never learns of the rings of a process that outlives it, or that runs as another user.
             has_parent: env::var_os(HAS_PARENT)? == "true" && journal.is_writable(),
             journal,

@@ -182,7 +182,7 @@ impl Preparer {
         if let Some(cache) = self.cache.lock().clone() {
             return Ok(cache);
         }
-        let cache = Cache::open(&self.plan.shim)?;
+        let cache = Cache::open(&self.plan.cache)?;
         Ok(self.cache.lock().insert(cache).clone())
     }
 

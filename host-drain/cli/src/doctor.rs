@@ -12,7 +12,7 @@ use gpulog_capture::{interface, trust};
 use gpulog_host::render::wording::escaped;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -45,7 +45,7 @@ pub fn run() -> Result<bool> {
     let mut findings = Findings { all_work: true };
     findings.add("driver", driver())?;
     if findings.all_work {
-        let installed = install_shim().and_then(|shim| Ok((Cache::open(&shim).map_err(|why| anyhow!(why))?, shim)));
+        let installed = install();
         findings.add(
             "shim",
             installed.as_ref().map(|(_, shim)| shim.display().to_string()).map_err(|why| anyhow!("{why}")),
@@ -63,6 +63,12 @@ pub fn run() -> Result<bool> {
         }
     }
     Ok(findings.all_work)
+}
+
+fn install() -> Result<(Cache, PathBuf)> {
+    let shim = install_shim()?;
+    let cache = Cache::open(&Cache::choose_folder(&shim)).map_err(|why| anyhow!(why))?;
+    Ok((cache, shim))
 }
 
 fn words(refused: Refused) -> anyhow::Error {

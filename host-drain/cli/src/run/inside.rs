@@ -31,6 +31,10 @@ pub fn begin() -> Result<bool> {
 
 /// In a process of its own, since a thread or a child would show in the program. Without it, rings wait for the end.
 fn start_sweeper(plan: &Plan) {
+    // The first process of a container adopts orphans, so the sweeper would be its child after all.
+    if parent_id() == 1 {
+        return;
+    }
     let mut sweeper = Command::new(&plan.command);
     sweeper.arg(SWEEP_VERB).arg(plan.journal.path()).arg(parent_id().to_string()).current_dir("/").process_group(0);
     let _ = sweeper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();

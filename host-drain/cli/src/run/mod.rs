@@ -19,6 +19,7 @@ use crate::complain;
 use anyhow::{Context, Result, anyhow, ensure};
 use dumps::Dumps;
 use ending::Outcome;
+use gpulog_capture::cache::Cache;
 use gpulog_capture::journal::Journal;
 use gpulog_capture::options::{Flags, Watch};
 use gpulog_capture::plan::Plan;
@@ -129,7 +130,14 @@ fn make_plan(flags: Flags) -> Result<(Plan, TempPath)> {
     let (shim, command) = (install_shim()?, env::current_exe()?);
     let file = tempfile::Builder::new().prefix("gpulog-journal-").tempfile().context("there is no temporary folder")?;
     Ok((
-        Plan { command, shim, journal: Journal::at(file.path().to_owned()), has_parent: true, flags },
+        Plan {
+            command,
+            cache: Cache::choose_folder(&shim),
+            shim,
+            journal: Journal::at(file.path().to_owned()),
+            has_parent: true,
+            flags,
+        },
         file.into_temp_path(),
     ))
 }

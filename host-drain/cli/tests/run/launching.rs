@@ -145,6 +145,15 @@ fn a_child_of_another_user_runs() {
 }
 
 #[test]
+fn answers_stay_in_the_users_cache_wherever_the_shim_is() {
+    let mut machine = machine!();
+    let cache = machine.own.path().join("my cache");
+    machine.set("XDG_CACHE_HOME", cache).run(&[], "hello");
+    fs::remove_dir_all(&machine.files("TMPDIR")[0]).unwrap();
+    assert!(machine.run(&[], "hello").lines() == said("hello", [1]) && machine.self_tests() == 1);
+}
+
+#[test]
 fn a_cache_that_another_user_could_swap_is_not_used() {
     let mut machine = machine!();
     let (cache, temporary) = (machine.own.path().join("above/cache"), machine.own.path().join("TMPDIR"));
