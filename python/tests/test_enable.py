@@ -146,6 +146,7 @@ def test_the_rings_of_finished_children_do_not_wait_for_the_end(machine):
         tinycuda.synchronize()
         if sys.argv[1] == "busy":
             tinycuda.launch("stall", 5_000)
+            tinycuda.launch("hello", 2)
         os.kill(os.getpid(), signal.SIGTERM)
     """,
         "child.py",

@@ -284,6 +284,16 @@ void list_closed_descriptors() {
     printf("\n");
 }
 
+/// SIGTERM ends it while a kernel that prints waits for its turn.
+void terminate_before_a_line() {
+    say_hello();
+    const CUmodule module = load();
+    const CUfunction stall = function(module, "stall"), hello = function(module);
+    launch(stall, 60000);
+    launch(hello, 2);
+    raise(SIGTERM);
+}
+
 void fail_an_assertion() {
     say_hello();
     launch(function(load(), "check_index"), 3, 8);
@@ -329,7 +339,8 @@ int main(int, char** args) {
         {"childless", childless},
         {"info_log", info_log},
         {"descriptors", [] { list_closed_descriptors(), say_hello(), list_closed_descriptors(); }},
-        {"terminated", [] { say_hello(), launch(function(load(), "stall"), 60000), raise(SIGTERM); }},
+        {"terminated", terminate_before_a_line},
+        {"leave_a_silent_kernel", [] { say_hello(), launch(function(load(), "stall"), 60000), _exit(0); }},
         {"order", order},
         {"overfill_a_pipe", overfill_a_pipe},
         {"hello", say_hello},

@@ -5,7 +5,7 @@ use super::reports::Reports;
 use super::sweeper;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
-use gpulog_host::model::trail::Trail;
+use gpulog_host::model::trail::{Launch, Progress, Trail};
 use gpulog_host::render::wording::{Count, Grouped};
 use gpulog_host::{Error, Postmortem, State, postmortem};
 use gpulog_protocol::site::Level;
@@ -144,7 +144,10 @@ fn why_no_log(journal: &Journal) -> &'static str {
 
 /// A process that ends by `_exit` or `exec` reads as killed, and is clean all the same if everything was written.
 pub fn has_more_to_say(log: &Postmortem) -> bool {
-    let was_busy = postmortem::trail(log).is_some_and(|trail| trail.candidates().next().is_some());
+    // A kernel that neither prints nor asserts had nothing to say.
+    let was_cut_off =
+        |launch: &Launch| launch.can_fail && matches!(launch.progress, Progress::Candidate | Progress::Queued);
+    let was_busy = postmortem::trail(log).is_some_and(|trail| trail.launches.iter().any(was_cut_off));
     let may_be_untold = log.state() == State::Killed && (was_busy || !log.losses().is_empty());
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
 }

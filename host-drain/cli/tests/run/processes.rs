@@ -34,6 +34,11 @@ fn a_program_whose_reader_has_left_gets_no_verdict() {
 }
 
 #[test]
+fn leaving_a_kernel_that_cannot_print_is_a_clean_end() {
+    assert_eq!(machine!().run_cleanly(&[], "leave_a_silent_kernel").lines(), said("hello", [1]));
+}
+
+#[test]
 fn a_failed_run_with_no_log_says_why() {
     let machine = machine!();
     assert!(machine.run(&[], "no_kernel").stderr.contains("launched no kernel"));
