@@ -136,8 +136,9 @@ extern "C" fn supervise(job: *mut c_void) -> c_int {
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         // In a group of its own, so that Ctrl-C does not look like a crash of the command.
         libc::setpgid(0, 0);
-        // If the program ignores SIGCHLD, the command would leave no status.
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        // If the program ignores SIGCHLD, the command would leave no status. Zeros are the default action.
+        // ThreadSanitizer's `signal` would also change the program's handler, which it keeps in the shared memory.
+        libc::syscall(libc::SYS_rt_sigaction, libc::SIGCHLD, &[0u64; 4], null::<c_void>(), size_of::<u64>());
         let (mut pid, mut status) = (0, 0);
         let error = libc::posix_spawn(
             &raw mut pid,
