@@ -101,6 +101,10 @@ pub fn run(run: &Run) -> ExitCode {
     };
     let (name, mut program) = (&run.command[0], Command::new(&run.command[0]));
     program.args(&run.command[1..]);
+    if let Some(collector) = &reports.collector {
+        collector.warnings.iter().for_each(complain);
+        collector.note_warned(&mut program);
+    }
     let error = match make_plan(flags) {
         Ok((plan, journal)) => match run_to_its_end(&mut program, &plan, &watch, &reports, dumps.as_ref()) {
             Ok((status, outcome)) => {
