@@ -63,13 +63,14 @@ impl Evidence {
 }
 
 impl sigpipe::Cleanup for Core {
-    /// A reader that has seen enough, as `head` has, is no reason to leave a ring file behind.
+    /// A reader that has seen enough, as `head` has, is no reason to leave a ring file behind. That holds under
+    /// `gpulog run` too, which would take the refused lines for a loss to report.
     fn before_sigpipe(&self) {
         let has_failed = {
             let drain = self.drain.lock();
             drain.has_stopped() || drain.has_errors()
         };
-        let is_wanted = has_failed || self.evidence.names_the_ring() || self.evidence.is_left_to_others.load(Relaxed);
+        let is_wanted = has_failed || self.evidence.names_the_ring();
         if let Some(file) = self.memory.file.as_ref().filter(|_| !is_wanted) {
             file.remove();
         }

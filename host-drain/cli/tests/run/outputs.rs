@@ -27,7 +27,9 @@ fn file(machine: &Machine) -> String {
 #[test]
 fn a_closed_pipe_raises_sigpipe_as_the_program_has_set_it() {
     let machine = machine!();
-    assert_eq!(run(&machine, "sigpipe").status.signal(), Some(libc::SIGPIPE));
+    let ended = run(&machine, "sigpipe");
+    assert_eq!((ended.status.signal(), &*ended.stderr), (Some(libc::SIGPIPE), ""));
+    assert!(machine.files("GPULOG_DIR").is_empty());
     assert_eq!(run(&machine, "sigpipe_handled").status.code(), Some(4));
     let ignored = run(&machine, "sigpipe_ignored");
     assert_eq!(ignored.status.code(), Some(3));
