@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -405,15 +406,22 @@ TEST(a_line_with_no_newline_is_counted_after_a_kill) {
                 while (blockIdx.x == 1 && log.stats().delivered == 0) std::this_thread::yield();
                 for (unsigned line = 0; blockIdx.x == 1 && line < others; ++line) GPULOG_PRINTF("line %d\n", line);
                 while (blockIdx.x == 1 && log.stats().delivered <= others) std::this_thread::yield();
-                if (blockIdx.x == 1) raise(SIGKILL);
+                if (blockIdx.x == 0) return;
+                // Lines that the console has yet to write would count as lost too.
+                const int all = lines(others).size();
+                for (int piped = 0; piped < all; std::this_thread::sleep_for(10ms))
+                    CHECK(ioctl(STDOUT_FILENO, FIONREAD, &piped) == 0);
+                log.stats();
+                raise(SIGKILL);
             });
         });
+        while (!program.has_ended()) std::this_thread::sleep_for(10ms);
         CHECK_EQ(occurrences(program.finish(), "unfinished"), 0);
         gpulog_postmortem* ring = open_ring();
         for (const auto& file : std::filesystem::directory_iterator(getenv("GPULOG_DIR"))) remove(file);
         return ring;
     };
-    const gpulog_postmortem *kept = lost_after(10), *overwritten = lost_after(5'000);
+    const gpulog_postmortem *kept = lost_after(10), *overwritten = lost_after(2'500);
     CHECK(kept->messages == 11 && kept->lost == 0 && overwritten->lost == 1);
     CHECK_HAS(kept->verdict, "may not have written out 11");
 }
