@@ -103,14 +103,14 @@ fn with_and_without(rows: &[(&'static str, Floor)], program: &OsStr, arguments: 
 
 pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
     let Some(program) = unchanged_program("run_launch")? else { return Ok(Vec::new()) };
-    with_and_without(&[("run_launch", Floor::AtMostTimes(1.35))], program.as_os_str(), &["run_launch", SAMPLES])
+    with_and_without(&[("run_launch", Floor::AtMostTimes(1.2))], program.as_os_str(), &["run_launch", SAMPLES])
 }
 
 pub fn train(_: &Gpu) -> Result<Vec<Row>> {
     if !has_pytorch("run_train") {
         return Ok(Vec::new());
     }
-    let rows = [("run_train", Floor::AtMostTimes(1.05)), ("run_train_small", Floor::None)];
+    let rows = [("run_train", Floor::AtMostTimes(1.01)), ("run_train_small", Floor::None)];
     with_and_without(&rows, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, "1024,1024", "64,16"])
 }
 

@@ -4,12 +4,18 @@
 
 namespace gpulog::detail {
 
-/// The message of an assertion.
-struct NoWords {
+/// The message of an assertion. It has no arguments.
+struct Assertion {
+    /// The hash of its file, line and function.
+    u64 place;
+
     GPULOG_INLINE_ u32 words() const { return 0; }
     template <class Out>
     GPULOG_INLINE_ void encode(Out&) const {}
 };
+
+/// The threads that fail in one place are counted together, though each may have built a text of its own.
+GPULOG_INLINE_ u64 failure_key(const u32*, Assertion assertion) { return assertion.place; }
 
 template <class P>
 struct Captured {
@@ -17,30 +23,27 @@ struct Captured {
     static constexpr int kPassOn = -3;
 
     /// Returns the number of arguments, as the vendor's does.
+    ///
+    /// Each step is a function of its own, and has returned before the next begins. Their frames would not fit the
+    /// vendor's stack on top of each other.
     GPULOG_INLINE_ static int print(const char* format, const u32* arguments) {
-        if (P::shortcut() == 0 || !format) return print_any(format, arguments);
-        const u64 table = P::shortcut() + capture::kFormats;
-        const Known known = Catalogue<P>::peek(table, key_of(mix_words(0, format)));
-        const u32 count = known.count(), size = count + P::count(known.wide);
-        const bool is_short = (known.strings | known.widths) == 0 && size <= record::kCellWords;
-        if (known.route() != Route::ring || !is_short || (count != 0 && !arguments)) {
-            return print_any(format, arguments);
+        const int result = print_short(format, arguments);
+        if (result != kNotShort) return result;
+        const Measured call = measure(format, arguments, look_up(format));
+        if (call.entry) {
+            const char* own_format = call.has_own_format ? format : nullptr;
+            Writer<P>::send(call.entry, Promoted{own_format, arguments, call.wide, call.strings, u32(call.result), call.size});
         }
-        if (is_enabled()) send_short(known.entry(table), arguments, known.wide, size);
-        return int(count);
+        return call.result;
     }
 
     /// Reports a failed assertion. It returns in one thread, which is to call the vendor's function.
     GPULOG_INLINE_ static void fail(const char* condition, const char* file, u32 line, const char* function) {
         if (P::control() == 0) return;
-        const u64 table = P::catalogue() + capture::kOthers;
-        u64 key = line;
-        const auto add = [&](const char* text) { key = text ? mix_text(key, text) : mix(key, 1); };
-        add(condition), add(file), add(function);
-        const Known known = Catalogue<P>::find(
-            table, key_of(key), [&] { return describe_assertion(table, condition, file, line, function); });
-        if (known.route() != Route::ring) return;
-        Failure<P, Traps::always>::send(known.entry(table), NoWords());
+        const u64 place = add_text(add_text(line, file), function);
+        const u32* entry = find_assertion(place, condition, file, line, function);
+        if (!entry) return;
+        Failure<P, Traps::always>::send(entry, Assertion{place});
         const u32 lanes = P::active();
         const bool leads = P::rank(lanes) == 0;
         if (P::ballot(lanes, leads && P::add(P::catalogue() + capture::kAsserted, 1) == 0) == 0) {
@@ -51,9 +54,14 @@ struct Captured {
     }
 
 private:
+    /// In place of `printf`'s result: the call takes the longer way.
+    static constexpr int kNotShort = -4;
+
     GPULOG_INLINE_ static u64 mix_text(u64 hash, const char* text) {
         return P::shortcut() == 0 ? mix_bytes(hash, text) : mix_words(hash, text);
     }
+
+    GPULOG_INLINE_ static u64 add_text(u64 hash, const char* text) { return text ? mix_text(hash, text) : mix(hash, 1); }
 
     /// Zero is an empty place.
     GPULOG_INLINE_ static u64 key_of(u64 hash) { return hash | 1; }
@@ -78,25 +86,54 @@ private:
         Writer<P>::send(entry, OneCell{{word(0, arguments), word(1, rest), word(2, rest)}});
     }
 
-    GPULOG_SHARED_ static int print_any(const char* format, const u32* arguments) {
-        if (P::control() == 0 || !format) return kPassOn;
-        u64 table = P::catalogue() + capture::kFormats;
-        const u64 key = key_of(mix_text(0, format));
+    /// The usual call: a known format with no string, and few arguments.
+    GPULOG_SHARED_ static int print_short(const char* format, const u32* arguments) {
+        if (P::shortcut() == 0 || !format) return kNotShort;
+        const u64 table = P::shortcut() + capture::kFormats;
+        const Known known = Catalogue<P>::peek(table, key_of(mix_words(0, format)));
+        const u32 count = known.count(), size = count + P::count(known.wide);
+        const bool is_short = (known.strings | known.widths) == 0 && size <= record::kCellWords;
+        if (known.route() != Route::ring || !is_short || (count != 0 && !arguments)) return kNotShort;
+        if (is_enabled()) send_short(known.entry(table), arguments, known.wide, size);
+        return int(count);
+    }
+
+    /// What the catalogue has for a format.
+    struct Found {
+        Known known;
+        /// Whether that is the site of its types only, so that each message brings the format along.
+        bool has_own_format;
+    };
+
+    /// Its route is unknown if the module is not attached, or the format is null.
+    GPULOG_INLINE_ static Found look_up(const char* format) {
+        if (P::control() == 0 || !format) return {};
+        const u64 table = P::catalogue() + capture::kFormats, key = key_of(mix_text(0, format));
         Known known = Catalogue<P>::peek(table, key);
         if (known.route() == Route::unknown) known = find_format(table, key, format);
-        const char* own_format = nullptr;
-        if (known.route() == Route::no_room) {
-            table = P::catalogue() + capture::kOthers;
-            known = find_types(table, own_format = format);
-        }
+        if (known.route() != Route::no_room) return {known, false};
+        return {find_types(P::catalogue() + capture::kOthers, format), true};
+    }
+
+    /// A call that is ready to be sent.
+    struct Measured {
+        /// Null if there is nothing to send.
+        const u32* entry;
+        int result;
+        u32 wide, strings, size;
+        bool has_own_format;
+    };
+
+    GPULOG_SHARED_ static Measured measure(const char* format, const u32* arguments, Found found) {
+        const Known known = found.known;
+        if (known.route() == Route::unknown) return {nullptr, kPassOn};
         const bool is_ours = known.route() == Route::ring || known.route() == Route::nowhere;
-        if (!is_ours || (known.count() != 0 && !arguments)) return pass_on();
-        if (known.route() == Route::ring && is_enabled()) {
-            Promoted message{own_format, arguments, known.wide, known.strings, known.count(), 0};
-            if (!message.measure(known.widths)) return pass_on();
-            Writer<P>::send(known.entry(table), message);
-        }
-        return int(known.count());
+        if (!is_ours || (known.count() != 0 && !arguments)) return {nullptr, pass_on()};
+        if (known.route() == Route::nowhere || !is_enabled()) return {nullptr, int(known.count())};
+        Promoted message{found.has_own_format ? format : nullptr, arguments, known.wide, known.strings, known.count(), 0};
+        if (!message.measure(known.widths)) return {nullptr, pass_on()};
+        const u64 table = P::catalogue() + (found.has_own_format ? capture::kOthers : capture::kFormats);
+        return {known.entry(table), int(known.count()), known.wide, known.strings, message.size, found.has_own_format};
     }
 
     GPULOG_INLINE_ static int pass_on() {
@@ -174,6 +211,27 @@ private:
             for (u32 index = 0; index < layout.count; ++index) out.argument(scanner.next());
         });
     }
+
+    /// The entry for this very text or, once a report has texts enough, that of the first in the same `place`. Null if
+    /// there is no room.
+    GPULOG_SHARED_ static const u32* find_assertion(u64 place, const char* condition, const char* file, u32 line,
+                                                    const char* function) {
+        const u64 table = P::catalogue() + capture::kOthers;
+        const auto describe = [&] { return describe_assertion(table, condition, file, line, function); };
+        const Known first = Catalogue<P>::find(table, key_of(place), describe);
+        if (first.route() != Route::ring) return nullptr;
+        const Known own = Catalogue<P>::find(table, key_of(add_text(place, condition)), [&] {
+            const bool is_wanted = P::add(P::catalogue() + capture::kAssertionTexts, 1) < capture::kMaxAssertionTexts;
+            if (!is_wanted) return Known::of(Route::nowhere);
+            const Known known = describe();
+            // A slot holds one text, so the host finds the others in the site table.
+            if (known.route() == Route::ring) announce(known.entry(table));
+            return known;
+        });
+        return (own.route() == Route::ring ? own : first).entry(table);
+    }
+
+    GPULOG_SHARED_ static void announce(const u32* entry) { Writer<P>::announce_site(entry); }
 
     /// The function stands where a Rust site has its module.
     GPULOG_SHARED_ static Known describe_assertion(u64 table, const char* condition, const char* file, u32 line,

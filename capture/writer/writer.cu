@@ -67,29 +67,67 @@ struct Guest : Nvidia {
 using gpulog::detail::u32;
 using Calls = gpulog::detail::Captured<gpulog::detail::Guest>;
 
+// The two stand-ins take and return the registers R4 to R15. Linking puts each between an entry, which leaves the
+// caller's stack for the vendor's, and an exit, which goes back and may jump to the vendor's function with the same
+// arguments. capture/cubin/src/trampolines.rs has both.
+
+/// R14 and R15.
+struct Frame {
+    /// The caller's stack pointer.
+    u32 stack;
+    /// In the result: not zero if the vendor's function is to take the call.
+    u32 passes_on;
+};
+
+struct PrintCall {
+    union {
+        const char* format;
+        int result;
+    };
+    const u32* arguments;
+    u32 unused[6];
+    Frame frame;
+};
+
+struct AssertCall {
+    const char *condition, *file;
+    unsigned line;
+    const char* function;
+    size_t character_bytes;
+    Frame frame;
+};
+
+static_assert(sizeof(PrintCall) == 48 && sizeof(AssertCall) == 48);
+
 extern "C" {
 
 /// `vprintf`, a name that C++ has for the host's function. It gets that name when the PTX is written.
 __device__ int vendor_vprintf(const char*, const u32*);
 __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
 
-__device__ __noinline__ int gpulog_vprintf(const char* format, const u32* arguments) {
-    const int result = Calls::print(format, arguments);
-    return result != Calls::kPassOn ? result : vendor_vprintf(format, arguments);
+__device__ __noinline__ PrintCall gpulog_vprintf(PrintCall call) {
+    const int result = Calls::print(call.format, call.arguments);
+    PrintCall next;
+    next.format = call.format, next.arguments = call.arguments;
+    next.frame = {call.frame.stack, result == Calls::kPassOn};
+    if (result != Calls::kPassOn) next.result = result;
+    return next;
 }
 
-__device__ __noinline__ void gpulog_assertfail(const char* condition, const char* file, unsigned line,
-                                               const char* function, size_t character_bytes) {
-    if (character_bytes == 1) Calls::fail(condition, file, line, function);
-    __assertfail(condition, file, line, function, character_bytes);
+__device__ __noinline__ AssertCall gpulog_assertfail(AssertCall call) {
+    if (call.character_bytes == 1) Calls::fail(call.condition, call.file, call.line, call.function);
+    call.frame.passes_on = 1;
+    return call;
 }
 
 /// Never launched. A linker keeps only what a kernel may call, and a direct call would get a copy of the function with
-/// a calling convention of its own.
+/// a calling convention of its own. The trampolines copy its first instruction, and its calls of the vendor's functions.
 __global__ void gpulog_keep(decltype(gpulog_vprintf)* volatile* print, decltype(gpulog_assertfail)* volatile* fail) {
     *print = gpulog_vprintf;
     *fail = gpulog_assertfail;
-    (*print)(nullptr, nullptr);
-    (*fail)(nullptr, nullptr, 0, nullptr, 0);
+    (*print)({});
+    (*fail)({});
+    vendor_vprintf(nullptr, nullptr);
+    __assertfail(nullptr, nullptr, 0, nullptr, 0);
 }
 }

@@ -19,6 +19,10 @@ constants! {
 
     /// Catalogue, `u64`: how many threads have asked to be the one that calls the vendor's `assert`.
     ASSERTED: u64 = 0;
+    /// Catalogue, `u64`: how many different texts of failed assertions have been met.
+    ASSERTION_TEXTS: u64 = 8;
+    /// How many of them are kept.
+    MAX_ASSERTION_TEXTS: u64 = 32;
     /// Catalogue, `u32`: the length of the filter's text; zero for none.
     TEXT_LENGTH: u64 = 128;
     /// Catalogue: that text, in ASCII lower case.

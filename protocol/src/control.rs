@@ -83,6 +83,14 @@ constants! {
     MOVED_AT: u64 = 544;
     /// `u64`, which only the host writes: not zero while writers may start a grant, and claim from one.
     MAY_GRANT: u64 = 552;
+    /// `u64`: the file's heartbeat, as it was last read.
+    HEARTBEAT: u64 = 560;
+    /// `u64`: when the reading began that first found that value.
+    HEARTBEAT_AT: u64 = 568;
+    /// `u64`: when the latest reading began that found the process stopped; zero if none has.
+    STOPPED_AT: u64 = 576;
+    /// `u64`: when a site last went over its cap.
+    CAP_MET_AT: u64 = 584;
 
     /// Where the words that the host copies at a flush start.
     COUNTERS: u64 = 640;
@@ -167,11 +175,13 @@ constants! {
     QUEUE_AFTER: u64 = 100_000_000;
     /// Nanoseconds without a new limit after which a reading counts that line as stopped, if the ring has room.
     QUEUE_STOPPED: u64 = 10_000_000;
+    /// Nanoseconds without a heartbeat after which the process counts as stopped.
+    SILENCE: u64 = 100_000_000;
     /// Nanoseconds that a writer waits for something that does not move.
     STALL: u64 = 2_000_000_000;
-    /// Nanoseconds that a writer waits for room at the most.
+    /// Nanoseconds that a writer waits for room at the most, while the process runs.
     MAX_WAIT: u64 = 10_000_000_000;
-    /// Nanoseconds between a failure and its trap, for the launch mark and other failing warps to get out.
+    /// Nanoseconds that a thread holds back a possible trap, so that what other warps are writing gets out.
     LINGER: u64 = 1_000_000;
     /// Under `overwrite`, a record that crosses a multiple of `1 << MIRROR_SHIFT` cells mirrors the sent count.
     MIRROR_SHIFT: u32 = 7;

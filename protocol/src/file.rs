@@ -42,6 +42,8 @@ constants! {
 
     /// Host's `u64`: the position below which cells are free. All below it less the ring's cells was delivered.
     LIMIT: u64 = 128;
+    /// Host's `u64`: it changes every few milliseconds while the drain runs, and is zero before and after.
+    HEARTBEAT: u64 = 192;
     /// Host's `u64`: the error slots freed, which is the sequence number of the oldest in use.
     SLOTS_FREED: u64 = 256;
     /// Host's `u64`: one of the `STATE_` values.

@@ -52,7 +52,10 @@ fn install_command(sh: &Shell, scratch: &Path, url: &str, commit: &str) -> Resul
     let install =
         cmd!(sh, "cargo install --quiet --locked --debug --git {url} --rev {commit} --root {root} gpulog-cli");
     install.env("CARGO_TARGET_DIR", target).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?;
-    cmd!(sh, "cc -shared -xc - -o {root}/libcuda.so.1").stdin("int cuInit(void) { return 0; }").quiet().run()?;
+    cmd!(sh, "cc -shared -xc - -o {root}/libcuda.so.1")
+        .stdin("int cuDriverGetVersion(void) { return 0; }")
+        .quiet()
+        .run()?;
     let run = cmd!(sh, "{root}/bin/gpulog run cat /proc/self/maps").env("LD_LIBRARY_PATH", &root);
     // The scratch folder's name has spaces, which LD_PRELOAD can't take.
     let cache = tempfile::tempdir()?;

@@ -145,6 +145,7 @@ functions! {
     fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: c_int);
     fn cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: c_int);
     fn cuDevicePrimaryCtxRetain(context: *mut Object, device: c_int);
+    fn cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, is_active: *mut c_int);
     fn cuCtxGetCurrent(context: *mut Object);
     fn cuCtxPushCurrent_v2(context: Object);
     fn cuCtxPopCurrent_v2(context: *mut Object);
@@ -172,6 +173,7 @@ functions! {
         library: *mut Object, image: *const c_void, options: *const c_uint, values: *const usize, count: c_uint,
         library_options: *const c_uint, library_values: *const usize, library_count: c_uint
     );
+    fn cuLibraryGetKernelCount(count: *mut c_uint, library: Object);
     fn cuKernelGetFunction(function: *mut Object, kernel: Object);
     fn cuKernelGetName(name: *mut *const c_char, kernel: Object);
     fn cuFuncGetName(name: *mut *const c_char, function: Object);
@@ -181,7 +183,9 @@ functions! {
     fn cuStreamGetId(stream: Object, id: *mut u64);
     fn cuStreamGetCtx(stream: Object, context: *mut Object);
     fn cuStreamGetGreenCtx(stream: Object, context: *mut Object);
-    fn cuStreamWriteValue32_v2(stream: Object, address: u64, value: u32, flags: c_uint);
+    fn cuStreamGetFlags(stream: Object, flags: *mut c_uint);
+    fn cuStreamCreateWithPriority(stream: *mut Object, flags: c_uint, priority: c_int);
+    fn cuStreamQuery(stream: Object);
     fn cuEventCreate(event: *mut Object, flags: c_uint);
     fn cuEventRecord(event: Object, stream: Object);
     fn cuEventQuery(event: Object);

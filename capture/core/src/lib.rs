@@ -6,7 +6,7 @@
 //! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
 //! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
 //! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
-//!   remembering the answer.
+//!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is here.
 //! - [`prepare`]: from the image that a program loads to the one that the driver gets.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -23,5 +23,7 @@ pub mod journal;
 pub mod options;
 pub mod plan;
 pub mod prepare;
+mod syscall_stack;
+pub mod tools;
 pub mod trial;
 pub mod trust;

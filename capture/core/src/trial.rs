@@ -6,11 +6,12 @@ use crate::cache;
 use crate::compiler::{self, Compiler, Input};
 use crate::cuda::{self, Object, Refused, check};
 use crate::gpu::Gpu;
-use gpulog_cubin::Writer;
+use crate::syscall_stack;
+use gpulog_cubin::{SyscallStack, Writer};
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::builder;
-use gpulog_host::logger::guest::Catalogue;
+use gpulog_host::logger::guest::{Catalogue, Reads};
 use gpulog_host::{ErrorKind, Event, Logger, internal};
 use gpulog_protocol::capture;
 use std::ffi::{CStr, c_uint};
@@ -29,7 +30,7 @@ const FUNCTION_REGISTERS: c_uint = 4;
 /// How far a trial goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// Its kernels print, and check an assertion that holds.
+    /// Its kernels print. The one that asserts is linked and loaded, but not launched.
     Harmless,
     /// It ends with a failed assertion. The driver logs that as an Xid, which a cluster's health check may act on.
     WithTrap,
@@ -38,8 +39,13 @@ pub enum Scope {
 /// How a trial has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
-    /// With the writer's cubin.
-    Works(Vec<u8>),
+    /// The writer can be used.
+    Works {
+        /// As the driver has compiled it.
+        cubin: Vec<u8>,
+        /// Where it can run without touching its caller's stack.
+        stack: SyscallStack,
+    },
     /// With why. Another try would end the same.
     Fails(String),
     /// The GPU could not be had, for this reason.
@@ -50,7 +56,9 @@ impl Answer {
     /// As a file holds it.
     pub fn to_bytes(&self) -> Vec<u8> {
         match self {
-            Answer::Works(cubin) => [b"works\n", &cubin[..]].concat(),
+            Answer::Works { cubin, stack } => {
+                [b"works\n", &stack.printf.to_le_bytes()[..], &stack.assert.to_le_bytes(), cubin].concat()
+            }
             Answer::Fails(why) => format!("fails\n{why}").into_bytes(),
             Answer::Busy(why) => format!("busy\n{why}").into_bytes(),
         }
@@ -59,8 +67,13 @@ impl Answer {
     /// Undoes that.
     pub fn from_bytes(bytes: &[u8]) -> Option<Answer> {
         let why = |word: &[u8]| bytes.strip_prefix(word).map(|why| String::from_utf8_lossy(why).into_owned());
-        let works = bytes.strip_prefix(b"works\n").map(|cubin| Answer::Works(cubin.to_vec()));
-        works.or_else(|| why(b"fails\n").map(Answer::Fails)).or_else(|| why(b"busy\n").map(Answer::Busy))
+        if let Some(rest) = bytes.strip_prefix(b"works\n") {
+            let (&printf, rest) = rest.split_first_chunk()?;
+            let (&assert, cubin) = rest.split_first_chunk()?;
+            let stack = SyscallStack { printf: u32::from_le_bytes(printf), assert: u32::from_le_bytes(assert) };
+            return Some(Answer::Works { cubin: cubin.to_vec(), stack });
+        }
+        why(b"fails\n").map(Answer::Fails).or_else(|| why(b"busy\n").map(Answer::Busy))
     }
 }
 
@@ -96,7 +109,7 @@ pub fn run(driver: &Path, uuid: u128, scope: Scope, answer: &Path) -> io::Result
         fs::write(answer, dying.to_bytes()).map_err(busy)?;
         trial.run(scope)
     });
-    let bytes = outcome.map_or_else(|Stop(answer)| answer, Answer::Works).to_bytes();
+    let bytes = outcome.unwrap_or_else(|Stop(answer)| answer).to_bytes();
     // Half of the writer's cubin must not pass for an answer.
     cache::write_atomically(answer, &bytes, 0o600)
         .or_else(|error| fs::write(answer, Answer::Busy(format!("its answer could not be saved: {error}")).to_bytes()))
@@ -147,14 +160,13 @@ impl Trial {
         let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;
         // Nobody wants the post-mortem of this fault.
         logger.path().into_iter().try_for_each(fs::remove_file).map_err(busy)?;
-        let catalogue = internal::core(&logger).new_catalogue().map_err(busy)?;
+        let catalogue = internal::core(&logger).new_catalogue(Reads::Words).map_err(busy)?;
         Ok(Trial { gpu, logger, catalogue, captured, stdout, results })
     }
 
-    /// Returns the writer's cubin.
-    fn run(self, scope: Scope) -> Result<Vec<u8>, Stop> {
-        let cubin = compiler::writer()?;
-        let writer = Writer::parse(&cubin)?;
+    fn run(self, scope: Scope) -> Result<Answer, Stop> {
+        let (stack, cubin) = (syscall_stack::measure(self.results)?, compiler::writer()?);
+        let writer = Writer::parse(&cubin, stack)?;
         // With `-rdc` a relocation names the call itself, and otherwise a slot in a constant bank.
         let mut module =
             self.try_printing(&compiler::link(Input::Ptx, &[&[KERNELS.as_bytes(), &[0]].concat()])?, &writer)?;
@@ -162,10 +174,12 @@ impl Trial {
             let whole = compiler.compile(KERNELS.as_bytes(), self.gpu.arch(), &[]);
             module = self.try_printing(&whole.map_err(|why| Stop(Answer::Fails(why)))?.cubin, &writer)?;
         }
+        // With lazy loading, the driver relocates a kernel's calls only now.
+        let asserting = function(module, c"trial_assert")?;
         if scope == Scope::WithTrap && !self.gpu.may_share_faults() {
-            self.try_asserting(module)?;
+            self.try_asserting(asserting)?;
         }
-        Ok(cubin)
+        Ok(Answer::Works { cubin, stack })
     }
 
     /// Returns the linked module.
@@ -215,8 +229,8 @@ impl Trial {
         file.rewind().map(|()| text)
     }
 
-    fn try_asserting(&self, module: Object) -> Result<(), Stop> {
-        let code = self.launch(function(module, c"trial_assert")?);
+    fn try_asserting(&self, kernel: Object) -> Result<(), Stop> {
+        let code = self.launch(kernel);
         expect(code == cuda::ASSERT, &format!("a failed assertion gave CUDA error {code}, and not {}", cuda::ASSERT))?;
         let report = self.logger.check().err().filter(|error| error.kind() == ErrorKind::Assertion);
         expect(report.is_some_and(|error| error.text() == "results == nullptr"), "a failed assertion left no report")

@@ -7,8 +7,9 @@ use crate::gpu::Gpu;
 use crate::hidden_child::{self, Ending};
 use crate::journal::Topic;
 use crate::plan::Plan;
+use crate::tools;
 use crate::trial::{Answer, Scope};
-use gpulog_cubin::Writer;
+use gpulog_cubin::{SyscallStack, Writer};
 use gpulog_host::process::files;
 use gpulog_host::process::turn::Turn;
 use std::ffi::{OsStr, OsString};
@@ -46,7 +47,11 @@ pub(crate) fn writer_for(gpu: Gpu, plan: &Plan, cache: &Cache) -> Result<Writer,
         remembered().unwrap_or_else(|| try_once_a_run(gpu, plan, cache))
     });
     match answer {
-        Answer::Works(cubin) => Writer::parse(&cubin).map_err(|why| why.to_string()),
+        Answer::Works { cubin, stack } => {
+            // The code that a tool adds would overrun the vendor's stack, into the kernel's own.
+            let stack = if tools::is_instrumenter_loaded() { SyscallStack::default() } else { stack };
+            Writer::parse(&cubin, stack).map_err(|why| why.to_string())
+        }
         Answer::Fails(why) => Err(format!("the self-test failed on the {}: {why}", gpu.name())),
         Answer::Busy(why) => Err(format!("the self-test could not run on the {}: {why}", gpu.name())),
     }

@@ -57,6 +57,7 @@ pub(crate) fn number(section: &[u8], kind: u8, function: u32) -> Result<Option<u
     Ok(found)
 }
 
-pub(crate) fn add_number(section: &mut Vec<u8>, kind: u8, function: u32, number: u32) {
-    section.extend([[LONG_FORM, kind, 8, 0], function.to_le_bytes(), number.to_le_bytes()].concat());
+pub(crate) fn add(section: &mut Vec<u8>, kind: u8, words: &[u32]) {
+    section.extend([LONG_FORM, kind, size_of_val(words) as u8, 0]);
+    section.extend(words.iter().flat_map(|word| word.to_le_bytes()));
 }

@@ -46,6 +46,19 @@ impl Relocation<'_> {
         u32::from_le_bytes(std::array::from_fn(|byte| self.0[Relocation::SYMBOL + byte]))
     }
 
+    /// Of the instruction, in its function.
+    pub(crate) fn offset(&self) -> usize {
+        u64::from_le_bytes(std::array::from_fn(|byte| self.0[byte])) as usize
+    }
+
+    pub(crate) fn set_offset(&mut self, offset: usize) {
+        self.0[..8].copy_from_slice(&(offset as u64).to_le_bytes());
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
+        self.0.to_vec()
+    }
+
     pub(crate) fn set_symbol(&mut self, symbol: u32) {
         self.0[Relocation::SYMBOL..][..4].copy_from_slice(&symbol.to_le_bytes());
     }

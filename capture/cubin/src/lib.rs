@@ -4,7 +4,8 @@
 //! In the order that data flows:
 //! - [`image`]: what some bytes are, and where they end. [`fatbin`]: the cubins and PTX in one, by [`Arch`].
 //! - [`Uses`]: whether code calls the vendor's functions, or has gpulog's macros.
-//! - [`Writer`]: the compiled writer, checked. [`link()`] adds it to a cubin.
+//! - [`Writer`]: the compiled writer, checked, as a `function` each, behind `trampolines`. [`link()`] adds it to a
+//!   cubin.
 //! - `elf`, `attributes` and `call_graph`: the parts of a cubin that linking changes.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -16,16 +17,19 @@ mod call_graph;
 mod elf;
 mod error;
 pub mod fatbin;
+mod function;
 pub mod image;
 mod link;
+mod trampolines;
 mod uses;
 mod writer;
 
 pub use arch::{Arch, Reach};
 pub use error::Error;
+pub use function::REGISTERS;
 pub use link::{Caller, Growth, Linked, link};
 pub use uses::Uses;
-pub use writer::{REGISTERS, Writer};
+pub use writer::{SyscallStack, Writer};
 
 /// The most bytes of an image, and of an entry of a fatbin once it is unpacked.
 pub const MAX_IMAGE: u64 = 1 << 30;

@@ -7,8 +7,9 @@ use crate::attributes::{self, EXTERNS, FRAME_SIZE, MIN_STACK_SIZE, REGCOUNT, UNK
 use crate::call_graph::{self, CallGraph};
 use crate::elf::{Elf, LE, Relocation, is_defined, is_kernel};
 use crate::error::{Error, refuse, within_limit};
+use crate::function::{Function, REGISTERS};
 use crate::uses::{PRINTF, STAND_INS};
-use crate::writer::{Function, REGISTERS, Writer};
+use crate::writer::{StandIn, Writer};
 use gpulog_protocol::capture;
 use object::elf::{SHT_NOBITS, SHT_REL};
 use std::collections::{BTreeMap, HashSet};
@@ -126,10 +127,10 @@ impl Linker<'_> {
     /// Adds only what stands in for the functions that the cubin calls.
     fn add_functions(&mut self) -> Result<Redirects, Error> {
         let mut used = Vec::new();
-        for (&(name, _), &(vendors, ours)) in STAND_INS.iter().zip(&self.writer.stand_ins) {
+        for (&(name, _), &StandIn { vendors, entry, .. }) in STAND_INS.iter().zip(&self.writer.stand_ins) {
             if let Some((theirs, _)) = self.elf.find_symbol(name)?.filter(|(_, symbol)| !is_defined(symbol)) {
                 self.symbols.insert(vendors, theirs);
-                used.push((theirs, ours));
+                used.push((theirs, entry));
             }
         }
         // All the code comes first, since a function's relocations name the others.
@@ -168,7 +169,7 @@ impl Linker<'_> {
             let kind = if table.header.sh_type.get(LE) == SHT_REL { "rel" } else { "rela" };
             self.elf.add_section(&format!(".{kind}.text.{}", function.name), &table.header, code.into(), data)?;
         }
-        if let Some(own) = &function.attributes {
+        if let Some(own) = function.attributes.as_ref().filter(|own| !own.data.is_empty()) {
             let mut data = own.data.clone();
             attributes::edit_each(&mut data, EXTERNS, |symbols| {
                 symbols.iter_mut().try_for_each(|symbol| self.symbol(*symbol).map(|theirs| *symbol = theirs))
@@ -180,8 +181,8 @@ impl Linker<'_> {
                 data,
             )?;
         }
-        attributes::add_number(self.numbers()?, REGCOUNT, symbol, REGISTERS);
-        attributes::add_number(self.numbers()?, FRAME_SIZE, symbol, function.frame);
+        attributes::add(self.numbers()?, REGCOUNT, &[symbol, REGISTERS]);
+        attributes::add(self.numbers()?, FRAME_SIZE, &[symbol, function.frame]);
         for &callee in function.names.iter().filter(|named| !self.writer.variables.contains_key(named)) {
             self.calls.push((symbol, self.symbol(callee)?));
         }
@@ -231,9 +232,13 @@ impl Linker<'_> {
         Ok(graph.map_or_else(|| kernels.collect(), |graph| graph.may_reach(functions)))
     }
 
-    /// Without this, a kernel whose own stack is larger than the context's default would overrun it in the writer.
+    /// For a writer that runs on its caller's stack. A kernel whose own stack is larger than the context's default would
+    /// otherwise overrun it.
     fn grow_stacks(&mut self, mut callers: HashSet<u32>) -> Result<Vec<Growth>, Error> {
-        let (more, mut grown) = (self.writer.stack(), Vec::new());
+        let (more, mut grown) = (self.writer.callers_stack(), Vec::new());
+        if more == 0 {
+            return Ok(Vec::new());
+        }
         attributes::edit_each(self.numbers()?, MIN_STACK_SIZE, |words| {
             if let [kernel, bytes] = words
                 && *bytes != UNKNOWN_STACK

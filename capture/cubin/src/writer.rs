@@ -1,47 +1,50 @@
 //! The writer, as the driver has compiled and linked it, taken apart into functions that can be added to any cubin.
 
 use crate::arch::Arch;
-use crate::attributes::{self, FRAME_SIZE, REGCOUNT, SHT_CUDA_INFO};
-use crate::elf::{Elf, LE, Relocation, SectionHeader, Symbol, is_defined};
+use crate::elf::{Elf, LE, SectionHeader, Symbol, is_defined};
 use crate::error::{Error, refuse};
+use crate::function::Function;
+use crate::trampolines::{Instruction, Samples, Trampoline};
 use crate::uses::STAND_INS;
 use gpulog_protocol::control::LINK_SYMBOL;
 use object::elf::{SHT_NOBITS, STT_FUNC};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-/// The registers that any caller of the vendor's functions has, even in a warp that has given up the rest.
-pub const REGISTERS: u32 = 24;
 /// The most functions of a writer. It has about twenty.
 const MAX_FUNCTIONS: usize = 256;
-/// The most bytes of its variables, and of a function's frame.
-const MAX_BYTES: u64 = 4_096;
+/// The most bytes of its variables.
+const MAX_VARIABLES: u64 = 4_096;
+/// The writer's kernel, which is never launched. It has the instructions that trampolines copy.
+const SAMPLE_KERNEL: &str = "gpulog_keep";
+const STACK_ALIGN: u32 = 16;
 
-/// A section of the writer's.
-#[derive(Debug)]
-pub(crate) struct Part {
-    pub(crate) header: SectionHeader,
-    pub(crate) data: Vec<u8>,
+/// The bytes that the driver reserves above each thread's stack, once a context has code that calls these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SyscallStack {
+    /// For `printf`.
+    pub printf: u32,
+    /// For `assert`.
+    pub assert: u32,
 }
 
+/// What takes the place of one of the vendor's functions.
 #[derive(Debug)]
-pub(crate) struct Function {
-    pub(crate) name: String,
-    pub(crate) symbol: Symbol,
-    pub(crate) code: Part,
-    pub(crate) relocations: Vec<Part>,
-    pub(crate) attributes: Option<Part>,
-    /// The other symbols that its code names.
-    pub(crate) names: BTreeSet<u32>,
-    pub(crate) frame: u32,
+pub(crate) struct StandIn {
+    /// The symbol of the vendor's function.
+    pub(crate) vendors: u32,
+    /// The symbol that calls are to go to.
+    pub(crate) entry: u32,
+    /// The bytes that it takes of its caller's stack: none, unless the vendor's stack is too small for it.
+    pub(crate) callers_stack: u32,
 }
 
-/// The writer for one architecture. All symbols are numbered as in its own cubin.
+/// The writer for one architecture. All symbols are numbered as in its own cubin, and trampolines behind those.
 #[derive(Debug)]
 pub struct Writer {
     arch: Arch,
     pub(crate) functions: BTreeMap<u32, Function>,
-    /// For each of [`STAND_INS`], the symbols of the vendor's function and of the writer's.
-    pub(crate) stand_ins: Vec<(u32, u32)>,
+    /// One for each of [`STAND_INS`].
+    pub(crate) stand_ins: Vec<StandIn>,
     /// The section of its variables, which are all zero at first; those that are used; and which is the link.
     pub(crate) globals: SectionHeader,
     pub(crate) variables: BTreeMap<u32, Symbol>,
@@ -53,8 +56,9 @@ fn symbol_named(elf: &Elf, name: &str) -> Result<(u32, Symbol), Error> {
 }
 
 impl Writer {
-    /// Checks that a linked cubin of `capture/writer` can live in other people's modules.
-    pub fn parse(cubin: &[u8]) -> Result<Writer, Error> {
+    /// Checks that a linked cubin of `capture/writer` can live in other people's modules. Each stand-in runs on the
+    /// vendor's `stack` if it fits there, and otherwise on its caller's.
+    pub fn parse(cubin: &[u8], stack: SyscallStack) -> Result<Writer, Error> {
         let elf = Elf::parse(cubin)?;
         // Bank 0 holds a kernel's parameters. A guest has no other.
         let is_bank = |name: &[u8]| name.starts_with(b".nv.constant") && !name.starts_with(b".nv.constant0");
@@ -63,29 +67,64 @@ impl Writer {
         }
         let (link, link_symbol) = symbol_named(&elf, LINK_SYMBOL)?;
         let globals = *elf.section(link_symbol.st_shndx.get(LE).into())?;
-        if globals.sh_type.get(LE) != SHT_NOBITS || globals.sh_size.get(LE) > MAX_BYTES {
+        if globals.sh_type.get(LE) != SHT_NOBITS || globals.sh_size.get(LE) > MAX_VARIABLES {
             return refuse("the writer's variables are not a few zeros");
         }
-        let pair = |&(vendors, ours)| Ok((symbol_named(&elf, vendors)?.0, symbol_named(&elf, ours)?.0));
-        let stand_ins = STAND_INS.iter().map(pair).collect::<Result<Vec<_>, Error>>()?;
+        let (functions, variables) = (BTreeMap::new(), BTreeMap::from([(link, link_symbol)]));
+        let mut writer = Writer { arch: elf.arch(), functions, stand_ins: Vec::new(), globals, variables, link };
+        for ((vendors, ours), reserved) in STAND_INS.into_iter().zip([stack.printf, stack.assert]) {
+            writer.add_stand_in(&elf, vendors, ours, reserved)?;
+        }
+        Ok(writer)
+    }
 
-        let (mut functions, mut variables) = (BTreeMap::new(), BTreeMap::from([(link, link_symbol)]));
-        let mut unvisited: Vec<u32> = stand_ins.iter().map(|&(_, ours)| ours).collect();
+    /// Adds the function `start`, and all that it names.
+    fn add_reachable(&mut self, elf: &Elf, start: u32) -> Result<(), Error> {
+        let (mut unvisited, globals) = (vec![start], self.variables[&self.link].st_shndx);
         while let Some(index) = unvisited.pop() {
-            let symbol = *elf.symbols()?.get(index as usize).ok_or_else(|| Error::new("the writer is damaged"))?;
-            if functions.contains_key(&index) || stand_ins.iter().any(|&(vendors, _)| vendors == index) {
+            if self.functions.contains_key(&index) {
                 continue;
-            } else if symbol.st_shndx == link_symbol.st_shndx {
-                variables.insert(index, symbol);
-            } else if symbol.st_type() == STT_FUNC && is_defined(&symbol) && functions.len() < MAX_FUNCTIONS {
-                let function = Function::read(&elf, index, symbol)?;
+            }
+            let symbol = *elf.symbols()?.get(index as usize).ok_or_else(|| Error::new("the writer is damaged"))?;
+            if symbol.st_shndx == globals {
+                self.variables.insert(index, symbol);
+            } else if symbol.st_type() == STT_FUNC && is_defined(&symbol) && self.functions.len() < MAX_FUNCTIONS {
+                let function = Function::read(elf, index, symbol)?;
                 unvisited.extend(&function.names);
-                functions.insert(index, function);
+                self.functions.insert(index, function);
             } else {
                 return refuse(format!("the writer needs `{}`", elf.symbol_name(&symbol).escape_ascii()));
             }
         }
-        Ok(Writer { arch: elf.arch(), functions, stand_ins, globals, variables, link })
+        Ok(())
+    }
+
+    /// Puts the compiled function `name` between the two trampolines. The entry takes its name.
+    fn add_stand_in(&mut self, elf: &Elf, vendors_name: &str, name: &str, reserved: u32) -> Result<(), Error> {
+        let (vendors, body_index) = (symbol_named(elf, vendors_name)?.0, symbol_named(elf, name)?.0);
+        self.add_reachable(elf, body_index)?;
+        let needed = self.stack_of(body_index).next_multiple_of(STACK_ALIGN);
+        let own_stack = (needed <= reserved).then_some(needed);
+
+        let (kernel_index, kernel) = symbol_named(elf, SAMPLE_KERNEL)?;
+        let kernel = Function::read(elf, kernel_index, kernel)?;
+        let (jump, load_stack_top) = (kernel.call_of(vendors)?, Instruction::at(&kernel.code.data, 0)?);
+        if !load_stack_top.loads_stack_top() {
+            return refuse("the driver starts a kernel in a way that gpulog does not know");
+        }
+
+        let entry_index = (elf.symbols()?.len() + 2 * self.stand_ins.len()) as u32;
+        let exit_index = entry_index + 1;
+        let body = self.functions.get_mut(&body_index).ok_or_else(|| Error::new("the writer is damaged"))?;
+        let samples =
+            Samples { load_stack_top, jump: jump.instruction, ret: body.redirect_returns(&jump, exit_index)? };
+        let entry = body.with_trampoline(name.to_owned(), Trampoline::entry(samples, own_stack), &jump, body_index);
+        let mut exit = body.with_trampoline(format!("{name}_exit"), Trampoline::exit(samples), &jump, vendors);
+        exit.declare_system_call(vendors)?;
+        self.functions.extend([(entry_index, entry), (exit_index, exit)]);
+        let callers_stack = if own_stack.is_some() { 0 } else { needed };
+        self.stand_ins.push(StandIn { vendors, entry: entry_index, callers_stack });
+        Ok(())
     }
 
     /// What it was compiled for.
@@ -93,8 +132,13 @@ impl Writer {
         self.arch
     }
 
-    /// The most bytes of stack that a call of it takes.
-    pub fn stack(&self) -> u32 {
+    /// The most bytes that a call of it takes of its caller's stack.
+    pub fn callers_stack(&self) -> u32 {
+        self.stand_ins.iter().map(|stand_in| stand_in.callers_stack).max().unwrap_or(0)
+    }
+
+    /// The most bytes of stack that a call of one function takes.
+    fn stack_of(&self, start: u32) -> u32 {
         let mut depths: BTreeMap<u32, u32> = BTreeMap::new();
         // It has no recursion, so no chain of calls is longer than this.
         for _ in 0..self.functions.len() {
@@ -103,40 +147,6 @@ impl Writer {
                 depths.insert(index, function.frame + below.unwrap_or(&0));
             }
         }
-        depths.into_values().max().unwrap_or(0)
-    }
-}
-
-impl Function {
-    fn read(elf: &Elf, index: u32, symbol: Symbol) -> Result<Function, Error> {
-        let numbers = elf.find_section(attributes::SECTION).map_or(Ok(&[][..]), |section| elf.data(section))?;
-        let frame = match [REGCOUNT, FRAME_SIZE].map(|kind| attributes::number(numbers, kind, index)) {
-            [Ok(Some(..=REGISTERS)), Ok(Some(frame))] if u64::from(frame) <= MAX_BYTES => frame,
-            _ => {
-                return refuse(format!(
-                    "the driver did not keep the writer to {REGISTERS} registers and a small stack"
-                ));
-            }
-        };
-        let part =
-            |section: usize| Ok::<_, Error>(Part { header: *elf.section(section)?, data: elf.data(section)?.to_vec() });
-        let code = symbol.st_shndx.get(LE);
-        let its_own = || (0..).zip(&elf.sections).filter(|(_, section)| section.sh_info.get(LE) == code.into());
-        let tables = its_own().filter(|(_, section)| Relocation::size_in(section).is_some());
-        let mut relocations = tables.map(|(section, _)| part(section)).collect::<Result<Vec<_>, _>>()?;
-        let attributes = its_own().find(|(_, section)| section.sh_type.get(LE) == SHT_CUDA_INFO);
-        let all = relocations.iter_mut().flat_map(|table| Relocation::all(&table.header, &mut table.data));
-        let names = all.map(|relocation| relocation.symbol()).filter(|&named| named != 0 && named != index).collect();
-        // A program's own functions can't have these names.
-        let known = STAND_INS.iter().find(|(_, ours)| ours.as_bytes() == elf.symbol_name(&symbol));
-        Ok(Function {
-            name: known.map_or_else(|| format!("gpulog_writer_{index}"), |(_, ours)| (*ours).to_owned()),
-            symbol,
-            code: part(code.into())?,
-            relocations,
-            attributes: attributes.map(|(section, _)| part(section)).transpose()?,
-            names,
-            frame,
-        })
+        depths.get(&start).copied().unwrap_or(0)
     }
 }

@@ -1,45 +1,68 @@
-//! A `Logger` for each context in which a module needed one. It does not keep its context alive.
+//! The contexts in which anything was launched, each with its [`Guest`]: making one, catching up after a wait, and
+//! ending one with its context.
 
-use crate::finishes::Finishes;
-use crate::{exiting, settings, streams};
+use crate::culprits::Culprits;
+use crate::guest::{Guest, has_primary_context};
+use crate::handles::Link;
+use crate::poller::{Polled, Poller};
+use crate::{settings, state, streams};
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
-use gpulog_capture::journal::Topic;
-use gpulog_capture::options::RECORD;
+use gpulog_capture::options::HANG_AFTER;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
+use gpulog_capture::tools;
 use gpulog_host::Error;
 use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::{Context, CudaDriver};
+use gpulog_host::driver::cuda::{Context, CudaDriver, describe};
 use gpulog_host::logger::Waited;
-use gpulog_host::logger::core::Core;
-use gpulog_host::logger::guest::{Catalogue, Progress, is_unattached};
+use gpulog_host::logger::guest::is_unattached;
 use gpulog_host::process::sync::Mutex;
-use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
 use gpulog_host::ring::trail::writer::{Point, TrailWriter};
 use std::ffi::{c_int, c_uint};
 use std::fs;
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError};
 
 const POINTER_CONTEXT: c_uint = 1;
 
-/// A module's symbols.
-#[derive(Clone, Copy)]
-pub enum Link {
-    /// That of the writer that was linked in.
-    Captured(u64),
-    /// Those of gpulog's own macros.
-    Macros { link: u64, gate: u64 },
-}
-
-/// What a call may end.
+/// A call that may end a context.
 #[derive(Clone, Copy)]
 pub enum Ending {
-    /// This context, unless the call fails.
-    Context(Object),
-    /// This device's primary context.
-    Primary(c_int),
+    /// It destroys this context, unless it fails.
+    Destroy(Object),
+    /// It gives up a reference to this context, which is the current one.
+    Detach(Object),
+    /// It resets this device's primary context, unless it fails.
+    Reset(c_int),
+    /// It gives up a reference to this device's primary context.
+    Release(c_int),
+    /// It destroys a green context, which has held a reference to some device's primary one.
+    DestroyGreen,
+}
+
+impl Ending {
+    fn may_end(self, guest: &Guest) -> bool {
+        match self {
+            Ending::Destroy(context) => context.addr() == guest.context,
+            Ending::Detach(context) => context.addr() == guest.context && !guest.is_primary,
+            Ending::Reset(device) | Ending::Release(device) => guest.is_primary && guest.device() == device,
+            Ending::DestroyGreen => guest.is_primary,
+        }
+    }
+
+    /// For a guest that it may end, once the call has given `code`.
+    fn has_ended(self, guest: &Guest, code: Code) -> bool {
+        match self {
+            Ending::Destroy(_) | Ending::Reset(_) => code == SUCCESS,
+            // SAFETY: writes to a local. A thread keeps a context's handle valid for as long as it is current.
+            Ending::Detach(context) => {
+                code == SUCCESS
+                    && (streams::current_context() != context || unsafe { cuda::cuCtxGetDevice(&mut 0) } != SUCCESS)
+            }
+            Ending::Release(_) | Ending::DestroyGreen => !has_primary_context(guest.device()),
+        }
+    }
 }
 
 /// What a call waits for.
@@ -50,20 +73,12 @@ pub enum Awaited {
     Stream(Object),
 }
 
-struct Guest {
-    context: usize,
-    driver: Arc<CudaDriver>,
-    lease: Lease,
-    catalogue: Catalogue,
-    progress: Progress,
-    finishes: Arc<Finishes>,
-    /// Shared by those who may call the driver for it, and held alone by a call that may end the context.
-    in_use: RwLock<()>,
-}
-
 pub struct Contexts {
     plan: &'static Plan,
-    guests: Mutex<Vec<Arc<Guest>>>,
+    /// Replaced as a whole, so that a wait takes them with no allocation.
+    guests: Mutex<Arc<[Arc<Guest>]>>,
+    pub poller: Arc<Poller>,
+    culprits: Arc<Culprits>,
     /// Held while a module is attached, so that no thread launches it half attached.
     attaching: Mutex<()>,
     /// The ring file of the last context to end well. Earlier ones go, or a loop of resets would fill the folder.
@@ -72,84 +87,20 @@ pub struct Contexts {
     last_error: Mutex<Option<(Error, bool)>>,
 }
 
-/// Whether the program has gpulog in it, and so may make a `Logger` that reads the variables too.
-fn has_own_copy() -> bool {
-    let mentions =
-        |path, word: &str| fs::read(path).is_ok_and(|all| memchr::memmem::find(&all, word.as_bytes()).is_some());
-    mentions("/proc/self/maps", "/libgpulog.so") || mentions("/proc/self/exe", RECORD.variable)
-}
-
-impl Guest {
-    fn settings(plan: &Plan) -> Result<Settings, String> {
-        let flags = settings::flags(plan);
-        let mut settings = flags.settings()?;
-        // That one would be refused a file that exists.
-        if let Some(path) = settings.record.as_mut().filter(|_| flags.get(RECORD).is_none() && has_own_copy()) {
-            path.add_extension("run");
-        }
-        Ok(settings)
-    }
-
-    /// # Safety
-    /// The context must be valid.
-    unsafe fn new(context: Object, plan: &Plan) -> Result<Guest, Why> {
-        // SAFETY: the caller's promise, and the driver is told when the context ends.
-        let driver = Arc::new(unsafe { Context::borrowed(Handle(context), None) }.and_then(CudaDriver::new)?);
-        let (ordinal, context) = (driver.context().ordinal(), context.addr());
-        let id = DeviceId { vendor: Vendor::Nvidia, ordinal, context: Some(context) };
-        // First, so that the `Logger`'s own hook, which waits for the kernels, still learns of each that ends.
-        exiting::watch();
-        let lease = Lease::on_gpu(id, &Guest::settings(plan)?, || Ok(driver.clone()))?;
-        let catalogue = lease.core().new_catalogue()?;
-        lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
-        if plan.has_parent {
-            lease.core().hand_over_file();
-        } else {
-            lease.core().remove_file_at_exit();
-        }
-        let trail = Arc::clone(lease.core().trail().ok_or("its ring was made without a trail")?);
-        let finishes = Finishes::start(context, trail)?;
-        Ok(Guest {
-            context,
-            driver,
-            lease,
-            catalogue,
-            progress: Progress::default(),
-            finishes,
-            in_use: RwLock::default(),
-        })
-    }
-
-    /// A link that leads somewhere is left alone: a program's own `Logger` keeps its modules.
-    unsafe fn attach(&self, link: Link) -> Result<(), Error> {
-        let core = self.lease.core();
-        // SAFETY: the caller's promise, and this ends only with its context or the process.
-        unsafe {
-            match link {
-                Link::Captured(link) if is_unattached(core.driver(), link)? => {
-                    core.adopt_captured(link, self.catalogue)
-                }
-                Link::Macros { link, gate } if is_unattached(core.driver(), link)? => core.adopt(link, gate),
-                _ => Ok(()),
-            }
-        }
-    }
-
-    fn may_end_by(&self, ending: Ending) -> bool {
-        match ending {
-            Ending::Context(context) => context.addr() == self.context,
-            Ending::Primary(device) => device as u32 == self.driver.context().ordinal(),
-        }
-    }
-}
-
 impl Contexts {
     pub fn new(plan: &'static Plan) -> Contexts {
-        let (guests, attaching, last_ring, last_error) = Default::default();
-        Contexts { plan, guests, attaching, last_ring, last_error }
+        Contexts {
+            plan,
+            guests: Mutex::default(),
+            poller: Arc::default(),
+            culprits: Arc::default(),
+            attaching: Mutex::default(),
+            last_ring: Mutex::default(),
+            last_error: Mutex::default(),
+        }
     }
 
-    fn guests(&self) -> Vec<Arc<Guest>> {
+    fn guests(&self) -> Arc<[Arc<Guest>]> {
         self.guests.lock().clone()
     }
 
@@ -163,13 +114,11 @@ impl Contexts {
         unsafe { cuda::cuPointerGetAttribute(&raw mut owner, POINTER_CONTEXT, address) };
         let context = if owner.is_null() { current } else { owner };
 
-        let _attaching = self.attaching.lock();
+        let attaching = self.attaching.lock();
         // SAFETY: the caller's promise, which covers the module's context.
-        if let Err(why) = unsafe { self.attach_in(context, link) }
-            && !self.has_any_faulted()
-        {
-            self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
-        }
+        let attached = unsafe { self.attach_in(context, link) };
+        drop(attaching);
+        attached.unwrap_or_else(|why| self.say_unchanged(&why));
     }
 
     unsafe fn attach_in(&self, context: Object, link: Link) -> Result<(), Why> {
@@ -182,8 +131,17 @@ impl Contexts {
         Ok(())
     }
 
+    /// Says why kernels keep the vendor's functions, unless the cause is a fault. After one, every call is refused, the
+    /// program's too.
+    pub fn say_unchanged(&self, why: &Why) {
+        self.report_faults();
+        if !self.guests().iter().any(|guest| guest.core().has_faulted()) {
+            self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
+        }
+    }
+
     fn find(&self, context: Object) -> Option<Arc<Guest>> {
-        self.guests.lock().iter().find(|guest| guest.context == context.addr()).cloned()
+        self.guests().iter().find(|guest| guest.context == context.addr()).cloned()
     }
 
     /// For a valid context, and with `attaching` held.
@@ -191,26 +149,37 @@ impl Contexts {
         if let Some(known) = self.find(context) {
             return Ok(known);
         }
+        self.start_poller().map_err(|error| format!("could not start a thread: {error}"))?;
         // SAFETY: the caller's promise.
         let guest = Arc::new(unsafe { Guest::new(context, self.plan) }?);
-        self.guests.lock().push(Arc::clone(&guest));
+        let (polled, poller, culprits) = (Arc::downgrade(&guest.polled), self.poller.clone(), self.culprits.clone());
+        guest
+            .trail()
+            .on_fault(move |fault| polled.upgrade().iter().for_each(|own| culprits.settle(own, fault, &poller)));
+        self.poller.add(Arc::clone(&guest.polled));
+        let mut guests = self.guests.lock();
+        *guests = guests.iter().chain([&guest]).cloned().collect();
         Ok(guest)
     }
 
-    /// After a fault every call is refused, the program's too, and that needs no notice.
-    pub fn has_any_faulted(&self) -> bool {
-        self.guests().iter().any(|guest| guest.lease.core().has_faulted())
+    /// compute-sanitizer would count the question that a fault refuses as an error of the program's. It names the
+    /// kernel itself, so under it the streams are polled only to find a hang.
+    fn start_poller(&self) -> std::io::Result<()> {
+        if tools::is_sanitizer_loaded() && settings::flags(self.plan).path(HANG_AFTER).is_none() {
+            return Ok(());
+        }
+        self.poller.start(|| _ = state::with(|state| state.contexts.report_faults()))
     }
 
     /// Where a context's launches are noted.
     ///
     /// # Safety
     /// The context must be valid.
-    pub unsafe fn finishes_of(&self, context: Object) -> Result<Arc<Finishes>, Why> {
+    pub unsafe fn polled(&self, context: Object) -> Result<Arc<Polled>, Why> {
         let _attaching = self.attaching.lock();
         // SAFETY: the caller's promise.
         let guest = unsafe { self.find_or_make(context) }?;
-        Ok(Arc::clone(&guest.finishes))
+        Ok(Arc::clone(&guest.polled))
     }
 
     /// The last launch of each stream that a wait which begins now is for, unless that is known to have finished.
@@ -218,55 +187,113 @@ impl Contexts {
     /// # Safety
     /// The handle must be one that the program gives the driver.
     pub unsafe fn unfinished(&self, awaited: Awaited) -> Vec<(Arc<TrailWriter>, Point)> {
-        let (mut guests, mut stream) = (self.guests(), None);
-        match awaited {
-            Awaited::Context(mut context) => {
-                if context.is_null() {
-                    // SAFETY: writes to a local.
-                    unsafe { cuda::cuCtxGetCurrent(&raw mut context) };
-                }
-                guests.retain(|guest| guest.context == context.addr());
-            }
+        let guests = self.guests();
+        let mut busy = guests.iter().filter(|guest| guest.trail().is_busy() && !guest.polled.is_dead()).peekable();
+        if busy.peek().is_none() {
+            return Vec::new();
+        }
+        let (context, stream) = match awaited {
+            Awaited::Context(context) if context.is_null() => (Some(streams::current_context()), None),
+            Awaited::Context(context) => (Some(context), None),
             // SAFETY: the caller's promise.
             Awaited::Stream(handle) => match unsafe { streams::id_unless_capturing(handle) } {
-                Ok(Some(id)) => stream = Some(id),
-                _ => guests.clear(),
+                Some(id) => (None, Some(id)),
+                None => return Vec::new(),
             },
-        }
-        let trails = guests.iter().map(|guest| guest.finishes.trail());
+        };
+        let awaited = busy.filter(|guest| context.is_none_or(|context| guest.context == context.addr()));
+        let trails = awaited.map(|guest| guest.trail());
         trails.flat_map(|trail| trail.awaited(stream).into_iter().map(|point| (Arc::clone(trail), point))).collect()
     }
 
-    fn catch_up(&self, guest: &Guest, how: impl FnOnce(&Core) -> Option<Error>) {
-        // One whose context is ending delivers then.
-        let Ok(_in_use) = guest.in_use.try_read() else { return };
-        if let Some(error) = how(guest.lease.core()) {
-            *self.last_error.lock() = Some((error, true));
+    /// Calls `work` for each guest whose context is not ending, which delivers then. An error that `work` returns is
+    /// kept for the Python package.
+    fn for_each(&self, work: impl Fn(&Guest) -> Option<Error>) {
+        for guest in self.guests().iter() {
+            let Ok(_in_use) = guest.in_use.try_read() else { continue };
+            if let Some(error) = work(guest) {
+                *self.last_error.lock() = Some((error, true));
+            }
         }
     }
 
     /// A call that waits for kernels has given `code`. It does not say for which context's, so all catch up.
     pub fn after_wait(&self, code: Code) {
         if code != SUCCESS {
-            return self.flush();
+            return self.after_error(code);
         }
-        self.guests().iter().for_each(|guest| self.catch_up(guest, |core| core.catch_up(&guest.progress)));
+        self.for_each(|guest| {
+            // SAFETY: the context can't end while its guest is in use.
+            guest.dump_guard.iter().for_each(|guard| unsafe { guard.hold_if_faulted(guest.trail()) });
+            if guest.trail().has_printers() {
+                // A message has its kernel's name only if earlier kernels are known to have finished.
+                guest.polled.look_if_busy();
+            }
+            guest.core().catch_up(&guest.progress)
+        });
+    }
+
+    /// The same for a call that waits for kernels only now and then, as an asynchronous copy does for pageable memory.
+    /// It is not held up by the lines of a kernel that still runs.
+    pub fn after_possible_wait(&self, code: Code) {
+        if code != SUCCESS && describe(code).is_fault() {
+            return self.after_error(code);
+        }
+        self.for_each(|guest| {
+            if guest.core().is_untouched() {
+                return None;
+            }
+            if guest.trail().has_printers() {
+                guest.polled.look_if_busy();
+            }
+            guest.core().has_printer_finished(&guest.progress).then(|| guest.core().catch_up(&guest.progress))?
+        });
+    }
+
+    /// Before a stream's callback, which may not call the driver.
+    pub fn before_callback(&self) {
+        self.guests().iter().for_each(|guest| guest.core().catch_up_without_the_driver(&guest.progress));
+    }
+
+    /// A call has given `code`, which may be the error of an earlier kernel, on which the program will abort.
+    pub fn after_error(&self, code: Code) {
+        let error = describe(code);
+        if error.is_fault()
+            && tools::is_sanitizer_loaded()
+            && let Some(guest) = self.find(streams::current_context())
+        {
+            guest.driver.note_fault(error);
+        }
+        self.flush();
     }
 
     /// Delivers what has been printed, and asks the driver about faults.
     pub fn flush(&self) {
-        self.guests().iter().for_each(|guest| self.catch_up(guest, Core::catch_up_with_the_driver));
+        self.for_each(|guest| guest.core().catch_up_with_the_driver());
     }
 
-    /// The same once every kernel has ended. The wait holds no lock, so a caller may leave it behind.
+    /// The same for the shim's own ends. The program has not seen the error, so it does not count as the last.
+    fn report_faults(&self) {
+        self.for_each(|guest| {
+            guest.core().catch_up_with_the_driver();
+            None
+        });
+    }
+
+    /// A flush once every kernel has ended. The wait holds no lock, so a caller may leave it behind.
     pub fn synchronize(&self) {
-        for guest in self.guests() {
-            let awaited = guest.finishes.trail().awaited(None);
-            let waited = Waited::Device(guest.lease.core().driver().wait_idle());
+        for guest in self.guests().iter() {
+            let awaited = guest.trail().awaited(None);
+            let waited = Waited::Device(guest.core().driver().wait_idle());
             if waited.error().is_none() {
-                awaited.into_iter().for_each(|point| guest.finishes.trail().note_passed(point));
+                awaited.into_iter().for_each(|point| guest.trail().note_passed(point));
             }
-            self.catch_up(&guest, |core| core.catch_up_after(waited));
+            let Ok(_in_use) = guest.in_use.try_read() else { continue };
+            // SAFETY: the context can't end while its guest is in use.
+            guest.dump_guard.iter().for_each(|guard| unsafe { guard.hold_if_faulted(guest.trail()) });
+            if let Some(error) = guest.core().catch_up_after(waited) {
+                *self.last_error.lock() = Some((error, true));
+            }
         }
     }
 
@@ -281,30 +308,34 @@ impl Contexts {
     }
 
     /// Makes a call that may end a context, and then ends its `Logger`. How long the call waits for kernels is left to
-    /// the driver.
-    pub fn around(&self, ending: Ending, call: impl FnOnce() -> Code) {
-        let mut guests = self.guests();
-        guests.retain(|guest| guest.may_end_by(ending));
+    /// the driver. Returns whether one has ended.
+    pub fn around(&self, ending: Ending, call: impl FnOnce() -> Code) -> bool {
+        let guests: Vec<_> = self.guests().iter().filter(|guest| ending.may_end(guest)).cloned().collect();
         let _alone: Vec<_> =
             guests.iter().map(|guest| guest.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
         // The counts go with the context.
-        guests.iter().for_each(|guest| drop(guest.lease.core().catch_up_with_the_driver()));
-        let paused: Vec<_> = guests.iter().map(|guest| guest.finishes.pause()).collect();
-        let code = call();
+        guests.iter().for_each(|guest| drop(guest.core().catch_up_with_the_driver()));
+        let paused: Vec<_> = guests.iter().map(|guest| guest.polled.pause()).collect();
+        let (code, mut has_any_ended) = (call(), false);
         for (guest, pause) in guests.iter().zip(paused) {
-            let has_ended = match ending {
-                Ending::Context(_) => code == SUCCESS,
-                Ending::Primary(_) => guest.lease.core().driver().was_reset(),
-            };
-            if has_ended {
+            if ending.has_ended(guest, code) {
                 pause.for_good();
-                guest.driver.note_destroyed();
-                self.guests.lock().retain(|other| !Arc::ptr_eq(other, guest));
-                let ring = guest.lease.core().path().filter(|_| !guest.lease.core().has_faulted());
-                let earlier = ring.and_then(|ring| self.last_ring.lock().replace(ring.to_owned()));
-                let _ = earlier.map(fs::remove_file);
+                self.remove(guest);
+                has_any_ended = true;
             }
         }
+        has_any_ended
+    }
+
+    fn remove(&self, guest: &Arc<Guest>) {
+        guest.driver.note_destroyed();
+        self.poller.remove(&guest.polled);
+        let mut guests = self.guests.lock();
+        *guests = guests.iter().filter(|other| !Arc::ptr_eq(other, guest)).cloned().collect();
+        drop(guests);
+        let ring = guest.core().path().filter(|_| !guest.core().has_faulted());
+        let earlier = ring.and_then(|ring| self.last_ring.lock().replace(ring.to_owned()));
+        let _ = earlier.map(fs::remove_file);
     }
 }
 

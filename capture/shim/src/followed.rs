@@ -1,44 +1,60 @@
 //! A context whose launches are noted, and what its trail calls their kernels and callers.
 
 use crate::callers::Caller;
-use crate::finishes::Finishes;
 use crate::graphs::Contents;
 use crate::kernels::Kernel;
+use crate::poller::Polled;
 use foldhash::HashMap;
 use gpulog_capture::cuda::Object;
 use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Prints, Text, TrailWriter, Work};
+use gpulog_host::ring::trail::writer::{Operation, Prints, Text, TrailWriter, Traits, Work};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A graph's symbols are listed up to this many bytes.
 const MAX_GRAPH_SYMBOLS: usize = 24 << 10;
 
 pub struct Followed {
-    pub trail: Arc<TrailWriter>,
-    pub finishes: Arc<Finishes>,
-    /// Whether a launch has given a fault, so that no later one runs.
-    pub has_faulted: AtomicBool,
+    pub polled: Arc<Polled>,
+    /// The ID of the last blocking stream to get a launch, or zero.
+    blocking_stream: AtomicU64,
     /// By handle, with what each had in it then.
     graphs: Mutex<HashMap<usize, (Contents, Work)>>,
     callers: Mutex<HashMap<Caller, Text>>,
 }
 
 impl Followed {
-    pub fn new(finishes: Arc<Finishes>) -> Arc<Followed> {
-        let (graphs, callers, has_faulted) = Default::default();
-        Arc::new(Followed { trail: Arc::clone(finishes.trail()), finishes, graphs, callers, has_faulted })
+    pub fn new(polled: Arc<Polled>) -> Arc<Followed> {
+        let (graphs, callers) = (Mutex::default(), Mutex::default());
+        Arc::new(Followed { polled, blocking_stream: AtomicU64::new(0), graphs, callers })
+    }
+
+    #[inline]
+    pub fn trail(&self) -> &TrailWriter {
+        &self.polled.events.trail
+    }
+
+    #[inline]
+    pub fn note_blocking_stream(&self, id: u64) {
+        self.blocking_stream.store(id, Relaxed);
+    }
+
+    /// The stream behind whose launches a copy in the legacy default stream is to be noted. It waits for a blocking
+    /// stream's launches as for its own, so it is no candidate while one of those is.
+    pub fn queue_for_legacy_stream(&self, legacy: u64) -> u64 {
+        let blocking = self.blocking_stream.load(Relaxed);
+        let is_busy = |stream| !self.trail().awaited(Some(stream)).is_empty();
+        if blocking != 0 && !is_busy(legacy) && is_busy(blocking) { blocking } else { legacy }
     }
 
     /// This thread's.
     pub fn caller(&self) -> Text {
         let caller = Caller::current();
-        *self.callers.lock().entry(caller).or_insert_with(|| self.trail.text(&caller.words()))
+        *self.callers.lock().entry(caller).or_insert_with(|| self.trail().text(&caller.words()))
     }
 
-    pub fn kernel_work(&self, kernel: Arc<Kernel>) -> Work {
-        let (kernels, can_fail) = (self.trail.symbol(&kernel.symbol), kernel.can_fail);
-        Work { kernels, is_graph: false, can_fail, prints: self.prints(&[kernel]) }
+    pub fn kernel_work(&self, kernel: &Arc<Kernel>) -> Work {
+        self.work(Operation::Kernel, self.trail().symbol(&kernel.symbol), std::slice::from_ref(kernel))
     }
 
     /// For a graph that has these contents now.
@@ -62,15 +78,17 @@ impl Followed {
         });
         let mut symbols: Vec<&str> = listed.map(|kernel| &*kernel.symbol).collect();
         symbols.extend((symbols.len() < contents.len()).then_some(""));
-        let (kernels, can_fail) = (self.trail.text(&symbols.join("\n")), contents.iter().any(|kernel| kernel.can_fail));
-        Work { kernels, is_graph: true, can_fail, prints: self.prints(contents) }
+        self.work(Operation::Graph, self.trail().text(&symbols.join("\n")), contents)
     }
 
-    fn prints(&self, kernels: &[Arc<Kernel>]) -> Prints {
-        match kernels.iter().filter(|kernel| kernel.prints).collect::<Vec<_>>()[..] {
+    fn work(&self, operation: Operation, symbols: Text, kernels: &[Arc<Kernel>]) -> Work {
+        let can_fail = kernels.iter().any(|kernel| kernel.can_fail);
+        let launches_others = kernels.iter().any(|kernel| kernel.launches_others);
+        let prints = match kernels.iter().filter(|kernel| kernel.prints).collect::<Vec<_>>()[..] {
             [] => Prints::Nothing,
-            [only] => Prints::As(self.trail.symbol(&only.symbol)),
+            [only] if !launches_others => Prints::As(self.trail().symbol(&only.symbol)),
             _ => Prints::Unnamed,
-        }
+        };
+        Work { kernels: symbols, traits: Traits { operation, can_fail, launches_others, is_foreign: false }, prints }
     }
 }

@@ -1,36 +1,36 @@
-//! Noting each launch in its context's trail, with the marker of the one before it in front, and an event behind.
+//! Noting each launch in its context's trail, with an event behind it.
 
-use crate::arguments::Config;
+use crate::arguments::{Config, NullStream};
 use crate::contexts::Contexts;
 use crate::followed::Followed;
 use crate::graphs::Graphs;
-use crate::kernels::{Kernel, Kernels};
-use crate::launches::Launches;
+use crate::kernels::Kernel;
+use crate::launches::{Launches, Target};
 use crate::loads::Loads;
-use crate::routes::{self, Era, Route};
+use crate::routes::{self, Era, Key, Route, Stream};
 use crate::{settings, streams};
 use foldhash::HashMap;
-use gpulog_capture::cuda::{self, Code, Object, SUCCESS, check};
+use gpulog_capture::cuda::{Code, Object, Refused, SUCCESS, check};
 use gpulog_capture::options::STACKS;
 use gpulog_capture::plan::Plan;
-use gpulog_capture::prepare::Why;
-use gpulog_host::driver::DriverErrorKind;
 use gpulog_host::driver::cuda::describe;
 use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Call, Prints, Text, Work};
+use gpulog_host::ring::trail::writer::{Call, Operation, Text, Traits, Work};
+use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// The driver fences before it stores a marker, so that the messages of the launch are there first.
-const WRITE_AFTER_FENCE: u32 = 0;
-/// A program can make streams without end, so past this many they are all looked up again.
-const MAX_KNOWN_STREAMS: usize = 4_096;
 
 #[derive(Clone, Copy)]
 pub enum Launched {
     Kernel(Object),
     Graph(Object),
+    /// A copy or a memset.
+    Transfer {
+        operation: Operation,
+        /// Whether the call may wait for it, and so give its own fault.
+        blocks: bool,
+    },
 }
 
 /// What else of the shim a launch needs.
@@ -41,191 +41,188 @@ pub struct Parts<'a> {
     pub contexts: &'a Contexts,
 }
 
-#[derive(Default)]
-struct Known {
-    /// By the driver's ID, which it never uses again. `None` if its context has no trail.
-    streams: HashMap<u64, Option<Arc<Followed>>>,
-    /// By handle.
-    contexts: HashMap<usize, Option<Arc<Followed>>>,
-}
-
 pub struct Follower {
     plan: &'static Plan,
-    /// Whether a launch call waits for its kernel, and gives that kernel's own fault.
-    launches_block: bool,
+    /// Whether a kernel's launch call waits for it, and gives that kernel's own fault.
+    pub launches_block: bool,
     /// Whether each launch gets its line of Python.
     notes_callers: bool,
-    known: Mutex<Known>,
-    pub kernels: Kernels,
+    /// By handle. `None` for one that could get no ring.
+    contexts: Mutex<HashMap<usize, Option<Arc<Followed>>>>,
     pub graphs: Graphs,
-    /// Whether the user was told of a launch that got no marker.
+    /// Whether the user was told of a launch that is not followed.
     has_complained: AtomicBool,
-}
-
-fn is_fault(code: Code) -> bool {
-    matches!(describe(code).kind, DriverErrorKind::Trap | DriverErrorKind::Fault)
 }
 
 impl Follower {
     pub fn new(plan: &'static Plan) -> Follower {
-        let notes_callers = settings::flags(plan).switch(STACKS) == Ok(Some(true));
-        let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
-        let (known, kernels, graphs, has_complained) = Default::default();
         // In a forked child, a thread still remembers its parent's.
         routes::forget_all();
-        Follower { plan, launches_block, notes_callers, known, kernels, graphs, has_complained }
+        Follower {
+            plan,
+            launches_block: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
+            notes_callers: settings::flags(plan).switch(STACKS) == Ok(Some(true)),
+            contexts: Mutex::default(),
+            graphs: Graphs::default(),
+            has_complained: AtomicBool::new(false),
+        }
     }
 
     /// Handles are about to be used again for other functions and contexts.
     pub fn forget_handles(&self) {
-        *self.known.lock() = Known::default();
-        self.kernels.forget_all();
+        self.contexts.lock().clear();
         routes::forget_all();
     }
 
-    fn complain(&self, why: impl std::fmt::Display) {
-        if !self.has_complained.swap(true, Relaxed) {
-            self.plan.journal.say(&format!("some launches are not followed: {why}").replace("\n ", ","));
-        }
-    }
-
     /// After a fault every call is refused, the program's too, and that needs no notice.
-    #[inline]
-    fn succeeded(&self, what: &str, code: Code) -> bool {
-        if code != SUCCESS
-            && !is_fault(code)
-            && let Err(refused) = check(what, code)
-        {
-            self.complain(refused.text);
+    #[cold]
+    fn complain(&self, refused: &Refused) {
+        if !describe(refused.code).is_sticky() && !self.has_complained.swap(true, Relaxed) {
+            self.plan.journal.say(&format!("some launches are not followed: {}", refused.text).replace("\n ", ","));
         }
-        code == SUCCESS
     }
 
-    /// For valid handles. Returns the stream's ID and the route, unless the launch is not to be noted. In either case
-    /// a kernel's module is attached.
+    /// For valid handles. `None` if the launch is not to be noted. In either case a kernel's module is attached.
     #[inline]
-    unsafe fn route(&self, launched: Launched, stream: Object, parts: Parts) -> Option<(u64, Rc<Route>)> {
-        // SAFETY: the caller's promise.
-        let id = unsafe { streams::id_unless_capturing(stream) };
-        let (id, era) = (id.inspect_err(|&code| _ = self.succeeded("name a stream", code)).ok().flatten(), Era::now());
-        if let (Some(id), Launched::Kernel(function)) = (id, launched)
-            && let Some(route) = era.recall((id, function.addr()))
-        {
-            return Some((id, route));
+    unsafe fn route(&self, launched: Launched, stream: Object, parts: Parts) -> Option<Rc<Route>> {
+        let function = if let Launched::Kernel(function) = launched { function } else { null_mut() };
+        // A default stream's handle stands for another stream in each context.
+        let context = if NullStream::is_default(stream) { streams::current_context() } else { null_mut() };
+        let (key, era) =
+            (Key { stream: stream.addr(), context: context.addr(), function: function.addr() }, Era::now());
+        let known = era.recall(key);
+        if known.as_ref().is_some_and(|route| route.stream.followed.polled.is_dead()) {
+            return None;
         }
         // SAFETY: the caller's promise.
-        id.zip(unsafe { self.new_route(launched, stream, id, era, parts) })
+        let is_live = unsafe { streams::is_live(stream) };
+        if known.is_some() {
+            return known.filter(|_| is_live);
+        }
+        // SAFETY: the caller's promise.
+        let (route, is_final) = unsafe { self.new_route(function, stream, is_live, parts) }?;
+        let route = Rc::new(route);
+        if is_final {
+            era.remember(key, Rc::clone(&route));
+        }
+        Some(route)
     }
 
-    /// There is no `id` while the stream captures a graph, when nothing runs.
-    unsafe fn new_route(
+    /// For valid handles, and a null function for anything but a kernel. With the route comes whether it will stay so.
+    unsafe fn new_route(&self, function: Object, stream: Object, is_live: bool, parts: Parts) -> Option<(Route, bool)> {
+        // SAFETY: the caller's promise. Where the stream has no context, the program's own call fails too.
+        let context = unsafe { streams::context_of(stream) }.ok()?;
+        // SAFETY: the stream keeps its context alive.
+        let kernel = unsafe { parts.launches.prepare(Target { function, context }, parts.loads, parts.contexts) };
+        if !is_live {
+            return None;
+        }
+        // SAFETY: the same.
+        let stream =
+            unsafe { self.find_stream(stream, context, parts.contexts) }.map_err(|why| self.complain(&why)).ok()??;
+        let is_final = kernel.is_some() || function.is_null();
+        let work = stream.followed.kernel_work(&kernel.unwrap_or_else(|| Arc::new(Kernel::UNKNOWN)));
+        Some((Route { stream, work }, is_final))
+    }
+
+    /// For a live stream of this context. `None` if that has no ring.
+    unsafe fn find_stream(
         &self,
-        launched: Launched,
-        stream: Object,
-        id: Option<u64>,
-        era: Era,
-        Parts { loads, launches, contexts }: Parts,
-    ) -> Option<Rc<Route>> {
+        handle: Object,
+        context: Object,
+        contexts: &Contexts,
+    ) -> Result<Option<Stream>, Refused> {
         // SAFETY: the caller's promise.
         unsafe {
-            match launched {
-                Launched::Kernel(function) => {
-                    let is_ready = launches.prepare(function, loads, contexts);
-                    let followed = self.followed(stream, id?, contexts)?;
-                    let work = followed.kernel_work(self.kernels.get(function, loads));
-                    let route = Rc::new(Route { followed, work });
-                    // What was attached is the current context's module.
-                    if is_ready && streams::is_of_current_context(stream) {
-                        era.remember((id?, function.addr()), Rc::clone(&route));
-                    }
-                    Some(route)
-                }
-                Launched::Graph(handle) => {
-                    let followed = self.followed(stream, id?, contexts)?;
-                    let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
-                    Some(Rc::new(Route { work: followed.graph_work(handle, contents), followed }))
-                }
-            }
+            let ring_context = streams::ring_context_of(handle, context)?;
+            let Some(followed) = self.followed(ring_context, contexts) else { return Ok(None) };
+            let id = streams::id(handle).inspect_err(|_| followed.trail().note_gap())?;
+            let is_blocking = ring_context == context && streams::is_blocking(handle);
+            Ok(Some(Stream { id, is_blocking, followed }))
         }
     }
 
-    /// For a valid stream, with its ID.
-    unsafe fn followed(&self, stream: Object, id: u64, contexts: &Contexts) -> Option<Arc<Followed>> {
-        if let Some(known) = self.known.lock().streams.get(&id) {
+    /// For a valid context. Only the first try gives a notice.
+    unsafe fn followed(&self, context: Object, contexts: &Contexts) -> Option<Arc<Followed>> {
+        if let Some(known) = self.contexts.lock().get(&context.addr()) {
             return known.clone();
         }
+        // With no ring nothing is captured either, and one notice serves for both.
         // SAFETY: the caller's promise.
-        let followed = unsafe { self.find_context(stream, contexts) }.unwrap_or_else(|why| {
-            if !contexts.has_any_faulted() {
-                // With no ring nothing is captured either, and one notice serves for both.
-                self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
-            }
-            None
-        });
-        let mut known = self.known.lock();
-        if known.streams.len() >= MAX_KNOWN_STREAMS {
-            known.streams.clear();
-        }
-        known.streams.insert(id, followed.clone());
-        followed
+        let polled = unsafe { contexts.polled(context) }.map_err(|why| contexts.say_unchanged(&why)).ok();
+        self.contexts.lock().entry(context.addr()).or_insert(polled.map(Followed::new)).clone()
     }
 
-    /// Only the first try for a context gives an error.
-    unsafe fn find_context(&self, stream: Object, contexts: &Contexts) -> Result<Option<Arc<Followed>>, Why> {
-        // SAFETY: the caller's promise.
-        let context = unsafe { streams::context_of(stream) }?;
-        if let Some(known) = self.known.lock().contexts.get(&context.addr()) {
-            return Ok(known.clone());
+    fn work(&self, launched: Launched, route: &Route) -> Work {
+        match launched {
+            Launched::Kernel(_) => route.work,
+            Launched::Graph(handle) => {
+                let contents = self.graphs.contents(handle).unwrap_or_else(|| [Arc::new(Kernel::UNKNOWN)].into());
+                route.stream.followed.graph_work(handle, contents)
+            }
+            Launched::Transfer { operation, .. } => {
+                Work { traits: Traits { operation, ..Traits::default() }, ..Work::default() }
+            }
         }
-        // SAFETY: the stream keeps its context.
-        let followed = unsafe { contexts.finishes_of(context) }.map(Followed::new);
-        // Another thread's stays, so that all see one `has_faulted`.
-        let kept = self.known.lock().contexts.entry(context.addr()).or_insert(followed.as_ref().ok().cloned()).clone();
-        followed.map(|_| kept)
     }
 
     /// Makes a launch call, which `call` does.
     ///
     /// # Safety
     /// The handles must be those that the call gives the driver.
+    #[inline]
     pub unsafe fn around(&self, launched: Launched, config: &Config, parts: Parts, call: &mut dyn FnMut() -> Code) {
         // SAFETY: the caller's promise.
-        let route = unsafe { self.route(launched, config.stream, parts) };
-        let Some((stream, route)) = route.filter(|(_, route)| !route.followed.has_faulted.load(Relaxed)) else {
+        let Some(route) = (unsafe { self.route(launched, config.stream, parts) }) else {
             call();
             return;
         };
-        let (followed, mut work) = (&route.followed, route.work);
-        if parts.loads.has_launchers() {
-            work = Work { prints: Prints::Unnamed, can_fail: true, ..work };
+        let (Stream { id, is_blocking, followed }, is_legacy) = (&route.stream, NullStream::is_legacy(config.stream));
+        let queue = match launched {
+            Launched::Transfer { .. } if *is_blocking && is_legacy => followed.queue_for_legacy_stream(*id),
+            _ => *id,
+        };
+        if *is_blocking && !is_legacy {
+            followed.note_blocking_stream(*id);
         }
-        let caller = if self.notes_callers { followed.caller() } else { Text::default() };
-        // SAFETY: as above.
-        if !unsafe { config.may_start_early() } {
-            // SAFETY: as above.
-            followed
-                .trail
-                .put_marker(stream, |address, marker| unsafe { self.put_marker(config.stream, address, marker) });
-        }
-        let ticket = followed.trail.begin(&Call { stream, work, grid: config.grid, block: config.block, caller });
+        let ticket = followed.trail().begin(&Call {
+            stream: *id,
+            queue,
+            work: self.work(launched, &route),
+            grid: config.grid,
+            block: config.block,
+            caller: if self.notes_callers { followed.caller() } else { Text::default() },
+            // SAFETY: the caller's promise.
+            may_start_early: unsafe { config.may_start_early() },
+        });
+        parts.contexts.poller.wake();
         let (code, Some(ticket)) = (call(), ticket) else { return };
         if code == SUCCESS {
-            return ticket.launched(|point| {
-                // SAFETY: as above, and it is this launch's turn in its row.
-                let code = unsafe { followed.finishes.watch(config.stream, point) };
-                // A launch that has faulted already keeps the marker that it will never pass.
-                self.succeeded("record an event", code) || is_fault(code)
-            });
+            // SAFETY: the driver has just taken the stream, and it is this launch's turn in its row.
+            ticket.launched(|point| self.is_watched(unsafe { followed.polled.events.record(config.stream, point) }));
+            if self.launches_block {
+                followed.polled.look_if_busy();
+            }
+            return;
         }
-        followed.has_faulted.fetch_or(is_fault(code), Relaxed);
-        if !(self.launches_block && is_fault(code)) {
+        let may_be_its_own = match launched {
+            Launched::Kernel(_) | Launched::Graph(_) => self.launches_block,
+            Launched::Transfer { blocks, .. } => blocks,
+        };
+        // Otherwise the ticket is dropped, and its launch stays unfinished.
+        if !(may_be_its_own && describe(code).is_fault()) {
             ticket.refused();
         }
     }
 
-    unsafe fn put_marker(&self, stream: Object, address: u64, marker: u32) -> bool {
-        // SAFETY: the caller's promise, and the address is of memory that stays registered as long as the context.
-        let code = unsafe { cuda::cuStreamWriteValue32_v2(stream, address, marker, WRITE_AFTER_FENCE) };
-        self.succeeded("put a marker in a stream", code)
+    /// Whether a launch keeps its marker, once the recording of its event has given `code`.
+    #[inline]
+    fn is_watched(&self, code: Code) -> bool {
+        if code == SUCCESS {
+            return true;
+        }
+        let _ = check("record an event", code).map_err(|refused| self.complain(&refused));
+        // A launch that has faulted already keeps the marker that it will never pass.
+        describe(code).is_fault()
     }
 }

@@ -2,8 +2,8 @@
 //! which the program may destroy at once.
 
 use crate::arguments::{KernelNode, Node};
-use crate::kernels::{Kernel, Kernels};
-use crate::loads::Loads;
+use crate::kernels::Kernel;
+use crate::launches::Target;
 use gpulog_capture::cuda::{self, Object, SUCCESS};
 use gpulog_host::process::sync::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -17,12 +17,15 @@ pub enum Change {
     Becomes(Object),
     NodeRuns {
         node: Object,
-        function: Object,
+        target: Target,
     },
     NodeIsUnknown(Object),
     Ends,
     Nothing,
 }
+
+/// Attaches a function's module, and says what the function is.
+pub type Prepare<'a> = &'a dyn Fn(Target) -> Arc<Kernel>;
 
 /// A graph's kernels, each once, in the order of its nodes.
 pub type Contents = Arc<[Arc<Kernel>]>;
@@ -51,7 +54,7 @@ impl Ready {
     }
 
     /// Adds the nodes of a valid graph, and of those within it.
-    unsafe fn add_nodes(&mut self, graph: Object, kernels: &Kernels, loads: &Loads) {
+    unsafe fn add_nodes(&mut self, graph: Object, prepare: Prepare<'_>) {
         let (mut graphs, unknown) = (vec![graph], Arc::new(Kernel::UNKNOWN));
         while let Some(graph) = graphs.pop() {
             // SAFETY: the caller's promise.
@@ -68,13 +71,13 @@ impl Ready {
                         Node::KERNEL
                             if cuda::cuGraphKernelNodeGetParams_v2(node, (&raw mut kernel).cast()) == SUCCESS =>
                         {
-                            self.set(node, kernels.get(KernelNode::function(&kernel), loads));
+                            self.set(node, prepare(kernel.reported_target()));
                         }
                         Node::CHILD_GRAPH if cuda::cuGraphChildGraphNodeGetGraph(node, &raw mut child) == SUCCESS => {
                             graphs.push(child)
                         }
-                        Node::KERNEL | Node::CHILD_GRAPH | Node::CONDITIONAL.. => self.set(node, Arc::clone(&unknown)),
-                        _ => {}
+                        _ if Node::runs_no_kernel(kind) => {}
+                        _ => self.set(node, Arc::clone(&unknown)),
                     }
                 }
             }
@@ -92,7 +95,9 @@ unsafe fn nodes_of(graph: Object) -> Option<Vec<Object>> {
     let mut count = 0;
     // SAFETY: the caller's promise, and the list has the length that is given.
     unsafe {
-        (cuda::cuGraphGetNodes(graph, null_mut(), &raw mut count) == SUCCESS).then_some(())?;
+        if cuda::cuGraphGetNodes(graph, null_mut(), &raw mut count) != SUCCESS {
+            return None;
+        }
         let mut nodes = vec![null_mut(); count];
         (count == 0 || cuda::cuGraphGetNodes(graph, nodes.as_mut_ptr(), &raw mut count) == SUCCESS).then_some(nodes)
     }
@@ -105,16 +110,15 @@ pub struct Graphs(Mutex<HashMap<usize, Ready>>);
 impl Graphs {
     /// # Safety
     /// The change's handles must be valid.
-    pub unsafe fn change(&self, handle: Object, change: Change, kernels: &Kernels, loads: &Loads) {
+    pub unsafe fn change(&self, handle: Object, change: Change, prepare: Prepare<'_>) {
         let (node, kernel) = match change {
             Change::Becomes(graph) => {
                 let mut ready = Ready::default();
                 // SAFETY: the caller's promise.
-                unsafe { ready.add_nodes(graph, kernels, loads) };
+                unsafe { ready.add_nodes(graph, prepare) };
                 return drop(self.0.lock().insert(handle.addr(), ready));
             }
-            // SAFETY: as above.
-            Change::NodeRuns { node, function } => (node, unsafe { kernels.get(function, loads) }),
+            Change::NodeRuns { node, target } => (node, prepare(target)),
             Change::NodeIsUnknown(node) => (node, Arc::new(Kernel::UNKNOWN)),
             Change::Ends => return drop(self.0.lock().remove(&handle.addr())),
             Change::Nothing => return,

@@ -1,7 +1,9 @@
 //! Loading an image with the writer in it, or else as it is.
 
+use crate::handles::{Handles, Image, WriterUse};
 use crate::images::Given;
-use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
+use gpulog_capture::compiler;
+use gpulog_capture::cuda::{self, Code, Object};
 use gpulog_capture::gpu::Gpu;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::{Findings, Load, Preparer, Why};
@@ -51,8 +53,12 @@ pub struct Call {
 /// How far the shim has come with a call.
 pub enum Outcome {
     Loaded,
-    /// The program's own call is to be made. If that works, the user is told why it had to be.
-    Unchanged(Option<Why>),
+    /// The program's own call is to be made.
+    Unchanged {
+        image: Image,
+        /// If it calls the vendor's functions: why they stay.
+        why: Option<Why>,
+    },
 }
 
 pub struct Loads {
@@ -60,16 +66,9 @@ pub struct Loads {
     preparer: Preparer,
     /// Whether any load call has come here, or the user was told that none has.
     has_seen_any: AtomicBool,
-    /// Whether any module may need attaching.
-    has_any: AtomicBool,
-    /// The names of the links of gpulog's macros, in all that was ever loaded.
-    links: Mutex<BTreeSet<String>>,
+    pub handles: Handles,
     /// What a kernel's stack was, by its name and what that is now.
     stacks: Mutex<HashMap<(Vec<u8>, u32), u32>>,
-    /// The kernels that may call the writer, and whether each may print.
-    callers: Mutex<HashMap<Vec<u8>, bool>>,
-    /// Whether any kernel may launch others.
-    has_launchers: AtomicBool,
     /// By handle. A library may read its image until it is unloaded.
     images: Mutex<HashMap<usize, Vec<u8>>>,
 }
@@ -87,9 +86,14 @@ fn gpus_for(target: Target) -> Vec<Gpu> {
 
 impl Loads {
     pub fn new(plan: &'static Plan) -> Loads {
-        let (has_seen_any, has_any, links, stacks, callers, has_launchers, images) = Default::default();
-        let preparer = Preparer::new(plan.clone());
-        Loads { plan, preparer, has_seen_any, has_any, links, stacks, callers, has_launchers, images }
+        Loads {
+            plan,
+            preparer: Preparer::new(plan.clone()),
+            has_seen_any: AtomicBool::new(false),
+            handles: Handles::default(),
+            stacks: Mutex::default(),
+            images: Mutex::default(),
+        }
     }
 
     /// Has `load` load the image with the writer in it, if there is to be one.
@@ -99,75 +103,65 @@ impl Loads {
     pub unsafe fn try_linked(&self, call: Call, load: impl FnOnce(*const c_void) -> Code) -> Outcome {
         self.has_seen_any.store(true, Relaxed);
         // SAFETY: the caller's promise.
-        let image = match unsafe { self.prepare(call) } {
-            Ok(Some(image)) => image,
-            other => return Outcome::Unchanged(other.err()),
+        let (options, mut findings) = (unsafe { call.options.read() }, Findings::default());
+        // SAFETY: the caller's promise.
+        let prepared = unsafe { self.prepare(call, &mut findings) };
+        let mut image = Image { links: findings.links, launches_others: findings.launches, ..Image::default() };
+        let linked = match prepared {
+            Ok(Some(linked)) => linked,
+            other => return Outcome::Unchanged { image, why: other.err() },
         };
-        if let Err(refused) = cuda::check("load a module with the writer in it", load(image.as_ptr().cast())) {
-            return Outcome::Unchanged(Some(refused.text.into()));
+        if let Err(refused) = cuda::check("load a module with the writer in it", load(linked.as_ptr().cast())) {
+            return Outcome::Unchanged { image, why: Some(refused.text.into()) };
         }
-        self.has_any.store(true, Relaxed);
+        // SAFETY: the caller's promise. The driver's functions take the values as an array that they may write to.
+        unsafe { compiler::write_info_log(&findings.info_log, &options, call.options.values.cast_mut()) };
+        self.stacks.lock().extend(findings.grown.into_iter().map(|grown| ((grown.kernel, grown.after), grown.before)));
+        image.has_writer = true;
+        for Caller { kernel, prints } in findings.callers {
+            image.add_caller(kernel, if prints { WriterUse::Prints } else { WriterUse::Asserts });
+        }
+        // SAFETY: the driver has just written it.
+        let handle = unsafe { *call.handle };
+        self.handles.note_loaded(handle, image);
         if call.target == Target::Library {
-            // SAFETY: the driver has just written it.
-            self.images.lock().insert(unsafe { *call.handle }.addr(), image);
+            self.images.lock().insert(handle.addr(), linked);
         }
         Outcome::Loaded
     }
 
-    unsafe fn prepare(&self, call: Call) -> Result<Option<Vec<u8>>, Why> {
+    /// The image to load instead.
+    unsafe fn prepare(&self, call: Call, findings: &mut Findings) -> Result<Option<Vec<u8>>, Why> {
         // SAFETY: the caller's promise.
         let (image, options) = unsafe { (call.given.read()?, call.options.read()) };
         let load = Load { image: &image.bytes, objects: image.objects, options, gpus: gpus_for(call.target) };
         if load.gpus.is_empty() {
             return Err("an image is loaded before the driver has started".into());
         }
-        let mut findings = Findings::default();
-        let prepared = self.preparer.prepare(&load, &mut findings);
-        self.has_any.fetch_or(!findings.links.is_empty(), Relaxed);
-        self.links.lock().extend(findings.links);
-        self.stacks.lock().extend(findings.grown.into_iter().map(|grown| ((grown.kernel, grown.after), grown.before)));
-        self.has_launchers.fetch_or(findings.launches, Relaxed);
-        let mut callers = self.callers.lock();
-        for Caller { kernel, prints } in findings.callers {
-            *callers.entry(kernel).or_default() |= prints;
-        }
-        prepared
+        self.preparer.prepare(&load, findings)
     }
 
-    /// The program's own call has given `code`. An image that the driver refuses too needs no notice.
-    pub fn explain(&self, why: Why, code: Code) {
-        if code == SUCCESS {
-            self.plan.journal.say_unchanged(why);
-        }
+    /// The program's own call has succeeded. An image that the driver refuses too needs no notice.
+    pub fn note_unchanged(&self, handle: Object, image: Image, why: Option<Why>) {
+        self.handles.note_loaded(handle, image);
+        why.inspect(|why| self.plan.journal.say_unchanged(why));
     }
 
-    /// For a launch: whether any module may need attaching.
-    #[inline]
-    pub fn has_any(&self) -> bool {
-        if !self.has_seen_any.load(Relaxed) {
-            self.has_seen_any.store(true, Relaxed);
+    /// A kernel is about to be launched, so its module was loaded.
+    pub fn note_launch(&self) {
+        if !self.has_seen_any.swap(true, Relaxed) {
             self.plan.journal.say_unchanged("they were loaded past gpulog, as runtimes before CUDA 12 load theirs");
         }
-        self.has_any.load(Relaxed)
     }
 
-    pub fn links(&self) -> BTreeSet<String> {
-        self.links.lock().clone()
+    /// Whether the writer runs on any kernel's own stack.
+    pub fn has_grown_stacks(&self) -> bool {
+        !self.stacks.lock().is_empty()
     }
 
     /// A kernel's stack without the writer's. Triton takes it for spills, by which PyTorch chooses among kernels.
     pub fn own_stack(&self, kernel: &[u8], bytes: u32) -> u32 {
         self.stacks.lock().get(&(kernel[..kernel.len().min(MAX_NAME)].to_vec(), bytes)).copied().unwrap_or(bytes)
-    }
-
-    /// `None` if no kernel of this name calls the writer, and otherwise whether one may print.
-    pub fn may_print(&self, kernel: &[u8]) -> Option<bool> {
-        self.callers.lock().get(&kernel[..kernel.len().min(MAX_NAME)]).copied()
-    }
-
-    /// Whether a launch may run other kernels than its own.
-    pub fn has_launchers(&self) -> bool {
-        self.has_launchers.load(Relaxed)
     }
 
     /// A library's image, which is to outlast its unloading. Afterwards the handle may be another's at once.

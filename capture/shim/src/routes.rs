@@ -12,14 +12,30 @@ use std::sync::{Arc, OnceLock};
 /// A program can make streams without end, so past this many routes a thread forgets them all.
 const MAX_ROUTES: usize = 16_384;
 
-/// Where a launch is noted, and as what.
-pub struct Route {
+/// A stream whose launches are noted.
+pub struct Stream {
+    /// The driver's.
+    pub id: u64,
+    /// Whether it and its context's legacy default stream wait for each other.
+    pub is_blocking: bool,
     pub followed: Arc<Followed>,
+}
+
+/// Where a launch is noted and, if it is a kernel's, as what.
+pub struct Route {
+    pub stream: Stream,
     pub work: Work,
 }
 
-/// A launch's stream, by the driver's ID, and its function's handle.
-pub type Key = (u64, usize);
+/// A launch's handles.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub stream: usize,
+    /// The current context, if the stream is a default one.
+    pub context: usize,
+    /// Zero for anything but a kernel.
+    pub function: usize,
+}
 
 /// The time between two calls of [`forget_all`]. Take it before a route is worked out.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

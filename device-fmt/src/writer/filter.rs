@@ -1,5 +1,6 @@
 //! The run-time filter, apart from the level, which the gate holds.
 
+use super::reserve::{age, coarse};
 use super::{Entry, Platform};
 use core::sync::atomic::Ordering::Relaxed;
 use gpulog_protocol::record::LANES;
@@ -52,12 +53,27 @@ pub(super) fn within_cap<P: Platform>(p: P, control: u64, entry: Entry, place: u
     let place = control + u64::from(place);
     let seen = p.add(place + ctl::PLACE_SEEN, messages.into(), Relaxed);
     let kept = cap.saturating_sub(seen).min(messages.into()) as u32;
-    if kept != messages {
-        p.add(place + ctl::PLACE_OVER, (messages - kept).into(), Relaxed);
+    if kept == messages {
+        return kept;
     }
     // Only the group that meets the cap says so, since a write across the bus is dear.
-    if kept != messages && seen <= cap {
+    if seen <= cap {
+        p.store(control + ctl::CAP_MET_AT, p.waiting_clock(), Relaxed);
         p.store(p.wide_setting(control + ctl::FILE) + file::ANY_OVER, 1, Relaxed);
     }
+    let over = p.add(place + ctl::PLACE_OVER, (messages - kept).into(), Relaxed);
+    // The test of `over` is never false. It makes a GPU wait for that atomic, by when the time above is stored.
+    if kept == 0 && over != u64::MAX {
+        await_kept_messages(p, control);
+    }
     kept
+}
+
+/// A call that is over the cap has nothing to write. Were it to return at once, a trap behind it could cut off the last
+/// messages that the cap has let through.
+#[inline(always)]
+fn await_kept_messages<P: Platform>(p: P, control: u64) {
+    while age(p, control + ctl::CAP_MET_AT) < coarse(ctl::LINGER) {
+        p.pause(50_000);
+    }
 }

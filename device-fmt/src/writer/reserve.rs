@@ -138,13 +138,13 @@ fn overwrite<P: Platform>(p: P, control: u64, messages: u32, size: u32) -> u64 {
 
 /// The clock in steps of about a microsecond, which fits one register.
 #[inline(always)]
-fn coarse(nanoseconds: u64) -> u32 {
+pub(super) fn coarse(nanoseconds: u64) -> u32 {
     (nanoseconds >> 10) as u32
 }
 
 /// Microseconds, about, since the time in a word of the control block; a time in the future is long ago.
 #[inline(always)]
-fn age<P: Platform>(p: P, address: u64) -> u32 {
+pub(super) fn age<P: Platform>(p: P, address: u64) -> u32 {
     // Acquires `refresh`, so that the limit read after this is at least as new as this says.
     let then = coarse(p.load(address, Acquire));
     coarse(p.waiting_clock()).wrapping_sub(then)
@@ -200,11 +200,33 @@ fn is_to_give_up<P: Platform>(p: P, control: u64, began: u32, size: u32) -> bool
             return true;
         }
     }
-    if since(p, began) >= coarse(ctl::STALL) && age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
+    if since(p, began) < coarse(ctl::STALL) || was_stopped_within(p, control, ctl::STALL) {
+        return false;
+    }
+    if age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
         p.store(control + ctl::STALLED_AT, p.load(control + ctl::LIMIT, Relaxed), Relaxed);
         return true;
     }
-    since(p, began) >= coarse(ctl::MAX_WAIT)
+    since(p, began) >= coarse(ctl::MAX_WAIT) && !was_stopped_within(p, control, ctl::MAX_WAIT)
+}
+
+/// Whether the process was found stopped in the last `nanoseconds` of readings. Such time counts against no wait.
+#[inline(always)]
+fn was_stopped_within<P: Platform>(p: P, control: u64, nanoseconds: u64) -> bool {
+    let stopped_at = p.load(control + ctl::STOPPED_AT, Relaxed);
+    stopped_at != 0 && p.load(control + ctl::READ_AT, Relaxed) < stopped_at + nanoseconds
+}
+
+/// Notes whether the drain's heartbeat has stopped, as it does with the process under Ctrl-Z or a debugger.
+#[inline(always)]
+fn check_heartbeat<P: Platform>(p: P, control: u64, now: u64) {
+    let heartbeat = p.load(p.wide_setting(control + ctl::FILE) + file::HEARTBEAT, Relaxed);
+    if heartbeat != p.load(control + ctl::HEARTBEAT, Relaxed) {
+        p.store(control + ctl::HEARTBEAT_AT, now, Relaxed);
+        p.store(control + ctl::HEARTBEAT, heartbeat, Relaxed);
+    } else if heartbeat != 0 && now >= p.load(control + ctl::HEARTBEAT_AT, Relaxed) + ctl::SILENCE {
+        p.store(control + ctl::STOPPED_AT, now, Relaxed);
+    }
 }
 
 /// Returns a position, or [`NOWHERE`] when the policy or a bound says to give up.
@@ -266,6 +288,8 @@ fn refresh<P: Platform>(p: P, control: u64) {
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             p.device_fence();
             start_grant(p, control, limit);
+        } else if now >= p.load(control + ctl::MOVED_AT, Relaxed) + ctl::SILENCE {
+            check_heartbeat(p, control, now);
         }
         // Acquired in `age`.
         p.store(control + ctl::READ_AT, now, Release);

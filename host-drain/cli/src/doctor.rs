@@ -140,10 +140,10 @@ fn rings() -> Result<String> {
 fn try_on(gpu: Gpu, cache: &Cache) -> Result<String> {
     let name = format!("{}, {}", gpu.name(), gpu.arch());
     match trust::try_now(gpu, Scope::WithTrap, &env::current_exe()?, cache) {
-        Answer::Works(_) if gpu.may_share_faults() => {
+        Answer::Works { .. } if gpu.may_share_faults() => {
             Ok(format!("{name}: printf is captured; assert was not tried, since a fault may reach other processes"))
         }
-        Answer::Works(_) => Ok(format!("{name}: printf and assert are captured")),
+        Answer::Works { .. } => Ok(format!("{name}: printf and assert are captured")),
         Answer::Fails(why) => Err(anyhow!("{name}: programs run unchanged, since the self-test failed: {why}")),
         Answer::Busy(why) => Err(anyhow!("{name}: the self-test could not run: {why}")),
     }

@@ -16,7 +16,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
-/// A failure is announced once its count has stood still this long and the messages before it are out,
+/// A failure is announced once its count has stood still this long, the messages before it are out, and the streams
+/// have been looked at since,
 const SETTLE: Duration = Duration::from_millis(3);
 /// or after this long in any case.
 const ANNOUNCE_BY: Duration = Duration::from_millis(100);
@@ -159,11 +160,16 @@ impl Drain {
             if let Some((_, empty_at)) = self.failures.empty.take().filter(|&(empty, _)| empty == sequence) {
                 self.calibrate(self.slot(sequence).time(), empty_at);
             }
+            if self.failures.settling.is_none() && self.slot(sequence).ends_context() {
+                self.trail.iter().for_each(|trail| trail.note_failure());
+            }
+            let awaits_look = self.trail.as_ref().is_some_and(|trail| trail.awaits_look());
             let settling = self.failures.settling.get_or_insert(Settling { seen_at: now, count, counted_at: now });
             if settling.count != count {
                 (settling.count, settling.counted_at) = (count, now);
             }
-            if !((self.caught_up && now - settling.counted_at >= SETTLE) || now - settling.seen_at >= ANNOUNCE_BY) {
+            let has_settled = self.caught_up && !awaits_look && now - settling.counted_at >= SETTLE;
+            if !has_settled && now - settling.seen_at < ANNOUNCE_BY {
                 return;
             }
             self.read_failure(sequence, &Findings::default());
@@ -210,7 +216,7 @@ impl Drain {
 
     /// The context has ended. Only the first cause counts, and only if a kernel was that.
     pub(crate) fn note_end(&mut self, cause: &DriverError) {
-        if self.failures.fault.is_none() && matches!(cause.kind, DriverErrorKind::Trap | DriverErrorKind::Fault) {
+        if self.failures.fault.is_none() && cause.is_fault() {
             self.failures.stopped = true;
             self.failures.fault.insert(fault_of(cause)).write(&self.region);
         }

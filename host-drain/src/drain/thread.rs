@@ -3,7 +3,9 @@
 use super::{Drain, Step};
 use crate::delivery::doorbell::Doorbell;
 use crate::process::sync::{Mutex, MutexGuard};
+use crate::ring::region::Region;
 use crate::ring::walk::Holes;
+use gpulog_protocol::file;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -15,6 +17,26 @@ const SPIN: Duration = Duration::from_micros(200);
 const YIELD_EVERY: Duration = Duration::from_micros(5);
 /// Its longest sleep. The device can't wake it, so this bounds the latency and sets the cost of an idle `Logger`.
 const SLEEP: Duration = Duration::from_micros(1_300);
+
+/// Tells kernels that the process runs. They wait out a process that is stopped, however long that takes.
+struct Heartbeat {
+    header: Region,
+    count: u64,
+}
+
+impl Heartbeat {
+    fn beat(&mut self) {
+        self.count += 1;
+        self.header.set(file::HEARTBEAT, self.count);
+    }
+}
+
+/// Without this, a kernel that outlives the drain would wait for it for ever.
+impl Drop for Heartbeat {
+    fn drop(&mut self) {
+        self.header.set(file::HEARTBEAT, 0);
+    }
+}
 
 /// A drain, between its thread and the program's.
 #[derive(Debug)]
@@ -42,9 +64,11 @@ impl SharedDrain {
     /// The thread's body.
     pub(crate) fn run(&self) {
         self.doorbell.listen();
+        let mut heartbeat = Heartbeat { header: self.drain.lock().region.clone(), count: 0 };
         let (mut busy_at, mut yielded_at) = (Instant::now(), Instant::now());
         while !self.stopped.load(Relaxed) {
             let step = self.drain.lock().step(Holes::Wait);
+            heartbeat.beat();
             self.let_others_in();
             let now = Instant::now();
             let idle = now - busy_at;

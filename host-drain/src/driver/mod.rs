@@ -56,6 +56,11 @@ impl DriverError {
         self.kind != DriverErrorKind::Passing
     }
 
+    /// Whether something on the GPU has failed, and so ended the context.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.kind, DriverErrorKind::Trap | DriverErrorKind::Fault)
+    }
+
     /// The error of a program for which gpulog could not `what`.
     pub fn while_trying_to(self, what: &str) -> Error {
         self.explained(ErrorKind::Driver, format!("gpulog could not {what}"))

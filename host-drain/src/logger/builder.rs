@@ -229,9 +229,10 @@ impl Builder {
         let size = if capacity.is_some() { Size::Chosen } else { Size::Default };
         let (memory, notice) = Memory::new(&driver, &mut file, &folder, size)?;
         let path = memory.file.as_ref().map(|file| file.path().to_owned());
-        let trail = file.trail_in(&memory.region).zip(self.trail).map(|(region, markers)| {
-            Arc::new(TrailWriter::new(region, memory.base + file.geometry.file_bytes(), markers))
-        });
+        let trail = file
+            .trail_in(&memory.region)
+            .zip(self.trail)
+            .map(|(region, markers)| Arc::new(TrailWriter::new(region, markers)));
         let drain = Drain::new(file.clone(), memory.region.clone(), path, driver.clock(), trail.clone());
         let drain = Arc::new(SharedDrain::new(drain));
         let modules = Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone());

@@ -12,7 +12,7 @@ use crate::delivery::queue::Goal;
 use crate::delivery::text::Destination;
 use crate::delivery::waiting;
 use crate::drain::failures::Then;
-use crate::driver::DriverError;
+use crate::driver::{DriverError, DriverErrorKind};
 use crate::model::error::{Error, ErrorKind};
 use crate::process::stopwatch::TICK;
 use crate::process::threads::Background;
@@ -66,7 +66,13 @@ impl Core {
         let Some(before) = self.life.lock().begin_closing() else { return };
         self.trail.iter().for_each(|trail| trail.close());
         let was_told = matches!(before, Life::Exiting { kernel_runs: true });
-        let (kernels, doubt) = self.cut_off_kernels(if was_told { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
+        let is_hurried = was_told || self.trail.is_some();
+        let (kernels, doubt) = self.cut_off_kernels(if is_hurried { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
+        let is_shut_down = matches!(&kernels, Kernels::Stopped(cause) if cause.kind == DriverErrorKind::ShutDown);
+        if is_shut_down && !was_told && self.kernel_may_print() {
+            // A destructor may have launched one just before, and the driver's exit neither waits for it nor stops it.
+            std::thread::sleep(HUNG_KERNEL_TIMEOUT);
+        }
         let reading = self.deliver_last(&kernels);
         let is_settled = !matches!(reading, Reading::Unsettled(_));
         let waited = (kernels == Kernels::Ended).then_some(Waited::Device(Ok(())));
@@ -161,8 +167,16 @@ impl Core {
         Some(warning + &self.where_kept())
     }
 
+    /// Whether a kernel that still runs could print. Only a trail can rule that out.
+    pub(super) fn kernel_may_print(&self) -> bool {
+        self.trail.as_ref().is_none_or(|trail| trail.printer_may_run())
+    }
+
+    /// Nothing for a guest, whose file is kept or removed by how the whole run ends.
     pub(super) fn where_kept(&self) -> String {
-        self.path().map_or(String::new(), |path| format!("; the log is kept in {}", path.display()))
+        self.path()
+            .filter(|_| self.trail.is_none())
+            .map_or(String::new(), |path| format!("; the log is kept in {}", path.display()))
     }
 
     /// For a ring that no kernel can reach.

@@ -154,6 +154,9 @@ impl Core {
     }
 
     fn read_what_is_left(&self, end: DriverError) -> Reading {
+        if end.is_fault() {
+            self.trail.iter().for_each(|trail| trail.call_fault_handler(&end));
+        }
         self.read_until_idle(u64::MAX, Holes::AllDead);
         let has_limit = self.may_have_limited();
         let mut drain = self.drain.lock();

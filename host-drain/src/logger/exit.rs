@@ -61,11 +61,16 @@ impl Core {
             return;
         }
         let is_known_to_run = self.evidence.names_the_ring() || gpulog_device::cpu::is_in_launch();
-        let kernels = self.await_kernels(if is_known_to_run { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
+        let kernels = match &self.trail {
+            Some(trail) => self.await_followed_kernels(trail),
+            None => self.await_kernels(if is_known_to_run { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT }),
+        };
         let reading = self.deliver_last(&kernels);
         self.collect_errors(self.findings(&reading, None), Then::StayPending);
         if kernels.may_run() {
             self.life.lock().note_running_kernel();
+        }
+        if kernels.may_run() && self.kernel_may_print() {
             let kept = self.where_kept();
             self.notice(format!(
                 "the process exits while a kernel may still run, so later messages may be missing{kept}"

@@ -10,7 +10,6 @@ use crate::model::error::{Error, ErrorKind};
 use crate::ring::trail::writer::TrailWriter;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::{FIRST_WIRE_VERSION, capture, file};
-use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -19,13 +18,26 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 #[derive(Clone, Copy, Debug)]
 pub struct Catalogue {
     address: u64,
-    /// Whether compute-sanitizer runs this process. It would take a word that is partly a format's for an overrun.
-    is_watched: bool,
+    reads: Reads,
 }
 
-/// The position below which all was written out at the last wait.
+/// How the writer reads a format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reads {
+    /// In aligned words, which may hold other bytes too.
+    Words,
+    /// In single bytes, for a tool that would take the other way for an overrun.
+    Bytes,
+}
+
+/// How far a guest had come when it last caught up.
 #[derive(Debug, Default)]
-pub struct Progress(AtomicU64);
+pub struct Progress {
+    /// All below this position was written out.
+    position: AtomicU64,
+    /// As [`TrailWriter::printers_done`] gave it.
+    printers_done: AtomicU64,
+}
 
 /// Whether a link leads to no `Logger`.
 ///
@@ -40,22 +52,20 @@ pub unsafe fn is_unattached(driver: &dyn Driver, link: u64) -> Result<bool, Erro
 
 impl Core {
     /// Makes an empty catalogue, with the filter's text.
-    pub fn new_catalogue(&self) -> Result<Catalogue, Error> {
+    pub fn new_catalogue(&self, reads: Reads) -> Result<Catalogue, Error> {
         let text = self.attached.lock().modules.filter().text.clone().unwrap_or_default();
         let mut bytes = vec![0; (capture::FORMATS + capture::TABLE_ENTRIES) as usize];
         bytes[capture::TEXT_LENGTH as usize..][..4].copy_from_slice(&(text.len() as u32).to_le_bytes());
         bytes[capture::TEXT as usize..][..text.len()].copy_from_slice(text.as_bytes());
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let empty_table = &words[capture::FORMATS as usize / 8..];
-        let is_watched =
-            fs::read("/proc/self/maps").is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/libsanitizer-"));
         let made = self.driver.allocate(capture::CATALOGUE_BYTES as usize).and_then(|address| {
             // SAFETY: both ranges lie within that allocation.
             unsafe {
                 self.driver.write(address, &words)?;
                 self.driver.write(address + capture::OTHERS, empty_table)?;
             }
-            Ok(Catalogue { address, is_watched })
+            Ok(Catalogue { address, reads })
         });
         made.map_err(|error| self.refusal("allocate its table of formats on the device", error))
     }
@@ -101,7 +111,7 @@ impl Core {
         words[capture::LINK_CATALOGUE as usize / 8] = catalogue.address;
         // Before the link, or a kernel that is running would meet a closed gate, and lose lines uncounted.
         words[capture::LINK_GATE as usize / 8] = gate_word(self.attached.lock().modules.filter());
-        let shortcut = if catalogue.is_watched { 0 } else { catalogue.address };
+        let shortcut = if catalogue.reads == Reads::Bytes { 0 } else { catalogue.address };
         let refused = |error| self.refusal("attach a module", error);
         // SAFETY: the caller's promise.
         unsafe {
@@ -117,27 +127,53 @@ impl Core {
     /// It calls the driver only if it has to. A copy would wait behind another thread's `cuMemFree`, and so for a
     /// kernel that may be waiting for this thread.
     pub fn catch_up(&self, progress: &Progress) -> Option<Error> {
-        let geometry = self.file.geometry;
-        let firsts = [geometry.sites_at(), geometry.slots_at(), file::PASSED_ON];
-        let is_untouched = firsts.iter().all(|&at| self.memory.region.get(at) == 0);
         // A launch that could have printed is forgotten only once the ring was found empty.
-        if (is_untouched && !self.trail().is_some_and(|trail| trail.has_printers())) || self.usable().is_err() {
+        if (self.is_untouched() && !self.trail().is_some_and(|trail| trail.has_printers())) || self.usable().is_err() {
             return None;
         }
         self.read_what_is_there();
-        let (position, needs_driver) = {
+        let needs_driver = {
             let drain = self.drain.lock();
-            (drain.position(), drain.has_errors() || drain.stands_at_a_hole())
+            drain.has_errors() || drain.stands_at_a_hole()
         };
         if needs_driver {
             return self.catch_up_with_the_driver();
         }
-        if progress.0.load(Acquire) != position {
+        self.write_out(progress);
+        None
+    }
+
+    /// The same in a stream's callback, which may not call the driver.
+    pub fn catch_up_without_the_driver(&self, progress: &Progress) {
+        if !self.is_untouched() && self.usable().is_ok() {
+            self.read_what_is_there();
+            self.write_out(progress);
+        }
+    }
+
+    /// Whether no kernel has printed or failed yet.
+    #[inline]
+    pub fn is_untouched(&self) -> bool {
+        let geometry = self.file.geometry;
+        [geometry.sites_at(), geometry.slots_at(), file::PASSED_ON].iter().all(|&at| self.memory.region.get(at) == 0)
+    }
+
+    /// Whether a launch that can print may have finished since the guest last caught up.
+    pub fn has_printer_finished(&self, progress: &Progress) -> bool {
+        let done = self.trail().and_then(|trail| trail.printers_done());
+        done.is_none_or(|done| progress.printers_done.load(Acquire) != done)
+    }
+
+    /// Waits until the outputs have written all that the drain has read.
+    fn write_out(&self, progress: &Progress) {
+        let printers_done = self.trail().and_then(|trail| trail.printers_done());
+        let position = self.drain.lock().position();
+        if progress.position.load(Acquire) != position {
             self.flush_outputs();
             waiting::outwait_console(&self.outputs());
-            progress.0.store(position, Release);
+            progress.position.store(position, Release);
         }
-        None
+        printers_done.inspect(|&done| progress.printers_done.store(done, Release));
     }
 
     /// The same, with the device's exact counts and the report of any failure or fault.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// How long an end waits for kernels,
 pub(super) const KERNEL_TIMEOUT: Duration = Duration::from_secs(5);
-/// and for those that have outlasted a wait already.
+/// and for those that have outlasted a wait already, or belong to a program that knows nothing of gpulog.
 pub(super) const HUNG_KERNEL_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// What becomes of a message in each stage is said beside it.

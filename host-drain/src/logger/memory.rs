@@ -51,8 +51,6 @@ pub(super) struct Memory {
     driver: Arc<dyn Driver>,
     pub(super) file: Option<RingFile>,
     pub(super) region: Region,
-    /// Its address for the device.
-    pub(super) base: u64,
     pub(super) control: Control,
     /// Set once no kernel can reach any of it. Until then, dropping it leaks it.
     unreachable: AtomicBool,
@@ -98,7 +96,7 @@ impl Memory {
             error.while_trying_to("allocate its counters on the device")
         })?;
         let (unreachable, pinned) = Default::default();
-        Ok((Memory { driver: Arc::clone(driver), file, region, base, control, unreachable, pinned }, notice))
+        Ok((Memory { driver: Arc::clone(driver), file, region, control, unreachable, pinned }, notice))
     }
 
     pub(super) fn pin(&self) {

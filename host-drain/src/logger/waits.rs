@@ -2,10 +2,12 @@
 
 use super::core::Core;
 use super::flush::Waited;
+use super::life::HUNG_KERNEL_TIMEOUT;
 use crate::driver::{DriverError, Handle};
 use crate::model::error::Error;
-use crate::process::stopwatch::TICK;
+use crate::process::stopwatch::{Stopwatch, TICK};
 use crate::process::threads::Background;
+use crate::ring::trail::writer::TrailWriter;
 use crossbeam_channel::RecvTimeoutError;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -62,6 +64,19 @@ impl Core {
             drop(finish(earlier)?);
         }
         finish(self.start_idle_wait())
+    }
+
+    /// At an exit, which a program without gpulog makes at once. It leaves no call behind that the driver's own exit
+    /// would have to wait for.
+    pub(super) fn await_followed_kernels(&self, trail: &TrailWriter) -> Kernels {
+        let mut waited = Stopwatch::start();
+        while trail.is_busy() && !self.drain.lock().has_stopped() {
+            if waited.elapsed() >= HUNG_KERNEL_TIMEOUT {
+                return Kernels::Running;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.await_kernels(HUNG_KERNEL_TIMEOUT)
     }
 
     /// Waits for about `limit`, and tries again while the driver refuses.

@@ -71,6 +71,8 @@ pub struct Error(Box<Details>);
 pub(crate) struct Details {
     pub kind: ErrorKind,
     pub text: String,
+    /// What other threads said at the same captured assertion, which builds its text at run time.
+    pub other_texts: Vec<String>,
     /// The first failing thread's site and arguments.
     pub message: Option<Message>,
     pub location: Option<(String, u32)>,
@@ -101,6 +103,7 @@ impl Error {
         Error(Box::new(Details {
             kind,
             text: text.into(),
+            other_texts: Vec::new(),
             message: None,
             location: None,
             threads: Vec::new(),
@@ -202,7 +205,7 @@ impl Error {
         self.0.location.as_ref().map(|&(_, line)| line)
     }
 
-    /// The kernel that failed, if that is certain. For a fault that takes the markers of `gpulog run`.
+    /// The kernel that failed, if that is certain. For a fault, only `gpulog run` can know that.
     pub fn kernel(&self) -> Option<&str> {
         self.0.message.as_ref().and_then(Message::kernel).or(self.0.kernel.as_deref())
     }

@@ -1,5 +1,6 @@
 //! A context's latest launches, and how far each has come. Only `gpulog run` knows them.
 
+pub use gpulog_protocol::trail::{Operation, Traits};
 use std::sync::{Arc, OnceLock};
 
 /// The launches as of one moment.
@@ -9,9 +10,25 @@ pub struct Trail {
     pub launches: Vec<Launch>,
     /// Whether a launch may be running that is no candidate here.
     pub has_gaps: bool,
+    /// How the candidates were found.
+    pub basis: Basis,
 }
 
-/// One launch of a kernel or a graph.
+/// What a trail's candidates rest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    /// Where each stream has stopped.
+    #[default]
+    Exact,
+    /// Where each stream stood at this time, in nanoseconds since 1970.
+    SeenAt(u64),
+    /// A stream was not seen standing, so any of its unfinished launches may have been running.
+    Unseen,
+    /// The kernel that a core dump names. With no candidate, the dump names none of these launches.
+    CoreDump,
+}
+
+/// One launch of a kernel or a graph, or a copy or a memset.
 #[derive(Clone, Debug)]
 pub struct Launch {
     /// Its place among its context's launches, from one. It is not the number that messages have.
@@ -24,10 +41,8 @@ pub struct Launch {
     pub kernels: Arc<Kernels>,
     /// The line of a script that asked for it; empty if none was looked for.
     pub caller: Arc<str>,
-    /// Whether it is a graph's.
-    pub is_graph: bool,
-    /// Whether it has an assertion that gpulog would report.
-    pub can_fail: bool,
+    /// What else is known of it.
+    pub traits: Traits,
     /// Zeros for a graph, or if unknown.
     pub grid: [u32; 3],
     /// Likewise.
@@ -66,6 +81,18 @@ impl Kernels {
     /// Whether it has any beside those that it names.
     pub fn has_unknown(&self) -> bool {
         self.symbols.split('\n').any(str::is_empty)
+    }
+}
+
+impl Launch {
+    /// Whether it is a graph's.
+    pub fn is_graph(&self) -> bool {
+        self.traits.operation == Operation::Graph
+    }
+
+    /// Whether it runs no kernel, and only moves or sets memory.
+    pub fn is_transfer(&self) -> bool {
+        matches!(self.traits.operation, Operation::Copy | Operation::Memset)
     }
 }
 

@@ -7,9 +7,11 @@
 //! - `summary`: what one pass over the events found, and `verdict`: how that reads.
 //! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
 //! - `ranks`: several processes side by side. `pulse`: whether a live ring's streams move.
+//! - `blame`: what a core dump adds to a ring.
 //!
 //! Its free functions are for the `gpulog` command.
 
+pub mod blame;
 pub mod follow;
 pub mod gzip;
 mod liveness;

@@ -8,8 +8,17 @@ use crate::ring::trail::reader::{self, Stream};
 use gpulog_protocol::{file, trail};
 use std::path::Path;
 
-/// Every row of its table of streams. `None` unless it is a ring with a trail, whose context still runs kernels.
-pub fn streams(path: &Path) -> Option<Vec<Stream>> {
+/// A live ring's streams at one moment.
+#[derive(Debug)]
+pub struct Pulse {
+    /// It stands still while nobody looks at the streams, as in a process that is stopped or gone.
+    pub heartbeat: u64,
+    /// Every row of the table of streams.
+    pub streams: Vec<Stream>,
+}
+
+/// `None` unless it is a ring with a trail, whose context still runs kernels.
+pub fn take(path: &Path) -> Option<Pulse> {
     let (log, true) = open_log(path).ok()? else { return None };
     let source = Source::File(log.clone());
     let words = ring::read_words(&source).ok()?;
@@ -17,7 +26,8 @@ pub fn streams(path: &Path) -> Option<Vec<Stream>> {
     // A process that has called `exit` may still wait for its kernels.
     let is_live = words.get(file::STATE) != file::STATE_FAULTED && Lock::is_held(&log) == Some(true);
     let copy = Region::anonymous(trail::LAUNCHES).ok().filter(|_| header.has_trail && is_live)?;
-    source.copy_part(&copy, header.geometry.file_bytes()).ok().map(|()| reader::streams(&copy))
+    source.copy_part(&copy, header.geometry.file_bytes()).ok()?;
+    Some(Pulse { heartbeat: copy.get(trail::LOOKED_AT), streams: reader::streams(&copy) })
 }
 
 /// The process that has this very ring mapped, if that is the one which the ring names.

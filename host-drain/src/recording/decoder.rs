@@ -12,6 +12,7 @@ use crate::model::trail::Trail;
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
 use gpulog_protocol::FIRST_WIRE_VERSION;
+use gpulog_protocol::capture::MAX_ASSERTION_TEXTS;
 use gpulog_protocol::file::{LAST_WORDS_BYTES, MAX_MARKS, MAX_SITE_BYTES};
 use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
 use std::collections::{BTreeMap, HashMap};
@@ -339,6 +340,10 @@ impl Meaning {
             None => Error::new(*KINDS.get(usize::from(failure.kind))?, escaped(&text(failure.text))),
         };
         let details = error.details_mut();
+        if failure.message.is_some() {
+            details.other_texts =
+                failure.text.split_terminator('\0').take(MAX_ASSERTION_TEXTS as usize).map(text).collect();
+        }
         (details.count, details.exact) = (failure.count, failure.exact);
         details.driver_error = failure.driver_error.map(text);
         details.last_messages = failure.last_messages.iter().flatten().filter_map(|last| self.single(last)).collect();

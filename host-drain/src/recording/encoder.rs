@@ -61,12 +61,13 @@ fn single(message: &Message) -> Single<'_> {
     Single { site, kernel, header: header.pack(), words }
 }
 
-fn failure(error: &Error) -> Failure<'_> {
+/// `other_texts` are the error's, each with a zero behind it.
+fn failure<'a>(error: &'a Error, other_texts: &'a str) -> Failure<'a> {
     let (details, mut threads) = (error.details(), Vec::new());
     details.threads.iter().for_each(|at| put(&mut threads, [at.block, at.thread].as_flattened()));
     Failure {
         kind: index_in(&KINDS, details.kind),
-        text: if details.message.is_some() { "" } else { &details.text },
+        text: if details.message.is_some() { other_texts } else { &details.text },
         message: details.message.as_ref().map(single),
         threads,
         count: details.count,
@@ -113,7 +114,8 @@ impl Encoder {
             }
             Event::Error(error) => {
                 self.set_trail(error.details().trail.as_ref());
-                self.pending.append(&Frame::Error(Box::new(failure(error))));
+                let other_texts: String = error.details().other_texts.iter().flat_map(|text| [text, "\0"]).collect();
+                self.pending.append(&Frame::Error(Box::new(failure(error, &other_texts))));
             }
             Event::Notice(notice) => self.pending.append(&Frame::Notice(notice)),
         }

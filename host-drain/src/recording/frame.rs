@@ -1,10 +1,11 @@
-//! A recording's format: the magic, a state word, then frames. Any change to a type here needs a new [`VERSION`].
+//! A recording's format: the magic, a state word, then frames. Any change to a type here needs a new [`VERSION`],
+//! except for a field at the very end of a frame that is read with [`or_default`].
 
 use crate::model::error::ErrorKind;
 use crate::model::event::LossCause;
 use crate::model::state::State;
 use crate::model::trail::Progress;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";
 pub(crate) const VERSION: u32 = 2;
@@ -71,6 +72,31 @@ pub(crate) struct Launches<'a> {
     pub(crate) texts: &'a str,
     pub(crate) launches: Vec<Launch>,
     pub(crate) has_gaps: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) details: LaunchDetails,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LaunchDetails {
+    pub(crate) basis: Basis,
+    /// For each launch, its traits as the ring file packs them.
+    #[serde(with = "serde_bytes")]
+    pub(crate) traits: Vec<u8>,
+}
+
+/// As the model's.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Basis {
+    #[default]
+    Exact,
+    SeenAt(u64),
+    Unseen,
+    CoreDump,
+}
+
+/// For a last field, in front of which the frames of earlier releases end.
+fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(frame: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(frame).unwrap_or_default())
 }
 
 /// As the model's, with the indices of its texts and of its progress in [`PROGRESS`].
@@ -116,7 +142,7 @@ pub(crate) struct Single<'a> {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Failure<'a> {
     pub(crate) kind: u8,
-    /// Empty if there is a message.
+    /// With a message, which has the text: the other texts of the same assertion, each ended by a zero.
     pub(crate) text: &'a str,
     #[serde(borrow)]
     pub(crate) message: Option<Single<'a>>,

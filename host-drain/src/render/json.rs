@@ -120,6 +120,7 @@ fn error_fields<'a, 'b>(error: &Error, object: &'a mut Object<'b>) -> &'a mut Ob
         error.threads().iter().map(|at| serde_json::json!({ "block": at.block, "thread": at.thread })).collect();
     object
         .field("text", error.text())
+        .field("other_texts", &error.details().other_texts)
         .field("level", "error")
         .field("file", error.file())
         .field("line", error.line())

@@ -5,11 +5,14 @@ use super::wording::{Coords, Count, Grouped, escaped};
 use crate::model::error::{Error, ErrorKind, Thread};
 use crate::model::event::{LossCause, Lost};
 use crate::model::settings::LineFormat;
+use crate::model::trail::Launch;
 use gpulog_decode::Escaping;
 use std::fmt::{self, Write};
 
 /// The other threads that a report names.
 const THREADS_SHOWN: usize = 8;
+/// The other texts that it gives of one assertion.
+const TEXTS_SHOWN: usize = 4;
 /// The different errors that a report spells out.
 const ERRORS_SHOWN: usize = 8;
 
@@ -65,6 +68,12 @@ impl Error {
             _ => escaped(&details.text),
         };
         text.lines().try_for_each(|line| write!(f, "\n  {line}"))?;
+        for other in details.other_texts.iter().take(TEXTS_SHOWN) {
+            write!(f, "\n  or: {}", escaped(other).replace('\n', "\n      "))?;
+        }
+        if details.other_texts.len() > TEXTS_SHOWN {
+            f.write_str("\n  or still other texts")?;
+        }
         match &details.location {
             Some((file, line)) => write!(f, "\n  at {}:{line}", escaped(file))?,
             None => f.write_str("\n  at an unknown place")?,
@@ -98,6 +107,12 @@ impl Error {
     fn write_fault(&self, f: &mut impl Write) -> fmt::Result {
         if let Some(kernel) = self.kernel() {
             return write!(f, "kernel `{}` faulted: {}", escaped(kernel), escaped(self.text()));
+        }
+        if let Some(transfer) = self.culprit().filter(|launch| launch.is_transfer()) {
+            return write!(f, "{} faulted: {}", transfer.title(), escaped(self.text()));
+        }
+        if self.details().trail.iter().flat_map(|trail| trail.candidates()).any(Launch::is_transfer) {
+            return write!(f, "a kernel or a copy faulted: {}\n  which one is unknown", escaped(self.text()));
         }
         write!(f, "a kernel faulted: {}\n  which kernel is unknown", escaped(self.text()))?;
         if self.details().trail.is_some() {

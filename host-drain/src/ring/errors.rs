@@ -73,7 +73,7 @@ pub(crate) fn assemble(
             let mut error = Error::new(ErrorKind::Fault, words.clone()).of(&file.origin);
             error.details_mut().driver_error = Some(words);
             error.details_mut().last_kernels = sites.last_kernels();
-            error.set_trail(sites.read_trail());
+            error.set_trail(sites.read_trail_at_failure());
             Some(error)
         }
     });

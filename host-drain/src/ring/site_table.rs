@@ -2,13 +2,14 @@
 
 use super::gather::Source;
 use super::region::Region;
-use super::trail::reader::TrailReader;
+use super::trail::reader::{Moment, TrailReader};
 use crate::model::records::{Calibration, Context};
 use crate::model::trail::Trail;
-use gpulog_decode::Site;
+use gpulog_decode::{Escaping, Site};
+use gpulog_protocol::capture::MAX_ASSERTION_TEXTS;
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::{CELL_BYTES, Mark};
-use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind};
+use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind, Syntax};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -42,7 +43,32 @@ impl SiteTable {
 
     /// The launches of that trail.
     pub(crate) fn read_trail(&mut self) -> Option<Arc<Trail>> {
-        self.trail.as_mut().map(TrailReader::read)
+        self.trail.as_mut().map(|trail| trail.read(Moment::LatestLook))
+    }
+
+    /// The same for an error that has ended the context.
+    pub(crate) fn read_trail_at_failure(&mut self) -> Option<Arc<Trail>> {
+        self.trail.as_mut().map(|trail| trail.read(Moment::Failure))
+    }
+
+    /// The other conditions that threads have given at a captured assertion. Its site is announced once for each.
+    pub(crate) fn other_conditions(&mut self, assertion: &Site) -> Vec<String> {
+        let is_other = |site: &Site| {
+            (site.kind(), site.syntax()) == (Kind::Assertion, Syntax::Vendor)
+                && (site.file(), site.line(), site.function())
+                    == (assertion.file(), assertion.line(), assertion.function())
+                && site.descriptor() != assertion.descriptor()
+        };
+        let (mut conditions, mut number) = (Vec::new(), 1);
+        while let Some(site) = self.site(number) {
+            number += (site::entry_words(site.descriptor().len() as u32) * 4).div_ceil(ENTRY_ALIGN);
+            if is_other(&site) && conditions.len() < MAX_ASSERTION_TEXTS as usize {
+                let mut text = Vec::new();
+                site.write_text(&[], Escaping::None, &mut text);
+                conditions.push(String::from_utf8_lossy(&text).into_owned());
+            }
+        }
+        conditions
     }
 
     /// The site with this number. A writer fences its entry before it uses the number, so a miss is damage.

@@ -7,7 +7,9 @@ use crate::model::error::{Error, ErrorKind, Thread};
 use crate::model::message::Message;
 use crate::model::records::{Context, Records};
 use crate::model::settings::OnThrow;
+use gpulog_decode::Site;
 use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
+use gpulog_protocol::site::Syntax;
 use gpulog_protocol::{file, site, slot};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -46,6 +48,15 @@ impl<'a> Slot<'a> {
         self.region.get(self.at() + slot::TIME)
     }
 
+    /// Whether the failure in a whole slot leads to a trap, as the vendor's `assert` always does.
+    pub fn ends_context(&self) -> bool {
+        self.file.on_throw == OnThrow::Trap || self.site().is_some_and(|site| site.syntax() == Syntax::Vendor)
+    }
+
+    fn site(&self) -> Option<Arc<Site>> {
+        read_entry(self.region, self.at() + slot::ENTRY, slot::SLOT_BYTES - slot::ENTRY)
+    }
+
     fn warp_cell(&self, offset: u64) -> Option<(Warp, u32)> {
         let [a, b, c, last] = self.region.cell(self.at() + offset)?;
         Some((Warp::unpack([a, b, c])?, last))
@@ -74,9 +85,12 @@ impl<'a> Slot<'a> {
         threads.dedup();
         let may_have_replays = threads.len() < listed || self.region.get(file::MAY_HAVE_GRAPHS) != 0;
         let count = self.count().max(threads.len() as u64);
+        let captured = message.site().filter(|site| site.syntax() == Syntax::Vendor);
+        let other_texts = captured.map(|site| sites.other_conditions(site)).unwrap_or_default();
         let mut error = Error::failure(message, threads, count);
-        if self.file.on_throw == OnThrow::Trap || error.is_captured() {
-            error.set_trail(sites.read_trail());
+        error.details_mut().other_texts = other_texts;
+        if self.ends_context() {
+            error.set_trail(sites.read_trail_at_failure());
         } else {
             error.details_mut().may_span_replays = may_have_replays;
         }
@@ -90,7 +104,7 @@ impl<'a> Slot<'a> {
 
     fn message(&self, sites: &mut SiteTable) -> Option<Message> {
         let at = self.at();
-        let site = read_entry(self.region, at + slot::ENTRY, slot::SLOT_BYTES - slot::ENTRY)?;
+        let site = self.site()?;
         let (warp, lane) = self.warp_cell(slot::THREAD)?;
         let start = slot::ENTRY + u64::from(site::entry_words(site.descriptor().len() as u32)) * 4;
         let count = u64::from(self.region.get_u32(at + slot::WORDS)).min((slot::SLOT_BYTES - start) / 4);

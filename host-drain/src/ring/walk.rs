@@ -120,6 +120,8 @@ impl Walk {
                 (reader.next_first(here + 1, end).unwrap_or(end), header.lanes.count_ones().into())
             }
             _ => match reader.next_first(here + 1, dead_below) {
+                // A driver that has shut down does not stop its kernels at once, and the search above takes a while.
+                _ if matches!(reader.read(here, &mut Vec::new()), Found::Record(_)) => return Stop::Incomplete(0),
                 Some(next) => (next, unknown_count),
                 None if holes != Holes::AllDead => (dead_below, unknown_count),
                 None => {

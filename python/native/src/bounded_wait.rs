@@ -23,7 +23,7 @@ fn rings_of_this_process() -> BTreeSet<PathBuf> {
 
 /// A context that has faulted has none.
 fn has_unfinished_launch(rings: &BTreeSet<PathBuf>) -> bool {
-    rings.iter().filter_map(|ring| pulse::streams(ring)).flatten().any(|stream| stream.is_busy())
+    rings.iter().filter_map(|ring| pulse::take(ring)).flat_map(|pulse| pulse.streams).any(|stream| stream.is_busy())
 }
 
 /// Waits up to `seconds` for every kernel, and has the shim look for failures. Returns whether all kernels have ended.

@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "scenarios.hpp"
+
 #define MUST(call)                                                          \
     do {                                                                    \
         if (const cudaError_t code = call) {                                \
@@ -30,6 +32,14 @@ __global__ void hello(int round) { printf("round %d, thread %u: %.2f\n", round, 
 __global__ void parent() {
 #ifdef __CUDACC_RDC__
     hello<<<1, 2>>>(2);
+#endif
+}
+
+__global__ void wild(int* nowhere);
+
+__global__ void parent_of_a_fault() {
+#ifdef __CUDACC_RDC__
+    wild<<<1, 1>>>(nullptr);
 #endif
 }
 
@@ -362,7 +372,7 @@ void report() {
 }  // namespace
 
 int main(int, char** args) {
-    const std::map<std::string, void (*)()> scenarios = {
+    const Scenarios scenarios = {
         {"hello", [] { hello<<<2, 4>>>(1); }},
         {"child_kernel", [] { parent<<<1, 1>>>(); }},
         {"formats", [] { formats<<<1, 1>>>(0); }},
@@ -392,9 +402,10 @@ int main(int, char** args) {
         {"barrier", [] { barrier<<<64, 256>>>(0), report(); }},
         {"nameless", [] { nameless<<<1, 2>>>(), report(); }},
         {"fault", [] { wild<<<1, 1>>>(nullptr), report(); }},
+        {"child_fault", [] { parent_of_a_fault<<<1, 1>>>(), report(); }},
         {"hang", [] { hang<<<3, 1>>>(); }},
     };
-    scenarios.at(args[1])();
+    choose(scenarios, args[1])();
     MUST(cudaGetLastError());
     MUST(cudaDeviceSynchronize());
 }

@@ -18,6 +18,8 @@
 #include <string>
 #include <thread>
 
+#include "scenarios.hpp"
+
 #define MUST(call)                                             \
     do {                                                       \
         if (const CUresult code = call) {                      \
@@ -328,7 +330,7 @@ void odd_images() {
 }  // namespace
 
 int main(int, char** args) {
-    const std::map<std::string, void (*)()> scenarios = {
+    const Scenarios scenarios = {
         {"loads", loads},
         {"launches", launches},
         {"reloads", reloads},
@@ -353,7 +355,8 @@ int main(int, char** args) {
         {"no_wait", [] { use_primary(), launch(function(load()), 1); }},
         {"no_kernel", [] { use_primary(), exit(4); }},
     };
+    const auto scenario = choose(scenarios, args[1]);
     folder = args[2];
     MUST(cuInit(0));
-    scenarios.at(args[1])();
+    scenario();
 }

@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "scenarios.hpp"
+
 namespace {
 
 constexpr const char* kIdle = "_Z4idleIfEvj";
@@ -63,7 +65,7 @@ void fault_beside_a_kernel() {
     launch("stray", other);
 }
 
-/// No marker follows the last launch of three streams. One is waited for, one only ends, and the device is waited for.
+/// Three streams have had launches. One is waited for, one only ends, and the device is waited for.
 void fault_after_other_streams() {
     const CUstream awaited = new_stream();
     launch(kIdle, new_stream());
@@ -134,7 +136,7 @@ void speak_at_once() {
 }  // namespace
 
 int main(int, char** args) {
-    const std::map<std::string, void (*)()> scenarios = {
+    const Scenarios scenarios = {
         {"fault", [] { among_many("stray", kMoment); }},
         {"fault_beside_a_kernel", fault_beside_a_kernel},
         {"fault_after_other_streams", fault_after_other_streams},
@@ -149,6 +151,7 @@ int main(int, char** args) {
         {"speak_in_turns", speak_in_turns},
         {"speak_at_once", speak_at_once},
     };
+    const auto scenario = choose(scenarios, args[1]);
     must(cuInit(0));
     must(cuDevicePrimaryCtxRetain(&context, 0));
     must(cuCtxPushCurrent(context));
@@ -156,6 +159,6 @@ int main(int, char** args) {
     for (const char* name : {kIdle, "hello", "goodbye", "check_index", "stall", "stray"}) {
         must(cuModuleGetFunction(&kernels[name], module, name));
     }
-    scenarios.at(args[1])();
+    scenario();
     must(cuCtxSynchronize());
 }

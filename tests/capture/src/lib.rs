@@ -1,14 +1,15 @@
 //! Builds the GPU suite of `gpulog run`.
 //!
 //! - `programs/`: ordinary CUDA and Python programs, which know nothing of gpulog.
-//! - `suite.py`: runs them with and without it, on a GPU. `tests/`: what needs no GPU.
+//! - `suite/`: runs them with and without it, on a GPU. `tests/`: what needs no GPU.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-/// The ways in which `programs/app.cu` is built. `suite.py` has the same names.
+/// The ways in which `programs/app.cu` is built. `suite/support.py` has the same names.
 const BUILDS: &[(&str, &[&str])] = &[
     ("plain", &["-gencode=arch=compute_90a,code=sm_90a", "-gencode=arch=compute_75,code=compute_75"]),
     ("rdc", &["-arch=sm_90", "-rdc=true"]),
@@ -79,8 +80,26 @@ pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
         cmd!(sh, "strip {program}").quiet().run()?;
     }
     sh.copy_file(in_toolkit(nvcc, "lib/libcudart.so.13")?, folder.join("libcudart.so.13"))?;
-    ["driver", "failing"].into_iter().try_for_each(|name| driver_program(nvcc, name, &[], &folder.join(name)))?;
+    for name in ["driver", "failing", "following", "outputs"] {
+        driver_program(nvcc, name, &[], &folder.join(name))?;
+    }
+    add_harmless(nvcc, &folder)?;
     images(nvcc, &folder)?;
     sh.copy_file("programs/frameworks.py", &folder)?;
-    Ok(sh.copy_file("suite.py", sh.create_dir(bundle.join("tests"))?.join("run"))?)
+    let suite = sh.create_dir(folder.join("suite"))?;
+    sh.read_dir("suite")?.iter().filter(|path| path.is_file()).try_for_each(|path| sh.copy_file(path, &suite))?;
+    Ok(symlink("../lib/run/suite/main.py", sh.create_dir(bundle.join("tests"))?.join("run"))?)
+}
+
+/// With its source, in which tests look up the lines that a core dump is to name.
+fn add_harmless(nvcc: &Path, folder: &Path) -> Result<()> {
+    let (sh, stub, program) = (shell()?, in_toolkit(nvcc, "lib/stubs/libcuda.so")?, folder.join("harmless"));
+    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -lineinfo -Xptxas=-suppress-stack-size-warning programs/harmless.cu")
+        .args(["-cudart=shared", "-Xlinker", "-rpath=$ORIGIN"])
+        .arg(stub)
+        .arg("-o")
+        .arg(&program)
+        .quiet()
+        .run()?;
+    Ok(sh.copy_file("programs/harmless.cu", folder)?)
 }

@@ -233,3 +233,18 @@ TEST(assertions_fold_and_one_thread_of_a_warp_goes_on) {
         CHECK_HAS(error.what(), part);
     }
 }
+
+TEST(texts_that_are_built_at_run_time_make_one_report) {
+    Attached log(exiting());
+    run_waves(4, 0xffffff, [&](u32 thread) {
+        alignas(8) char text[32], empty[8] = "";
+        snprintf(text, sizeof text, "index %u", thread);
+        Calls::fail(text, empty, 0, empty);
+    });
+    const gpulog::Error error = THROWN(gpulog::Error, log.synchronize());
+    const std::string report = error.what();
+    CHECK_HAS(report, "failed an assertion in 96 threads");
+    CHECK_HAS(report, "\n  or: index ");
+    CHECK_HAS(report, "\n  or still other texts");
+    CHECK_EQ(report.find("failed an assertion"), report.rfind("failed an assertion"));
+}

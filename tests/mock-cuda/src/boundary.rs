@@ -1,6 +1,6 @@
 //! Between C and the mock's Rust.
 
-use crate::state::Code;
+use crate::state::{Code, NOT_READY};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicU64;
 
@@ -14,8 +14,12 @@ pub fn text<'a>(text: *const c_char) -> &'a CStr {
     unsafe { CStr::from_ptr(text) }
 }
 
-pub fn run(call: impl FnOnce() -> Result<(), Code>) -> Code {
-    call().err().unwrap_or(0)
+pub fn run(name: &str, call: impl FnOnce() -> Result<(), Code>) -> Code {
+    let code = call().err().unwrap_or(0);
+    if code != 0 && code != NOT_READY && std::env::var_os("MOCK_CUDA_SHOW_ERRORS").is_some() {
+        eprintln!("mock: {name} gave {code}");
+    }
+    code
 }
 
 /// Defines functions whose bodies may fail with `?`, and which a test can make fail.
@@ -23,7 +27,7 @@ macro_rules! functions {
     ($(fn $name:ident($($argument:tt: $type:ty),*) $body:block)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name($($argument: $type),*) -> Code {
-            crate::boundary::run(|| {
+            crate::boundary::run(stringify!($name), || {
                 crate::state::lock().injected(stringify!($name))?;
                 $body;
                 Ok(())

@@ -2,7 +2,7 @@
 
 use crate::boundary::{functions, text, words};
 use crate::state::*;
-use crate::streams::canonical;
+use crate::streams::{canonical, enqueue};
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -47,6 +47,15 @@ functions! {
         // The real one would read freed memory.
         lock().destroyed.insert(context);
     }
+    fn cuCtxAttach(context: &mut usize, _: u32) {
+        in_context(|context| context.attachments += 1)?;
+        *context = current()?
+    }
+    fn cuCtxDetach(context: usize) {
+        if in_context(|context| context.attachments.checked_sub(1).map(|left| context.attachments = left))?.is_none() {
+            cuCtxDestroy_v2(context);
+        }
+    }
     fn cuCtxGetCurrent(context: &mut usize) { *context = current().unwrap_or(0) }
     fn cuCtxGetDevice(device: &mut i32) { *device = in_context(|context| context.device)? }
     fn cuCtxPushCurrent_v2(context: usize) {
@@ -66,10 +75,16 @@ functions! {
     }
 
     fn cuThreadExchangeStreamCaptureMode(_: &mut u32) {}
-    fn cuStreamCreate(stream: &mut usize, _: u32) { *stream = lock().new_number() }
+    fn cuStreamCreate(stream: &mut usize, flags: u32) {
+        let (context, mut state) = (current()?, lock());
+        *stream = state.new_number();
+        state.streams.insert(*stream, (context, flags));
+    }
+    fn cuStreamCreateWithPriority(stream: &mut usize, flags: u32, _: i32) { cuStreamCreate(stream, flags); }
+    fn cuStreamGetFlags(stream: usize, flags: &mut u32) { *flags = lock().streams.get(&stream).map_or(0, |known| known.1) }
     fn cuStreamDestroy_v2(_: usize) {}
     fn cuStreamIsCapturing(stream: usize, status: &mut u32) {
-        *status = in_context(|context| context.captures.contains_key(&stream))?.into()
+        *status = in_context_of(stream, || in_context(|context| context.captures.contains_key(&stream)))?.into()
     }
     fn cuStreamQuery(stream: usize) {
         in_context(|context| context.running.values().all(|&on| on != canonical(stream)))?.then_some(()).ok_or(NOT_READY)?
@@ -78,7 +93,7 @@ functions! {
         if let Some(()) = in_context(|context| context.captures.get_mut(&stream).map(|code| *code = CAPTURE_INVALIDATED))? {
             return Err(CAPTURE_UNSUPPORTED);
         }
-        wait(Some(stream))?
+        in_context_of(stream, || wait(Some(stream)))?
     }
 
     fn cuMemHostRegister_v2(host: usize, _: usize, _: u32) { lock().registered.insert(host); }
@@ -102,6 +117,10 @@ functions! {
     }
     fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: usize) {
         Some(cuMemcpyDtoHAsync_v2(to, from, bytes, stream)).filter(|&code| code != 0).map_or(Ok(()), Err)?
+    }
+    fn cuMemcpyDtoDAsync_v2(to: u64, _: u64, _: usize, stream: usize) {
+        // No other address faults, and nothing is copied.
+        enqueue(stream, Box::new(move |_| if to == 0 { Err(ILLEGAL_ADDRESS) } else { Ok(()) }))?
     }
     fn cuPointerGetAttribute(context: &mut usize, _: u32, address: usize) {
         *context = *lock().modules.get(&address).ok_or(INVALID_VALUE)?

@@ -29,7 +29,7 @@ pub fn find(name: &CStr) -> Option<Kernel> {
         }
         b"goodbye" => silent(|number| dprint!("goodbye {number}")),
         b"triton_like" => silent(crate::triton::triton_like),
-        b"_Z4idleIfEvj" => idle,
+        b"_Z4idleIfEvj" | b"gpulog_stack_top" | b"gpulog_dump_guard" => idle,
         b"stall" => Kernel { first: stall, ..idle },
         b"stray" => Kernel { first: |milliseconds| stall(milliseconds).and(Err(ILLEGAL_ADDRESS)), ..idle },
         b"trial_print" => Kernel { attached: |_| dprint!("trial\n"), vendors: |_, _| printf("trial\n"), ..idle },

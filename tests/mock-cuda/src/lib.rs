@@ -11,6 +11,7 @@
 //! | `MOCK_CUDA_` | Effect |
 //! |---|---|
 //! | `FAIL=NAME=CODE` | That function always fails so. With a word for a code, it crashes. |
+//! | `SHOW_ERRORS` | Each call that fails says so on stderr, as under compute-sanitizer. |
 //! | `LOG=FILE` | Each run of a compiler adds a line there. |
 //! | `CORE=FILE` | What a core dump is a copy of. |
 //! | `XID_LOG=FILE` | A fault or a trap writes this file, as the real driver logs an Xid. |

@@ -163,9 +163,10 @@ functions! {
     fn cuFuncGetAttribute(value: &mut i32, _: u32, _: &Handle) { *value = 32 }
     fn cuLaunchKernel(
         handle: &'static Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
-        arguments: &&u32, _: usize
+        arguments: Option<&&u32>, _: usize
     ) {
-        streams::launch(Job { handle, function: handle.in_this_context()?, blocks, threads, argument: **arguments }, stream)?
+        let argument = arguments.map_or(0, |argument| **argument);
+        in_context_of(stream, || streams::launch(Job::new(handle, blocks, threads, argument)?, stream))?
     }
 }
 
@@ -180,6 +181,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// In the current context.
+    pub fn new(handle: &'static Handle, blocks: u32, threads: u32, argument: u32) -> Result<Job, Code> {
+        Ok(Job { handle, function: handle.in_this_context()?, blocks, threads, argument })
+    }
+
     pub fn run(&self, number: u64) -> Result<(), Code> {
         let Job { function: Function { module, kernel }, blocks, threads, argument, .. } = *self;
         let [_, control, gate, ..] = module.words.each_ref().map(|word| word.load(SeqCst));

@@ -37,6 +37,14 @@ pub struct Context {
     /// By stream, while it has any work.
     pub queues: BTreeMap<usize, Queue>,
     pub fault: Option<Code>,
+    /// A fault that has happened, and that the driver has yet to notice.
+    pub unnoticed: Option<Code>,
+    /// Whether it has had events such as the shim asks about.
+    pub is_polled: bool,
+    /// Whether a core dump is on its way, so that no kernel starts any more.
+    pub is_halted: bool,
+    /// Its references beyond the first.
+    pub attachments: u32,
 }
 
 pub struct State {
@@ -47,6 +55,8 @@ pub struct State {
     pub primaries: BTreeMap<i32, usize>,
     /// The context of each module, by its address.
     pub modules: BTreeMap<usize, usize>,
+    /// The context and the flags of each stream that was created.
+    pub streams: BTreeMap<usize, (usize, u32)>,
     pub registered: BTreeSet<usize>,
     /// For a function's name, the code that it is to fail with, and how often.
     pub failures: BTreeMap<String, (Code, u32)>,
@@ -60,6 +70,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     destroyed: BTreeSet::new(),
     primaries: BTreeMap::new(),
     modules: BTreeMap::new(),
+    streams: BTreeMap::new(),
     registered: BTreeSet::new(),
     failures: BTreeMap::new(),
     graphs: 0,
@@ -88,6 +99,15 @@ pub fn in_context<R>(visit: impl FnOnce(&mut Context) -> R) -> Result<R, Code> {
     context.fault.map_or_else(|| Ok(visit(context)), Err)
 }
 
+/// Makes `calls` in a stream's context, which need not be the current one.
+pub fn in_context_of<R>(stream: usize, calls: impl FnOnce() -> R) -> R {
+    let Some((context, _)) = lock().streams.get(&stream).copied() else { return calls() };
+    STACK.with(|stack| stack.borrow_mut().push(context));
+    let result = calls();
+    STACK.with(|stack| stack.borrow_mut().pop());
+    result
+}
+
 /// Waits for the launches so far of one stream, or of all.
 pub fn wait(stream: Option<usize>) -> Result<(), Code> {
     let (context, state) = (current()?, lock());
@@ -112,6 +132,18 @@ impl State {
         let handle = self.new_number();
         self.contexts.insert(handle, Context { device, ..Context::default() });
         handle
+    }
+
+    /// The driver notices a context's fault. An illegal address ends every other context on that GPU too.
+    pub fn notice_fault(&mut self, handle: usize) {
+        let context = self.contexts.get_mut(&handle).unwrap();
+        let (fault, device) = (context.unnoticed.take(), context.device);
+        context.fault = context.fault.or(fault);
+        for other in self.contexts.values_mut().filter(|other| other.device == device && fault == Some(ILLEGAL_ADDRESS))
+        {
+            other.fault = other.fault.or(fault);
+        }
+        LAUNCH_ENDED.notify_all();
     }
 
     /// The failure that a test has asked for, if any is left.

@@ -10,6 +10,12 @@ GPULOG_INLINE_ void linger(u64 nanoseconds) {
     while (P::now() - began < nanoseconds) P::pause(50000);
 }
 
+/// What failures are counted by: their site, unless a type of message has an overload.
+template <class V>
+GPULOG_INLINE_ u64 failure_key(const u32* entry, const V&) {
+    return u64(entry[site::kEntryId / 4 + 1]) << 32 | entry[site::kEntryId / 4];
+}
+
 /// Whether a failure ends in a trap.
 enum class Traps { as_set, always };
 
@@ -23,7 +29,7 @@ struct Failure {
     GPULOG_SHARED_ static void send(const u32* entry, V message) {
         const u64 control = P::control();
         if (control == 0) return P::trap();
-        const u32 active = P::active(), part = count_groups(control, Writer<P>::id_of(entry), active);
+        const u32 active = P::active(), part = count_groups(control, failure_key(entry, message), active);
         if ((part & kWrites) == kWrites) {
             settle(message);
             SlotWriter out = describe(slot_at(control, part & kIndex), entry, message.words());

@@ -41,6 +41,10 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kStalledAt = 536;
 [[maybe_unused]] constexpr u64 kMovedAt = 544;
 [[maybe_unused]] constexpr u64 kMayGrant = 552;
+[[maybe_unused]] constexpr u64 kHeartbeat = 560;
+[[maybe_unused]] constexpr u64 kHeartbeatAt = 568;
+[[maybe_unused]] constexpr u64 kStoppedAt = 576;
+[[maybe_unused]] constexpr u64 kCapMetAt = 584;
 [[maybe_unused]] constexpr u64 kCounters = 640;
 [[maybe_unused]] constexpr u64 kHead = 640;
 [[maybe_unused]] constexpr u64 kSent = 768;
@@ -80,6 +84,7 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kReadEvery = 2000;
 [[maybe_unused]] constexpr u64 kQueueAfter = 100000000;
 [[maybe_unused]] constexpr u64 kQueueStopped = 10000000;
+[[maybe_unused]] constexpr u64 kSilence = 100000000;
 [[maybe_unused]] constexpr u64 kStall = 2000000000;
 [[maybe_unused]] constexpr u64 kMaxWait = 0x2540be400;
 [[maybe_unused]] constexpr u64 kLinger = 1000000;
@@ -110,6 +115,7 @@ namespace gpulog::detail::file {
 [[maybe_unused]] constexpr u64 kClockOffset = 104;
 [[maybe_unused]] constexpr u64 kNone = 0xffffffffffffffff;
 [[maybe_unused]] constexpr u64 kLimit = 128;
+[[maybe_unused]] constexpr u64 kHeartbeat = 192;
 [[maybe_unused]] constexpr u64 kSlotsFreed = 256;
 [[maybe_unused]] constexpr u64 kState = 384;
 [[maybe_unused]] constexpr u64 kDelivered = 392;
@@ -247,6 +253,8 @@ namespace gpulog::detail::capture {
 [[maybe_unused]] constexpr u64 kLinkCatalogue = 32;
 [[maybe_unused]] constexpr u64 kLinkBytes = 48;
 [[maybe_unused]] constexpr u64 kAsserted = 0;
+[[maybe_unused]] constexpr u64 kAssertionTexts = 8;
+[[maybe_unused]] constexpr u64 kMaxAssertionTexts = 32;
 [[maybe_unused]] constexpr u64 kTextLength = 128;
 [[maybe_unused]] constexpr u64 kText = 136;
 [[maybe_unused]] constexpr u32 kMaxText = 240;

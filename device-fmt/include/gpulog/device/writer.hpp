@@ -67,6 +67,9 @@ struct Writer {
                       u32(time >> 32));
     }
 
+    /// Puts a site in the file's table, with no record.
+    GPULOG_INLINE_ static void announce_site(const u32* entry) { announce(P::control(), entry); }
+
     GPULOG_INLINE_ static u64 id_of(const u32* entry) {
         return u64(entry[site::kEntryId / 4 + 1]) << 32 | entry[site::kEntryId / 4];
     }
@@ -375,10 +378,23 @@ private:
         if (cap == ~0ull) return messages;
         const u64 seen = P::add(control + place + ctl::kPlaceSeen, messages);
         const u32 kept = u32(smaller<u64>(cap - smaller(cap, seen), messages));
-        if (kept != messages) P::add(control + place + ctl::kPlaceOver, messages - kept);
+        if (kept == messages) return kept;
         // Only the group that meets the cap says so, since a write across the bus is dear.
-        if (kept != messages && seen <= cap) P::store(P::wide_setting(control + ctl::kFile) + file::kAnyOver, 1);
+        if (seen <= cap) {
+            P::store(control + ctl::kCapMetAt, P::now());
+            P::store(P::wide_setting(control + ctl::kFile) + file::kAnyOver, 1);
+        }
+        const u64 over = P::add(control + place + ctl::kPlaceOver, messages - kept);
+        // The test of `over` is never false. It makes a GPU wait for that atomic, by when the time above is stored.
+        if (kept == 0 && over != ~0ull) await_kept_messages(control);
         return kept;
+    }
+
+    /// A call that is over the cap has nothing to write. Were it to return at once, a trap behind it could cut off the
+    /// last messages that the cap has let through.
+    GPULOG_INLINE_ static void await_kept_messages(u64 control) {
+        GPULOG_ROLLED_
+        while (age(control + ctl::kCapMetAt) < coarse(ctl::kLinger)) P::pause(50000);
     }
 
     // ---- Announcing ----
@@ -548,11 +564,29 @@ private:
             const u32 before = since(began);
             if (age(control + ctl::kReadAt) < before && (!has_room(control, size) || is_held(control))) return true;
         }
-        if (since(began) >= coarse(ctl::kStall) && age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {
+        if (since(began) < coarse(ctl::kStall) || was_stopped_within(control, ctl::kStall)) return false;
+        if (age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {
             P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
             return true;
         }
-        return since(began) >= coarse(ctl::kMaxWait);
+        return since(began) >= coarse(ctl::kMaxWait) && !was_stopped_within(control, ctl::kMaxWait);
+    }
+
+    /// Whether the process was found stopped in the last `nanoseconds` of readings. Such time counts against no wait.
+    GPULOG_INLINE_ static bool was_stopped_within(u64 control, u64 nanoseconds) {
+        const u64 stopped_at = P::load(control + ctl::kStoppedAt);
+        return stopped_at != 0 && P::load(control + ctl::kReadAt) < stopped_at + nanoseconds;
+    }
+
+    /// Notes whether the drain's heartbeat has stopped, as it does with the process under Ctrl-Z or a debugger.
+    GPULOG_INLINE_ static void check_heartbeat(u64 control, u64 now) {
+        const u64 heartbeat = P::load(P::wide_setting(control + ctl::kFile) + file::kHeartbeat);
+        if (heartbeat != P::load(control + ctl::kHeartbeat)) {
+            P::store(control + ctl::kHeartbeatAt, now);
+            P::store(control + ctl::kHeartbeat, heartbeat);
+        } else if (heartbeat != 0 && now >= P::load(control + ctl::kHeartbeatAt) + ctl::kSilence) {
+            P::store(control + ctl::kStoppedAt, now);
+        }
     }
 
     /// Returns a position, or `kNowhere` when the policy or a bound says to give up.
@@ -602,6 +636,8 @@ private:
             // Without it a writer could take the old limit for a fresh one, and drop with room to spare.
             P::device_fence();
             start_grant(control, limit);
+        } else if (now >= P::load(control + ctl::kMovedAt) + ctl::kSilence) {
+            check_heartbeat(control, now);
         }
         P::store(control + ctl::kReadAt, now);
     }

@@ -3,6 +3,7 @@
 use crate::{complain, cores};
 use anyhow::{Context, Result, ensure};
 use gpulog_capture::cuda;
+use gpulog_coredump::Group;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -66,6 +67,11 @@ impl Dumps {
             OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(self.0.join(format!("{pid}.pipe")));
         // As much as a pipe takes, in case the driver reads through a buffer.
         pipe.and_then(|mut pipe| pipe.write(&[0; 64 << 10])).is_ok()
+    }
+
+    /// The commonest fault in a process's dump, if it has written one after a fault.
+    pub fn fault_of(&self, pid: u32) -> Option<Group> {
+        cores::open(&self.0.join(format!("{pid}.core"))).ok()?.faults.first.into_iter().next()
     }
 
     /// Reports the dumps that were written, and returns them.

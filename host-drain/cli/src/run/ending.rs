@@ -6,6 +6,7 @@ use super::sweeper;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_host::model::trail::{Launch, Progress, Trail};
+use gpulog_host::postmortem::blame;
 use gpulog_host::render::wording::{Count, Grouped};
 use gpulog_host::{Error, Postmortem, State, postmortem};
 use gpulog_protocol::site::Level;
@@ -83,6 +84,7 @@ pub fn judge(
 ) {
     let failure = failure(program, status, outcome);
     let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
+    let kept: Vec<_> = kept.into_iter().map(|log| with_blame(log, dumps.as_ref())).collect();
     failure.iter().for_each(complain);
     for log in &kept {
         give_verdict(log);
@@ -106,6 +108,17 @@ pub fn judge(
         let lines = failure.iter().cloned().chain([verdict(log)]).chain(launches.map(Trail::to_string));
         (lines.collect::<Vec<_>>().join("\n"), if failure.is_some() { Level::Error } else { level_of(log) })
     });
+}
+
+/// A ring whose process has dumped core after a fault learns the kernel from that dump.
+fn with_blame(log: Postmortem, dumps: Option<&Dumps>) -> Postmortem {
+    let fault = dumps.filter(|_| log.errors().is_empty()).and_then(|dumps| dumps.fault_of(log.origin().pid));
+    let Some(fault) = fault else { return log };
+    let kernel = fault.kernel.as_deref().filter(|_| Some(fault.device) == log.origin().device);
+    match blame::note_core_dump(&log, kernel) {
+        Ok(()) => Postmortem::open(log.path()).unwrap_or(log),
+        Err(_) => log,
+    }
 }
 
 /// For a shell.
@@ -146,7 +159,7 @@ fn why_no_log(journal: &Journal) -> &'static str {
 pub fn has_more_to_say(log: &Postmortem) -> bool {
     // A kernel that neither prints nor asserts had nothing to say.
     let was_cut_off =
-        |launch: &Launch| launch.can_fail && matches!(launch.progress, Progress::Candidate | Progress::Queued);
+        |launch: &Launch| launch.traits.can_fail && matches!(launch.progress, Progress::Candidate | Progress::Queued);
     let was_busy = postmortem::trail(log).is_some_and(|trail| trail.launches.iter().any(was_cut_off));
     let may_be_untold = log.state() == State::Killed && (was_busy || !log.losses().is_empty());
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold

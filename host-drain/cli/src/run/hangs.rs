@@ -1,4 +1,4 @@
-//! `--hang-after`: watching the markers in the program's rings from outside, with no call of the driver's.
+//! `--hang-after`: watching the streams in the program's rings from outside, with no call of the driver's.
 
 use super::child::Program;
 use super::dumps::Dumps;
@@ -6,16 +6,16 @@ use super::ending::{self, Outcome};
 use super::reports::Reports;
 use crate::complain;
 use gpulog_capture::journal::{Journal, Topic};
-use gpulog_host::Postmortem;
+use gpulog_host::postmortem::pulse::{self, Pulse};
 use gpulog_host::postmortem::ranks::{Comparison, Standing};
-use gpulog_host::postmortem::{self, pulse};
+use gpulog_host::{Postmortem, postmortem};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How often it looks. No more than this counts between two looks, since a job that was stopped finishes nothing.
+/// How often it looks. No more than this counts between two looks, since `gpulog run` may be stopped too.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// How long processes have to end by `SIGTERM`, and to write their core dumps.
 const TERM_TIMEOUT: Duration = Duration::from_secs(5);
@@ -40,8 +40,16 @@ struct Stall {
     passed: u32,
 }
 
-/// For how long each has lasted.
-type Stalls = HashMap<Stall, Duration>;
+/// How long a stall has lasted.
+#[derive(Clone, Copy, Debug)]
+struct Age {
+    /// Only time in which the process has looked at its streams counts.
+    time: Duration,
+    /// Its ring's heartbeat, as it was last read.
+    heartbeat: u64,
+}
+
+type Stalls = HashMap<Stall, Age>;
 
 impl Watchdog<'_> {
     /// Returns once `ended` is disconnected, or it has ended the program.
@@ -50,9 +58,9 @@ impl Watchdog<'_> {
         while ended.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
             stalls = self.look(&stalls);
             reported.retain(|stall| stalls.contains_key(stall));
-            if stalls.iter().any(|(stall, &time)| time >= self.hang_after && !reported.contains(stall)) {
+            if stalls.iter().any(|(stall, age)| age.time >= self.hang_after && !reported.contains(stall)) {
                 // Others that have lasted half as long wait for the same thing, and are in this report.
-                let hung = stalls.iter().filter(|&(_, &time)| time >= self.hang_after / 2).map(|(stall, _)| stall);
+                let hung = stalls.iter().filter(|(_, age)| age.time >= self.hang_after / 2).map(|(stall, _)| stall);
                 let rings: HashSet<PathBuf> = hung.clone().map(|stall| stall.ring.clone()).collect();
                 reported.extend(hung.cloned());
                 self.report(&rings);
@@ -69,11 +77,15 @@ impl Watchdog<'_> {
     fn look(&self, before: &Stalls) -> Stalls {
         let mut stalls = Stalls::new();
         for ring in self.journal.read(Topic::Ring) {
-            let streams = pulse::streams(&ring).into_iter().flatten().enumerate();
-            for (row, stream) in streams.filter(|(_, stream)| stream.is_busy()) {
+            let Some(Pulse { heartbeat, streams }) = pulse::take(&ring) else { continue };
+            for (row, stream) in streams.iter().enumerate().filter(|(_, stream)| stream.is_busy()) {
                 let stall = Stall { ring: ring.clone(), row, passed: stream.passed };
-                let time = before.get(&stall).map_or(Duration::ZERO, |time| *time + LOOK_EVERY);
-                stalls.insert(stall, time);
+                let time = match before.get(&stall) {
+                    Some(age) if age.heartbeat != heartbeat => age.time + LOOK_EVERY,
+                    Some(age) => age.time,
+                    None => Duration::ZERO,
+                };
+                stalls.insert(stall, Age { time, heartbeat });
             }
         }
         stalls
@@ -96,7 +108,7 @@ impl Watchdog<'_> {
             complain(format!("{}:", ending::name_of(log)));
             postmortem::trail(log).into_iter().for_each(ending::show_launches);
         }
-        complain("such a launch may itself be waiting for an event, a copy or another rank");
+        complain("such a launch may itself be waiting for an event, a callback or another rank");
         if !self.kill && self.dumps.is_none() {
             complain(format!(
                 "the program runs on: gpulog dump --where {}",

@@ -138,7 +138,7 @@ pub fn of_request(launch: &Launch) -> Label {
     if launch.grid != [0; 3] {
         notes.extend([named("grid", text(Coords(launch.grid))), named("block", text(Coords(launch.block)))]);
     }
-    notes.extend(launch.is_graph.then(|| named("kernels", list(launch.kernels.names().iter().map(text)))));
+    notes.extend(launch.is_graph().then(|| named("kernels", list(launch.kernels.names().iter().map(text)))));
     notes.extend((!launch.caller.is_empty()).then(|| named("caller", text(&launch.caller))));
     label(&launch.kernel().map_or_else(|| launch.title(), str::to_owned), "request", notes)
 }

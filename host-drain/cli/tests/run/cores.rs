@@ -212,7 +212,18 @@ fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
     fs::write(&path, fault(&module)).unwrap();
     let ran = machine.run_failing(&["--cores", "--save=saved"], "fault");
     assert_eq!(ran.status.signal(), Some(libc::SIGABRT));
-    assert_says(&ran.stderr, &["> #201 `stray`", "gpulog:   kernel `second<2>` faulted", "/saved/gpulog-cores-"]);
+    assert_says(&ran.stderr, &["gpulog:   kernel `second<2>` faulted", "/saved/gpulog-cores-"]);
+    assert_says(&machine.dump(&[]), &["only the core dump can name the kernel"]);
+
+    // The launch at fault has finished, and the GPU stands in front of the next.
+    let stray = Module::build(machine.own.path(), &["-arch=sm_90", "-Dfirst=stray"]);
+    fs::write(&path, core_file::write(&stray, 0, &[], Some((ILLEGAL_ADDRESS, stray.find("_Z5strayPf", "STG")))))
+        .unwrap();
+    let ran = machine.run_failing(&["--cores", "--save=saved"], "fault");
+    for report in [ran.stderr, machine.dump(&[])] {
+        assert_says(&report, &["the core dump names `stray`", "> #201 `stray`"]);
+        assert_eq!(report.matches("> #").count(), 1, "{report}");
+    }
 
     fs::write(&path, hang(&module)).unwrap();
     let ran = machine.run_failing(&["--cores", "--hang-after=1s", "--kill"], "long_hang");

@@ -173,10 +173,20 @@ fn a_cache_that_another_user_could_swap_is_not_used() {
 }
 
 #[test]
+fn a_driver_whose_lookup_gives_other_addresses_is_captured() {
+    let mut machine = machine!();
+    assert_eq!(machine.set("MOCK_CUDA_FORWARDS", "1").run_cleanly(&[], "by_address").lines(), said("hello", [1, 1]));
+    assert_eq!(
+        machine.run_cleanly(&[], "lookup_versions").stdout,
+        "11030: cuGetProcAddress\n12000: cuGetProcAddress_v2\n"
+    );
+}
+
+#[test]
 fn the_doctor_tries_the_lookup_and_only_the_doctor_traps() {
     let mut machine = machine!().with_own_cache();
     let xids = machine.own.path().join("xids");
-    machine.set("MOCK_CUDA_XID_LOG", &xids);
+    machine.set("MOCK_CUDA_FORWARDS", "1").set("MOCK_CUDA_XID_LOG", &xids);
     machine.run_cleanly(&[], "hello");
     assert!(machine.self_tests() == 1 && !xids.exists());
     let doctor = Ran::of(&mut machine.gpulog(&["doctor"]));
@@ -192,6 +202,20 @@ fn the_self_test_is_no_child_of_the_program() {
     let machine = machine!().with_own_cache();
     assert_eq!(machine.run_cleanly(&[], "childless").lines(), said("hello", [1]));
     assert_eq!(machine.self_tests(), 1);
+}
+
+#[test]
+fn the_compilers_log_has_its_register_report() {
+    let machine = machine!().with_own_cache();
+    // The second run takes it from the cache.
+    for _ in 0..2 {
+        let ran = machine.run_cleanly(&[], "info_log");
+        assert_says(
+            &ran.stdout,
+            &["Compiling entry function 'hello'", " registers", "cut to 7 bytes: ptxas i\n", "hello 1:1"],
+        );
+    }
+    assert_eq!(machine.compilations("--verbose"), 1);
 }
 
 #[test]

@@ -4,12 +4,14 @@
 //! - `trusting`: the self-test, and what runs unchanged.
 //! - `processes`: statuses, signals, settings and verdicts.
 //! - `launching`: the driver, children and cache of a program. `outputs`: readers that are slow or gone.
+//! - `following`: contexts, callbacks, copies and ends that the shim has to keep up with.
 //! - `naming`: the kernel behind a fault, a hang or a message.
 //! - `cores`: the same to the line, from what `core_file` writes.
 
 mod capturing;
 mod core_file;
 mod cores;
+mod following;
 mod launching;
 mod machine;
 mod naming;

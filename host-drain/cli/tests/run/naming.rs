@@ -45,10 +45,12 @@ fn the_last_launch_of_another_stream_is_no_candidate_once_it_has_ended() {
 }
 
 #[test]
-fn if_markers_are_refused_it_says_so_and_blames_no_other_kernel() {
+fn a_stream_that_was_not_seen_standing_has_every_unfinished_launch_for_a_candidate() {
     let mut machine = machine!();
-    let report = machine.set("MOCK_CUDA_FAIL", "cuStreamWriteValue32_v2=801").run_failing(&[], "fault").stderr;
-    assert_says(&report, &["are not followed", "which kernel is unknown", "may have overlapped", "> #201 `stray`"]);
+    let ran = machine.set("MOCK_CUDA_FAIL", "cuEventQuery=801").run_failing(&["--record=run.rec"], "fault");
+    for report in [ran.stderr, machine.dump(&[]), machine.dump(&["run.rec"])] {
+        assert_says(&report, &["which kernel is unknown", "did not see how far the GPU had come, so 301 launches"]);
+    }
 }
 
 #[test]

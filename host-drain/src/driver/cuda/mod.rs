@@ -13,8 +13,8 @@ pub use context::Context;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Loads the driver's library, or says that there is none.
@@ -58,6 +58,8 @@ pub struct CudaDriver {
     freeing: AtomicUsize,
     /// The context's handle may not be used any more.
     destroyed: AtomicBool,
+    /// The fault that has ended the context, if the program was seen to get it.
+    fault: OnceLock<DriverError>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -76,13 +78,19 @@ impl CudaDriver {
         // SAFETY: writes to a local.
         let created = context.call(|| unsafe { (api.cuStreamCreate)(&raw mut stream, api::STREAM_NON_BLOCKING) });
         created.map_err(|error| error.while_trying_to("use the context"))?;
-        let (registered, freeing, destroyed) = Default::default();
-        Ok(CudaDriver { context, api, stream, registered, freeing, destroyed })
+        let (registered, freeing, destroyed, fault) = Default::default();
+        Ok(CudaDriver { context, api, stream, registered, freeing, destroyed, fault })
     }
 
     /// The program has destroyed the context, or reset its device. No call is made in it from now on.
     pub fn note_destroyed(&self) {
         self.destroyed.store(true, Relaxed);
+    }
+
+    /// A call of the program's has given this fault. Every call from now on gives it too, without reaching the driver,
+    /// where a tool such as compute-sanitizer would count it as one more error of the program's.
+    pub fn note_fault(&self, fault: DriverError) {
+        let _ = self.fault.set(fault);
     }
 
     /// The context that it is for.
@@ -95,6 +103,9 @@ impl CudaDriver {
         // After a reset the stream and every address are stale, though the context's handle works again.
         if self.was_reset() {
             return Err(DriverError::reset());
+        }
+        if let Some(fault) = self.fault.get() {
+            return Err(fault.clone());
         }
         self.context.enter(body).map_err(|code| self.api.describe(code))
     }
@@ -284,6 +295,7 @@ impl Driver for CudaDriver {
         let look_up = || unsafe { (self.api.cuMemHostGetDevicePointer_v2)(&mut 0, host, 0) };
         // Behind a wait in `cuMemFree` the lookup could block, and so could a reset.
         !host.is_null()
+            && self.fault.get().is_none()
             && !self.is_held_up()
             && matches!(
                 self.context.code(look_up),

@@ -1,7 +1,7 @@
 //! The launches that can print, and whose messages may not all have been read.
 //!
-//! Nothing maps the number in a record to a launch on the host. But a record comes from a launch that had started when
-//! it was read, and had not finished when the ring was last found empty. If all those run one kernel, that is it.
+//! Nothing maps the number in a record to a launch on the host. But a record comes from a launch that was made before it
+//! was read, and had not finished when the ring was last found empty. If all those run one kernel, that is it.
 
 use super::passed;
 use crate::ring::region::Region;
@@ -13,14 +13,19 @@ const MAX_PRINTERS: usize = 4_096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Printer {
-    /// These four are its entry's.
+    /// These three are its entry's.
     pub(super) number: u64,
     pub(super) row: u8,
-    pub(super) behind: u32,
     pub(super) marker: Marker,
     /// `None` if its messages can't be told to be one kernel's.
     pub(super) kernel: Option<u32>,
     pub(super) is_graph: bool,
+}
+
+impl Printer {
+    fn has_finished(&self, region: &Region) -> bool {
+        matches!(self.marker, Marker::Issued(marker) if has_passed(passed(region, self.row), marker))
+    }
 }
 
 /// The kernel of all messages that were just read.
@@ -78,8 +83,18 @@ impl Printers {
 
     /// The numbers and markers of those that have finished.
     pub(super) fn finished(&self, region: &Region) -> Vec<(u64, Marker)> {
-        let has_finished = |printer: &&Printer| matches!(printer.marker, Marker::Issued(marker) if has_passed(passed(region, printer.row), marker));
-        self.0.iter().filter(has_finished).map(|printer| (printer.number, printer.marker)).collect()
+        let finished = self.0.iter().filter(|printer| printer.has_finished(region));
+        finished.map(|printer| (printer.number, printer.marker)).collect()
+    }
+
+    /// Whether any is not known to have finished.
+    pub(super) fn any_may_run(&self, region: &Region) -> bool {
+        self.0.iter().any(|printer| !printer.has_finished(region))
+    }
+
+    /// Whether any has finished, or has no marker and so may have.
+    pub(super) fn any_may_have_finished(&self, region: &Region) -> bool {
+        self.0.iter().any(|printer| printer.marker == Marker::Missing || printer.has_finished(region))
     }
 
     /// One that others were merged into meanwhile has another marker, and stays.
@@ -90,13 +105,10 @@ impl Printers {
         });
     }
 
-    pub(super) fn speaker(&self, region: &Region) -> Option<Speaker> {
-        let may_have_started = |printer: &&Printer| {
-            printer.marker == Marker::Missing || has_passed(passed(region, printer.row), printer.behind)
-        };
-        let mut started = self.0.iter().filter(may_have_started);
-        let first = started.next()?;
-        started.try_fold(Speaker { kernel: first.kernel?, is_graph: first.is_graph }, |speaker, other| {
+    pub(super) fn speaker(&self) -> Option<Speaker> {
+        let mut printers = self.0.iter();
+        let first = printers.next()?;
+        printers.try_fold(Speaker { kernel: first.kernel?, is_graph: first.is_graph }, |speaker, other| {
             (other.kernel == first.kernel)
                 .then_some(Speaker { is_graph: speaker.is_graph || other.is_graph, ..speaker })
         })

@@ -1,17 +1,16 @@
-//! Noting each launch in the trail, and how far each stream has come.
-//!
-//! A launch's marker goes into its stream only in front of the next launch, which waits for the same work. Any sooner,
-//! it would hold up other streams that share its queue on the GPU. So the host notes the end of a stream's last launch.
+//! Noting each launch in the trail.
 
+use super::looks::Failure;
 pub(crate) use super::printers::Speaker;
 use super::printers::{Printer, Printers};
 use super::{entry, entry_at, named_at, passed, stream_at};
 use crate::process::sync::Mutex;
 use crate::ring::region::{Memory, Region, Word};
 use foldhash::HashMap;
-use gpulog_protocol::trail::{self, Entry, Marker, has_passed};
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use gpulog_protocol::trail::{self, Entry, Marker, View, has_passed};
+pub use gpulog_protocol::trail::{Operation, Traits};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::UNIX_EPOCH;
 
 /// A kernel's symbol is cut here.
@@ -30,7 +29,7 @@ pub enum Markers {
 
 /// A text in the trail. The default is the empty one, which also stands for any that found no room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Text(u32);
+pub struct Text(pub(super) u32);
 
 /// Whose messages a launch may write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,10 +48,8 @@ pub enum Prints {
 pub struct Work {
     /// Its kernels' symbols, one a line. An empty line stands for any that are unknown.
     pub kernels: Text,
-    /// Whether it is a graph.
-    pub is_graph: bool,
-    /// Whether it has an assertion that gpulog would report.
-    pub can_fail: bool,
+    /// What else is known of it.
+    pub traits: Traits,
     /// Its messages.
     pub prints: Prints,
 }
@@ -62,6 +59,8 @@ pub struct Work {
 pub struct Call {
     /// The driver's ID for its stream.
     pub stream: u64,
+    /// The same for the stream in whose order it is noted. That is its own, or one that it is ordered with.
+    pub queue: u64,
     /// What it runs.
     pub work: Work,
     /// Zeros for a graph, or if unknown.
@@ -70,26 +69,25 @@ pub struct Call {
     pub block: [u32; 3],
     /// The line of a script that makes it.
     pub caller: Text,
+    /// Whether it is a programmatic dependent launch, which may start before the one in front of it has ended.
+    pub may_start_early: bool,
 }
 
 #[derive(Debug, Default)]
 struct Row {
-    in_call: u64,
-    /// One that it has passed. The word itself is slow to read, since the GPU keeps writing it.
-    known_passed: u32,
+    /// The ID of the stream that has it.
+    stream: u64,
+    /// What its last launch waits for.
+    behind: u32,
 }
 
 /// The part of a row that needs no lock on the [`Book`].
 #[derive(Debug, Default)]
 struct Markings {
-    /// Held while a marker is put into the stream or given to a launch, so that they keep their order.
+    /// Held while a launch gets its marker and its event, so that both keep one order.
     turn: Mutex<()>,
-    /// The ID of the stream that has the row.
-    stream: AtomicU64,
     /// The marker of the last launch whose call has returned.
     issued: AtomicU32,
-    /// The last marker that is in the stream or has been passed, so that every later launch comes behind it.
-    enqueued: AtomicU32,
 }
 
 /// A stream's row, and a marker in it.
@@ -108,6 +106,8 @@ struct Book {
     /// The entry that is tried next, and the same for a row.
     next_entry: u64,
     next_row: u8,
+    /// That of the latest launch, which is likely that of the next.
+    latest_row: u8,
     rows: Vec<Row>,
     /// By the stream's ID.
     row_of: HashMap<u64, u8>,
@@ -118,17 +118,18 @@ struct Book {
 /// See the module. No lock is held during a launch call, which may wait for another thread's.
 #[derive(Debug)]
 pub struct TrailWriter {
-    region: Region,
-    /// Its address for the device.
-    address: u64,
+    pub(super) region: Region,
     markers: Markers,
     /// Taken before `printers`.
     book: Mutex<Book>,
     /// For each row.
     markings: Vec<Markings>,
-    /// That of the latest launch, which is likely that of the next.
-    latest_row: AtomicU8,
+    /// The rows that have ever had a stream.
+    rows_used: AtomicUsize,
     printers: Mutex<Printers>,
+    /// How often launches that can print were forgotten, since they had finished and their messages were read.
+    printers_forgotten: AtomicU64,
+    pub(super) failure: Failure,
     is_closed: AtomicBool,
 }
 
@@ -145,20 +146,62 @@ pub struct Ticket<'a> {
 }
 
 impl TrailWriter {
-    /// For a trail of zeros, which the device finds at `address`.
-    pub(crate) fn new(region: Region, address: u64, markers: Markers) -> TrailWriter {
-        let book = Mutex::new(Book { text_bytes: 8, ..Book::default() });
-        let markings = (0..trail::MAX_STREAMS).map(|_| Markings::default()).collect();
-        let (latest_row, printers, is_closed) = Default::default();
-        TrailWriter { region, address, markers, book, markings, latest_row, printers, is_closed }
+    /// For a trail of zeros.
+    pub(crate) fn new(region: Region, markers: Markers) -> TrailWriter {
+        region.set(trail::VIEW, View::Polled as u64);
+        TrailWriter {
+            region,
+            markers,
+            book: Mutex::new(Book { text_bytes: 8, ..Book::default() }),
+            markings: (0..trail::MAX_STREAMS).map(|_| Markings::default()).collect(),
+            rows_used: AtomicUsize::new(0),
+            printers: Mutex::default(),
+            printers_forgotten: AtomicU64::new(0),
+            failure: Failure::default(),
+            is_closed: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether its launches get markers.
+    pub fn markers(&self) -> Markers {
+        self.markers
     }
 
     fn markings(&self, row: u8) -> &Markings {
         &self.markings[usize::from(row)]
     }
 
-    fn issued(&self, row: u8) -> u32 {
-        self.markings(row).issued.load(Relaxed)
+    /// The marker of a row's last launch whose call has returned.
+    pub fn issued(&self, row: u8) -> u32 {
+        self.markings(row).issued.load(Acquire)
+    }
+
+    /// The last marker that a row is known to have passed.
+    #[inline]
+    pub fn passed(&self, row: u8) -> u32 {
+        passed(&self.region, row)
+    }
+
+    /// Whether a row has a launch that is being made, or is not known to have finished.
+    fn is_row_busy(&self, row: u8) -> bool {
+        // First, since a call counts its launch as issued before it ends.
+        let is_in_call = self.region.load(stream_at(row) + trail::STREAM_IN_CALL, SeqCst) != 0;
+        is_in_call || !has_passed(self.passed(row), self.issued(row))
+    }
+
+    /// The rows that are so.
+    pub fn busy_rows(&self) -> impl Iterator<Item = u8> {
+        (0..=u8::MAX).take(self.rows_used.load(SeqCst)).filter(|&row| self.is_row_busy(row))
+    }
+
+    /// Whether any is.
+    pub fn is_busy(&self) -> bool {
+        self.busy_rows().next().is_some()
+    }
+
+    /// The number of its latest launch.
+    pub fn launched(&self) -> u64 {
+        self.region.get(trail::LAUNCHED)
     }
 
     /// Stores a kernel's symbol, unless it is there.
@@ -193,41 +236,40 @@ impl TrailWriter {
     }
 
     fn row_for(&self, book: &mut Book, stream: u64) -> Option<u8> {
-        if let Some(&row) = book.row_of.get(&stream) {
-            return Some(row);
+        if book.rows.get(usize::from(book.latest_row)).is_some_and(|latest| latest.stream == stream) {
+            return Some(book.latest_row);
         }
+        let row = book.row_of.get(&stream).copied().or_else(|| self.take_idle_row(book, stream))?;
+        book.latest_row = row;
+        Some(row)
+    }
+
+    fn take_idle_row(&self, book: &mut Book, stream: u64) -> Option<u8> {
         if book.rows.len() < trail::MAX_STREAMS as usize {
             book.rows.push(Row::default());
+            self.rows_used.store(book.rows.len(), SeqCst);
         }
-        let is_idle = |row: &u8| {
-            let known = book.rows.get(usize::from(*row));
-            known.is_some_and(|known| known.in_call == 0 && has_passed(self.passed(*row), self.issued(*row)))
-        };
+        let is_idle = |&row: &u8| usize::from(row) < book.rows.len() && !self.is_row_busy(row);
         let row = (0..=u8::MAX).map(|step| book.next_row.wrapping_add(step)).find(is_idle)?;
         book.next_row = row.wrapping_add(1);
         book.row_of.retain(|_, other| *other != row);
         book.row_of.insert(stream, row);
-        self.markings(row).stream.store(stream, Relaxed);
+        book.rows[usize::from(row)] = Row { stream, behind: self.issued(row) };
         Some(row)
     }
 
     /// A hung stream's launches stay, however many others follow.
     fn free_entry(&self, book: &mut Book) -> Option<u64> {
-        let Book { rows, next_entry, .. } = book;
         let is_free = |index: &u64| {
             entry(&self.region, *index).is_none_or(|old| match old.marker {
                 Marker::ToCome => false,
-                Marker::Issued(marker) => rows.get_mut(usize::from(old.row)).is_none_or(|row| {
-                    if !has_passed(row.known_passed, marker) {
-                        row.known_passed = passed(&self.region, old.row);
-                    }
-                    has_passed(row.known_passed, marker)
-                }),
+                Marker::Issued(marker) => has_passed(self.passed(old.row), marker),
                 Marker::Missing => true,
             })
         };
-        let index = (0..trail::MAX_LAUNCHES).map(|step| (*next_entry + step) % trail::MAX_LAUNCHES).find(is_free)?;
-        *next_entry = index + 1;
+        let mut indices = (0..trail::MAX_LAUNCHES).map(|step| (book.next_entry + step) % trail::MAX_LAUNCHES);
+        let index = indices.find(is_free)?;
+        book.next_entry = index + 1;
         self.region.expect(entry_at(index + 1), 1);
         Some(index)
     }
@@ -240,65 +282,69 @@ impl TrailWriter {
         }
     }
 
-    fn count_call(&self, book: &mut Book, row: u8, change: i64) {
-        let in_call = &mut book.rows[usize::from(row)].in_call;
-        *in_call = in_call.wrapping_add_signed(change);
-        self.region.set(stream_at(row) + trail::STREAM_IN_CALL, *in_call);
+    fn count_call(&self, row: u8, change: i64) {
+        self.region.update(stream_at(row) + trail::STREAM_IN_CALL, |calls| Some(calls.wrapping_add_signed(change)));
     }
 
-    /// In front of a launch that waits for all before it in its stream. `enqueue` is to have the stream store a marker
-    /// at an address, and says whether that will happen unless the context ends first.
-    pub fn put_marker(&self, stream: u64, enqueue: impl FnOnce(u64, u32) -> bool) {
-        let has_row = |&row: &u8| self.markings(row).stream.load(Relaxed) == stream;
-        let latest = Some(self.latest_row.load(Relaxed)).filter(has_row);
-        let Some(row) = latest.or_else(|| self.book.lock().row_of.get(&stream).copied()) else { return };
-        let Markings { turn, enqueued, .. } = self.markings(row);
-        let _turn = turn.lock();
-        let marker = self.issued(row);
-        // The row may have gone to another stream meanwhile.
-        let is_owed = marker != enqueued.load(Relaxed) && has_row(&row) && !self.is_closed();
-        if is_owed && enqueue(self.address + stream_at(row) + trail::STREAM_PASSED, marker) {
-            enqueued.store(marker, Relaxed);
+    /// Lists a launch of another context's, which is a candidate for this one's fault. It has this trail's texts.
+    pub(super) fn add_foreign(&self, entry: Entry) {
+        let mut book = self.book.lock();
+        book.launched += 1;
+        match self.free_entry(&mut book) {
+            Some(index) => self.write_entry(index, Entry { number: book.launched, ..entry }.pack()),
+            None => self.note_gap(),
         }
+        self.region.set(trail::LAUNCHED, book.launched);
     }
 
     /// Before the call, since one that blocks may never return. `None` once its `Logger` is ending.
     pub fn begin(&self, call: &Call) -> Option<Ticket<'_>> {
         let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let mut book = self.book.lock();
-        (!self.is_closed.load(Relaxed)).then_some(())?;
+        if self.is_closed() {
+            return None;
+        }
         book.launched += 1;
         self.region.set(trail::LAUNCHED, book.launched);
-        let row = (self.markers == Markers::On).then(|| self.row_for(&mut book, call.stream)).flatten();
-        match row {
-            Some(row) => {
-                self.latest_row.store(row, Relaxed);
-                self.count_call(&mut book, row, 1);
+        let row = (self.markers == Markers::On).then(|| self.row_for(&mut book, call.queue)).flatten();
+        let mut behind = 0;
+        if let Some(row) = row {
+            let known = &mut book.rows[usize::from(row)];
+            if !call.may_start_early {
+                known.behind = self.issued(row);
             }
-            None => self.region.set(trail::ANY_UNMARKED, 1),
+            behind = known.behind;
+            self.count_call(row, 1);
+        } else {
+            self.note_gap();
         }
         let entry = Entry {
             number: book.launched,
             time,
             stream: call.stream as u32,
             row: row.unwrap_or(0),
-            behind: row.map_or(0, |row| self.markings(row).enqueued.load(Relaxed)),
+            behind,
             marker: if row.is_some() { Marker::ToCome } else { Marker::Missing },
             kernels: call.work.kernels.0,
             caller: call.caller.0,
-            is_graph: call.work.is_graph,
-            can_fail: call.work.can_fail,
+            traits: call.work.traits,
             grid: call.grid,
             block: call.block,
         };
         let index = self.free_entry(&mut book).inspect(|&index| self.write_entry(index, entry.pack()));
         let prints = call.work.prints != Prints::Nothing;
         if prints {
-            let Entry { number, row, behind, marker, is_graph, .. } = entry;
+            let Entry { number, row, marker, .. } = entry;
+            let is_graph = entry.traits.operation == Operation::Graph;
             let kernel = if let Prints::As(text) = call.work.prints { Some(text.0) } else { None };
-            self.printers.lock().add(Printer { number, row, behind, marker, kernel, is_graph });
+            self.printers.lock().add(Printer { number, row, marker, kernel, is_graph });
         }
         Some(Ticket { writer: self, number: entry.number, entry: index, row, prints })
+    }
+
+    /// Something may run that is no candidate here.
+    pub fn note_gap(&self) {
+        self.region.set(trail::ANY_UNMARKED, 1);
     }
 
     /// Whether its `Logger` is ending.
@@ -311,14 +357,6 @@ impl TrailWriter {
         let _book = self.book.lock();
         self.is_closed.store(true, Relaxed);
     }
-}
-
-/// What the host learns from the driver.
-impl TrailWriter {
-    /// The last marker that a row has passed.
-    pub fn passed(&self, row: u8) -> u32 {
-        passed(&self.region, row)
-    }
 
     /// What a wait that begins now is for: the unfinished launches of one stream, or with none of all.
     pub fn awaited(&self, stream: Option<u64>) -> Vec<Point> {
@@ -330,22 +368,12 @@ impl TrailWriter {
             None => book.row_of.values().map(last).filter(is_ahead).collect(),
         }
     }
-
-    /// The driver has said that a stream has come so far.
-    pub fn note_passed(&self, Point { row, marker }: Point) {
-        // First, so that a row that looks idle owes no marker.
-        let raise = |enqueued| (!has_passed(enqueued, marker)).then_some(marker);
-        let _ = self.markings(row).enqueued.fetch_update(Relaxed, Relaxed, raise);
-        // In one step, since the GPU may store a later marker meanwhile.
-        let raise = |word: u64| (!has_passed(word as u32, marker)).then_some(marker.into());
-        self.region.update(stream_at(row) + trail::STREAM_PASSED, raise);
-    }
 }
 
-/// The drain's side.
+/// The launches that can print.
 impl TrailWriter {
     /// Whether a launch that can print has yet to be forgotten.
-    pub(crate) fn has_printers(&self) -> bool {
+    pub fn has_printers(&self) -> bool {
         !self.printers.lock().is_empty()
     }
 
@@ -355,12 +383,25 @@ impl TrailWriter {
     }
 
     pub(crate) fn forget_printers(&self, finished: &[(u64, Marker)]) {
-        self.printers.lock().forget(finished);
+        let mut printers = self.printers.lock();
+        printers.forget(finished);
+        self.printers_forgotten.fetch_add(1, Relaxed);
+    }
+
+    /// Whether one is not known to have finished.
+    pub(crate) fn printer_may_run(&self) -> bool {
+        self.printers.lock().any_may_run(&self.region)
+    }
+
+    /// A number that changes whenever one is forgotten. `None` if one may have finished whose messages are not read yet.
+    pub(crate) fn printers_done(&self) -> Option<u64> {
+        let printers = self.printers.lock();
+        (!printers.any_may_have_finished(&self.region)).then(|| self.printers_forgotten.load(Relaxed))
     }
 
     /// For records that were just read.
     pub(crate) fn speaker(&self) -> Option<Speaker> {
-        self.printers.lock().speaker(&self.region)
+        self.printers.lock().speaker()
     }
 
     /// Notes that the records with this launch number are that kernel's.
@@ -372,39 +413,38 @@ impl TrailWriter {
 }
 
 impl Ticket<'_> {
-    fn set_marker(&self, marker: Marker) {
-        self.entry.inspect(|&index| self.writer.region.set(entry_at(index) + Marker::AT, marker.pack()));
-    }
-
     /// The call has succeeded. `watch` says whether the host will learn when the stream has come to this point.
+    #[inline]
     pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
         let (Some(row), writer) = (self.row, self.writer) else { return };
         let _turn = writer.markings(row).turn.lock();
         let next = writer.issued(row).wrapping_add(1);
-        let marker = if watch(Point { row, marker: next }) { Marker::Issued(next) } else { Marker::Missing };
-        let mut book = writer.book.lock();
-        self.set_marker(marker);
-        if marker == Marker::Missing {
-            writer.region.set(trail::ANY_UNMARKED, 1);
-        } else {
+        let is_watched = watch(Point { row, marker: next });
+        let marker = if is_watched { Marker::Issued(next) } else { Marker::Missing };
+        // With no lock, since no other launch takes an entry whose marker is still to come.
+        self.entry.inspect(|&index| writer.region.set(entry_at(index) + Marker::AT, marker.pack()));
+        if is_watched {
             writer.region.set(stream_at(row) + trail::STREAM_ISSUED, next.into());
-            writer.markings(row).issued.store(next, Relaxed);
+            writer.markings(row).issued.store(next, Release);
+        } else {
+            writer.note_gap();
         }
-        self.end_call(&mut book, Some(marker));
+        self.end_call(Some(marker));
     }
 
     /// The call has failed, so nothing was launched.
     pub fn refused(self) {
-        let (mut book, region) = (self.writer.book.lock(), &self.writer.region);
+        let (book, region) = (self.writer.book.lock(), &self.writer.region);
         // One with no marker may have been overwritten meanwhile.
         if let Some(index) = self.entry.filter(|&index| region.get(entry_at(index)) == self.number) {
             region.set(entry_at(index), 0);
         }
-        self.end_call(&mut book, None);
+        drop(book);
+        self.end_call(None);
     }
 
-    fn end_call(&self, book: &mut Book, marker: Option<Marker>) {
-        self.row.inspect(|&row| self.writer.count_call(book, row, -1));
+    fn end_call(&self, marker: Option<Marker>) {
+        self.row.inspect(|&row| self.writer.count_call(row, -1));
         if self.prints {
             self.writer.printers.lock().settle(self.number, marker);
         }

@@ -1,6 +1,7 @@
 //! No bytes make the parsers or the linker panic, hang or allocate past their limits.
 
 use crate::Tools;
+use crate::linking::RESERVED;
 use anyhow::Result;
 use gpulog_cubin::{Arch, Uses, Writer, fatbin, image, link};
 use proptest::prelude::*;
@@ -40,14 +41,16 @@ fn try_damaged(whole: &[u8], cases: u32, read: impl Fn(&[u8]) -> bool) {
 fn damaged_cubins() -> Result<()> {
     let Some(tools) = Tools::for_test("damaged_cubins")? else { return Ok(()) };
     let (whole_writer, cubin) = (tools.writer(80)?, tools.kernels(&["-cubin", "-arch=sm_80"])?);
-    let writer = Writer::parse(&whole_writer)?;
+    let writer = Writer::parse(&whole_writer, RESERVED)?;
     try_damaged(&cubin, 5_000, |bytes| {
         let _ = (Uses::of_cubin(bytes), image::arch_of(bytes), Uses::of_ptx(bytes), Arch::of_ptx(bytes));
         link(bytes, &writer)
             .inspect(|linked| assert!(linked.cubin.len() < 4 * cubin.len() + whole_writer.len()))
             .is_ok()
     });
-    try_damaged(&whole_writer, 1_000, |bytes| Writer::parse(bytes).and_then(|writer| link(&cubin, &writer)).is_ok());
+    try_damaged(&whole_writer, 1_000, |bytes| {
+        Writer::parse(bytes, RESERVED).and_then(|writer| link(&cubin, &writer)).is_ok()
+    });
     Ok(())
 }
 

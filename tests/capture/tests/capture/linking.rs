@@ -2,7 +2,10 @@
 
 use crate::{Tools, WRITER};
 use anyhow::Result;
-use gpulog_cubin::{Arch, Linked, Uses, Writer, image, link};
+use gpulog_cubin::{Arch, Linked, SyscallStack, Uses, Writer, image, link};
+
+/// What driver 580 reserves on an sm_90.
+pub const RESERVED: SyscallStack = SyscallStack { printf: 240, assert: 352 };
 
 /// The lines of `cuobjdump -elf` in each section of the cubin's own relocations that names `symbol`.
 fn relocations(listing: &str, symbol: &str) -> Vec<String> {
@@ -21,10 +24,10 @@ fn attribute(listing: &str, function: &str, name: &str) -> u32 {
 
 fn check(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
     let Linked { cubin: linked, grown, callers } = link(cubin, writer)?;
-    assert!(grown.iter().all(|grown| callers.iter().any(|caller| caller.kernel == grown.kernel)));
-    let mut names: Vec<_> = grown.iter().map(|growth| String::from_utf8_lossy(&growth.kernel)).collect();
+    let mut names: Vec<_> = callers.iter().map(|caller| String::from_utf8_lossy(&caller.kernel)).collect();
     names.sort();
     assert_eq!(names, ["check_index", "goodbye", "hello", "triton_like"]);
+    assert_eq!(grown.len(), if writer.callers_stack() == 0 { 0 } else { names.len() });
     assert!(Uses::of_cubin(cubin)?.vendor_calls && !Uses::of_cubin(&linked)?.vendor_calls);
     assert_eq!(image::least_length(&linked)?, linked.len());
     assert!(link(&linked, writer).unwrap_err().to_string().contains("already"));
@@ -34,17 +37,41 @@ fn check(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
         assert!(!relocations(&before, vendors).is_empty() && relocations(&after, vendors).is_empty());
         assert_eq!(relocations(&after, ours), relocations(&before, vendors));
         assert_eq!(attribute(&after, ours, "register count"), 24);
-        let own = after.split(&format!("\n.nv.info.{ours}\n")).nth(1).unwrap().split("\n.").next().unwrap();
+        let own = after.split(&format!("\n.nv.info.{ours}_exit\n")).nth(1).unwrap().split("\n.").next().unwrap();
         assert!(own.contains(&format!("externs:\t{vendors}(")), "{own}");
     }
-    for (kernel, growth) in [("hello", writer.stack()), ("check_index", writer.stack()), ("quiet", 0)] {
+    for (kernel, growth) in [("hello", writer.callers_stack()), ("check_index", writer.callers_stack()), ("quiet", 0)] {
         let both = |name| [&before, &after].map(|listing| attribute(listing, kernel, name));
         assert_eq!(both("register count")[1], both("register count")[0]);
         assert_eq!(both("min stack size")[1], both("min stack size")[0] + growth);
     }
     let code = |image, functions| tools.cuobjdump(image, &["-sass", "-fun", functions]);
     assert_eq!(code(&linked, "hello,check_index,quiet")?, code(cubin, "hello,check_index,quiet")?);
-    assert!(code(&linked, "gpulog_vprintf")?.contains("RET."));
+    Ok(())
+}
+
+/// A function's instructions up to its padding, as NVIDIA's disassembler reads them.
+fn instructions(tools: &Tools, cubin: &[u8], function: &str) -> Result<Vec<String>> {
+    let listing = tools.cuobjdump(cubin, &["-sass", "-fun", function])?;
+    let texts = listing.lines().filter_map(|line| line.split_once("*/")?.1.split_once(';')).map(|(text, _)| text);
+    let words = texts.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+    Ok(words.take_while(|text| text != "NOP").collect())
+}
+
+fn check_trampolines(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
+    let linked = link(cubin, writer)?.cubin;
+    for (function, reserved) in [("gpulog_vprintf", RESERVED.printf), ("gpulog_assertfail", RESERVED.assert)] {
+        let entry = instructions(tools, &linked, function)?;
+        let [save, load, add, jump] = &entry[..] else { panic!("{entry:?}") };
+        assert!(save == "MOV R14, R1" && load.contains(" R1, ") && load.contains("c[0x0]["), "{entry:?}");
+        let bytes = add.strip_prefix("IADD3 R1, ").and_then(|rest| rest.split_once("R1, 0x")?.1.strip_suffix(", RZ"));
+        assert!((64..=reserved).contains(&u32::from_str_radix(bytes.unwrap(), 16)?), "{entry:?}");
+        assert_eq!(jump, "CALL.ABS.NOINC 0x0");
+        assert_eq!(
+            instructions(tools, &linked, &format!("{function}_exit"))?,
+            ["MOV R1, R14", "ISETP.NE.AND P0, PT, R15, RZ, PT", "@P0 CALL.ABS.NOINC 0x0", "RET.ABS.NODEC R20 0x0"]
+        );
+    }
     Ok(())
 }
 
@@ -54,10 +81,16 @@ fn every_architecture_links() -> Result<()> {
     let ptx = tools.kernels(&["-ptx", "-rdc=true", "-arch=compute_75"])?;
     for arch in [75, 80, 86, 89, 90, 100, 103, 120] {
         println!("sm_{arch}");
-        let (writer, flag) = (Writer::parse(&tools.writer(arch)?)?, format!("-arch=sm_{arch}"));
-        // Half of the default, which a kernel that recurses has to share with it.
-        assert!(writer.arch() == Arch(arch) && (64..=512).contains(&writer.stack()), "{}", writer.stack());
-        check(&tools, &tools.kernels(&["-cubin", &flag])?, &writer)?;
+        let (compiled, flag) = (tools.writer(arch)?, format!("-arch=sm_{arch}"));
+        let (writer, cubin) = (Writer::parse(&compiled, RESERVED)?, tools.kernels(&["-cubin", &flag])?);
+        assert_eq!((writer.arch(), writer.callers_stack()), (Arch(arch), 0));
+        check(&tools, &cubin, &writer)?;
+        check_trampolines(&tools, &cubin, &writer)?;
+        if arch == 90 {
+            let on_the_callers_stack = Writer::parse(&compiled, SyscallStack::default())?;
+            assert!((64..=RESERVED.assert).contains(&on_the_callers_stack.callers_stack()));
+            check(&tools, &cubin, &on_the_callers_stack)?;
+        }
         check(&tools, &tools.relocatable(&ptx, arch, &[])?, &writer)?;
         if [80, 90].contains(&arch) {
             check(&tools, &tools.kernels(&["-cubin", "-G", &flag])?, &writer)?;
@@ -69,11 +102,16 @@ fn every_architecture_links() -> Result<()> {
 #[test]
 fn what_could_not_run_is_refused() -> Result<()> {
     let Some(tools) = Tools::for_test("what_could_not_run_is_refused")? else { return Ok(()) };
-    let refusal = |cubin: Vec<u8>| Writer::parse(&cubin).unwrap_err().to_string();
+    let refusal = |cubin: Vec<u8>| Writer::parse(&cubin, RESERVED).unwrap_err().to_string();
     assert!(refusal(tools.relocatable(WRITER, 90, &[])?).contains("24 registers"));
     assert!(refusal(tools.kernels(&["-cubin", "-arch=sm_90"])?).contains("constant bank"));
     let object = tools.kernels(&["-cubin", "-rdc=true", "-arch=sm_90"])?;
-    assert!(link(&object, &Writer::parse(&tools.writer(90)?)?).unwrap_err().to_string().contains("yet to be linked"));
+    assert!(
+        link(&object, &Writer::parse(&tools.writer(90)?, RESERVED)?)
+            .unwrap_err()
+            .to_string()
+            .contains("yet to be linked")
+    );
     Ok(())
 }
 

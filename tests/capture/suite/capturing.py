@@ -1,123 +1,40 @@
-#!/usr/bin/env python3
-"""The GPU suite of `gpulog run`: `run list`, or `run run NAME`. Most tests compare a program with and without it."""
+"""What is captured, and that it is what the vendor would have printed."""
 
-import contextlib
-import glob
-import gzip
-import importlib.util
-import json
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 
-BUNDLE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-GPULOG, PROGRAMS = f"{BUNDLE}/bin/gpulog", f"{BUNDLE}/lib/run"
-BUILDS = ["plain", "rdc", "debug", "shared", "ptx", "rdc-ptx", "sanitized"]
-SKIPPED = 77
-# Seconds for one command.
-TIME_LIMIT = int(os.environ.get("TIME_LIMIT", "60"))
+from support import (
+    BUILDS,
+    BUNDLE,
+    GPULOG,
+    SKIPPED,
+    TESTS,
+    app,
+    behind_gpulog,
+    cleanly,
+    driver,
+    dump,
+    events,
+    expect_lines,
+    following,
+    framework,
+    harmless,
+    one_report,
+    outcome,
+    rings,
+    run,
+    same,
+    says,
+    scratch,
+    test,
+)
+
 # Tests of the other suites, which check their own events.
 OWN_LOGGERS = "flood_waits|every_unit_prints|:trap|outlives_a_reset|two_modules|first_release|example_arithmetic"
-TESTS = {}
-
-
-def test(function):
-    TESTS[f"run:{function.__name__}"] = function
-    return function
-
-
-def app(scenario, build="plain"):
-    return [f"{PROGRAMS}/{build}", scenario]
-
-
-def driver(scenario):
-    return [f"{PROGRAMS}/driver", scenario, PROGRAMS]
-
-
-def failing(scenario, folder=PROGRAMS):
-    return [f"{PROGRAMS}/failing", scenario, folder]
-
-
-def framework(module, scenario):
-    if not importlib.util.find_spec(module):
-        print(f"{module} is not installed")
-        sys.exit(SKIPPED)
-    return [sys.executable, f"{PROGRAMS}/frameworks.py", scenario]
-
-
-def behind_gpulog(command, *flags):
-    return [GPULOG, "run", *flags, "--", *command]
-
-
-def where_threads_wait(group):
-    """A line for each thread in a process group: its name, and its system call."""
-    for task in glob.glob("/proc/[0-9]*/task/*"):
-        with contextlib.suppress(OSError):
-            if os.getpgid(int(task.split("/")[2])) == group:
-                found = subprocess.run(["cat", "comm", "syscall", "wchan"], cwd=task, capture_output=True, text=True)
-                yield f"{task}: {' '.join(found.stdout.split())}"
-
-
-def run(command, status=0):
-    """Returns stdout as bytes, and stderr as text."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(["timeout", "-s", "KILL", str(TIME_LIMIT), *command], **pipes) as process:
-        try:
-            output, errors = process.communicate(timeout=TIME_LIMIT / 2)
-        except subprocess.TimeoutExpired as late:
-            # Now, since the whole test may be killed before this command is.
-            print(f"{command} is slow or hangs:", (late.stderr or b"")[-1000:], flush=True)
-            print(*where_threads_wait(process.pid), sep="\n", flush=True)
-            output, errors = process.communicate()
-    errors = errors.decode(errors="replace")
-    assert process.returncode == status, f"status {process.returncode}: {errors[-2000:]}"
-    return output, errors
-
-
-def rings():
-    return glob.glob(f"{os.environ['GPULOG_DIR']}/*")
-
-
-def events(command, *flags, status=0):
-    output, _ = run(behind_gpulog(command, "--format", "json", *flags), status)
-    return [json.loads(line) for line in output.split(b"\n") if line.startswith(b'{"event"')]
-
-
-def expect_lines(found, expected):
-    different = [(one[:200], other[:200]) for one, other in zip(found, expected, strict=False) if one != other]
-    assert found == expected, f"{len(found)} lines for {len(expected)}; found and expected: {different[:6]}"
-
-
-def cleanly(command, *flags):
-    output, errors = run(behind_gpulog(command, *flags))
-    assert "gpulog" not in errors.replace(BUNDLE, "") and not rings(), (errors[-2000:], rings())
-    return output
-
-
-def same(command, messages, arrange=sorted):
-    """The vendor's bytes, and all of them through the ring."""
-    expect_lines(arrange(cleanly(command).split(b"\n")), arrange(run(command)[0].split(b"\n")))
-    found = len(events(command))
-    assert found == messages, f"{found} messages were captured, and not {messages}"
-
-
-def says(text, *parts):
-    for part in parts:
-        assert part in text, f"{part!r} is not in {text[-3000:]}"
-
-
-def dump(*arguments):
-    return run([GPULOG, "dump", *arguments])[0].decode()
-
-
-def one_report(errors, *parts):
-    assert errors.count("failed an assertion") == 1 and errors.count("Assertion `") == 1, errors[-3000:]
-    says(errors, *parts)
-    assert errors.rstrip().endswith(f"the log is kept: gpulog dump {rings()[0]}"), errors[-3000:]
 
 
 def each_build(build):
@@ -205,7 +122,7 @@ def a_first_launch_beside_a_spinning_kernel():
 
 
 @test
-def markers_hold_up_no_other_stream():
+def following_holds_up_no_other_stream():
     for connections in ["8", "1"]:
         os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = connections
         assert cleanly(app("many_spinners")) == b"20 spinners were released\n"
@@ -282,7 +199,7 @@ def a_hang_shows_live_and_after_a_kill():
 
 @test
 def ranks_share_one_self_test():
-    os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=SCRATCH)
+    os.environ["XDG_CACHE_HOME"] = scratch()
     ranks = f"for rank in 0 1 2 3; do RANK=$rank {' '.join(app('hello'))} & done; wait"
     assert sorted(event["rank"] for event in events(["sh", "-c", ranks])) == sorted(list(range(4)) * 8)
     assert "printf and assert are captured" in run([GPULOG, "doctor"])[0].decode()
@@ -303,6 +220,72 @@ def under_compute_sanitizer():
         sys.exit(SKIPPED)
     output = cleanly(["compute-sanitizer", "--error-exitcode=9", *app("hello")], "--format", "text")
     assert output.count(b"] round 1") == 8, output
+    for command in [
+        following("no_call_fails"),
+        app("graph"),
+        app("resets"),
+        app("fault"),
+        framework("cupy", "cupy_print"),
+    ]:
+        checked = ["compute-sanitizer", "--report-api-errors=all", *command]
+        vendors, ours = (
+            re.findall(rb"Program hit .*|ERROR SUMMARY.*", outcome(one)[1]) for one in [checked, behind_gpulog(checked)]
+        )
+        assert vendors and ours == vendors, (command, ours, vendors)
+
+
+@test
+def under_nsight_compute():
+    if not shutil.which("ncu"):
+        print("ncu is not on the PATH")
+        sys.exit(SKIPPED)
+    # That metric has it add code to the kernel, and needs no hardware counter.
+    profiled = ["ncu", "--clock-control=none", "--metrics=sass__inst_executed_local_loads", *harmless("stack_limits")]
+    assert cleanly(profiled).count(b"the frame is intact") == 2
+
+
+@test
+def a_stopped_process_loses_no_line():
+    assert len(cleanly(harmless("stopped_in_a_flood"), "--capacity", "1M").splitlines()) == 256 * 1000
+
+
+@test
+def a_slow_reader_loses_no_line():
+    flood = " ".join(behind_gpulog(app("flood")))
+    assert run(["sh", "-c", f"{flood} | (sleep 7; wc -l)"]) == (b"2048000\n", "")
+
+
+@test
+def a_reader_that_leaves_ends_the_program():
+    flood = " ".join(behind_gpulog(app("flood")))
+    assert run(["bash", "-c", f"{flood} | head -n 1 >/dev/null; echo ${{PIPESTATUS[0]}}"]) == (b"141\n", "")
+    assert not rings()
+
+
+@test
+def a_limit_keeps_its_lines_through_a_trap():
+    for limit in [1, 40]:
+        output, _ = run(behind_gpulog(harmless("few_give_up"), "--filter", f"limit={limit}"), 1)
+        assert output == b"giving up\n" * limit + b"the wait gave 719\n", output
+
+
+@test
+def texts_that_are_built_at_run_time_make_one_report():
+    _, errors = run(behind_gpulog(harmless("built_texts")), 1)
+    one_report(errors, "kernel `built_texts` failed an assertion in 24 threads")
+    assert len(set(re.findall(r"gpulog: +(?:or: )?index 0010\d\d is out of range", errors))) == 5, errors
+    says(dump(rings()[0]), "in 24 threads", "or: index 0010")
+    assert run(behind_gpulog(harmless("many_built_texts")), 1)[1].count("failed an assertion") == 1
+
+
+@test
+def a_module_is_captured_wherever_it_runs():
+    for command, messages in [
+        (following("stream_of_another_context"), 1),
+        (following("detach"), 6),
+        (harmless("green_contexts"), 3),
+    ]:
+        same(command, messages)
 
 
 @test
@@ -349,101 +332,31 @@ for name, count in {"triton": 512, "cupy": 64, "numba": 64, "jax": 128}.items():
     TESTS[f"run:{name}_print"] = lambda name=name, count=count: same(framework(name, f"{name}_print"), count)
 
 
-def names(command, status, *parts, flags=()):
-    """The report says so, and so does a dump of what is left."""
-    says(run(behind_gpulog(command, *flags), status)[1], *parts)
-    says(dump(rings()[0]), *parts)
-
-
-for name, status, parts in [
-    ("fault", 1, ["kernel `stray` faulted", "#200 `idle<float>`", "> #201 `stray`, grid (3,1,1)"]),
-    ("fault_beside_a_kernel", 1, ["which kernel is unknown", "2 streams", "> #1 `stall`", "> #12 `stray`"]),
-    ("fault_after_other_streams", 1, ["kernel `stray` faulted", "> #4 `stray`"]),
-    ("fault_in_a_graph", 1, ["which kernel is unknown", "> #2 a graph", "with `stray`"]),
-    ("assertion_beside_a_kernel", 1, ["kernel `check_index` failed an assertion"]),
-    ("killed_behind_a_busy_stream", -signal.SIGKILL, ["> #1 `stall`"]),
-]:
-    TESTS[f"run:names_{name}"] = lambda name=name, status=status, parts=parts: names(failing(name), status, *parts)
+@test
+def a_script_chooses_the_driver():
+    folder = scratch()
+    shutil.copy(re.search(r"driver +(\S+),", run([GPULOG, "doctor"])[0].decode())[1], f"{folder}/libcuda.so.1")
+    with_copy = ["env", f"LD_LIBRARY_PATH={folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"]
+    for command, messages in [(app("hello"), 8), (app("hello", "shared"), 8), (driver("hello"), 2)]:
+        same([*with_copy, *command], messages)
+        _, loaded = run(behind_gpulog([*with_copy, "LD_DEBUG=libs", *command]))
+        assert set(re.findall(r"calling init: (\S*libcuda\.so\.\S+)", loaded)) == {f"{folder}/libcuda.so.1"}
 
 
 @test
-def files_of_a_fault():
-    """With FIXTURES_DIR set to a folder, it also writes the fixtures of the command's tests there."""
-    flags = ["--capacity", "64K", "--record", f"{SCRATCH}/fault.rec"]
-    names(failing("fault_in_a_graph"), 1, "with `stray`", flags=flags)
-    says(dump(flags[-1]), "with `stray`", "hello 0:1")
-    if "FIXTURES_DIR" in os.environ:
-        shutil.copy(flags[-1], os.environ["FIXTURES_DIR"])
-        with open(rings()[0], "rb") as ring, open(f"{os.environ['FIXTURES_DIR']}/fault.ring.gz", "wb") as packed:
-            packed.write(gzip.compress(ring.read()))
-
-
-HANG_FLAGS = ("--hang-after", "2s", "--kill")
-for name, command, status, flags, part in [
-    ("hang", lambda: failing("long_hang"), 124, HANG_FLAGS, "> #201 `stall`"),
-    ("runtime_hang", lambda: app("hang", "shared"), 124, HANG_FLAGS, "the first unfinished launch is `"),
-    ("torch_fault", lambda: framework("torch", "torch_fault"), 1, [], "CUDAFunctorOnSelf_add"),
-    ("torch_hang", lambda: framework("torch", "torch_hang"), 124, HANG_FLAGS, "spin_kernel`"),
-    ("triton_fault", lambda: framework("triton", "triton_fault"), 1, [], "kernel `stray` faulted"),
-    ("triton_hang", lambda: framework("triton", "triton_hang"), 124, HANG_FLAGS, "launch is `stall`"),
-]:
-    TESTS[f"run:names_{name}"] = lambda command=command, status=status, flags=flags, part=part: names(
-        command(), status, part, flags=flags
-    )
+def a_cold_cache_shows_the_program_no_child():
+    os.environ["XDG_CACHE_HOME"] = scratch()
+    assert len(events(driver("childless"))) == 2
 
 
 @test
-def messages_name_their_kernels():
-    for scenario, count in [("speak_in_turns", 120), ("speak_at_once", 1800)]:
-        found = events(failing(scenario))
-        assert len(found) == count and all(event["text"].startswith(event["kernel"] or "") for event in found)
-        assert scenario == "speak_at_once" or all(event["kernel"] for event in found)
+def the_doctor_tries_the_runtimes_lookup():
+    says(run([GPULOG, "doctor"])[0].decode(), "ok  lookup")
 
 
 @test
-def a_hang_is_reported_once_and_a_slow_stream_is_none():
-    assert run(behind_gpulog(failing("short_hang"), "--hang-after", "1s"))[1].count("has finished none") == 1
-    cleanly(failing("slow_but_moving"), *HANG_FLAGS)
-    cleanly(failing("idle_with_no_wait"), *HANG_FLAGS)
-
-
-@test
-def the_odd_rank_comes_first():
-    ranks = f"for rank in 0 1 2 3 4; do RANK=$rank {' '.join(failing('hang_by_rank'))} & done; wait"
-    run(behind_gpulog(["sh", "-c", ranks], "--hang-after", "8s", "--kill"), 124)
-    says(
-        dump("--where", os.environ["GPULOG_DIR"]), "the rarest first:\n  rank 3: in `stray`", "ranks 0-2, 4: in `stall`"
-    )
-
-
-def to_the_line(command, status, *parts, flags=()):
-    says(run(behind_gpulog(command, "--cores", "--save", SCRATCH, *flags), status)[1], *parts)
-    (core,) = glob.glob(f"{SCRATCH}/gpulog-cores-*/*")
-    says(dump(core), *parts)
-    if "FIXTURES_DIR" in os.environ:
-        shutil.copy(core, f"{os.environ['FIXTURES_DIR']}/{command[-2 if os.path.isdir(command[-1]) else -1]}.core")
-
-
-for name in ["fault", "fault_in_a_graph"]:
-    TESTS[f"run:core_of_a_{name}"] = lambda name=name: to_the_line(
-        failing(name, f"{PROGRAMS}/lineinfo"), -signal.SIGABRT, "kernel `stray` faulted on GPU 0", "kernels.cu:"
-    )
-
-
-@test
-def core_of_a_hang():
-    parts = ["3 warps on the GPU", "of kernel `stall`", "inlined in `stall` at "]
-    to_the_line(failing("long_hang", f"{PROGRAMS}/lineinfo"), 124, *parts, flags=HANG_FLAGS)
-
-
-@test
-def core_of_a_triton_fault():
-    to_the_line(framework("triton", "triton_fault"), -signal.SIGABRT, "`stray` faulted on GPU 0", "frameworks.py:")
-
-
-if sys.argv[1] == "list":
-    print("\n".join(TESTS))
-else:
-    with tempfile.TemporaryDirectory() as SCRATCH, tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        os.environ["GPULOG_DIR"] = folder
-        TESTS[sys.argv[2]]()
+def the_jit_log_has_its_register_report():
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    outputs = [run(driver("info_log"))[0], cleanly(driver("info_log"))]
+    vendors, ours = (re.findall(rb"Used \d+ registers|cut to 7 bytes: .*", output) for output in outputs)
+    assert vendors and ours == vendors, outputs

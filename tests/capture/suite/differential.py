@@ -1,0 +1,100 @@
+"""Every scenario of every unchanged program, with and without `gpulog run`.
+
+Both runs have to end, with the same status, and print the same bytes in the same order. The tables below have the
+exceptions, so a new scenario is compared in full unless it is added to one.
+"""
+
+import collections
+import glob
+import os
+import signal
+
+from support import (
+    PROGRAMS,
+    TESTS,
+    app,
+    behind_gpulog,
+    driver,
+    expect_lines,
+    failing,
+    following,
+    harmless,
+    outcome,
+    run,
+    scratch,
+)
+
+
+def outputs(scenario):
+    return [f"{PROGRAMS}/outputs", scenario, f"{PROGRAMS}/kernels.cubin"]
+
+
+# Several warps or host threads print at once, in an order that differs between two runs of the vendor's too.
+UNORDERED = {
+    "app": {"hello", "resources", "threads"},
+    "failing": {"speak_in_turns", "speak_at_once", "fault_in_a_graph"},
+    "harmless": {"stopped_in_a_flood"},
+    "outputs": {"assign_after_the_launch"},
+}
+# The vendor loses lines: its buffer overflows, or nothing waits for the kernel. gpulog has to print at least the rest.
+LOSSY = {
+    "app": {"flood", "built_formats"},
+    "driver": {"no_wait"},
+}
+# A trap cuts some threads' lines off, and which differs from run to run.
+CUT_OFF = {"harmless": {"few_give_up", "many_give_up"}}
+NOT_COMPARED = {
+    "app": {
+        "too_many": "the vendor prints garbage",
+        "fewest_registers": "the vendor's printf faults",
+        "hang": "it only waits to be killed",
+    },
+    "driver": {
+        "overfill_a_pipe": "it needs a reader of its own",
+        "info_log": "the log has the compiler's times",
+        "lookup_versions": "it names the library that has each function",
+    },
+    "failing": {"long_hang": "it only waits to be killed", "hang_by_rank": "it only waits to be killed"},
+    "following": {
+        "fault_in_a_copy": "only the mock driver takes that copy",
+        "fault_in_a_copy_beside_a_kernel": "only the mock driver takes that copy",
+    },
+}
+VARIABLES = {"blocking_launches": {"CUDA_LAUNCH_BLOCKING": "1"}}
+
+
+def observe(command):
+    """Its status, and its lines with those of any file that it writes."""
+    folder = scratch()
+    status, output, errors = outcome(command, folder)
+    for path in sorted(glob.glob(f"{folder}/*")):
+        with open(path, "rb") as file:
+            output += f"in {os.path.basename(path)}:\n".encode() + file.read()
+    return status, output.split(b"\n"), errors
+
+
+def compare(program, scenario):
+    def is_in(table):
+        return scenario in table.get(program.__name__, ())
+
+    os.environ.update(VARIABLES.get(scenario, {}))
+    expected_status, expected, _ = observe(program(scenario))
+    status, found, errors = observe(behind_gpulog(program(scenario)))
+    assert status == expected_status, f"status {status}, and {expected_status} without gpulog: {errors[-2000:]}"
+    assert status != -signal.SIGKILL or "killed" in scenario, "it does not end"
+    if is_in(LOSSY):
+        # The vendor's buffer may have wrapped in the middle of its first line.
+        missing = collections.Counter(expected[1:]) - collections.Counter(found)
+        assert not missing, f"{missing.total()} lines are missing, such as {list(missing)[:6]}"
+    elif is_in(CUT_OFF):
+        expect_lines(sorted(set(found)), sorted(set(expected)))
+    elif is_in(UNORDERED):
+        expect_lines(sorted(found), sorted(expected))
+    else:
+        expect_lines(found, expected)
+
+
+for program in [app, driver, failing, following, harmless, outputs]:
+    for scenario in run(program("list"))[0].decode().split():
+        if scenario not in NOT_COMPARED.get(program.__name__, ()):
+            TESTS[f"run:same_{program.__name__}_{scenario}"] = lambda one=program, name=scenario: compare(one, name)
