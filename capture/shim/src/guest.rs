@@ -89,8 +89,6 @@ impl Guest {
         lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
         if plan.has_parent {
             lease.core().hand_over_file();
-        } else {
-            lease.core().remove_file_at_exit();
         }
         let trail = Arc::clone(lease.core().trail().ok_or("its ring was made without a trail")?);
         Ok(Guest {

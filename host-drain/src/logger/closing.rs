@@ -30,9 +30,9 @@ const LAST_WORD_TIMEOUT: Duration = Duration::from_secs(1);
 /// Who ends a `Logger`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Closer {
-    /// It is dropped. After a clean run its file goes.
+    /// It is dropped.
     Owner,
-    /// It was never dropped, and the process has run its last destructor. Its file stays.
+    /// It was never dropped, and the process has run its last destructor. Its memory is left to the process's end.
     Process,
 }
 
@@ -181,8 +181,7 @@ impl Core {
 
     /// For a ring that no kernel can reach.
     fn give_back_memory(&self, closer: Closer, is_clean: bool) {
-        let is_usual_end = closer == Closer::Owner || self.evidence.ends_with_the_process.load(Relaxed);
-        let may_remove = is_usual_end && !self.evidence.is_left_to_others.load(Relaxed);
+        let may_remove = !self.evidence.is_left_to_others.load(Relaxed);
         match &self.memory.file {
             Some(file) if is_clean && may_remove => file.remove(),
             Some(file) => file.shrink(&self.memory.region),

@@ -22,8 +22,6 @@ pub(super) struct Evidence {
     timed_out: AtomicBool,
     /// Whether someone else decides if the ring file is worth keeping.
     pub(super) is_left_to_others: AtomicBool,
-    /// Whether nobody would drop the `Logger`, so that the process's exit is a clean end too.
-    pub(super) ends_with_the_process: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -42,13 +40,11 @@ impl Evidence {
                 Error::new(ErrorKind::Setting, format!("gpulog can't save the log in {folder:?} (GPULOG_SAVE): {why}"))
             })
         };
-        let (saved, timed_out, is_left_to_others, ends_with_the_process) = Default::default();
         Ok(Evidence {
             folder: folder.map(make).transpose()?,
-            saved,
-            timed_out,
-            is_left_to_others,
-            ends_with_the_process,
+            saved: Mutex::default(),
+            timed_out: AtomicBool::new(false),
+            is_left_to_others: AtomicBool::new(false),
         })
     }
 

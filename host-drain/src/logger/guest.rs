@@ -75,11 +75,6 @@ impl Core {
         self.evidence.is_left_to_others.store(true, Release);
     }
 
-    /// With no `gpulog run` above the process: its file goes at an `exit` with no fault and no kernel running.
-    pub fn remove_file_at_exit(&self) {
-        self.evidence.ends_with_the_process.store(true, Release);
-    }
-
     /// Where its context's launches are noted, if its file has a trail.
     pub fn trail(&self) -> Option<&Arc<TrailWriter>> {
         self.trail.as_ref()

@@ -125,7 +125,7 @@ cudaStream_t new_stream() {
 template <class... Kernels>
 void prepare(Kernels... kernels) {
     cudaFuncAttributes about;
-    for (const cudaError_t code : {cudaFuncGetAttributes(&about, kernels)...}) MUST(code);
+    for (const cudaError_t loaded : {cudaFuncGetAttributes(&about, kernels)...}) MUST(loaded);
     say_and_check<<<1, 1>>>(0);
     MUST(cudaDeviceSynchronize());
 }

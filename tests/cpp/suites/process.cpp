@@ -450,6 +450,17 @@ TEST(a_stopped_process_loses_nothing) {
     CHECK_EQ(program.status, 0);
 }
 
+TEST(an_exit_leaves_the_ring_file_only_after_a_failure) {
+    for (const bool fails : {false, true}) {
+        output_of([=] {
+            gpulog::Logger log;
+            fails ? fail_an_assertion(log) : print_lines(log, 1);
+            exit(0);
+        });
+        CHECK_EQ(std::filesystem::is_empty(getenv("GPULOG_DIR")), !fails);
+    }
+}
+
 TEST(a_launch_in_a_static_destructor_arrives) {
     struct Solver {
         std::unique_ptr<gpulog::Logger> log;
