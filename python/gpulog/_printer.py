@@ -21,6 +21,8 @@ _LEVELS = {"error": logging.ERROR, "warn": logging.WARNING, "info": logging.INFO
 _QUIET = 0.2
 # While events keep coming, the arrays of earlier launches are shown this often.
 _ARRAYS_EVERY = 2.0
+# The shim hands over a backlog from its disk in portions, and each but the last has more batches than this.
+_FULL_PORTION = 1000
 
 
 class Destination(Protocol):
@@ -142,7 +144,9 @@ class Printer:
     def flush(self) -> None:
         """Writes all that the shim has delivered."""
         with self._lock:
-            self._write(self._listener.take(), is_last=True)
+            while len(batches := self._listener.take()) > _FULL_PORTION:
+                self._write(batches, is_last=False)
+            self._write(batches, is_last=True)
 
     def stop(self) -> None:
         """Later events go to the console again."""

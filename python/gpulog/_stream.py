@@ -51,7 +51,7 @@ class Events:
 def events() -> Events:
     """For `async for`: each Message, KernelError, Lost and Notice from now on. They are still printed too.
 
-    Up to 256 MiB wait for the loop, and past that a Lost counts what it has missed. If `enable` was not called, it
-    calls that.
+    Up to 4 GiB wait for the loop, most in a temporary file, and past that a Lost counts what it has missed. If `enable`
+    was not called, it calls that.
     """
     return Events()

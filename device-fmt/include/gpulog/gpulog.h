@@ -487,7 +487,7 @@ struct gpulog_error *gpulog_logger_synchronize_timeout(const struct gpulog_logge
                                                        uint64_t milliseconds);
 
 // The events from now on, for `gpulog_events_next` and `gpulog_events_free`. They may outlive the logger. Up to
-// 32 MiB of them wait to be read; a program that then reads none for a second is told what it has missed.
+// 4 GiB of them wait to be read, most in a temporary file; past that, the program is told what it has missed.
 struct gpulog_error *gpulog_logger_subscribe(const struct gpulog_logger *logger, struct gpulog_events **events);
 
 // Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.

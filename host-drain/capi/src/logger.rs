@@ -202,7 +202,7 @@ pub unsafe extern "C" fn gpulog_logger_synchronize_timeout(
 }
 
 /// The events from now on, for `gpulog_events_next` and `gpulog_events_free`. They may outlive the logger. Up to
-/// 32 MiB of them wait to be read; a program that then reads none for a second is told what it has missed.
+/// 4 GiB of them wait to be read, most in a temporary file; past that, the program is told what it has missed.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_subscribe(
     logger: Option<&gpulog_logger>,
