@@ -120,8 +120,8 @@ private:
         /// Null if there is nothing to send.
         const u32* entry;
         int result;
-        u32 wide, strings, size;
-        bool has_own_format;
+        u32 wide = 0, strings = 0, size = 0;
+        bool has_own_format = false;
     };
 
     GPULOG_SHARED_ static Measured measure(const char* format, const u32* arguments, Found found) {

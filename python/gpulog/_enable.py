@@ -1,12 +1,14 @@
 """`enable`: its arguments, and what it sets up."""
 
+import atexit
+import contextlib
 import logging
 import os
 import warnings
 from typing import Literal
 
 from . import _printer, _shim, _stacks, _tracebacks
-from ._native import Shim, check_settings
+from ._native import Shim, check_settings, wait_at_most
 
 Output = Literal["auto", "console", "python", "logging"] | logging.Logger
 StrPath = str | os.PathLike[str]
@@ -14,8 +16,18 @@ StrPath = str | os.PathLike[str]
 _OUTPUTS = ("auto", "console", "python", "logging")
 # The frames from a warning up to the caller of `enable`.
 _CALLER = 3
+# As long as a `Logger` waits at its end.
+_SECONDS_AT_EXIT = 5
 
 _is_enabled = False
+
+
+def _wait_for_kernels(shim: Shim, pid: int) -> None:
+    """The shim alone would not, since it takes a program for one that has not asked for gpulog."""
+    # A forked child has this hook too, but none of the kernels.
+    if os.getpid() == pid:
+        with contextlib.suppress(KeyboardInterrupt):
+            wait_at_most(shim, _SECONDS_AT_EXIT)
 
 
 def _checked(name: str, value: object, *kinds: type) -> object:
@@ -126,6 +138,8 @@ def enable(
         _apply(shim, flags)
         _route(shim, output, tensors=tensors)
         _tracebacks.install()
+        if not _is_enabled:
+            atexit.register(_wait_for_kernels, shim, os.getpid())
     _is_enabled = True
 
 

@@ -199,6 +199,19 @@ def test_the_exit_loses_nothing(machine):
     assert lines(output) == sorted(f"hello {number}:{thread}" for number in range(40) for thread in range(256))
 
 
+def test_a_blocking_launch_has_its_lines_out_before_an_abrupt_exit(machine):
+    script = """
+        import os
+        os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+        import gpulog
+        gpulog.enable()
+        import tinycuda
+        tinycuda.launch("hello", 1)
+        os._exit(0)
+    """
+    assert lines(machine.run(script)[0]) == ["hello 1:0", "hello 1:1"]
+
+
 def test_ctrl_c_ends_a_wait_and_keeps_what_came(machine):
     script = machine.write("""
         import signal
@@ -212,6 +225,7 @@ def test_ctrl_c_ends_a_wait_and_keeps_what_came(machine):
                 tinycuda.launch("hello", 1)
                 tinycuda.synchronize()
                 tinycuda.launch("stall", 30_000)
+                tinycuda.launch("hello", 2)
                 print("waiting", flush=True)
         except KeyboardInterrupt:
             print(len(log.messages), flush=True)

@@ -7,8 +7,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
 #include <string>
+
+#include "scenarios.hpp"
 
 namespace {
 
@@ -89,7 +90,7 @@ void close_stdout() {
 }  // namespace
 
 int main(int, char** args) {
-    const std::map<std::string, void (*)()> scenarios = {
+    const Scenarios scenarios = {
         {"sigpipe", print_to_a_closed_pipe},
         {"sigpipe_ignored", [] { signal(SIGPIPE, SIG_IGN), print_to_a_closed_pipe(); }},
         {"sigpipe_handled", [] { signal(SIGPIPE, [](int) { exit(4); }), print_to_a_closed_pipe(); }},
@@ -99,6 +100,7 @@ int main(int, char** args) {
         {"freopen", reopen},
         {"fclose", close_stdout},
     };
+    const auto scenario = choose(scenarios, args[1]);
     CUcontext context;
     CUmodule module;
     must(cuInit(0));
@@ -106,5 +108,5 @@ int main(int, char** args) {
     must(cuCtxPushCurrent(context));
     must(cuModuleLoad(&module, args[2]));
     must(cuModuleGetFunction(&hello, module, "hello"));
-    scenarios.at(args[1])();
+    scenario();
 }

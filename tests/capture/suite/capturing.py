@@ -205,12 +205,14 @@ def ranks_share_one_self_test():
     assert "printf and assert are captured" in run([GPULOG, "doctor"])[0].decode()
 
 
-@test
-def a_programs_own_logger_keeps_its_events():
-    for suite in ["cpp-released", "cpp-units", "cpp-rdc", "gpulog-scenarios", "examples"]:
-        names = run([f"{BUNDLE}/tests/{suite}", "list", "gpu"])[0].decode().split()
-        for name in [name for name in names if re.search(OWN_LOGGERS, name)]:
-            run(behind_gpulog([f"{BUNDLE}/tests/{suite}", "run", name, "gpu"], "--filter", "off,text=unknown"))
+def with_its_own_logger(suite):
+    names = run([f"{BUNDLE}/tests/{suite}", "list", "gpu"])[0].decode().split()
+    for name in [name for name in names if re.search(OWN_LOGGERS, name)]:
+        run(behind_gpulog([f"{BUNDLE}/tests/{suite}", "run", name, "gpu"], "--filter", "off,text=unknown"))
+
+
+for suite in ["cpp-released", "cpp-units", "cpp-rdc", "gpulog-scenarios", "examples"]:
+    TESTS[f"run:own_logger_keeps_its_events_{suite}"] = lambda suite=suite: with_its_own_logger(suite)
 
 
 @test
@@ -279,13 +281,18 @@ def texts_that_are_built_at_run_time_make_one_report():
 
 
 @test
-def a_module_is_captured_wherever_it_runs():
-    for command, messages in [
-        (following("stream_of_another_context"), 1),
-        (following("detach"), 6),
-        (harmless("green_contexts"), 3),
-    ]:
-        same(command, messages)
+def a_kernel_in_another_contexts_stream_is_captured():
+    same(following("stream_of_another_context"), 1)
+
+
+@test
+def a_detached_context_is_let_go():
+    same(following("detach"), 6)
+
+
+@test
+def a_green_context_that_ends_is_let_go():
+    same(harmless("green_contexts"), 3)
 
 
 @test
@@ -332,15 +339,28 @@ for name, count in {"triton": 512, "cupy": 64, "numba": 64, "jax": 128}.items():
     TESTS[f"run:{name}_print"] = lambda name=name, count=count: same(framework(name, f"{name}_print"), count)
 
 
-@test
-def a_script_chooses_the_driver():
+def with_a_copy_of_the_driver(command, messages):
     folder = scratch()
     shutil.copy(re.search(r"driver +(\S+),", run([GPULOG, "doctor"])[0].decode())[1], f"{folder}/libcuda.so.1")
     with_copy = ["env", f"LD_LIBRARY_PATH={folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"]
-    for command, messages in [(app("hello"), 8), (app("hello", "shared"), 8), (driver("hello"), 2)]:
-        same([*with_copy, *command], messages)
-        _, loaded = run(behind_gpulog([*with_copy, "LD_DEBUG=libs", *command]))
-        assert set(re.findall(r"calling init: (\S*libcuda\.so\.\S+)", loaded)) == {f"{folder}/libcuda.so.1"}
+    output, loaded = run(behind_gpulog([*with_copy, "LD_DEBUG=libs", *command], "--format", "json"))
+    assert output.count(b'{"event":"message"') == messages, output
+    assert set(re.findall(r"calling init: (\S*libcuda\.so\.\S+)", loaded)) == {f"{folder}/libcuda.so.1"}
+
+
+@test
+def a_script_chooses_the_driver():
+    with_a_copy_of_the_driver(app("hello"), 8)
+
+
+@test
+def a_script_chooses_the_driver_of_a_shared_runtime():
+    with_a_copy_of_the_driver(app("hello", "shared"), 8)
+
+
+@test
+def a_script_chooses_the_driver_that_a_program_links():
+    with_a_copy_of_the_driver(driver("hello"), 2)
 
 
 @test

@@ -8,18 +8,17 @@ fn path(variable: &str) -> String {
     env::var(variable).unwrap().replace("%p", &process::id().to_string())
 }
 
-fn dump() {
+pub fn dump() {
     fs::copy(env::var("MOCK_CUDA_CORE").unwrap(), path("CUDA_COREDUMP_FILE")).unwrap();
     if !env::var("CUDA_COREDUMP_GENERATION_FLAGS").unwrap_or_default().contains("skip_abort") {
         process::abort();
     }
 }
 
-pub fn after_a_fault() {
+pub fn log_an_xid() {
     if let Some(log) = env::var_os("MOCK_CUDA_XID_LOG") {
         fs::write(log, "Xid\n").unwrap();
     }
-    env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").inspect(|_| dump());
 }
 
 pub fn listen() {

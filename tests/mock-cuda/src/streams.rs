@@ -25,12 +25,13 @@ const QUICK_SUCCESSION: Duration = Duration::from_micros(500);
 const NOTICED_WITHIN: Duration = Duration::from_secs(3);
 
 fn raise(handle: usize, fault: Code) {
+    crate::dumps::log_an_xid();
     if std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some() {
         // As on a GPU, the launch finishes, and the dump comes later.
         lock().contexts.get_mut(&handle).unwrap().is_halted = true;
         std::thread::spawn(|| {
             std::thread::sleep(Duration::from_millis(100));
-            crate::dumps::after_a_fault();
+            crate::dumps::dump();
         });
         return;
     }

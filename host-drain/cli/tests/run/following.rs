@@ -107,7 +107,9 @@ fn a_fault_comes_with_no_other_notice() {
 #[test]
 fn no_wait_succeeds_before_the_core_dump() {
     let mut machine = machine!();
-    let ran = run(machine.set("MOCK_CUDA_CORE", "/dev/null"), &["--cores"], "past_a_fault");
+    let core = machine.own.path().join("core");
+    std::fs::write(&core, "").unwrap();
+    let ran = run(machine.set("MOCK_CUDA_CORE", &core), &["--cores"], "past_a_fault");
     assert!(ran.stdout.is_empty() && ran.stderr.contains("SIGABRT"), "{ran:?}");
 }
 
