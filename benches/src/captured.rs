@@ -9,6 +9,8 @@ use std::process::{Command, Output, Stdio};
 use std::time::Instant;
 
 const PROCESSES: usize = 3;
+/// A launch's time differs by a fifth from one process to the next.
+const LAUNCHING_PROCESSES: usize = 15;
 const SAMPLES: &str = "3";
 const STARTS: usize = 3;
 
@@ -86,9 +88,14 @@ fn numbers(output: &Output) -> Result<Vec<f64>> {
 
 /// The microseconds that a program gives with and without `gpulog run`, in processes that take turns. It gives as many
 /// samples for each of the rows, one row after another.
-fn with_and_without(rows: &[(&'static str, Floor)], program: &OsStr, arguments: &[&str]) -> Result<Vec<Row>> {
+fn with_and_without(
+    rows: &[(&'static str, Floor)],
+    processes: usize,
+    program: &OsStr,
+    arguments: &[&str],
+) -> Result<Vec<Row>> {
     let (mut with, mut without) = (Vec::new(), Vec::new());
-    for _ in 0..PROCESSES {
+    for _ in 0..processes {
         with.push(numbers(&run(Side::Captured, program, arguments, Stdio::null())?)?);
         without.push(numbers(&run(Side::Vendor, program, arguments, Stdio::null())?)?);
     }
@@ -103,7 +110,12 @@ fn with_and_without(rows: &[(&'static str, Floor)], program: &OsStr, arguments: 
 
 pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
     let Some(program) = unchanged_program("run_launch")? else { return Ok(Vec::new()) };
-    with_and_without(&[("run_launch", Floor::AtMostTimes(1.2))], program.as_os_str(), &["run_launch", SAMPLES])
+    with_and_without(
+        &[("run_launch", Floor::AtMostTimes(1.2))],
+        LAUNCHING_PROCESSES,
+        program.as_os_str(),
+        &["run_launch", SAMPLES],
+    )
 }
 
 pub fn train(_: &Gpu) -> Result<Vec<Row>> {
@@ -111,7 +123,7 @@ pub fn train(_: &Gpu) -> Result<Vec<Row>> {
         return Ok(Vec::new());
     }
     let rows = [("run_train", Floor::AtMostTimes(1.01)), ("run_train_small", Floor::None)];
-    with_and_without(&rows, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, "1024,1024", "64,16"])
+    with_and_without(&rows, PROCESSES, OsStr::new("python3"), &["-W", "ignore", "-c", STEPS, "1024,1024", "64,16"])
 }
 
 fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {

@@ -61,7 +61,10 @@ private:
         return P::shortcut() == 0 ? mix_bytes(hash, text) : mix_words(hash, text);
     }
 
-    GPULOG_INLINE_ static u64 add_text(u64 hash, const char* text) { return text ? mix_text(hash, text) : mix(hash, 1); }
+    /// Unlike `mix_text`, it does not depend on where the text lies.
+    GPULOG_INLINE_ static u64 add_text(u64 hash, const char* text) {
+        return text ? mix_bytes(hash, text) : mix(hash, 1);
+    }
 
     /// Zero is an empty place.
     GPULOG_INLINE_ static u64 key_of(u64 hash) { return hash | 1; }

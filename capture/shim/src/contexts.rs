@@ -155,7 +155,7 @@ impl Contexts {
         let (polled, poller, culprits) = (Arc::downgrade(&guest.polled), self.poller.clone(), self.culprits.clone());
         guest
             .trail()
-            .on_fault(move |fault| polled.upgrade().iter().for_each(|own| culprits.settle(own, fault, &poller)));
+            .on_fault(move |is_trap| polled.upgrade().iter().for_each(|own| culprits.settle(own, is_trap, &poller)));
         self.poller.add(Arc::clone(&guest.polled));
         let mut guests = self.guests.lock();
         *guests = guests.iter().chain([&guest]).cloned().collect();

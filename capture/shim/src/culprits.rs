@@ -2,7 +2,6 @@
 
 use crate::poller::{Polled, Poller};
 use gpulog_host::driver::cuda::describe;
-use gpulog_host::driver::{DriverError, DriverErrorKind};
 use gpulog_host::process::sync::Mutex;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -32,7 +31,7 @@ fn shares_a_fault(context: &Polled) -> bool {
 impl Culprits {
     /// Writes in a context's trail how certain its candidates are, and adds those of other contexts. Only the first call
     /// for a context does anything.
-    pub fn settle(&self, context: &Arc<Polled>, fault: &DriverError, poller: &Poller) {
+    pub fn settle(&self, context: &Arc<Polled>, is_trap: bool, poller: &Poller) {
         let met_at = Instant::now();
         let mut settled = self.0.lock();
         settled.retain(|other| other.strong_count() != 0);
@@ -44,7 +43,7 @@ impl Culprits {
         let mut sharers = poller.contexts();
         sharers.retain(|one| Arc::ptr_eq(one, context) || shares_a_fault(one));
         for one in sharers.iter().filter(|one| !is_settled(one)) {
-            one.events.trail.note_fault(fault.kind == DriverErrorKind::Trap, was_seen_in_time(one, &sharers, met_at));
+            one.events.trail.note_fault(is_trap, was_seen_in_time(one, &sharers, met_at));
         }
         for other in sharers.iter().filter(|one| !Arc::ptr_eq(one, context)) {
             context.events.trail.add_candidates_of(&other.events.trail);

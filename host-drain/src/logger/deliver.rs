@@ -155,7 +155,7 @@ impl Core {
 
     fn read_what_is_left(&self, end: DriverError) -> Reading {
         if end.is_fault() {
-            self.trail.iter().for_each(|trail| trail.call_fault_handler(&end));
+            self.trail.iter().for_each(|trail| trail.call_fault_handler(end.kind == DriverErrorKind::Trap));
         }
         self.read_until_idle(u64::MAX, Holes::AllDead);
         let has_limit = self.may_have_limited();

@@ -247,6 +247,12 @@ def under_nsight_compute():
 
 
 @test
+def a_copy_to_pageable_memory_has_the_lines_before_it_out():
+    expected = ["kernel 0", *(line for number in range(20) for line in [f"kernel {number}", "host"])]
+    expect_lines(cleanly(harmless("pageable_copy")).decode().splitlines(), expected)
+
+
+@test
 def a_stopped_process_loses_no_line():
     assert len(cleanly(harmless("stopped_in_a_flood"), "--capacity", "1M").splitlines()) == 256 * 1000
 
@@ -379,4 +385,4 @@ def the_jit_log_has_its_register_report():
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     outputs = [run(driver("info_log"))[0], cleanly(driver("info_log"))]
     vendors, ours = (re.findall(rb"Used \d+ registers|cut to 7 bytes: .*", output) for output in outputs)
-    assert vendors and ours == vendors, outputs
+    assert vendors and ours == vendors, (ours, vendors)

@@ -33,13 +33,15 @@ def outputs(scenario):
 UNORDERED = {
     "app": {"hello", "resources", "threads"},
     "failing": {"speak_in_turns", "speak_at_once", "fault_in_a_graph"},
-    "harmless": {"stopped_in_a_flood"},
+    # The vendor keeps its lines past a small copy to pageable memory, and gpulog does not.
+    "harmless": {"stopped_in_a_flood", "pageable_copy"},
     "outputs": {"assign_after_the_launch"},
 }
-# The vendor loses lines: its buffer overflows, or nothing waits for the kernel. gpulog has to print at least the rest.
+# The vendor loses lines: its buffer overflows, or no more than a query follows the kernel. gpulog has to print at least
+# the rest.
 LOSSY = {
     "app": {"flood", "built_formats"},
-    "driver": {"no_wait"},
+    "driver": {"no_wait", "order"},
 }
 # A trap cuts some threads' lines off, and which differs from run to run.
 CUT_OFF = {"harmless": {"few_give_up", "many_give_up"}}

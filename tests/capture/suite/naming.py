@@ -132,6 +132,10 @@ def core_blames_the_launch_that_finished():
 @test
 def no_wait_succeeds_before_the_core_dump():
     assert to_the_line(following("past_a_fault"), -signal.SIGABRT, "`stray` faulted")[0] == b""
+
+
+@test
+def core_dumps_hold_up_no_wait_beside_a_running_kernel():
     cleanly(app("spinner"), "--cores")
 
 
@@ -149,7 +153,7 @@ def core_of_an_assertion_has_the_users_lines():
 
 @test
 def core_of_a_trap_has_the_users_line():
-    to_the_line(harmless("many_give_up"), -signal.SIGABRT, "kernel `give_up`", line_of("the trap"))
+    to_the_line(harmless("few_give_up"), -signal.SIGABRT, "kernel `give_up`", line_of("the trap"))
 
 
 def candidates(command, *parts):

@@ -6,7 +6,6 @@
 use super::reader::{Moment, TrailReader};
 use super::writer::{Markers, Point, TrailWriter};
 use super::{stood_at, stream_at};
-use crate::driver::DriverError;
 use crate::ring::region::Memory;
 use gpulog_protocol::trail::{self, Entry, Marker, Traits, View, has_passed};
 use std::fmt;
@@ -15,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::UNIX_EPOCH;
 
-type FaultHandler = Box<dyn Fn(&DriverError) + Send + Sync>;
+type FaultHandler = Box<dyn Fn(bool) + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct Failure {
@@ -79,13 +78,14 @@ impl TrailWriter {
         self.markers() == Markers::On && self.failure.is_reported.load(Acquire) && self.view() == View::Polled
     }
 
-    /// Has `handler` called whenever the `Logger` meets a fault, before it reads the trail for its report.
-    pub fn on_fault(&self, handler: impl Fn(&DriverError) + Send + Sync + 'static) {
+    /// Has `handler` called whenever the `Logger` meets a fault, before it reads the trail for its report. It is
+    /// told whether the fault is a trap.
+    pub fn on_fault(&self, handler: impl Fn(bool) + Send + Sync + 'static) {
         let _ = self.failure.handler.set(Box::new(handler));
     }
 
-    pub(crate) fn call_fault_handler(&self, fault: &DriverError) {
-        self.failure.handler.get().inspect(|handler| handler(fault));
+    pub(crate) fn call_fault_handler(&self, is_trap: bool) {
+        self.failure.handler.get().inspect(|handler| handler(is_trap));
     }
 
     /// The context has faulted, and the latest look is known to have come after that or not. A trap's stream may have
