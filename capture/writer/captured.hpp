@@ -37,12 +37,12 @@ struct Captured {
         return call.result;
     }
 
-    /// Reports a failed assertion. It returns in one thread, which is to call the vendor's function.
-    GPULOG_INLINE_ static void fail(const char* condition, const char* file, u32 line, const char* function) {
-        if (P::control() == 0) return;
+    /// Reports a failed assertion, and says whether it could. It returns in one thread, which is to end the launch.
+    GPULOG_INLINE_ static bool fail(const char* condition, const char* file, u32 line, const char* function) {
+        if (P::control() == 0) return false;
         const u64 place = add_text(add_text(line, file), function);
         const u32* entry = find_assertion(place, condition, file, line, function);
-        if (!entry) return;
+        if (!entry) return false;
         Failure<P, Traps::always>::send(entry, Assertion{place});
         const u32 lanes = P::active();
         const bool leads = P::rank(lanes) == 0;
@@ -51,6 +51,12 @@ struct Captured {
             linger<P>(P::kLongestWait);
         }
         if (!leads) P::end_thread();
+        return true;
+    }
+
+    /// The vendor's function overwrites the registers from which a core dump shows the callers, and a trap does not.
+    GPULOG_INLINE_ static bool do_assertions_trap() {
+        return P::setting(P::catalogue() + capture::kAssertionsTrap) != 0;
     }
 
 private:

@@ -75,7 +75,7 @@ using Calls = gpulog::detail::Captured<gpulog::detail::Guest>;
 struct Frame {
     /// The caller's stack pointer.
     u32 stack;
-    /// In the result: not zero if the vendor's function is to take the call.
+    /// In the result: not zero if the vendor's function is to take the call. Otherwise `assert` traps.
     u32 passes_on;
 };
 
@@ -115,8 +115,9 @@ __device__ __noinline__ PrintCall gpulog_vprintf(PrintCall call) {
 }
 
 __device__ __noinline__ AssertCall gpulog_assertfail(AssertCall call) {
-    if (call.character_bytes == 1) Calls::fail(call.condition, call.file, call.line, call.function);
-    call.frame.passes_on = 1;
+    const bool is_reported =
+        call.character_bytes == 1 && Calls::fail(call.condition, call.file, call.line, call.function);
+    call.frame.passes_on = !is_reported || !Calls::do_assertions_trap();
     return call;
 }
 

@@ -23,6 +23,8 @@ constants! {
     ASSERTION_TEXTS: u64 = 8;
     /// How many of them are kept.
     MAX_ASSERTION_TEXTS: u64 = 32;
+    /// Catalogue, `u32`: not zero if a failed assertion is to end in a trap, and not in the vendor's `assert`.
+    ASSERTIONS_TRAP: u64 = 16;
     /// Catalogue, `u32`: the length of the filter's text; zero for none.
     TEXT_LENGTH: u64 = 128;
     /// Catalogue: that text, in ASCII lower case.

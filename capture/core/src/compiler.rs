@@ -87,12 +87,14 @@ pub unsafe fn write_info_log(info_log: &[u8], options: &[(c_uint, usize)], value
     if info_log.is_empty() || buffer.is_null() || room == 0 {
         return;
     }
+    // The driver leaves out the last line end, and gives the buffer's size for a log that it has cut.
+    let info_log = info_log.strip_suffix(b"\n").unwrap_or(info_log);
     let length = info_log.len().min(room - 1);
     // SAFETY: the driver would write to the same buffer and the same value.
     unsafe {
         buffer.copy_from_nonoverlapping(info_log.as_ptr(), length);
         buffer.add(length).write(0);
-        values.add(size_at).write(length);
+        values.add(size_at).write(info_log.len().min(room));
     }
 }
 

@@ -11,7 +11,7 @@ use gpulog_cubin::{SyscallStack, Writer};
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::builder;
-use gpulog_host::logger::guest::{Catalogue, Reads};
+use gpulog_host::logger::guest::{Assertions, Catalogue, Reads};
 use gpulog_host::{ErrorKind, Event, Logger, internal};
 use gpulog_protocol::capture;
 use std::ffi::{CStr, c_uint};
@@ -160,7 +160,7 @@ impl Trial {
         let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;
         // Nobody wants the post-mortem of this fault.
         logger.path().into_iter().try_for_each(fs::remove_file).map_err(busy)?;
-        let catalogue = internal::core(&logger).new_catalogue(Reads::Words).map_err(busy)?;
+        let catalogue = internal::core(&logger).new_catalogue(Reads::Words, Assertions::PassOn).map_err(busy)?;
         Ok(Trial { gpu, logger, catalogue, captured, stdout, results })
     }
 

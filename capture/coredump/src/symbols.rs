@@ -1,8 +1,12 @@
 //! Telling gpulog's functions from the program's.
 
+/// Where a captured assertion traps. The program's registers are restored by then.
+pub(crate) const ASSERTION_EXIT: &[u8] = b"gpulog_assertfail_exit";
+
 /// The functions that `gpulog run` links into a module in place of the vendor's `vprintf` and `__assertfail`.
 pub(crate) fn is_writer(symbol: &[u8]) -> bool {
-    matches!(symbol, b"gpulog_vprintf" | b"gpulog_assertfail") || symbol.starts_with(b"gpulog_writer_")
+    matches!(symbol, b"gpulog_vprintf" | b"gpulog_vprintf_exit" | b"gpulog_assertfail" | ASSERTION_EXIT)
+        || symbol.starts_with(b"gpulog_writer_")
 }
 
 /// Those, and the functions behind gpulog's C++ macros.

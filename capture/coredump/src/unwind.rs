@@ -2,11 +2,12 @@
 //!
 //! A register may hold anything, so an address counts as a caller only if a call instruction stands in front of it.
 
+use crate::exceptions::Exception;
 use crate::frame_table::{FrameTable, Return, Rules, Saved};
 use crate::module::Module;
 use crate::sections::Sections;
 use crate::stops::{MAX_CALLS, Stop, Thread};
-use crate::symbols::is_writer;
+use crate::symbols::{ASSERTION_EXIT, is_writer};
 use std::collections::HashMap;
 use std::io::{Read, Seek};
 
@@ -77,11 +78,28 @@ impl<'a> Unwinder<'a> {
 
     /// Adds the callers that the dump shows to a stack that has none.
     pub(crate) fn complete(&mut self, stop: &mut Stop, sections: &mut Sections<impl Read + Seek>) {
+        let has_caller = stop.stack.get(1).map(|&call| self.call_before(call + 1).is_some());
+        // The vendor's `assert` overwrites registers, and the driver then takes whatever they hold for a caller.
+        if stop.exception == Some(Exception::ASSERTION) && has_caller == Some(false) {
+            return stop.stack.truncate(1);
+        }
+        let is_at_exit = stop.stack.first().and_then(|&own| self.module.symbol_at(own)) == Some(ASSERTION_EXIT);
+        if is_at_exit {
+            stop.exception = stop.exception.and(Some(Exception::ASSERTION));
+            // The module does not describe that function, so the driver may not have come past it.
+            if has_caller == Some(false) || stop.stack.len() == 2 {
+                stop.stack.truncate(1);
+            }
+        }
         let &[mut address] = &stop.stack[..] else { return };
         let mut registers = Registers::read(&stop.thread, sections);
         if self.is_in_writer(address) {
-            stop.stack.extend(self.call_of_writer(&registers, stop.entry));
-            return;
+            let Some(call) = self.call_of_writer(&registers, stop.entry) else { return };
+            stop.stack.push(call);
+            if !is_at_exit {
+                return;
+            }
+            address = call;
         }
         while stop.stack.len() <= MAX_CALLS {
             let Some(rules @ Rules { returns: Some(returns), .. }) = self.frames.rules_at(address) else { return };

@@ -11,10 +11,10 @@
 //! body:   compiled code, which hands R14 back, and jumps to the exit where it would return
 //! exit:   R1 = R14
 //!         if R15 != 0: jump to the vendor's function, which returns to the caller
-//!         return
+//!         return, or trap for `assert`
 //! ```
 //!
-//! `MOV`, `IADD3` and `ISETP` have one encoding from sm_70 to sm_120. The other instructions are copies of compiled ones.
+//! `MOV`, `IADD3`, `ISETP` and `BPT` have one encoding from sm_70 to sm_120. The others are copies of compiled ones.
 
 use crate::error::{Error, refuse};
 
@@ -54,6 +54,9 @@ pub(crate) struct Instruction(u128);
 impl Instruction {
     /// `NOP`
     pub(crate) const NOTHING: Instruction = Instruction(0x918 | ALWAYS | 0x000f_c000 << 96);
+
+    /// `BPT.TRAP 0x1`
+    const TRAP: Instruction = Instruction(0x95c | ALWAYS | 0x4 << 32 | 0x000f_ea00_0030_0000 << 64);
 
     /// The one at `offset` in a function's code.
     pub(crate) fn at(code: &[u8], offset: usize) -> Result<Instruction, Error> {
@@ -153,12 +156,14 @@ impl Trampoline {
         Trampoline::of(&instructions)
     }
 
-    pub(crate) fn exit(samples: Samples) -> Trampoline {
-        Trampoline::of(&[
+    pub(crate) fn exit(samples: Samples, traps: bool) -> Trampoline {
+        let mut instructions = vec![
             Instruction::copy(STACK_POINTER, SAVED_STACK_POINTER),
             Instruction::set_p0_unless_zero(PASSES_ON),
             samples.jump.guarded(IF_P0),
-            samples.ret.guarded(ALWAYS),
-        ])
+        ];
+        instructions.extend(traps.then_some(Instruction::TRAP));
+        instructions.push(samples.ret.guarded(ALWAYS));
+        Trampoline::of(&instructions)
     }
 }

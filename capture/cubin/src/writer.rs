@@ -119,7 +119,8 @@ impl Writer {
         let samples =
             Samples { load_stack_top, jump: jump.instruction, ret: body.redirect_returns(&jump, exit_index)? };
         let entry = body.with_trampoline(name.to_owned(), Trampoline::entry(samples, own_stack), &jump, body_index);
-        let mut exit = body.with_trampoline(format!("{name}_exit"), Trampoline::exit(samples), &jump, vendors);
+        let exit = Trampoline::exit(samples, name == "gpulog_assertfail");
+        let mut exit = body.with_trampoline(format!("{name}_exit"), exit, &jump, vendors);
         exit.declare_system_call(vendors)?;
         self.functions.extend([(entry_index, entry), (exit_index, exit)]);
         let callers_stack = if own_stack.is_some() { 0 } else { needed };

@@ -15,7 +15,7 @@ use gpulog_host::Error;
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::core::Core;
-use gpulog_host::logger::guest::{Catalogue, Progress, Reads, is_unattached};
+use gpulog_host::logger::guest::{Assertions, Catalogue, Progress, Reads, is_unattached};
 use gpulog_host::process::files;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
 use gpulog_host::ring::trail::writer::TrailWriter;
@@ -73,6 +73,13 @@ fn is_primary(context: Object, device: c_int) -> bool {
     primary == context
 }
 
+/// Whether a fault ends this process with a core dump.
+fn dumps_core(plan: &Plan) -> bool {
+    plan.has_parent
+        && settings::flags(plan).switch(CORES) == Ok(Some(true))
+        && std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|value| value == "1")
+}
+
 impl Guest {
     /// # Safety
     /// The context must be valid.
@@ -85,7 +92,8 @@ impl Guest {
         exiting::watch();
         let lease = Lease::on_gpu(id, &logger_settings(plan)?, || Ok(driver.clone()))?;
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
-        let catalogue = lease.core().new_catalogue(reads)?;
+        let assertions = if dumps_core(plan) { Assertions::Trap } else { Assertions::PassOn };
+        let catalogue = lease.core().new_catalogue(reads, assertions)?;
         lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
         if plan.has_parent {
             lease.core().hand_over_file();
@@ -107,7 +115,7 @@ impl Guest {
 
     /// The context must be valid.
     unsafe fn dump_guard(context: Object, plan: &Plan) -> Option<DumpGuard> {
-        if !plan.has_parent || settings::flags(plan).switch(CORES) != Ok(Some(true)) {
+        if !dumps_core(plan) {
             return None;
         }
         let complain =

@@ -30,6 +30,15 @@ pub enum Reads {
     Bytes,
 }
 
+/// How a failed assertion ends its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assertions {
+    /// In the vendor's function, so that the program gets the error that it would get without gpulog.
+    PassOn,
+    /// In a trap, which keeps the callers for a core dump. That ends the process before it can see the error.
+    Trap,
+}
+
 /// How far a guest had come when it last caught up.
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -52,9 +61,10 @@ pub unsafe fn is_unattached(driver: &dyn Driver, link: u64) -> Result<bool, Erro
 
 impl Core {
     /// Makes an empty catalogue, with the filter's text.
-    pub fn new_catalogue(&self, reads: Reads) -> Result<Catalogue, Error> {
+    pub fn new_catalogue(&self, reads: Reads, assertions: Assertions) -> Result<Catalogue, Error> {
         let text = self.attached.lock().modules.filter().text.clone().unwrap_or_default();
         let mut bytes = vec![0; (capture::FORMATS + capture::TABLE_ENTRIES) as usize];
+        bytes[capture::ASSERTIONS_TRAP as usize] = (assertions == Assertions::Trap).into();
         bytes[capture::TEXT_LENGTH as usize..][..4].copy_from_slice(&(text.len() as u32).to_le_bytes());
         bytes[capture::TEXT as usize..][..text.len()].copy_from_slice(text.as_bytes());
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();

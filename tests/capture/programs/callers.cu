@@ -31,3 +31,6 @@ extern "C" __global__ void prints_twice(volatile int* out) {
     gpulog_writer_1(out);
     gpulog_writer_1(out + 1);
 }
+
+// It stands for the code in which a captured assertion traps.
+extern "C" __device__ __noinline__ void gpulog_assertfail_exit() { __trap(); }

@@ -243,7 +243,10 @@ def under_nsight_compute():
         sys.exit(SKIPPED)
     # That metric has it add code to the kernel, and needs no hardware counter.
     profiled = ["ncu", "--clock-control=none", "--metrics=sass__inst_executed_local_loads", *harmless("stack_limits")]
-    assert cleanly(profiled).count(b"the frame is intact") == 2
+    # Where the user may not profile, ncu ends with a status of its own.
+    status, output, errors = outcome(behind_gpulog(profiled, "--format", "text"))
+    assert status == outcome(profiled)[0] and output.count(b"the frame is intact") == 2, (status, output, errors)
+    assert b"] a frame of 4096 bytes" in output, output
 
 
 @test
@@ -384,5 +387,5 @@ def the_doctor_tries_the_runtimes_lookup():
 def the_jit_log_has_its_register_report():
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     outputs = [run(driver("info_log"))[0], cleanly(driver("info_log"))]
-    vendors, ours = (re.findall(rb"Used \d+ registers|cut to 7 bytes: .*", output) for output in outputs)
+    vendors, ours = (re.findall(rb"Used \d+ registers|cut to 8 bytes: .*", output) for output in outputs)
     assert vendors and ours == vendors, (ours, vendors)

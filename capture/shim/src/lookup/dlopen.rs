@@ -79,6 +79,7 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
     if file_name.starts_with(b"libcuda.so") {
         let caller = Library::containing(return_address).or_else(Library::executable);
         if caller != Library::shim()
+            && !caller.is_some_and(is_behind_the_shim)
             && let Some(facade) = caller.and_then(|caller| facade_for(name, flags, caller))
         {
             return Redirected { name: facade.path().as_ptr(), ..unchanged };
@@ -88,6 +89,11 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
         load_usual_driver();
     }
     unchanged
+}
+
+/// Nsight Compute puts this library between the shim and the driver. With the facade, each would call the other.
+fn is_behind_the_shim(library: Library) -> bool {
+    library.path().to_bytes().ends_with(b"/libcuda-injection.so")
 }
 
 /// Opens what `caller` would get for `name`. Returns the facade if that is the process's driver.

@@ -255,6 +255,7 @@ namespace gpulog::detail::capture {
 [[maybe_unused]] constexpr u64 kAsserted = 0;
 [[maybe_unused]] constexpr u64 kAssertionTexts = 8;
 [[maybe_unused]] constexpr u64 kMaxAssertionTexts = 32;
+[[maybe_unused]] constexpr u64 kAssertionsTrap = 16;
 [[maybe_unused]] constexpr u64 kTextLength = 128;
 [[maybe_unused]] constexpr u64 kText = 136;
 [[maybe_unused]] constexpr u32 kMaxText = 240;

@@ -138,6 +138,31 @@ fn an_assertion_has_its_line_and_the_callers_that_its_registers_give() {
 }
 
 #[test]
+fn a_caller_that_the_driver_takes_from_an_overwritten_register_is_left_out() {
+    let machine = machine!();
+    let module = Module::of_program("callers.cu", machine.own.path(), WITH_LINES);
+    let (kernel, pc) = (module.functions["looks_up"], return_address(&module, "_Z7checkedi", 0));
+    let warp = Warp { pc, fault: Some((ASSERTION, 0)), returns_to: Some(kernel), ..Warp::default() };
+    assert_eq!(dump(&machine, &core_file::write(&module, kernel, &[vec![warp]], None)), [ASSERTED, THE_WARP].concat());
+}
+
+#[test]
+fn a_captured_assertion_that_traps_has_its_line_and_its_caller() {
+    let machine = machine!();
+    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let mut registers = vec![0; 64];
+    for (half, register) in ["R20", "R21"].into_iter().enumerate() {
+        let word = |caller, nth| (return_address(&module, caller, nth) >> (32 * half)) as u32;
+        registers[20 + half] = word("_Z7checkedi", 0);
+        registers[operand(&module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi", 1);
+    }
+    let pc = module.find("gpulog_assertfail_exit", "BPT") + 16;
+    let warp = Warp { pc, has_trapped: true, registers, ..Warp::default() };
+    let report = dump(&machine, &core_file::write(&module, module.functions["looks_up"], &[vec![warp]], None));
+    assert_says(&report, &["a failed assertion\n  in `checked` at callers.cu:11", IN_BOTH]);
+}
+
+#[test]
 fn a_return_address_on_the_stack_is_followed_if_the_dump_has_the_stack() {
     let machine = machine!();
     let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());

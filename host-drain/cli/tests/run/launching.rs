@@ -212,7 +212,7 @@ fn the_compilers_log_has_its_register_report() {
         let ran = machine.run_cleanly(&[], "info_log");
         assert_says(
             &ran.stdout,
-            &["Compiling entry function 'hello'", " registers", "cut to 7 bytes: ptxas i\n", "hello 1:1"],
+            &["Compiling entry function 'hello'", " registers", "cut to 8 bytes: ptxas i\n", "hello 1:1"],
         );
     }
     assert_eq!(machine.compilations("--verbose"), 1);

@@ -67,10 +67,10 @@ fn check_trampolines(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()>
         let bytes = add.strip_prefix("IADD3 R1, ").and_then(|rest| rest.split_once("R1, 0x")?.1.strip_suffix(", RZ"));
         assert!((64..=reserved).contains(&u32::from_str_radix(bytes.unwrap(), 16)?), "{entry:?}");
         assert_eq!(jump, "CALL.ABS.NOINC 0x0");
-        assert_eq!(
-            instructions(tools, &linked, &format!("{function}_exit"))?,
-            ["MOV R1, R14", "ISETP.NE.AND P0, PT, R15, RZ, PT", "@P0 CALL.ABS.NOINC 0x0", "RET.ABS.NODEC R20 0x0"]
-        );
+        let mut exit = vec!["MOV R1, R14", "ISETP.NE.AND P0, PT, R15, RZ, PT", "@P0 CALL.ABS.NOINC 0x0"];
+        exit.extend((function == "gpulog_assertfail").then_some("BPT.TRAP 0x1"));
+        exit.push("RET.ABS.NODEC R20 0x0");
+        assert_eq!(instructions(tools, &linked, &format!("{function}_exit"))?, exit);
     }
     Ok(())
 }
