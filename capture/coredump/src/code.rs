@@ -73,7 +73,7 @@ impl Code {
         let (mut wanted, mut unwinding) = (stops.addresses(), Unwinding::new());
         check_limit(wanted.len())?;
         for stop in stops.faults.iter_mut().chain(&mut stops.places) {
-            if let [address] = stop.stack[..] {
+            if let [address, ..] = stop.stack[..] {
                 unwinding.entry(address).or_default().push(stop);
             }
         }

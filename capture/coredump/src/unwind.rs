@@ -76,7 +76,7 @@ impl<'a> Unwinder<'a> {
         Unwinder { module, frames, only_calls: HashMap::new() }
     }
 
-    /// Adds the callers that the dump shows to a stack that has none.
+    /// Adds the callers that the dump shows to a stack that has none, or only false ones.
     pub(crate) fn complete(&mut self, stop: &mut Stop, sections: &mut Sections<impl Read + Seek>) {
         let has_caller = stop.stack.get(1).map(|&call| self.call_before(call + 1).is_some());
         // The vendor's `assert` overwrites registers, and the driver then takes whatever they hold for a caller.
