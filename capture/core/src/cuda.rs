@@ -70,10 +70,24 @@ unsafe fn find_in(library: Object, name: &CStr) -> Option<Object> {
     }
 }
 
-/// The address of the function that the driver exports under this name.
+/// The handle of the library that Nsight Compute puts in front of the driver, if that is loaded.
+pub fn profiler() -> Option<Object> {
+    // SAFETY: this only looks a loaded library up. A failure leaves nothing for the program's next `dlerror` to find.
+    unsafe {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        let handle = libc::dlmopen(libc::LM_ID_BASE, c"libcuda-injection.so".as_ptr(), flags);
+        libc::dlerror();
+        (!handle.is_null()).then_some(handle)
+    }
+}
+
+/// The address of the function that the driver exports under this name, or the profiler in its place.
 pub fn find_export(name: &CStr) -> Option<Object> {
-    // SAFETY: the driver is never unloaded.
-    unsafe { find_in(library()?, name) }
+    // SAFETY: neither library is ever unloaded.
+    unsafe {
+        let drivers = find_in(library()?, name)?;
+        profiler().and_then(|profiler| find_in(profiler, name)).or(Some(drivers))
+    }
 }
 
 /// One of the driver's functions, which is looked up when it is first needed.

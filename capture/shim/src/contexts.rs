@@ -55,10 +55,10 @@ impl Ending {
     fn has_ended(self, guest: &Guest, code: Code) -> bool {
         match self {
             Ending::Destroy(_) | Ending::Reset(_) => code == SUCCESS,
-            // SAFETY: writes to a local. A thread keeps a context's handle valid for as long as it is current.
             Ending::Detach(context) => {
-                code == SUCCESS
-                    && (streams::current_context() != context || unsafe { cuda::cuCtxGetDevice(&mut 0) } != SUCCESS)
+                // SAFETY: writes to a local. A thread keeps a context's handle valid for as long as it is current.
+                let is_refused = || unsafe { cuda::cuCtxGetDevice(&mut 0) } != SUCCESS;
+                code == SUCCESS && (streams::current_context() != context || is_refused())
             }
             Ending::Release(_) | Ending::DestroyGreen => !has_primary_context(guest.device()),
         }

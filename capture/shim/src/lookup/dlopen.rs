@@ -78,12 +78,17 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
     let file_name = name.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     if file_name.starts_with(b"libcuda.so") {
         let caller = Library::containing(return_address).or_else(Library::executable);
-        if caller != Library::shim()
-            && !caller.is_some_and(is_behind_the_shim)
-            && let Some(facade) = caller.and_then(|caller| facade_for(name, flags, caller))
-        {
-            return Redirected { name: facade.path().as_ptr(), ..unchanged };
+        let profiler = Library::profiler();
+        // With the facade, the profiler and the shim would call each other.
+        if profiler.is_some() && caller == profiler {
+            return unchanged;
         }
+        let facade =
+            caller.filter(|&caller| Some(caller) != Library::shim()).and_then(|by| facade_for(name, flags, by));
+        return Redirected {
+            name: facade.map_or(name, Library::path).as_ptr(),
+            next_dlopen: if profiler.is_some() { open_past_the_profiler as *mut c_void } else { unchanged.next_dlopen },
+        };
     } else if flags & libc::RTLD_DEEPBIND != 0 {
         // That library will bind to the C library's `dlopen`, and to the driver's own functions.
         load_usual_driver();
@@ -91,9 +96,11 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
     unchanged
 }
 
-/// Nsight Compute puts this library between the shim and the driver. With the facade, each would call the other.
-fn is_behind_the_shim(library: Library) -> bool {
-    library.path().to_bytes().ends_with(b"/libcuda-injection.so")
+/// For the driver, Nsight Compute's `dlopen` returns the first library that has a `dlopen`. It means its own, but here
+/// that is the shim.
+unsafe extern "C" fn open_past_the_profiler(name: *const c_char, flags: c_int) -> *mut c_void {
+    // SAFETY: the same as the call of `dlopen` that this stands for.
+    unsafe { libc::dlmopen(libc::LM_ID_BASE, name, flags) }
 }
 
 /// Opens what `caller` would get for `name`. Returns the facade if that is the process's driver.

@@ -1,5 +1,6 @@
 //! What glibc's dynamic loader says of the libraries in this process.
 
+use gpulog_capture::cuda;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{NonNull, null, null_mut};
 
@@ -49,6 +50,12 @@ impl Library {
     pub fn executable() -> Option<Library> {
         // SAFETY: a null name stands for the executable, which is loaded already.
         unsafe { Library::of_handle(libc::dlopen(null(), libc::RTLD_LAZY)) }
+    }
+
+    /// See [`cuda::profiler`].
+    pub fn profiler() -> Option<Library> {
+        // SAFETY: the loader has just given that handle.
+        unsafe { Library::of_handle(cuda::profiler()?) }
     }
 
     /// # Safety
