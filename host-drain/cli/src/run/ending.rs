@@ -39,7 +39,7 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
                 kept.push(log);
             }
             // A process that outlives the run keeps its ring.
-            Ok(log) if log.state() == State::Running => {}
+            Ok(log) if state_of(&log) == State::Running => {}
             Ok(_) => drop(fs::remove_file(ring)),
             // The sweeper has just removed it.
             Err(_) if !ring.exists() => {}
@@ -139,6 +139,14 @@ fn open_once_released(ring: &Path, deadline: Instant) -> Result<Postmortem, Erro
     }
 }
 
+/// The lock of a process that has ended can outlast that wait too, as while a forked child has the driver open.
+fn state_of(log: &Postmortem) -> State {
+    match log.state() {
+        State::Running if sweeper::has_ended(log.origin().pid) => State::Killed,
+        state => state,
+    }
+}
+
 /// As in `9 (SIGKILL)`.
 fn signal_name(status: ExitStatus) -> String {
     let words = ExitStatus::from_raw(status.signal().unwrap_or(0)).to_string();
@@ -161,7 +169,7 @@ pub fn has_more_to_say(log: &Postmortem) -> bool {
     let was_cut_off =
         |launch: &Launch| launch.traits.can_fail && matches!(launch.progress, Progress::Candidate | Progress::Queued);
     let was_busy = postmortem::trail(log).is_some_and(|trail| trail.launches.iter().any(was_cut_off));
-    let may_be_untold = log.state() == State::Killed && (was_busy || !log.losses().is_empty());
+    let may_be_untold = state_of(log) == State::Killed && (was_busy || !log.losses().is_empty());
     !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
 }
 
@@ -182,7 +190,7 @@ fn level_of(log: &Postmortem) -> Level {
 
 fn verdict(log: &Postmortem) -> String {
     // The file can't tell a kill from `_exit` or `exec`.
-    let state = if log.state() == State::Killed { "ended without closing its log" } else { log.state().as_str() };
+    let state = if state_of(log) == State::Killed { "ended without closing its log" } else { log.state().as_str() };
     let mut facts = vec![log.errors().first().map_or_else(|| state.to_owned(), headline)];
     facts.push(format!("{} in its ring", Count(log.messages(), "message")));
     facts.extend(

@@ -128,6 +128,13 @@ fn a_process_that_is_stopped_or_gone_is_no_hang() {
 }
 
 #[test]
+fn the_ring_of_a_process_that_has_ended_goes_though_its_lock_is_still_held() {
+    let machine = machine!();
+    let hold = "flock \"$GPULOG_DIR\"/*.ring sleep 5 & sleep 1";
+    assert_clean(&machine, run_script(&machine, &[], &format!("{}; {hold}", scenario(&machine, "orphan"))));
+}
+
+#[test]
 fn an_exit_says_only_that_a_kernel_which_prints_is_left_behind() {
     let machine = machine!();
     assert_clean(&machine, run(&machine, &[], "leave_silent_kernels"));
