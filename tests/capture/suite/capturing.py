@@ -315,7 +315,12 @@ def torch_assert():
 def torch_trains_to_the_same_bits():
     command = framework("torch", "torch_train")
     assert cleanly(command) == run(command)[0]
-    # It has kernels with the writer in them, or this would leave no ring.
+
+
+@test
+def torch_trains_with_a_ring():
+    """The comparison above would show nothing if gpulog had passed that program by."""
+    command = framework("torch", "torch_train")
     run(behind_gpulog(["sh", "-c", f"{' '.join(command)}; exit 1"]), 1)
     assert rings()
 
