@@ -163,7 +163,8 @@ def test_a_launch_that_hangs_in_silence_is_open_and_a_finished_one_is_not(machin
     assert [(piece.name[:5], piece.end) for piece in stream.slices] == [("stall", None)]
     assert stream.instants[0].notes["state"] == "finished"
     [warp] = [warp for child in gpu.children for warp in child.children]
-    assert warp.slices[0].name == "hello 0:0" and all(piece.end for piece in warp.slices)
+    # The two threads print in either order.
+    assert sorted(warp.names()) == ["hello 0:0", "hello 0:1"] and all(piece.end for piece in warp.slices)
 
 
 def test_only_a_timeline_is_replaced_and_a_full_disk_is_an_error(machine, record):
