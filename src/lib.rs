@@ -41,18 +41,20 @@
 
 #[doc(hidden)]
 pub use gpulog_device::__private;
-#[cfg(not(target_arch = "nvptx64"))]
-pub use gpulog_device::DEVICE_HEADER;
 pub use gpulog_device::{
     Format, Level, dassert, dassert_eq, dassert_ne, ddbg, ddebug, debug_dassert, derror, dprint, dthrow, dtrace, dwarn,
     half, kernel, thread,
 };
+#[cfg(not(target_arch = "nvptx64"))]
+pub use gpulog_headers::DEVICE_HEADER;
 #[cfg(all(feature = "tracing", not(target_arch = "nvptx64")))]
 pub use gpulog_host::TracingSink;
 #[cfg(not(target_arch = "nvptx64"))]
-pub use gpulog_host::{
-    Arg, Args, Batch, Builder, CpuBuffer, Dim, Error, ErrorKind, Event, LineFormat, Logger, LossCause, Lost, Message,
-    OnThrow, Origin, Postmortem, Sink, State, Stats, Subscription, Thread, Value, WarpGroup, WhenFull, Whereabouts,
-};
+pub use gpulog_host::{Builder, CpuBuffer, Dim, Logger, Sink, Subscription};
 #[cfg(all(feature = "cuda", not(target_arch = "nvptx64")))]
 pub use gpulog_host::{check_launch, cuda_context, cudarc, explain_launch};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use gpulog_log::{
+    Arg, Args, Batch, Error, ErrorKind, Event, LineFormat, LossCause, Lost, Message, OnThrow, Origin, Postmortem,
+    State, Stats, Thread, Value, WarpGroup, WhenFull, Whereabouts,
+};

@@ -7,7 +7,7 @@
 //! - `nvptx` and `cpu`: the back ends, which find the `Logger` and give the writer its machine.
 //! - `writer`: from words to cells in the ring, or to an error slot.
 //!
-//! [`thread`] tells a kernel where it is. `header` holds the same for C++, from `include/`.
+//! [`thread`] tells a kernel where it is.
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(allow_internal_unstable, asm_experimental_arch), allow(internal_features))]
 
@@ -25,8 +25,6 @@ pub mod cpu;
 pub mod describe;
 pub mod encode;
 mod format;
-#[cfg(not(target_arch = "nvptx64"))]
-mod header;
 mod macros;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;
@@ -39,7 +37,5 @@ pub use format::Format;
 pub use gpulog_macros::{Format, kernel};
 pub use gpulog_protocol::site::Level;
 pub use half;
-#[cfg(not(target_arch = "nvptx64"))]
-pub use header::DEVICE_HEADER;
 #[cfg(target_arch = "nvptx64")]
 use nvptx as backend;

@@ -26,7 +26,7 @@ pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
     let mut programs = folder.gpu_suites(&folder.harness()?)?;
     programs.push(folder.released_gpu_suite()?);
     gpulog_capture_tests::add_to_bundle(&nvcc, bundle)?;
-    sh.write_file(bundle.join("lib/run/device.hpp"), gpulog_device::DEVICE_HEADER)?;
+    sh.write_file(bundle.join("lib/run/device.hpp"), gpulog_headers::DEVICE_HEADER)?;
     Ok(cmd!(sh, "strip {programs...}").quiet().run()?)
 }
 
@@ -45,9 +45,7 @@ pub fn add_bench(sh: &Shell) -> Result<()> {
 pub fn build_bounded_kernels(sh: &Shell, folder: &Path, flags: &[&str]) -> Result<()> {
     let (nvcc, cubin) = (ptxas::tool(sh, "nvcc")?, folder.join("bounded.cubin"));
     let (source, linked) = ("tests/cpp/compile/bounded.cu", cubin.with_extension("linked.cubin"));
-    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -cubin {flags...} -Idevice-fmt/include {source} -o {cubin}")
-        .quiet()
-        .run()?;
+    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -cubin {flags...} -Icpp/include {source} -o {cubin}").quiet().run()?;
     if flags.contains(&"-rdc=true") {
         cmd!(sh, "{nvcc} -arch=sm_90 -dlink -cubin {cubin} -o {linked}").quiet().run()?;
     }
@@ -58,6 +56,6 @@ pub fn build_bounded_kernels(sh: &Shell, folder: &Path, flags: &[&str]) -> Resul
 pub fn footprint_kernels(sh: &Shell, folder: &Path) -> Result<PathBuf> {
     let (nvcc, ptx) = (ptxas::tool(sh, "nvcc")?, folder.join("cpp.ptx"));
     let source = "tests/cpp/compile/footprint.cu";
-    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -ptx -Idevice-fmt/include {source} -o {ptx}").quiet().run()?;
+    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -ptx -Icpp/include {source} -o {ptx}").quiet().run()?;
     Ok(ptx)
 }

@@ -54,8 +54,8 @@ pub fn build(sh: &Shell, profile: &str, others: &[&str]) -> Result<PathBuf> {
 pub fn add_library_and_headers(sh: &Shell, command: &Path, prefix: &Path) -> Result<()> {
     sh.copy_file(command.with_file_name(cpp::LIBRARY), fresh(sh, prefix, &format!("lib/{SONAME}"))?)?;
     let headers = fresh(sh, prefix, "include/gpulog")?;
-    cmd!(sh, "cp -R device-fmt/include/gpulog {headers}").quiet().run()?;
-    Ok(sh.write_file(headers.join("device.hpp"), gpulog_device::DEVICE_HEADER)?)
+    cmd!(sh, "cp -R cpp/include/gpulog {headers}").quiet().run()?;
+    Ok(sh.write_file(headers.join("device.hpp"), gpulog_headers::DEVICE_HEADER)?)
 }
 
 /// A place with nothing in it. Writing over a library would crash the programs that are running it.

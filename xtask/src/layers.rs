@@ -8,7 +8,7 @@ use xshell::Shell;
 
 const HOST: &str = "host-drain/src";
 /// Where nothing may be `#[doc(hidden)]`. Only what the macros expand to needs that.
-const NOTHING_HIDDEN: [&str; 3] = [HOST, "host-drain/decode/src", "protocol/src"];
+const NOTHING_HIDDEN: [&str; 3] = [HOST, "log/decode/src", "protocol/src"];
 
 pub fn check(sh: &Shell) -> Result<()> {
     let root = sh.read_file(Path::new(HOST).join("lib.rs"))?;

@@ -49,6 +49,6 @@ fn the_example_builds_against_an_installation() -> Result<()> {
     cmd!(sh, "nvcc -std=c++17 -shared -Xcompiler=-fPIC -Xlinker=--as-needed kernels.cu -o kernels.so {flags...}")
         .run()?;
     assert!(cmd!(sh, "ldd kernels.so").read()?.contains(&*prefix.to_string_lossy()));
-    assert_eq!(sh.read_file(prefix.join("include/gpulog/device.hpp"))?, gpulog_device::DEVICE_HEADER);
+    assert_eq!(sh.read_file(prefix.join("include/gpulog/device.hpp"))?, gpulog_headers::DEVICE_HEADER);
     Ok(())
 }

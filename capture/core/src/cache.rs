@@ -4,7 +4,7 @@
 
 use crate::cuda;
 use crate::folders::{self, PRIVATE, SEARCHABLE};
-use gpulog_host::process::files;
+use gpulog_process::files;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;

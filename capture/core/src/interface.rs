@@ -43,7 +43,7 @@ pub const OVERRULED: u32 = 1;
 /// The same: it can't change any more, or this shim does not know it. The reply says which.
 pub const REFUSED: u32 = 2;
 
-/// For [`Interface::listen`]: the roles of `gpulog_host::delivery::tap`.
+/// For [`Interface::listen`]: the roles of `gpulog_capture::tap`.
 pub const COLLECTOR: u32 = 0;
 /// Likewise.
 pub const PRINTER: u32 = 1;

@@ -2,9 +2,9 @@
 //!
 //! Each entry is a letter, some bytes and a zero. A process that outlives the run finds no file, and does without.
 
-use gpulog_host::process::files;
-use gpulog_host::process::turn::Turn;
-use gpulog_host::render::wording::escaped;
+use gpulog_log::render::wording::escaped;
+use gpulog_process::files;
+use gpulog_process::turn::Turn;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::OpenOptions;

@@ -7,14 +7,19 @@
 //! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
 //! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
 //!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is here.
-//! - [`prepare`]: from the image that a program loads to the one that the driver gets.
+//! - [`prepare`]: from the image that a program loads to the one that the driver gets. [`catalogue`]: attaching it.
+//! - [`frontend`]: the `Logger` of a context. [`tap`]: listeners in front of its console. [`catch_up`]: writing its
+//!   lines out when the program waits.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
 pub mod cache;
+pub mod catalogue;
+pub mod catch_up;
 pub mod compiler;
 pub mod cuda;
 mod folders;
+pub mod frontend;
 pub mod gpu;
 mod hidden_child;
 pub mod install;
@@ -24,6 +29,7 @@ pub mod options;
 pub mod plan;
 pub mod prepare;
 mod syscall_stack;
+pub mod tap;
 pub mod tools;
 pub mod trial;
 pub mod trust;

@@ -1,14 +1,16 @@
 //! The settings of a run. Each comes from a flag, or else from a variable.
 
-use gpulog_host::LineFormat;
+use crate::frontend::Capture;
+use gpulog_export::otlp;
 use gpulog_host::logger::environment::{parse_capacity, path_from_env};
-use gpulog_host::model::settings::{FORMATS, ON_THROW, SWITCH, WHEN_FULL, choose};
-use gpulog_host::otlp;
 use gpulog_host::registry::Settings;
-use gpulog_host::ring::trail::writer::Markers;
+use gpulog_log::LineFormat;
+use gpulog_log::model::settings::{FORMATS, ON_THROW, SWITCH, WHEN_FULL, choose};
 use gpulog_protocol::filter::Filter;
+use gpulog_trail::Markers;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A setting, by its names.
@@ -149,8 +151,7 @@ impl Flags {
             save: self.path(SAVE),
             otlp: self.switch(OTLP)?,
             no_console: false,
-            is_guest: true,
-            trail: Some(self.markers()?),
+            frontend: Some(Arc::new(Capture { markers: self.markers()? })),
         })
     }
 }

@@ -2,14 +2,13 @@
 
 use crate::cache::Cache;
 use crate::compiler::{self, Compiled, Compiler, Input};
-use crate::cuda;
 use crate::gpu::Gpu;
 use crate::plan::Plan;
-use crate::trust;
+use crate::{cuda, trust};
 use gpulog_cubin::fatbin::{self, Code, Entry};
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, Caller, Growth, Linked, Reach, Uses, Writer};
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::env;

@@ -1,6 +1,6 @@
 //! NVIDIA's tools that may run this process, and that gpulog has to stay out of the way of.
 
-use gpulog_host::process::files;
+use gpulog_process::files;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy)]

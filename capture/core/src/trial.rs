@@ -2,17 +2,17 @@
 //!
 //! It has a process to itself, since a wrong cubin could do anything.
 
-use crate::cache;
+use crate::catalogue::{Assertions, Catalogue, Reads};
 use crate::compiler::{self, Compiler, Input};
 use crate::cuda::{self, Object, Refused, check};
 use crate::gpu::Gpu;
-use crate::syscall_stack;
+use crate::{cache, syscall_stack};
 use gpulog_cubin::{SyscallStack, Writer};
+use gpulog_host::Logger;
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
-use gpulog_host::logger::builder;
-use gpulog_host::logger::guest::{Assertions, Catalogue, Reads};
-use gpulog_host::{ErrorKind, Event, Logger, internal};
+use gpulog_host::logger::{builder, core_of};
+use gpulog_log::{ErrorKind, Event};
 use gpulog_protocol::capture;
 use std::ffi::{CStr, c_uint};
 use std::fs::{self, File};
@@ -160,7 +160,7 @@ impl Trial {
         let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;
         // Nobody wants the post-mortem of this fault.
         logger.path().into_iter().try_for_each(fs::remove_file).map_err(busy)?;
-        let catalogue = internal::core(&logger).new_catalogue(Reads::Words, Assertions::PassOn).map_err(busy)?;
+        let catalogue = Catalogue::new(core_of(&logger), Reads::Words, Assertions::PassOn).map_err(busy)?;
         Ok(Trial { gpu, logger, catalogue, captured, stdout, results })
     }
 
@@ -192,7 +192,7 @@ impl Trial {
         // SAFETY: the module stays loaded, and its symbol is the writer's.
         let attached = unsafe {
             let link = cuda::find_global(linked, capture::SYMBOL);
-            link.map(|link| internal::core(&self.logger).adopt_captured(link, self.catalogue))
+            link.map(|link| self.catalogue.attach(core_of(&self.logger), link))
         };
         expect(attached.transpose().map_err(busy)?.is_some(), "the driver does not find the writer's symbol")?;
         let expected =

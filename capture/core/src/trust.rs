@@ -2,16 +2,15 @@
 //! remembered unless the GPU was only busy.
 
 use crate::cache::{self, Cache};
-use crate::cuda;
 use crate::gpu::Gpu;
 use crate::hidden_child::{self, Ending};
 use crate::journal::Topic;
 use crate::plan::Plan;
-use crate::tools;
 use crate::trial::{Answer, Scope};
+use crate::{cuda, tools};
 use gpulog_cubin::{SyscallStack, Writer};
-use gpulog_host::process::files;
-use gpulog_host::process::turn::Turn;
+use gpulog_process::files;
+use gpulog_process::turn::Turn;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;

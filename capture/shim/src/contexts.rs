@@ -6,18 +6,18 @@ use crate::guest::{Guest, has_primary_context};
 use crate::handles::Link;
 use crate::poller::{Polled, Poller};
 use crate::{settings, state, streams};
+use gpulog_capture::catalogue::is_unattached;
 use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::options::HANG_AFTER;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
-use gpulog_capture::tools;
-use gpulog_host::Error;
+use gpulog_capture::{catch_up, tools};
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver, describe};
 use gpulog_host::logger::Waited;
-use gpulog_host::logger::guest::is_unattached;
-use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Point, TrailWriter};
+use gpulog_log::Error;
+use gpulog_process::sync::Mutex;
+use gpulog_trail::{Point, TrailWriter};
 use std::ffi::{c_int, c_uint};
 use std::fs;
 use std::path::PathBuf;
@@ -229,7 +229,7 @@ impl Contexts {
                 // A message has its kernel's name only if earlier kernels are known to have finished.
                 guest.polled.look_if_busy();
             }
-            guest.core().catch_up(&guest.progress)
+            guest.catch_up.after_wait(guest.core())
         });
     }
 
@@ -246,13 +246,13 @@ impl Contexts {
             if guest.trail().has_printers() {
                 guest.polled.look_if_busy();
             }
-            guest.core().has_printer_finished(&guest.progress).then(|| guest.core().catch_up(&guest.progress))?
+            guest.catch_up.has_printer_finished().then(|| guest.catch_up.after_wait(guest.core()))?
         });
     }
 
     /// Before a stream's callback, which may not call the driver.
     pub fn before_callback(&self) {
-        self.guests().iter().for_each(|guest| guest.core().catch_up_without_the_driver(&guest.progress));
+        self.guests().iter().for_each(|guest| guest.catch_up.in_callback(guest.core()));
     }
 
     /// A call has given `code`, which may be the error of an earlier kernel, on which the program will abort.
@@ -269,13 +269,13 @@ impl Contexts {
 
     /// Delivers what has been printed, and asks the driver about faults.
     pub fn flush(&self) {
-        self.for_each(|guest| guest.core().catch_up_with_the_driver());
+        self.for_each(|guest| catch_up::with_the_driver(guest.core()));
     }
 
     /// The same for the shim's own ends. The program has not seen the error, so it does not count as the last.
     fn report_faults(&self) {
         self.for_each(|guest| {
-            guest.core().catch_up_with_the_driver();
+            catch_up::with_the_driver(guest.core());
             None
         });
     }
@@ -291,7 +291,7 @@ impl Contexts {
             let Ok(_in_use) = guest.in_use.try_read() else { continue };
             // SAFETY: the context can't end while its guest is in use.
             guest.dump_guard.iter().for_each(|guard| unsafe { guard.hold_if_faulted(guest.trail()) });
-            if let Some(error) = guest.core().catch_up_after(waited) {
+            if let Some(error) = catch_up::after_own_wait(guest.core(), waited) {
                 *self.last_error.lock() = Some((error, true));
             }
         }
@@ -314,7 +314,7 @@ impl Contexts {
         let _alone: Vec<_> =
             guests.iter().map(|guest| guest.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
         // The counts go with the context.
-        guests.iter().for_each(|guest| drop(guest.core().catch_up_with_the_driver()));
+        guests.iter().for_each(|guest| drop(catch_up::with_the_driver(guest.core())));
         let paused: Vec<_> = guests.iter().map(|guest| guest.polled.pause()).collect();
         let (code, mut has_any_ended) = (call(), false);
         for (guest, pause) in guests.iter().zip(paused) {

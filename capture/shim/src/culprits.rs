@@ -2,7 +2,7 @@
 
 use crate::poller::{Polled, Poller};
 use gpulog_host::driver::cuda::describe;
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 

@@ -5,8 +5,8 @@
 
 use crate::streams::{in_context, leaving_captures_intact};
 use gpulog_capture::cuda::{self, Code, NOT_READY, Object, Refused, check};
-use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Markers, TrailWriter};
+use gpulog_process::sync::Mutex;
+use gpulog_trail::{Markers, TrailWriter};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut, with_exposed_provenance_mut};
 use std::time::{Duration, Instant};

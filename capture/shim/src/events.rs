@@ -4,9 +4,9 @@
 
 use crate::streams::{in_context, leaving_captures_intact};
 use gpulog_capture::cuda::{self, Code, NOT_READY, Object, SUCCESS};
-use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Point, TrailWriter};
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::trail::{MAX_STREAMS, has_passed};
+use gpulog_trail::{Point, TrailWriter};
 use std::collections::VecDeque;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Keeping the shim's own threads out of the driver while that takes itself apart, at the process's exit.
 
-use gpulog_host::process::fork::PerProcess;
+use gpulog_process::fork::PerProcess;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};

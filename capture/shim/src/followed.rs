@@ -6,8 +6,8 @@ use crate::kernels::Kernel;
 use crate::poller::Polled;
 use foldhash::HashMap;
 use gpulog_capture::cuda::Object;
-use gpulog_host::process::sync::Mutex;
-use gpulog_host::ring::trail::writer::{Operation, Prints, Text, TrailWriter, Traits, Work};
+use gpulog_process::sync::Mutex;
+use gpulog_trail::{Operation, Prints, Text, TrailWriter, Traits, Work};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

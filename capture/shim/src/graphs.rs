@@ -5,7 +5,7 @@ use crate::arguments::{KernelNode, Node};
 use crate::kernels::Kernel;
 use crate::launches::Target;
 use gpulog_capture::cuda::{self, Object, SUCCESS};
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use std::collections::{HashMap, HashSet};
 use std::ptr::null_mut;
 use std::sync::Arc;

@@ -5,20 +5,22 @@ use crate::events::Events;
 use crate::handles::Link;
 use crate::poller::Polled;
 use crate::{exiting, settings};
+use gpulog_capture::catalogue::{Assertions, Catalogue, Reads, adopt, is_unattached};
+use gpulog_capture::catch_up::CatchUp;
 use gpulog_capture::cuda::{self, Object, SUCCESS};
+use gpulog_capture::frontend::trail_of;
 use gpulog_capture::journal::Topic;
 use gpulog_capture::options::{CORES, RECORD};
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::tools;
-use gpulog_host::Error;
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::core::Core;
-use gpulog_host::logger::guest::{Assertions, Catalogue, Progress, Reads, is_unattached};
-use gpulog_host::process::files;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
-use gpulog_host::ring::trail::writer::TrailWriter;
+use gpulog_log::Error;
+use gpulog_process::files;
+use gpulog_trail::TrailWriter;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::{Arc, RwLock};
@@ -30,7 +32,7 @@ pub struct Guest {
     pub driver: Arc<CudaDriver>,
     lease: Lease,
     catalogue: Catalogue,
-    pub progress: Progress,
+    pub catch_up: CatchUp,
     pub polled: Arc<Polled>,
     /// Only under `--cores`.
     pub dump_guard: Option<DumpGuard>,
@@ -93,19 +95,19 @@ impl Guest {
         let lease = Lease::on_gpu(id, &logger_settings(plan)?, || Ok(driver.clone()))?;
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
         let assertions = if dumps_core(plan) { Assertions::Trap } else { Assertions::PassOn };
-        let catalogue = lease.core().new_catalogue(reads, assertions)?;
+        let catalogue = Catalogue::new(lease.core(), reads, assertions)?;
         lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
         if plan.has_parent {
             lease.core().hand_over_file();
         }
-        let trail = Arc::clone(lease.core().trail().ok_or("its ring was made without a trail")?);
+        let trail = trail_of(lease.core()).ok_or("its ring was made without a trail")?;
         Ok(Guest {
             context: context.addr(),
             is_primary: is_primary(context, ordinal as c_int),
             driver,
             lease,
             catalogue,
-            progress: Progress::default(),
+            catch_up: CatchUp::new(Arc::clone(&trail)),
             polled: Arc::new(Polled::new(Events::new(context.expose_provenance(), trail), ordinal)),
             // SAFETY: the caller's promise.
             dump_guard: unsafe { Guest::dump_guard(context, plan) },
@@ -145,10 +147,8 @@ impl Guest {
         // SAFETY: the caller's promise, and this ends only with its context or the process.
         unsafe {
             match link {
-                Link::Captured(link) if is_unattached(core.driver(), link)? => {
-                    core.adopt_captured(link, self.catalogue)
-                }
-                Link::Macros { link, gate } if is_unattached(core.driver(), link)? => core.adopt(link, gate),
+                Link::Captured(link) if is_unattached(core.driver(), link)? => self.catalogue.attach(core, link),
+                Link::Macros { link, gate } if is_unattached(core.driver(), link)? => adopt(core, link, gate),
                 _ => Ok(()),
             }
         }

@@ -7,7 +7,7 @@ use crate::streams::in_context;
 use foldhash::HashMap;
 use gpulog_capture::cuda::{self, Object, SUCCESS};
 use gpulog_cubin::MAX_NAME;
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::capture;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::collections::BTreeSet;

@@ -3,7 +3,7 @@
 use gpulog_capture::prepare::Why;
 use gpulog_cubin::MAX_IMAGE;
 use gpulog_cubin::image::{self, Kind, WRAPPER_MAGIC};
-use gpulog_host::process::files;
+use gpulog_process::files;
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::fs;

@@ -7,7 +7,7 @@ use crate::loads::Loads;
 use crate::streams::{current_context, in_context, leaving_captures_intact};
 use foldhash::HashMap;
 use gpulog_capture::cuda::Object;
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use std::ptr::null_mut;
 use std::sync::Arc;
 

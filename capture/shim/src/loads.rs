@@ -8,7 +8,7 @@ use gpulog_capture::gpu::Gpu;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::{Findings, Load, Preparer, Why};
 use gpulog_cubin::{Caller, MAX_NAME};
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -2,7 +2,7 @@
 
 use crate::followed::Followed;
 use foldhash::HashMap;
-use gpulog_host::ring::trail::writer::Work;
+use gpulog_trail::Work;
 use std::ffi::c_void;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;

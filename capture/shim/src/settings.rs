@@ -2,7 +2,7 @@
 
 use gpulog_capture::options::{Flags, Name};
 use gpulog_capture::plan::Plan;
-use gpulog_host::process::fork::Inherited;
+use gpulog_process::fork::Inherited;
 use std::ffi::OsString;
 
 /// `None` until any is changed.

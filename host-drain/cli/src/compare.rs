@@ -3,10 +3,10 @@
 use crate::arguments::Dump;
 use crate::{complain, files, printer};
 use anyhow::Result;
-use gpulog_host::postmortem::ranks::{Comparison, Standing};
-use gpulog_host::postmortem::whereabouts;
-use gpulog_host::render::wording::Count;
-use gpulog_host::{Error, LineFormat, Postmortem};
+use gpulog_log::postmortem::ranks::{Comparison, Standing};
+use gpulog_log::postmortem::whereabouts;
+use gpulog_log::render::wording::Count;
+use gpulog_log::{Error, LineFormat, Postmortem};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;

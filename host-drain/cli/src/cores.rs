@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use gpulog_coredump::{Core, Frame, Group, Groups, HEADER_BYTES};
-use gpulog_host::postmortem::gzip;
-use gpulog_host::render::json::Object;
-use gpulog_host::render::symbols::readable;
-use gpulog_host::render::wording::{Coords, Count, escaped};
+use gpulog_log::postmortem::gzip;
+use gpulog_log::render::json::Object;
+use gpulog_log::render::symbols::readable;
+use gpulog_log::render::wording::{Coords, Count, escaped};
 use serde_json::{Value, json};
 use std::fs::File;
 use std::path::Path;

@@ -9,7 +9,7 @@ use gpulog_capture::cuda::{self, Refused, check};
 use gpulog_capture::gpu::Gpu;
 use gpulog_capture::trial::{self, Answer, Scope};
 use gpulog_capture::{interface, trust};
-use gpulog_host::render::wording::escaped;
+use gpulog_log::render::wording::escaped;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -7,10 +7,10 @@ use crate::selection::Selection;
 use crate::{compare, excerpt, export, files, merge, timeline};
 use anyhow::{Result, anyhow, ensure};
 use gpulog_coredump::Core;
-use gpulog_host::otlp::settings::Settings;
-use gpulog_host::postmortem::whereabouts;
-use gpulog_host::render::wording::{Count, escaped};
-use gpulog_host::{Event, LineFormat, Postmortem};
+use gpulog_export::otlp::settings::Settings;
+use gpulog_log::postmortem::whereabouts;
+use gpulog_log::render::wording::{Count, escaped};
+use gpulog_log::{Event, LineFormat, Postmortem};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 

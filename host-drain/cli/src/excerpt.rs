@@ -3,7 +3,7 @@
 use crate::selection::Selection;
 use crate::{files, merge};
 use anyhow::Result;
-use gpulog_host::{Event, Message, Postmortem, internal};
+use gpulog_log::{ErrorExt, Event, Message, MessageExt, Postmortem};
 use indicatif::ProgressBar;
 use std::time::UNIX_EPOCH;
 
@@ -59,8 +59,8 @@ pub fn progress(what: &'static str, excerpts: &[Excerpt]) -> ProgressBar {
 
 fn time_of(event: &Event) -> Option<u64> {
     match event {
-        Event::Message(message) => Some(internal::nanoseconds(message)),
-        Event::Error(error) => internal::message_of(error).map(internal::nanoseconds),
+        Event::Message(message) => Some(message.nanoseconds()),
+        Event::Error(error) => error.message().map(MessageExt::nanoseconds),
         _ => None,
     }
 }

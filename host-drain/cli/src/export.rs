@@ -3,11 +3,11 @@
 use crate::complain;
 use crate::excerpt::{self, Entry, Excerpt};
 use anyhow::{Result, anyhow};
-use gpulog_host::otlp::records::Record;
-use gpulog_host::otlp::settings::Settings;
-use gpulog_host::otlp::upload::Upload;
-use gpulog_host::render::wording::Count;
-use gpulog_host::{Postmortem, State};
+use gpulog_export::otlp::records::Record;
+use gpulog_export::otlp::settings::Settings;
+use gpulog_export::otlp::upload::Upload;
+use gpulog_log::render::wording::Count;
+use gpulog_log::{Postmortem, State};
 use gpulog_protocol::site::Level;
 
 /// A request is tried for so many times its timeout.

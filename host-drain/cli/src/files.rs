@@ -2,7 +2,7 @@
 
 use crate::cores;
 use anyhow::{Context, Result, ensure};
-use gpulog_host::{Postmortem, postmortem};
+use gpulog_log::{Postmortem, postmortem};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::{Path, PathBuf};
 use std::{env, fs};

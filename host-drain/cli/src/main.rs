@@ -30,8 +30,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn complain(error: impl std::fmt::Display) {
-    let line = format!("gpulog: {}\n", gpulog_host::render::wording::escaped(&format!("{error:#}")));
-    let _ = gpulog_host::process::files::without_sigxfsz(|| io::stderr().write_all(line.as_bytes()));
+    let line = format!("gpulog: {}\n", gpulog_log::render::wording::escaped(&format!("{error:#}")));
+    let _ = gpulog_process::files::without_sigxfsz(|| io::stderr().write_all(line.as_bytes()));
 }
 
 fn main() -> ExitCode {

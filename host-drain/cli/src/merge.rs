@@ -1,7 +1,7 @@
 //! Several files as one stream, by time. Each keeps its own order, so a thread's messages keep theirs.
 
 use anyhow::Result;
-use gpulog_host::{Event, Postmortem, internal};
+use gpulog_log::{ErrorExt, Event, MessageExt, Postmortem};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -17,11 +17,11 @@ pub fn for_each(logs: &[Postmortem], mut visit: impl FnMut(usize, &Event) -> Res
         while let Some(event) = held.take().map(Ok).or_else(|| events.next()).transpose()? {
             let message = match &event {
                 Event::Message(message) => Some(message),
-                Event::Error(error) => internal::message_of(error),
+                Event::Error(error) => error.message(),
                 // It has no time, and stays behind the event before it.
                 _ => None,
             };
-            let turn = (message.map_or(0, internal::nanoseconds), index);
+            let turn = (message.map_or(0, MessageExt::nanoseconds), index);
             if message.is_some() && due.peek().is_some_and(|next| next.0 < turn) {
                 *held = Some(event);
                 due.push(Reverse(turn));

@@ -1,12 +1,12 @@
 //! Events as lines on stdout.
 
 use crate::arguments::Look;
-use gpulog_host::model::settings::joins_fragments;
-use gpulog_host::postmortem::{self, verdict};
-use gpulog_host::render::fragments::Fragments;
-use gpulog_host::render::lines::LineWriter;
-use gpulog_host::render::wording::escaped;
-use gpulog_host::{Event, LineFormat, Message, Origin, Postmortem, State, Whereabouts, internal};
+use gpulog_log::model::settings::joins_fragments;
+use gpulog_log::postmortem::{self, verdict};
+use gpulog_log::render::fragments::Fragments;
+use gpulog_log::render::lines::LineWriter;
+use gpulog_log::render::wording::escaped;
+use gpulog_log::{ErrorExt, Event, LineFormat, Message, MessageExt, Origin, Postmortem, State, Whereabouts};
 use gpulog_protocol::site::Level;
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -139,7 +139,7 @@ impl Printer {
         let (joins, Printer { page, lines, fragments, origins }) = (joins_fragments(self.page.look.format), &mut *self);
         let origin = Some(&origins[file]);
         match event {
-            Event::Message(message) if joins && internal::is_fragment(message) => {
+            Event::Message(message) if joins && message.is_fragment() => {
                 fragments[file].add(message, |first, text| {
                     page.add(file, Some(first), first.level(), |out| lines.lines(first, text, out));
                 });
@@ -148,7 +148,7 @@ impl Printer {
                 page.add(file, Some(message), message.level(), |out| lines.message(message, out))
             }
             Event::Error(error) => {
-                page.add(file, internal::message_of(error), Level::Error, |out| lines.event(event, origin, out));
+                page.add(file, error.message(), Level::Error, |out| lines.event(event, origin, out));
             }
             _ => page.add(file, None, Level::Warn, |out| lines.event(event, origin, out)),
         }

@@ -2,8 +2,8 @@
 
 use crate::files;
 use anyhow::Result;
-use gpulog_host::render::wording::{Count, Grouped, escaped};
-use gpulog_host::{Postmortem, State, postmortem};
+use gpulog_log::render::wording::{Count, Grouped, escaped};
+use gpulog_log::{Postmortem, State, postmortem};
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! Which messages are shown.
 
-use gpulog_host::{Message, internal};
+use gpulog_log::{Message, MessageExt};
 use gpulog_protocol::filter::{self, Place};
 use gpulog_protocol::record::LANES;
 use gpulog_protocol::site::Level;
@@ -48,7 +48,7 @@ impl Selection {
 
     #[inline]
     pub fn has(&self, message: &Message) -> bool {
-        let thread = || u64::from(internal::head(message).header.warp.index * LANES + internal::lane(message));
+        let thread = || u64::from(message.head().header.warp.index * LANES + message.lane());
         let in_block =
             |ranges: &[Range<u64>; 3]| ranges.iter().zip(message.block()).all(|(r, at)| r.contains(&at.into()));
         self.level.is_none_or(|Verbosity(most)| Some(message.level()) <= most)

@@ -4,8 +4,8 @@ use crate::arguments::Tail;
 use crate::printer::Printer;
 use crate::{dump, files};
 use anyhow::Result;
-use gpulog_host::Event;
-use gpulog_host::postmortem::follow::Follower;
+use gpulog_log::Event;
+use gpulog_log::postmortem::follow::Follower;
 use std::time::Duration;
 
 /// How long it sleeps when the ring has nothing new.

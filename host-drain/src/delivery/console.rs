@@ -2,7 +2,7 @@
 
 use super::stdio::{self, HostLines, await_room};
 use super::text::{Channel, Destination, Outcome};
-use crate::process::sigpipe;
+use gpulog_process::sigpipe;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
@@ -11,7 +11,7 @@ use std::os::unix::fs::FileTypeExt;
 
 /// The process's console.
 #[derive(Debug, Default)]
-pub(crate) struct Console {
+pub struct Console {
     host_lines: HostLines,
     /// Whether it stands in for the vendor's `printf`, which writes to whatever stream C's `stdout` is.
     follows_stdout: bool,
@@ -19,7 +19,7 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn following_stdout() -> Console {
+    pub fn following_stdout() -> Console {
         Console { follows_stdout: true, ..Console::default() }
     }
 

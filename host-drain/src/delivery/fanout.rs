@@ -3,8 +3,8 @@
 use super::outlet::{Consumer, Outlet};
 use super::queue::Entry;
 use super::waiting::{Idleness, Pace, SLOW_CONSUMER_TIMEOUT};
-use crate::model::event::Event;
-use crate::model::records::Records;
+use gpulog_log::model::event::Event;
+use gpulog_log::model::records::Records;
 use std::ops::Range;
 use std::sync::Arc;
 

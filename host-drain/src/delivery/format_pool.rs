@@ -2,12 +2,12 @@
 //! output that is stuck holds none of them up.
 
 use super::text::Text;
-use crate::model::batch::Batch;
-use crate::model::settings::LineFormat;
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
-use crate::process::threads;
 use crossbeam_channel::{Receiver, Sender};
+use gpulog_log::model::batch::Batch;
+use gpulog_log::model::settings::LineFormat;
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
+use gpulog_process::threads;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 

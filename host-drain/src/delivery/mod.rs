@@ -6,24 +6,22 @@
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
 //! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder`, `exporter` and `text` are outputs.
 //! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
-//! - `tap`: listeners in front of the console, for Python.
 
-pub(crate) mod console;
+pub mod console;
 pub(crate) mod doorbell;
 #[cfg(feature = "otlp")]
 pub(crate) mod exporter;
 pub(crate) mod fanout;
 mod format_pool;
-pub(crate) mod outlet;
-pub(crate) mod output;
+pub mod outlet;
+pub mod output;
 pub(crate) mod queue;
 pub(crate) mod recorder;
 pub(crate) mod sink;
-mod spill;
+pub mod spill;
 mod stdio;
 pub mod subscription;
-pub mod tap;
-pub(crate) mod text;
+pub mod text;
 #[cfg(feature = "tracing")]
 pub(crate) mod tracing;
 pub(crate) mod waiting;

@@ -9,11 +9,11 @@
 use super::queue::{Delegated, Entry, Goal, Item, Queue, Task};
 use super::spill::{self, store::Store};
 use super::stdio;
-use crate::model::batch::Batch;
-use crate::model::event::{Event, LossCause, Lost};
-use crate::model::origin::Origin;
-use crate::process::stopwatch::TICK;
-use crate::process::sync::{Condvar, Mutex, MutexGuard};
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
+use gpulog_log::model::origin::Origin;
+use gpulog_process::stopwatch::TICK;
+use gpulog_process::sync::{Condvar, Mutex, MutexGuard};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -59,9 +59,9 @@ pub(crate) struct Taken {
 
 /// See the module.
 #[derive(Debug)]
-pub(crate) struct Outlet {
+pub struct Outlet {
     pub(crate) consumer: Consumer,
-    pub(crate) origin: Arc<Origin>,
+    pub origin: Arc<Origin>,
     ring_cells: u64,
     queue: Mutex<Queue>,
     pub(super) store: Store,
@@ -161,7 +161,9 @@ impl Outlet {
                 _ if entry.messages != 0 && (is_waited_for(queue) || fits_ring) => queue.append(entry),
                 _ if entry.messages != 0 => self.miss(queue, entry.messages),
                 _ if self.has_room_for_others(queue) => queue.append(entry),
-                Item::Task(Task::Write(Batch { first: Event::Lost(lost) })) => queue.append_loss(lost),
+                Item::Task(Task::Write(ref batch)) if let Event::Lost(lost) = batch.first() => {
+                    queue.append_loss(lost.clone())
+                }
                 _ => queue.left_out += 1,
             }
         });
@@ -434,7 +436,7 @@ impl Outlet {
 
     /// The output has written so many more messages, or with zero a part of one.
     #[inline]
-    pub(crate) fn wrote(&self, messages: u64) {
+    pub fn wrote(&self, messages: u64) {
         // Only the output's thread changes these, and a sink comes here for every message: no atomic addition.
         self.written.store(self.written.load(Relaxed) + messages, Relaxed);
         self.progress.store(self.progress.load(Relaxed) + 1, Relaxed);
@@ -451,7 +453,7 @@ impl Outlet {
     }
 
     /// It has written this loss out.
-    pub(crate) fn told_of(&self, lost: &Lost) {
+    pub fn told_of(&self, lost: &Lost) {
         self.queue.lock().told += if lost.cause == LossCause::Slow { lost.count } else { 0 };
     }
 

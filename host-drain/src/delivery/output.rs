@@ -4,9 +4,9 @@ use super::format_pool::{FormatPool, Formatting};
 use super::outlet::{Consumer, Outlet, Taken};
 use super::queue::Task;
 use super::text::Text;
-use crate::model::batch::Batch;
-use crate::model::settings::LineFormat;
-use crate::process::threads;
+use gpulog_log::model::batch::Batch;
+use gpulog_log::model::settings::LineFormat;
+use gpulog_process::threads;
 use std::collections::VecDeque;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +18,7 @@ const FORMATTED_AHEAD: usize = 16;
 const WORTH_A_THREAD: u64 = 256;
 
 /// Something that events are written to. It keeps its outlet's account of them. An error or a panic ends it.
-pub(crate) trait Output: Send {
+pub trait Output: Send {
     /// The format in which batches may be prepared for it, if any.
     fn format(&self) -> Option<LineFormat> {
         None

@@ -2,10 +2,10 @@
 
 use super::spill::chunk::Chunk;
 use super::spill::thread::Spill;
-use crate::model::batch::Batch;
-use crate::model::event::{Event, LossCause, Lost};
-use crate::model::origin::Origin;
-use crate::model::records::Records;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
+use gpulog_log::model::origin::Origin;
+use gpulog_log::model::records::Records;
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
@@ -49,7 +49,7 @@ impl Entry {
 
     pub(crate) fn of_event(event: Event) -> Entry {
         let weight = if matches!(event, Event::Error(_)) { 32 << 10 } else { 256 };
-        Entry { item: Item::Task(Task::Write(Batch { first: event })), messages: 0, weight, span: 0..0 }
+        Entry { item: Item::Task(Task::Write(Batch::starting_with(event))), messages: 0, weight, span: 0..0 }
     }
 
     pub(super) fn of_flush() -> Entry {
@@ -171,7 +171,7 @@ impl Queue {
         let last = self.entries.iter_mut().rev().filter(|entry| !matches!(entry.item, Item::Task(Task::Flush)));
         // Past losses of other causes, so that a queue that stays full stops growing.
         let mut losses = last.take(LOSSES_SEARCHED).map_while(|entry| match &mut entry.item {
-            Item::Task(Task::Write(Batch { first: Event::Lost(lost) })) => Some(lost),
+            Item::Task(Task::Write(batch)) => batch.lost_mut(),
             _ => None,
         });
         match losses.find(|last| last.cause == lost.cause) {

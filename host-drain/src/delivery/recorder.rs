@@ -3,22 +3,22 @@
 use super::outlet::Outlet;
 use super::output::Output;
 use super::text::Text;
-use crate::model::batch::Batch;
-use crate::model::error::{Error, ErrorKind};
-use crate::model::event::Event;
-use crate::model::state::State;
-use crate::process::files::KeptFile;
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
-use crate::recording::encoder::Encoder;
-use crate::recording::frame::{Ending, FIRST_VERSION, VERSION, few};
-use crate::recording::path;
-use crate::recording::writer::Writer;
-use crate::render::wording::escaped;
-use crate::ring::header::FileHeader;
-use crate::ring::lock::Lock;
-use crate::ring::region::Region;
-use crate::ring::site_table::SiteTable;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::event::Event;
+use gpulog_log::model::state::{self, State};
+use gpulog_log::recording::encoder::Encoder;
+use gpulog_log::recording::frame::{Ending, FIRST_VERSION, VERSION, few};
+use gpulog_log::recording::path;
+use gpulog_log::recording::writer::Writer;
+use gpulog_log::render::wording::escaped;
+use gpulog_log::ring::header::FileHeader;
+use gpulog_log::ring::lock::Lock;
+use gpulog_log::ring::region::Region;
+use gpulog_log::ring::site_table::SiteTable;
+use gpulog_process::files::KeptFile;
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::file;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -72,7 +72,7 @@ impl Recorder {
     }
 
     fn state(&self) -> State {
-        State::of_ring(self.region.get(file::STATE), None)
+        state::of_ring(self.region.get(file::STATE), None)
     }
 }
 
@@ -83,11 +83,11 @@ impl Output for Recorder {
             let _ = writer.set_state(self.state());
             return Err(io::Error::new(error.kind(), format!("{}: {error}", self.path.display())));
         }
-        if matches!(batch.first, Event::Error(_)) && self.state() == State::Faulted {
+        if matches!(batch.first(), Event::Error(_)) && self.state() == State::Faulted {
             writer.note_fault()?;
         }
         outlet.wrote(batch.messages() as u64);
-        if let Event::Lost(lost) = &batch.first {
+        if let Event::Lost(lost) = batch.first() {
             outlet.told_of(lost);
         }
         self.writer = Some(writer);

@@ -3,8 +3,9 @@
 use super::outlet::Outlet;
 use super::output::Output;
 use super::text::Text;
-use crate::model::batch::Batch;
-use crate::model::event::Event;
+use gpulog_log::MessageExt;
+use gpulog_log::model::batch::Batch;
+use gpulog_log::model::event::Event;
 use std::io;
 use std::time::{Duration, Instant};
 

@@ -6,7 +6,7 @@
 //! A program may assign another stream to `stdout`, and may free that stream at any time. The console's thread never
 //! touches such a stream.
 
-use crate::process::sigpipe;
+use gpulog_process::sigpipe;
 use libc::{FILE, c_int};
 use std::io;
 use std::time::Duration;

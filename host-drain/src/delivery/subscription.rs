@@ -3,10 +3,10 @@
 use super::doorbell::Doorbell;
 use super::outlet::Outlet;
 use super::waker::WakerThread;
-use crate::model::batch::Batch;
-use crate::model::event::Event;
-use crate::process::fork;
 use futures_core::Stream;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::Event;
+use gpulog_process::fork;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};

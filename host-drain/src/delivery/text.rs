@@ -2,12 +2,13 @@
 
 use super::outlet::Outlet;
 use super::output::Output;
-use crate::model::batch::Batch;
-use crate::model::event::Event;
-use crate::model::message::Message;
-use crate::model::settings::{LineFormat, joins_fragments};
-use crate::render::fragments::Fragments;
-use crate::render::lines::LineWriter;
+use gpulog_log::model::batch::Batch;
+use gpulog_log::model::event::Event;
+use gpulog_log::model::message::Message;
+use gpulog_log::model::settings::{LineFormat, joins_fragments};
+use gpulog_log::render::fragments::Fragments;
+use gpulog_log::render::lines::LineWriter;
+use gpulog_log::{BatchExt, ErrorExt, MessageExt};
 use gpulog_protocol::site::Level;
 use std::io;
 
@@ -16,7 +17,7 @@ const PIECE_BYTES: usize = 32 << 10;
 
 /// Which of the console's two streams a line belongs on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Channel {
+pub enum Channel {
     /// Standard output.
     #[default]
     Out,
@@ -26,14 +27,14 @@ pub(crate) enum Channel {
 
 /// What became of some lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Written,
     /// They were not written, but others may be.
     Refused,
 }
 
 /// Takes whole lines.
-pub(crate) trait Destination: Send {
+pub trait Destination: Send {
     /// Writes and flushes them. If that takes several steps, `on_part` gets each part but the last, once it is out.
     fn write(&mut self, channel: Channel, lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<Outcome>;
 
@@ -70,7 +71,7 @@ struct Piece {
 
 /// Lines that are ready to write.
 #[derive(Debug, Default)]
-pub(crate) struct Text {
+pub struct Text {
     bytes: Vec<u8>,
     pieces: Vec<Piece>,
     open: Piece,
@@ -97,14 +98,14 @@ impl Text {
 
     /// Whether formatting `batch` needs nothing of the batches before it, but that they have left no line open.
     pub(super) fn can_prepare(format: LineFormat, batch: &Batch) -> bool {
-        let Event::Message(first) = &batch.first else { return false };
+        let Event::Message(first) = batch.first() else { return false };
         !joins_fragments(format) || first.batch_sites().all(|site| site.ends_its_line())
     }
 
     /// Formats such a batch, if it fits a bounded buffer. Returns whether it did.
     pub(super) fn prepare(&mut self, format: LineFormat, batch: &Batch) -> bool {
         const MAX_BYTES: usize = 4 << 20;
-        let Event::Message(first) = &batch.first else { return false };
+        let Event::Message(first) = batch.first() else { return false };
         let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
         while self.bytes.len() < MAX_BYTES {
             let out = self.on(channel(format, message.level()));
@@ -132,7 +133,7 @@ fn channel(format: LineFormat, level: Level) -> Channel {
 }
 
 /// Writes events to a [`Destination`].
-pub(crate) struct TextOutput<D> {
+pub struct TextOutput<D> {
     destination: D,
     format: LineFormat,
     lines: LineWriter,
@@ -142,7 +143,7 @@ pub(crate) struct TextOutput<D> {
 
 impl<D: Destination> TextOutput<D> {
     /// An output of lines in this format.
-    pub(crate) fn new(destination: D, format: LineFormat) -> Self {
+    pub fn new(destination: D, format: LineFormat) -> Self {
         let (lines, fragments, text) = (LineWriter::new(format), Fragments::default(), Text::default());
         TextOutput { destination, format, lines, fragments, text }
     }
@@ -185,7 +186,7 @@ impl<D: Destination> TextOutput<D> {
 
     /// Whether a message of `batch` may go on with a line that is open.
     fn may_join(&self, batch: &Batch) -> bool {
-        let Event::Message(first) = &batch.first else { return false };
+        let Event::Message(first) = batch.first() else { return false };
         self.fragments.held() != 0 && first.batch_sites().any(|site| site.syntax().has_fragments())
     }
 
@@ -251,7 +252,7 @@ impl<D: Destination> Output for TextOutput<D> {
                 if self.text.bytes.len() < PIECE_BYTES { Ok(()) } else { self.send_own_text(outlet).map(drop) }
             })?;
         }
-        if let (Outcome::Written, Event::Lost(lost)) = (self.send_own_text(outlet)?, &batch.first) {
+        if let (Outcome::Written, Event::Lost(lost)) = (self.send_own_text(outlet)?, batch.first()) {
             outlet.told_of(lost);
         }
         Ok(())

@@ -1,12 +1,13 @@
 //! The bridge to `tracing`.
 
 use super::sink::Sink;
-use crate::model::event::Event;
-use crate::model::message::Message;
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
-use crate::render::wording::{Coords, escaped};
 use gpulog_decode::{Arg, Escaping, Site, Value};
+use gpulog_log::model::event::Event;
+use gpulog_log::model::message::Message;
+use gpulog_log::render::wording::{Coords, escaped};
+use gpulog_log::{ErrorExt, MessageExt};
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::site::Level;
 use std::collections::BTreeMap;
 use std::io;
@@ -149,6 +150,7 @@ fn forward(event: &Event) {
             tracing::warn!(target: "gpulog", count = lost.count, exact = lost.exact, cause = lost.cause.as_str(), "{lost}");
         }
         Event::Notice(notice) => tracing::warn!(target: "gpulog", "{}", escaped(notice)),
+        other => tracing::warn!(target: "gpulog", "{other:?}"),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::outlet::{Consumer, Outlet};
 use super::queue::Goal;
-use crate::process::signals::sleep_is_interrupted;
-use crate::process::sigpipe;
-use crate::process::stopwatch::{Stopwatch, TICK};
+use gpulog_process::signals::sleep_is_interrupted;
+use gpulog_process::sigpipe;
+use gpulog_process::stopwatch::{Stopwatch, TICK};
 use std::sync::Arc;
 use std::time::Duration;
 

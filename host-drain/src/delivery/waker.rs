@@ -2,8 +2,8 @@
 //! polled has a thread to call it on, with no lock held.
 
 use super::outlet::Outlet;
-use crate::process::sync::Mutex;
-use crate::process::threads;
+use gpulog_process::sync::Mutex;
+use gpulog_process::threads;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

@@ -5,7 +5,7 @@
 //! gpulog's own, whose loading would wait for the program's.
 
 use crate::driver::Clock;
-use crate::model::records::Calibration;
+use gpulog_log::model::records::Calibration;
 use std::time::UNIX_EPOCH;
 
 /// The nanoseconds that may pass between a stamp and its arrival.

@@ -3,13 +3,13 @@
 use super::Drain;
 use crate::driver::control::Tally;
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::model::error::Error;
-use crate::model::event::Event;
-use crate::model::message::Message;
-use crate::model::settings::OnThrow;
-use crate::ring::errors::{self, Errors, Fault};
-use crate::ring::region::Memory;
-use crate::ring::slots::Slot;
+use gpulog_log::model::error::{Error, ErrorExt};
+use gpulog_log::model::event::Event;
+use gpulog_log::model::message::Message;
+use gpulog_log::model::settings::OnThrow;
+use gpulog_log::ring::errors::{self, Errors, Fault};
+use gpulog_log::ring::region::Memory;
+use gpulog_log::ring::slots::Slot;
 use gpulog_protocol::file;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -161,14 +161,14 @@ impl Drain {
                 self.calibrate(self.slot(sequence).time(), empty_at);
             }
             if self.failures.settling.is_none() && self.slot(sequence).ends_context() {
-                self.trail.iter().for_each(|trail| trail.note_failure());
+                self.tracker.iter().for_each(|tracker| tracker.note_failure());
             }
-            let awaits_look = self.trail.as_ref().is_some_and(|trail| trail.awaits_look());
+            let awaits_poll = self.tracker.as_ref().is_some_and(|tracker| tracker.awaits_poll());
             let settling = self.failures.settling.get_or_insert(Settling { seen_at: now, count, counted_at: now });
             if settling.count != count {
                 (settling.count, settling.counted_at) = (count, now);
             }
-            let has_settled = self.caught_up && !awaits_look && now - settling.counted_at >= SETTLE;
+            let has_settled = self.caught_up && !awaits_poll && now - settling.counted_at >= SETTLE;
             if !has_settled && now - settling.seen_at < ANNOUNCE_BY {
                 return;
             }

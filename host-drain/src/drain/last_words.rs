@@ -2,16 +2,16 @@
 //!
 //! Records are taken in generations of a quarter lap. A warp that spoke in one and not in the next is silent.
 
-use crate::model::batch::Batch;
-use crate::model::event::Event;
-use crate::model::message::Message;
-use crate::model::records::{Head, Records};
-use crate::recording::encoder::Encoder;
-use crate::recording::frame::FIRST_VERSION;
-use crate::ring::header::FileHeader;
-use crate::ring::last_words::{self, MAX_BYTES};
-use crate::ring::region::Region;
 use foldhash::HashMap;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::Event;
+use gpulog_log::model::message::{Message, MessageExt};
+use gpulog_log::model::records::{Head, Records};
+use gpulog_log::recording::encoder::Encoder;
+use gpulog_log::recording::frame::FIRST_VERSION;
+use gpulog_log::ring::header::FileHeader;
+use gpulog_log::ring::last_words::{self, MAX_BYTES};
+use gpulog_log::ring::region::Region;
 use gpulog_protocol::record::Header;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -165,7 +165,7 @@ impl LastWords {
         let mut encoder = Encoder::new(&file.origin, file.created, FIRST_VERSION);
         let mut fitting = 0;
         for (_, message) in groups.into_iter().flat_map(|silent| silent.warps.iter().take(WRITTEN_OF_A_SITE)) {
-            encoder.write(&Batch { first: Event::Message(message.clone()) });
+            encoder.write(&Batch::starting_with(Event::Message(message.clone())));
             if encoder.pending_bytes() > MAX_BYTES {
                 break;
             }

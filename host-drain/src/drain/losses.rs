@@ -2,8 +2,8 @@
 
 use super::Drain;
 use crate::driver::control::Counters;
-use crate::model::event::{Event, LossCause, Lost, Stats};
-use crate::ring::header::{COUNTED, mirrored_losses};
+use gpulog_log::model::event::{Event, LossCause, Lost, LostExt, Stats};
+use gpulog_log::ring::header::{COUNTED, mirrored_losses};
 use gpulog_protocol::file;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -98,7 +98,9 @@ impl Drain {
             let count = *known - std::mem::replace(reported, *known);
             if count != 0 {
                 let exact = !self.losses.bounds_only && cause != LossCause::Incomplete;
-                self.fanout.send(Event::Lost(Lost { exact, ..Lost::exactly(count, cause, &self.file.origin) }));
+                let mut lost = Lost::exactly(count, cause, &self.file.origin);
+                lost.exact = exact;
+                self.fanout.send(Event::Lost(lost));
                 self.region.set(file::REPORTED_LOST, self.losses.total());
             }
         }
@@ -148,12 +150,12 @@ impl Drain {
     }
 
     pub(crate) fn stats(&mut self) -> Stats {
-        Stats {
-            delivered: self.losses.delivered,
-            lost: self.losses.total(),
-            exact: !self.losses.bounds_only && self.losses.known(LossCause::Incomplete) == 0,
-            limited: self.losses.limited.values().fold(0, |total, &count| total.saturating_add(count)),
-            skipped: self.free().skipped,
-        }
+        let mut stats = Stats::default();
+        stats.delivered = self.losses.delivered;
+        stats.lost = self.losses.total();
+        stats.exact = !self.losses.bounds_only && self.losses.known(LossCause::Incomplete) == 0;
+        stats.limited = self.losses.limited.values().fold(0, |total, &count| total.saturating_add(count));
+        stats.skipped = self.free().skipped;
+        stats
     }
 }

@@ -13,20 +13,20 @@ pub(crate) mod thread;
 
 use crate::delivery::fanout::{Allowance, Fanout};
 use crate::driver::Clock;
-use crate::model::event::{Event, LossCause};
-use crate::model::records::Records;
-use crate::model::settings::WhenFull;
-use crate::ring::gather::Gather;
-use crate::ring::header::FileHeader;
-use crate::ring::reader::Reader;
-use crate::ring::recent::Recent;
-use crate::ring::region::Region;
-use crate::ring::site_table::SiteTable;
-use crate::ring::trail::writer::{Speaker, TrailWriter};
-use crate::ring::walk::{Holes, Laps, Stop, Walk};
+use crate::launch_tracker::{LaunchTracker, PrintingKernel};
 use clock::{Calibrator, wall_clock};
 use failures::Failures;
 use gpulog_decode::Site;
+use gpulog_log::model::event::{Event, LossCause};
+use gpulog_log::model::records::Records;
+use gpulog_log::model::settings::WhenFull;
+use gpulog_log::ring::gather::Gather;
+use gpulog_log::ring::header::FileHeader;
+use gpulog_log::ring::reader::Reader;
+use gpulog_log::ring::recent::Recent;
+use gpulog_log::ring::region::Region;
+use gpulog_log::ring::site_table::SiteTable;
+use gpulog_log::ring::walk::{Holes, Laps, Stop, Walk};
 use gpulog_protocol::file;
 use gpulog_protocol::site::Syntax;
 use last_words::LastWords;
@@ -51,7 +51,7 @@ pub(crate) struct Drain {
     /// For the records that it reads alone.
     batch: Gather,
     sites: SiteTable,
-    trail: Option<Arc<TrailWriter>>,
+    tracker: Option<Arc<dyn LaunchTracker>>,
     pub(crate) fanout: Fanout,
     /// The newest launch whose mark was looked for.
     newest_launch: Option<u64>,
@@ -82,11 +82,16 @@ pub(crate) enum Step {
 }
 
 /// Returns the site of the kernel that the trail has found for a launch, and keeps that for its later records.
-fn name_launch(launch: u64, speaker: Speaker, trail: &TrailWriter, sites: &mut SiteTable) -> Option<Arc<Site>> {
-    if !speaker.is_graph {
-        trail.name_launch(launch, speaker.kernel);
+fn name_launch(
+    launch: u64,
+    kernel: PrintingKernel,
+    tracker: &dyn LaunchTracker,
+    sites: &mut SiteTable,
+) -> Option<Arc<Site>> {
+    if !kernel.is_in_graph {
+        tracker.name_launch(launch, kernel.symbol);
     }
-    sites.trail.as_mut()?.kernel_site(speaker.kernel)
+    sites.site_for_symbol(kernel.symbol)
 }
 
 impl Drain {
@@ -95,7 +100,7 @@ impl Drain {
         region: Region,
         path: Option<PathBuf>,
         clock: Clock,
-        trail: Option<Arc<TrailWriter>>,
+        tracker: Option<Arc<dyn LaunchTracker>>,
     ) -> Drain {
         let reader = Reader::new(region.clone(), file.geometry);
         let laps = if file.when_full == WhenFull::Overwrite { Laps::Overtake } else { Laps::Stray };
@@ -105,7 +110,7 @@ impl Drain {
             ahead: ReadAhead::new(reader.clone(), &file.origin),
             batch: Gather::with_buffers(&file.origin),
             sites: SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(&region)),
-            trail,
+            tracker,
             fanout: Fanout::default(),
             newest_launch: None,
             caught_up: true,
@@ -160,7 +165,7 @@ impl Drain {
             return Step::Idle;
         }
         // Before the ring is read, so that it holds all that these have printed.
-        let finished = self.trail.as_ref().map(|trail| trail.finished_printers()).unwrap_or_default();
+        let finished = self.tracker.as_ref().map(|tracker| tracker.finished_printers()).unwrap_or_default();
         if !blocked {
             self.read_batch(holes);
         }
@@ -169,7 +174,7 @@ impl Drain {
             self.empty_at = began_at;
         }
         if self.caught_up && !finished.is_empty() && !self.stands_at_a_hole() {
-            self.trail.iter().for_each(|trail| trail.forget_printers(&finished));
+            self.tracker.iter().for_each(|tracker| tracker.forget_printers(&finished));
         }
         self.watch_losses();
         self.watch_failures(began_at);
@@ -227,8 +232,8 @@ impl Drain {
 
     fn send(&mut self, batch: Gather) {
         self.calibrate(batch.newest(), self.empty_at);
-        let Drain { sites, newest_launch, caught_up, trail, .. } = self;
-        let speaker = trail.as_deref().and_then(|trail| Some((trail, trail.speaker()?)));
+        let Drain { sites, newest_launch, caught_up, tracker, .. } = self;
+        let printing = tracker.as_deref().and_then(|tracker| Some((tracker, tracker.printing_kernel()?)));
         let records = batch.finish(self.clock.calibration(), |source| {
             let is_new = *newest_launch < Some(source.launch);
             *newest_launch = (*newest_launch).max(Some(source.launch));
@@ -236,8 +241,8 @@ impl Drain {
             let deadline = (is_new && std::mem::take(caught_up)).then(|| Instant::now() + MARK_WAIT);
             loop {
                 let mut context = sites.context(source);
-                if let Some((trail, speaker)) = speaker.filter(|_| context.kernel.is_none()) {
-                    context.kernel = name_launch(source.launch, speaker, trail, sites);
+                if let Some((tracker, printing)) = printing.filter(|_| context.kernel.is_none()) {
+                    context.kernel = name_launch(source.launch, printing, tracker, sites);
                 }
                 if context.kernel.is_some() || deadline.is_none_or(|deadline| Instant::now() >= deadline) {
                     return context;

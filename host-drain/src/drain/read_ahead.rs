@@ -3,14 +3,14 @@
 //! Threads copy stretches that lie ahead, each from the first record that starts in it. The drain takes a stretch only
 //! if it starts exactly where the drain stands, so order, holes and damage are still the drain's alone to judge.
 
-use crate::model::origin::Origin;
-use crate::model::records::BATCH_CELLS;
-use crate::process::threads;
-use crate::ring::gather::Gather;
-use crate::ring::reader::Reader;
-use crate::ring::region::Region;
-use crate::ring::walk::{Holes, Laps, Walk};
 use crossbeam_channel::{Receiver, Sender};
+use gpulog_log::model::origin::Origin;
+use gpulog_log::model::records::BATCH_CELLS;
+use gpulog_log::ring::gather::Gather;
+use gpulog_log::ring::reader::Reader;
+use gpulog_log::ring::region::Region;
+use gpulog_log::ring::walk::{Holes, Laps, Walk};
+use gpulog_process::threads;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 
 use super::{Drain, Step};
 use crate::delivery::doorbell::Doorbell;
-use crate::process::sync::{Mutex, MutexGuard};
-use crate::ring::region::Region;
-use crate::ring::walk::Holes;
+use gpulog_log::ring::region::Region;
+use gpulog_log::ring::walk::Holes;
+use gpulog_process::sync::{Mutex, MutexGuard};
 use gpulog_protocol::file;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

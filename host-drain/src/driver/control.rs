@@ -1,9 +1,9 @@
 //! The control block: setting it up, and reading its counters.
 
 use super::{Driver, DriverError};
-use crate::model::settings::WhenFull;
-use crate::process::stopwatch::Stopwatch;
-use crate::ring::header::FileHeader;
+use gpulog_log::model::settings::WhenFull;
+use gpulog_log::ring::header::FileHeader;
+use gpulog_process::stopwatch::Stopwatch;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::record::{LAUNCH_MASK, max_record_cells};
 use gpulog_protocol::{control as ctl, grant};
@@ -209,7 +209,7 @@ impl Control {
 }
 
 /// A module's gate, as the word to write.
-pub(crate) fn gate_word(filter: &Filter) -> u64 {
+pub fn gate_word(filter: &Filter) -> u64 {
     let [level, blocks] = filter.gate();
     pair(level, blocks)
 }

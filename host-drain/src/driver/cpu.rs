@@ -1,8 +1,8 @@
 //! The CPU as a device: its memory is the host's, and its kernels run on threads.
 
 use super::{Clock, Driver, DriverError};
-use crate::process::sync::{Condvar, Mutex};
-use crate::ring::region::Region;
+use gpulog_log::ring::region::Region;
+use gpulog_process::sync::{Condvar, Mutex};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 

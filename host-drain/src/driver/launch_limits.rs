@@ -1,7 +1,7 @@
 //! Why a launch is refused, from the numbers alone.
 
-use crate::model::error::{Error, ErrorKind};
-use crate::render::wording::{Coords, Grouped};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::render::wording::{Coords, Grouped};
 
 /// What a launch asks for.
 #[derive(Clone, Copy, Debug)]

@@ -3,14 +3,14 @@
 //! - [`Driver`]: the trait, with `cpu` and `cuda`. The C interface adds one over HIP's runtime.
 //! - `control` and `modules`: what gpulog keeps in a device's memory. `launch_limits`: why a launch is refused.
 
-pub(crate) mod control;
+pub mod control;
 pub mod cpu;
 pub mod cuda;
 pub mod launch_limits;
 pub mod modules;
 
-use crate::model::error::{Error, ErrorKind};
-use crate::process::threads::Background;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_process::threads::Background;
 use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;

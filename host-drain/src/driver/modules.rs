@@ -2,9 +2,9 @@
 
 use super::control::gate_word;
 use super::{Driver, DriverError};
-use crate::model::error::{Error, ErrorKind};
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::{FIRST_WIRE_VERSION, WIRE_VERSION};

@@ -4,6 +4,7 @@ use super::Logger;
 use super::core::Core;
 use super::environment::{self, from_env};
 use super::evidence::Evidence;
+use super::frontend::Frontend;
 use super::grants::Grants;
 use super::life::Life;
 use super::memory::{Memory, Size};
@@ -13,20 +14,17 @@ use crate::delivery::outlet::Consumer;
 use crate::delivery::output::Output;
 use crate::delivery::recorder::Recorder;
 use crate::delivery::sink::{Sink, SinkOutput};
-use crate::delivery::tap::Tapped;
 use crate::delivery::text::TextOutput;
 use crate::drain::Drain;
 use crate::drain::thread::SharedDrain;
 use crate::driver::cpu::CpuDriver;
 use crate::driver::modules::Modules;
 use crate::driver::{Clock, Driver};
-use crate::model::error::{Error, ErrorKind};
-use crate::model::origin::Origin;
-use crate::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
-use crate::process::sync::Mutex;
-use crate::process::{sigpipe, threads};
-use crate::ring::header::FileHeader;
-use crate::ring::trail::writer::{Markers, TrailWriter};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
+use gpulog_log::ring::header::FileHeader;
+use gpulog_process::sync::Mutex;
+use gpulog_process::{sigpipe, threads};
 use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::filter::Filter;
@@ -53,11 +51,7 @@ pub struct Builder {
     save: Option<PathBuf>,
     pub(crate) otlp: Option<bool>,
     no_console: bool,
-    /// The program has not asked for it. Listeners may take its console's place, and a recording or an exporter that
-    /// can't be made is a notice, and no error.
-    pub(crate) is_guest: bool,
-    /// Whether the file is to have a trail, and of what kind.
-    pub(crate) trail: Option<Markers>,
+    pub(crate) frontend: Option<Arc<dyn Frontend>>,
     outputs: Vec<(Consumer, Box<dyn Output>)>,
     tables: Option<Tables>,
     start: u64,
@@ -187,14 +181,14 @@ impl Builder {
         let (device, device_name) = driver.device();
         Ok(FileHeader {
             geometry,
-            has_trail: self.trail.is_some(),
+            has_trail: self.frontend.is_some(),
             has_last_words: true,
             start: self.start,
             when_full: when_full.unwrap_or_default(),
             on_throw: on_throw.unwrap_or_default(),
             created: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             clock_offset: if let Clock::Device { offset } = driver.clock() { offset } else { 0 },
-            origin: Arc::new(Origin::here(device, device_name)),
+            origin: Arc::new(gpulog_log::model::origin::of_this_process(device, device_name)),
         })
     }
 
@@ -217,10 +211,9 @@ impl Builder {
         let (mut file, folder) = (self.header(&*driver, capacity.unwrap_or(DEFAULT_CAPACITY))?, self.folder()?);
         if !self.no_console {
             let format = format.unwrap_or_default();
-            let console: Box<dyn Output> = if self.is_guest {
-                Box::new(Tapped::new(TextOutput::new(Console::following_stdout(), format)))
-            } else {
-                Box::new(TextOutput::new(Console::default(), format))
+            let console = match &self.frontend {
+                Some(frontend) => frontend.console(format),
+                None => Box::new(TextOutput::new(Console::default(), format)),
             };
             self.outputs.push((Consumer::Console, console));
         }
@@ -229,15 +222,13 @@ impl Builder {
         let size = if capacity.is_some() { Size::Chosen } else { Size::Default };
         let (memory, notice) = Memory::new(&driver, &mut file, &folder, size)?;
         let path = memory.file.as_ref().map(|file| file.path().to_owned());
-        let trail = file
-            .trail_in(&memory.region)
-            .zip(self.trail)
-            .map(|(region, markers)| Arc::new(TrailWriter::new(region, markers)));
-        let drain = Drain::new(file.clone(), memory.region.clone(), path, driver.clock(), trail.clone());
+        let trail = file.trail_in(&memory.region);
+        let tracker = self.frontend.as_ref().zip(trail).map(|(frontend, trail)| frontend.track_launches(trail));
+        let drain = Drain::new(file.clone(), memory.region.clone(), path, driver.clock(), tracker.clone());
         let drain = Arc::new(SharedDrain::new(drain));
         let modules = Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone());
         // A guest attaches modules in front of their launch, where it must not wait for kernels to end a grant.
-        let has_no_grants = self.is_guest || file.when_full == WhenFull::Overwrite;
+        let has_no_grants = self.frontend.is_some() || file.when_full == WhenFull::Overwrite;
         let core = Arc::new(Core {
             grants: Mutex::new(if has_no_grants { Grants::Forbidden } else { Grants::Undecided }),
             life: Mutex::new(Life::Open),
@@ -248,7 +239,7 @@ impl Builder {
             unfinished_wait: Mutex::default(),
             graphs_asked_at: Mutex::default(),
             evidence,
-            trail,
+            tracker,
             driver,
             file,
             memory,
@@ -262,14 +253,16 @@ impl Builder {
             core.prepare_for_writers(WIRE_VERSION)?;
         }
         match otlp.filter(|&is_on| is_on).map_or(Ok(()), |_| core.start_exporter()) {
-            Err(error) if self.is_guest => core.notice(format!("nothing is sent to a collector: {}", error.text())),
+            Err(error) if self.frontend.is_some() => {
+                core.notice(format!("nothing is sent to a collector: {}", error.text()))
+            }
             started => started?,
         }
         if let Some(pattern) = self.record.or_else(|| environment::path_from_env("GPULOG_RECORD")) {
             match Recorder::start(&pattern, &core.file, &core.memory.region) {
                 Ok(Ok(recorder)) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
                 Ok(Err(notice)) => core.notice(notice),
-                Err(error) if self.is_guest => core.notice(error.text()),
+                Err(error) if self.frontend.is_some() => core.notice(error.text()),
                 Err(error) => return Err(error),
             }
         }

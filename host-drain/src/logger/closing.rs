@@ -13,10 +13,10 @@ use crate::delivery::text::Destination;
 use crate::delivery::waiting;
 use crate::drain::failures::Then;
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::model::error::{Error, ErrorKind};
-use crate::process::stopwatch::TICK;
-use crate::process::threads::Background;
-use crate::render::wording::{Count, escaped};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::render::wording::{Count, escaped};
+use gpulog_process::stopwatch::TICK;
+use gpulog_process::threads::Background;
 use gpulog_protocol::file;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -64,9 +64,9 @@ impl Core {
             return std::mem::forget(Arc::clone(self));
         }
         let Some(before) = self.life.lock().begin_closing() else { return };
-        self.trail.iter().for_each(|trail| trail.close());
+        self.tracker.iter().for_each(|tracker| tracker.close());
         let was_told = matches!(before, Life::Exiting { kernel_runs: true });
-        let is_hurried = was_told || self.trail.is_some();
+        let is_hurried = was_told || self.tracker.is_some();
         let (kernels, doubt) = self.cut_off_kernels(if is_hurried { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT });
         let is_shut_down = matches!(&kernels, Kernels::Stopped(cause) if cause.kind == DriverErrorKind::ShutDown);
         if is_shut_down && !was_told && self.kernel_may_print() {
@@ -139,7 +139,7 @@ impl Core {
             Kernels::Unknown(_) => (None, Writers::MayRun),
             // The driver is left alone: its calls may block behind the wait that has not ended.
             Kernels::Running => {
-                self.read_what_is_there();
+                self.drain_one_lap();
                 return Reading::Unsettled(None);
             }
         };
@@ -169,13 +169,13 @@ impl Core {
 
     /// Whether a kernel that still runs could print. Only a trail can rule that out.
     pub(super) fn kernel_may_print(&self) -> bool {
-        self.trail.as_ref().is_none_or(|trail| trail.printer_may_run())
+        self.tracker.as_ref().is_none_or(|tracker| tracker.printer_may_run())
     }
 
     /// Nothing for a guest, whose file is kept or removed by how the whole run ends.
     pub(super) fn where_kept(&self) -> String {
         self.path()
-            .filter(|_| self.trail.is_none())
+            .filter(|_| self.tracker.is_none())
             .map_or(String::new(), |path| format!("; the log is kept in {}", path.display()))
     }
 

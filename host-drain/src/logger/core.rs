@@ -11,11 +11,11 @@ use crate::delivery::output::{self, Output, Straggler};
 use crate::delivery::subscription::Subscription;
 use crate::drain::thread::SharedDrain;
 use crate::driver::{Driver, DriverError};
-use crate::model::error::{Error, ErrorKind};
-use crate::model::event::Stats;
-use crate::process::sync::Mutex;
-use crate::ring::header::FileHeader;
-use crate::ring::trail::writer::TrailWriter;
+use crate::launch_tracker::LaunchTracker;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::event::Stats;
+use gpulog_log::ring::header::FileHeader;
+use gpulog_process::sync::Mutex;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -34,7 +34,7 @@ pub struct Core {
     pub(super) attached: Mutex<Attached>,
     pub(super) memory: Memory,
     pub(super) evidence: Evidence,
-    pub(super) trail: Option<Arc<TrailWriter>>,
+    pub(super) tracker: Option<Arc<dyn LaunchTracker>>,
     pub(super) straggler: Mutex<Option<Arc<dyn Straggler>>>,
     /// A wait for the device that ran out of time, and whose thread still waits.
     pub(super) unfinished_wait: Mutex<Option<IdleWait>>,
@@ -71,7 +71,7 @@ impl Core {
     }
 
     /// The error of a call for which the driver would not `what`.
-    pub(super) fn refusal(&self, what: &str, error: DriverError) -> Error {
+    pub fn refusal(&self, what: &str, error: DriverError) -> Error {
         error.while_trying_to(what).of(&self.file.origin)
     }
 
@@ -118,7 +118,8 @@ impl Core {
         self.memory.pin();
     }
 
-    pub(crate) fn control_address(&self) -> u64 {
+    /// The device address of its control block.
+    pub fn control_address(&self) -> u64 {
         self.memory.control.address()
     }
 

@@ -4,10 +4,10 @@ use super::core::Core;
 use crate::drain::Step;
 use crate::driver::control::Counters;
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::model::error::{Error, ErrorKind};
-use crate::model::settings::WhenFull;
-use crate::process::stopwatch::Stopwatch;
-use crate::ring::walk::Holes;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::settings::WhenFull;
+use gpulog_log::ring::walk::Holes;
+use gpulog_process::stopwatch::Stopwatch;
 use std::time::Duration;
 
 /// A claimed record is whole within microseconds. After this long, ask whether its writer is dead.
@@ -41,7 +41,7 @@ impl Core {
     /// Hands on everything below the head, and every loss. `cause` is what a wait has just ended with.
     pub(super) fn deliver(&self, cause: Option<&DriverError>, writers: Writers) -> Reading {
         if self.driver.is_held_up() && !cause.is_some_and(DriverError::is_sticky) {
-            self.read_what_is_there();
+            self.drain_one_lap();
             return Reading::Unsettled(None);
         }
         let settled = self.read_up_to_head(writers).and_then(|counters| {
@@ -64,7 +64,7 @@ impl Core {
                 match end {
                     Some(end) => self.read_what_is_left(end),
                     None => {
-                        self.read_what_is_there();
+                        self.drain_one_lap();
                         Reading::Unsettled(Some(self.refusal("read its counters on the device", error)))
                     }
                 }
@@ -142,7 +142,7 @@ impl Core {
     }
 
     /// Without the driver: reads until the ring has no more for now or, since kernels may go on, for one lap.
-    pub(super) fn read_what_is_there(&self) {
+    pub fn drain_one_lap(&self) {
         self.read_until_idle(self.end_of_lap(), Holes::Wait);
         self.drain.lock().report_mirrored_losses();
     }
@@ -155,7 +155,7 @@ impl Core {
 
     fn read_what_is_left(&self, end: DriverError) -> Reading {
         if end.is_fault() {
-            self.trail.iter().for_each(|trail| trail.call_fault_handler(end.kind == DriverErrorKind::Trap));
+            self.tracker.iter().for_each(|tracker| tracker.before_fault_report(end.kind == DriverErrorKind::Trap));
         }
         self.read_until_idle(u64::MAX, Holes::AllDead);
         let has_limit = self.may_have_limited();

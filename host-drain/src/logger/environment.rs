@@ -1,6 +1,6 @@
 //! Reading settings from the environment.
 
-use crate::model::error::{Error, ErrorKind};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_protocol::file;
 use gpulog_protocol::record::CELL_BYTES;
 use std::env;

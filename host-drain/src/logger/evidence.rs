@@ -2,10 +2,10 @@
 
 use super::core::Core;
 use crate::drain::failures::{Findings, Then};
-use crate::model::error::{Error, ErrorKind};
-use crate::postmortem::{Postmortem, unusable};
-use crate::process::sigpipe;
-use crate::process::sync::Mutex;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::postmortem::{self, unusable};
+use gpulog_process::sigpipe;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::file;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -85,7 +85,7 @@ impl Core {
         }
         let name = format!("gpulog-{}-{}-{}", origin.host.replace('/', "_"), origin.pid, self.file.created);
         let (path, partial) = (folder.join(format!("{name}.rec")), folder.join(format!("{name}.partial")));
-        let result = Postmortem::of_region(region, self.path())
+        let result = postmortem::of_region(region, self.path())
             .and_then(|ring| ring.save(&partial))
             .and_then(|()| fs::rename(&partial, &path).map_err(|why| unusable(&path, why)));
         if let Err(error) = &result {
@@ -106,9 +106,9 @@ impl Core {
     /// The error of a wait for kernels that ran out after `limit`. It makes no driver call: one could block.
     pub fn timed_out(&self, limit: Duration) -> Error {
         self.evidence.timed_out.store(true, Relaxed);
-        self.read_what_is_there();
+        self.drain_one_lap();
         let failure = self.drain.lock().collect_errors(&Findings::default(), Then::StayPending);
-        let report = Postmortem::of_region(&self.memory.region, self.path()).and_then(|ring| ring.whereabouts());
+        let report = postmortem::of_region(&self.memory.region, self.path()).and_then(|ring| ring.whereabouts());
         let report = report.map_or_else(|error| error.to_string(), |report| report.to_string());
         let mut error = Error::new(ErrorKind::Timeout, format!("the kernels did not end within {limit:?}\n{report}"))
             .of(&self.file.origin);

@@ -10,10 +10,10 @@ use super::life::{HUNG_KERNEL_TIMEOUT, KERNEL_TIMEOUT};
 use crate::delivery::queue::Goal;
 use crate::delivery::waiting;
 use crate::drain::failures::Then;
-use crate::process::fork::PerProcess;
-use crate::process::signals::sleep_is_interrupted;
-use crate::process::stopwatch::TICK;
-use crate::process::sync::Mutex;
+use gpulog_process::fork::PerProcess;
+use gpulog_process::signals::sleep_is_interrupted;
+use gpulog_process::stopwatch::TICK;
+use gpulog_process::sync::Mutex;
 use gpulog_protocol::file;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
@@ -61,8 +61,8 @@ impl Core {
             return;
         }
         let is_known_to_run = self.evidence.names_the_ring() || gpulog_device::cpu::is_in_launch();
-        let kernels = match &self.trail {
-            Some(trail) => self.await_followed_kernels(trail),
+        let kernels = match &self.tracker {
+            Some(tracker) => self.await_followed_kernels(&**tracker),
             None => self.await_kernels(if is_known_to_run { HUNG_KERNEL_TIMEOUT } else { KERNEL_TIMEOUT }),
         };
         let reading = self.deliver_last(&kernels);

@@ -1,7 +1,7 @@
 //! A `Logger`'s output to an OpenTelemetry collector.
 
 use super::core::Core;
-use crate::model::error::Error;
+use gpulog_log::model::error::{Error, ErrorExt};
 
 impl Core {
     /// Gives the collector of the standard variables every event from now on.
@@ -9,8 +9,8 @@ impl Core {
     pub(super) fn start_exporter(&self) -> Result<(), Error> {
         use crate::delivery::exporter::Exporter;
         use crate::delivery::outlet::Consumer;
-        use crate::model::error::ErrorKind;
-        use crate::otlp::settings::Settings;
+        use gpulog_export::otlp::settings::Settings;
+        use gpulog_log::model::error::ErrorKind;
 
         let settings = Settings::from_env().map_err(|why| Error::new(ErrorKind::Setting, why))?;
         settings.warnings.iter().for_each(|warning| self.notice(warning));

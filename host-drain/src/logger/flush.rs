@@ -6,9 +6,9 @@ use super::life::Life;
 use crate::delivery::waiting;
 use crate::drain::failures::{Findings, Then};
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::model::error::{Error, ErrorKind};
-use crate::model::settings::OnThrow;
-use crate::process::stopwatch::TICK;
+use gpulog_log::model::error::{Error, ErrorKind};
+use gpulog_log::model::settings::OnThrow;
+use gpulog_process::stopwatch::TICK;
 use gpulog_protocol::file;
 use std::time::{Duration, Instant};
 
@@ -163,7 +163,8 @@ impl Core {
         error.map(|error| self.save_for(error))
     }
 
-    pub(super) fn flush_outputs(&self) {
+    /// Waits, for a bounded time, until the outputs have written all that was read.
+    pub fn flush_outputs(&self) {
         waiting::flush(&self.outputs());
         self.drain.lock().free();
     }

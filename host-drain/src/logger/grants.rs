@@ -4,7 +4,7 @@
 use super::core::Core;
 use super::life::KERNEL_TIMEOUT;
 use crate::driver::DriverError;
-use crate::model::error::{Error, ErrorKind};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_protocol::FIRST_WIRE_VERSION;
 use gpulog_protocol::control::STALL;
 use std::time::Duration;

@@ -1,6 +1,6 @@
 //! The stages of a `Logger`'s life. It only ever moves down this list.
 
-use crate::model::error::Error;
+use gpulog_log::model::error::Error;
 use std::time::Duration;
 
 /// How long an end waits for kernels,

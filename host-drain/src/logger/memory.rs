@@ -2,11 +2,11 @@
 
 use crate::driver::Driver;
 use crate::driver::control::Control;
-use crate::model::error::{Error, ErrorKind};
-use crate::render::wording::Grouped;
-use crate::ring::file::{RingFile, Room};
-use crate::ring::header::FileHeader;
-use crate::ring::region::Region;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::render::wording::Grouped;
+use gpulog_log::ring::file::{RingFile, Room};
+use gpulog_log::ring::header::FileHeader;
+use gpulog_log::ring::region::Region;
 use gpulog_protocol::file::Geometry;
 use std::path::Path;
 use std::sync::Arc;

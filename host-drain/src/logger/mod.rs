@@ -7,7 +7,7 @@
 //!   for them, `deliver` hands on what they printed, and `flush` adds their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
 //!   fault or a hang leaves.
-//! - `guest`: what `gpulog run` needs of one.
+//! - `frontend`: one that is made for a program which has not asked for it.
 
 pub mod builder;
 mod closing;
@@ -20,8 +20,8 @@ mod evidence;
 mod exit;
 mod export;
 mod flush;
+pub mod frontend;
 mod grants;
-pub mod guest;
 mod life;
 mod memory;
 mod modules;
@@ -30,13 +30,13 @@ mod waits;
 
 use self::core::Core;
 use crate::delivery::subscription::Subscription;
-use crate::model::error::{Error, ErrorKind};
-use crate::model::event::Stats;
-use crate::process::threads;
 use builder::Builder;
 use closing::Closer;
 pub use flush::Waited;
 use futures_channel::oneshot;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::event::Stats;
+use gpulog_process::threads;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -111,6 +111,11 @@ impl Logger {
         let start = || threads::spawn("gpulog-wait", move || drop(sender.send(call(&core)))).map_err(Error::no_thread);
         answer(self.core.usable().and_then(|()| start()).map(|_| receiver))
     }
+}
+
+/// All that a `Logger` can do, for gpulog's other crates. It is not a method, which would be part of the stable type.
+pub fn core_of(logger: &Logger) -> &Core {
+    &logger.core
 }
 
 /// The result of a call on another thread, or the reason why that did not start.

@@ -6,7 +6,7 @@ use super::life::KERNEL_TIMEOUT;
 use crate::driver::control::Capped;
 use crate::driver::modules::{Modules, Owner, Symbols, check_version};
 use crate::driver::{DriverError, Handle, Symbol};
-use crate::model::error::{Error, ErrorKind};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_protocol::file;
 use gpulog_protocol::filter::Filter;
 

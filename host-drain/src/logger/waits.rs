@@ -4,11 +4,11 @@ use super::core::Core;
 use super::flush::Waited;
 use super::life::HUNG_KERNEL_TIMEOUT;
 use crate::driver::{DriverError, Handle};
-use crate::model::error::Error;
-use crate::process::stopwatch::{Stopwatch, TICK};
-use crate::process::threads::Background;
-use crate::ring::trail::writer::TrailWriter;
+use crate::launch_tracker::LaunchTracker;
 use crossbeam_channel::RecvTimeoutError;
+use gpulog_log::model::error::Error;
+use gpulog_process::stopwatch::{Stopwatch, TICK};
+use gpulog_process::threads::Background;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -37,12 +37,12 @@ impl Kernels {
 impl Core {
     pub(super) fn start_idle_wait(&self) -> IdleWait {
         let driver = Arc::clone(&self.driver);
-        let trail = self.trail.clone();
+        let tracker = self.tracker.clone();
         Background::start(move || {
-            let awaited = trail.as_ref().map(|trail| (trail, trail.awaited(None)));
+            let on_success = tracker.as_ref().map(|tracker| tracker.begin_device_wait());
             driver.wait_idle()?;
-            if let Some((trail, points)) = awaited {
-                points.into_iter().for_each(|point| trail.note_passed(point));
+            if let Some(on_success) = on_success {
+                on_success();
             }
             Ok(())
         })
@@ -68,9 +68,9 @@ impl Core {
 
     /// At an exit, which a program without gpulog makes at once. It leaves no call behind that the driver's own exit
     /// would have to wait for.
-    pub(super) fn await_followed_kernels(&self, trail: &TrailWriter) -> Kernels {
+    pub(super) fn await_followed_kernels(&self, tracker: &dyn LaunchTracker) -> Kernels {
         let mut waited = Stopwatch::start();
-        while trail.is_busy() && !self.drain.lock().has_stopped() {
+        while tracker.is_busy() && !self.drain.lock().has_stopped() {
             if waited.elapsed() >= HUNG_KERNEL_TIMEOUT {
                 return Kernels::Running;
             }

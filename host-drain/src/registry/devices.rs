@@ -4,10 +4,10 @@ use super::settings::Settings;
 use crate::driver::Driver;
 use crate::logger::Logger;
 use crate::logger::core::Core;
-use crate::model::error::{Error, ErrorKind};
-use crate::model::settings::OnThrow;
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::settings::OnThrow;
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 

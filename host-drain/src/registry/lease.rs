@@ -8,7 +8,7 @@ use crate::delivery::sink::{Sink, SinkOutput};
 use crate::driver::Driver;
 use crate::logger::core::Core;
 use crate::logger::{Logger, Waited};
-use crate::model::error::Error;
+use gpulog_log::model::error::Error;
 use std::sync::Arc;
 
 enum Share {

@@ -2,10 +2,11 @@
 
 use crate::logger::builder::Builder;
 use crate::logger::core::Core;
-use crate::model::error::{Error, ErrorKind};
-use crate::model::settings::{LineFormat, OnThrow, WhenFull};
-use crate::ring::trail::writer::Markers;
+use crate::logger::frontend::Frontend;
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use gpulog_log::model::settings::{LineFormat, OnThrow, WhenFull};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What a program chose, as [`Builder`]'s methods of these names take it. The rest is left to the environment and the
 /// defaults.
@@ -22,10 +23,8 @@ pub struct Settings {
     pub save: Option<PathBuf>,
     pub otlp: Option<bool>,
     pub no_console: bool,
-    /// Whether it stands in a program that has not asked for it.
-    pub is_guest: bool,
-    /// For one that notes its context's launches.
-    pub trail: Option<Markers>,
+    /// For a `Logger` that the program has not asked for.
+    pub frontend: Option<Arc<dyn Frontend>>,
 }
 
 impl Settings {
@@ -38,7 +37,8 @@ impl Settings {
         builder = self.on_throw.into_iter().fold(builder, |builder, action| builder.on_throw(action));
         builder = self.record.iter().fold(builder, |builder, path| builder.record(path));
         builder = self.save.iter().fold(builder, |builder, folder| builder.save(folder));
-        (builder.otlp, builder.is_guest, builder.trail) = (self.otlp, self.is_guest, self.trail);
+        builder.otlp = self.otlp;
+        builder.frontend = self.frontend.clone();
         self.dir.iter().fold(builder, |builder, folder| builder.dir(folder))
     }
 

@@ -5,8 +5,8 @@ use super::devices::{self, Attachment, Device, Vendor};
 use super::loader;
 use crate::driver::modules::{Owner, Symbols};
 use crate::driver::{Driver, DriverError};
-use crate::model::error::Error;
-use crate::process::fork::Inherited;
+use gpulog_log::model::error::Error;
+use gpulog_process::fork::Inherited;
 use std::any::Any;
 use std::sync::{Arc, Weak};
 

@@ -4,7 +4,6 @@ use crate::rig::{Raw, Rig, attach, site_of};
 use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::writer;
-use gpulog_host::internal;
 use gpulog_host::logger::builder::starting_at;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -97,7 +96,7 @@ fn each_version_of_the_gate_gets_its_own_words() {
         // SAFETY: it is detached before it goes.
         let link = unsafe { attach(&rig.log, &module) }.unwrap();
         assert_eq!([2, 3, 4].map(|word| module[word].load(Ordering::Relaxed)), gate);
-        internal::core(&rig.log).detach_symbols(link).unwrap();
+        gpulog_host::logger::core_of(&rig.log).detach_symbols(link).unwrap();
         assert_eq!(module[2].load(Ordering::Relaxed), 0);
     }
 }

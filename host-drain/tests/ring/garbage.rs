@@ -1,11 +1,10 @@
 //! Any bytes in the ring file leave the reader calm.
 
 use crate::rig::{Rig, seeded, site_at};
-use gpulog_host::internal;
 use gpulog_host::logger::Waited;
-use gpulog_host::ring::reader::{Found, Reader};
-use gpulog_host::ring::region::Region;
-use gpulog_host::{Event, LineFormat, OnThrow, WhenFull};
+use gpulog_log::ring::reader::{Found, Reader};
+use gpulog_log::ring::region::Region;
+use gpulog_log::{Event, LineFormat, OnThrow, WhenFull};
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::{Header, Warp, tag};
 use gpulog_protocol::site::Level;
@@ -78,7 +77,7 @@ proptest! {
         scribble(&rig.file, geometry, 4, &cells);
         let mut lines = Vec::new();
         for _ in 0..2 {
-            if let Err(error) = internal::core(&rig.log).conclude(Waited::Device(Ok(()))) {
+            if let Err(error) = gpulog_host::logger::core_of(&rig.log).conclude(Waited::Device(Ok(()))) {
                 lines.extend(error.to_string().bytes());
             }
             while let Some(batch) = rig.events.try_recv_batch() {

@@ -3,7 +3,7 @@
 use crate::rig::{Rig, attach, holds, seeded, site_at};
 use crate::warp::at;
 use gpulog_host::logger::builder::starting_at;
-use gpulog_host::{Error, ErrorKind, WhenFull};
+use gpulog_log::{Error, ErrorKind, WhenFull};
 use gpulog_protocol::site::Level;
 use gpulog_protocol::{FIRST_WIRE_VERSION, control as ctl, grant};
 use proptest::prelude::*;

@@ -3,8 +3,7 @@
 use crate::rig::{Raw, Rig, holds, site_at};
 use crate::warp::Lanes;
 use gpulog_device::writer;
-use gpulog_host::LossCause;
-use gpulog_host::internal;
+use gpulog_log::{LossCause, MessageExt};
 use gpulog_protocol::site::Level;
 
 /// The texts and the lost count, for three lanes whose record is cut short between two whole ones.
@@ -55,10 +54,9 @@ fn a_backlog_that_is_copied_ahead_keeps_its_order_and_its_holes() {
         lane.run(|lane| writer::write(lane, site, &Raw(&vec![number; 1 + number as usize % 20])));
     }
     let (messages, losses) = rig.flush();
-    assert!(messages.iter().map(|message| internal::words(message)[0]).eq((0..SENT).filter(|number| !is_hole(number))));
-    assert!(messages.iter().all(|message| holds(
-        message,
-        &vec![internal::words(message)[0]; 1 + internal::words(message)[0] as usize % 20]
-    )));
+    assert!(messages.iter().map(|message| message.words()[0]).eq((0..SENT).filter(|number| !is_hole(number))));
+    assert!(
+        messages.iter().all(|message| holds(message, &vec![message.words()[0]; 1 + message.words()[0] as usize % 20]))
+    );
     assert_eq!(losses.iter().map(|lost| lost.count).sum::<u64>(), 5);
 }

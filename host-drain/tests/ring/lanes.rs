@@ -3,10 +3,9 @@
 use crate::rig::{Raw, Rig, holds, seeded, site_at};
 use crate::warp::{LAUNCH, Lanes, WARP};
 use gpulog_device::writer;
-use gpulog_host::internal;
 use gpulog_host::logger::Waited;
 use gpulog_host::logger::builder::starting_at;
-use gpulog_host::{LossCause, OnThrow};
+use gpulog_log::{LossCause, MessageExt, OnThrow};
 use gpulog_protocol::site::Level;
 use proptest::prelude::*;
 
@@ -38,10 +37,10 @@ proptest! {
             let (messages, losses) = rig.flush();
             prop_assert_eq!(losses, []);
             prop_assert_eq!(messages.len() as u32, active.count_ones());
-            prop_assert_eq!(messages.iter().fold(0, |seen, message| seen | 1 << internal::lane(message)), active);
+            prop_assert_eq!(messages.iter().fold(0, |seen, message| seen | 1 << message.lane()), active);
             for message in &messages {
-                let (lane, linear) = (internal::lane(message), WARP.index * 32 + internal::lane(message));
-                prop_assert!(holds(message, &words(lane, count_of(lane))), "{:x?}", internal::words(message));
+                let (lane, linear) = (message.lane(), WARP.index * 32 + message.lane());
+                prop_assert!(holds(message, &words(lane, count_of(lane))), "{:x?}", message.words());
                 prop_assert_eq!(message.line(), 1 + (at_second >> lane & 1));
                 prop_assert_eq!((message.block(), message.thread()), (WARP.block, [linear % 16, linear / 16, 0]));
                 prop_assert_eq!(message.launch(), LAUNCH);
@@ -57,7 +56,7 @@ fn a_whole_warp_of_pairs_is_packed_at_every_distance_from_the_end() {
         let mut rig = Rig::new(512, |builder| starting_at(builder, start));
         Lanes::new(rig.control, u32::MAX).run(|lane| writer::write(lane, site, &Raw(&words(lane.lane, 2))));
         let (messages, _) = rig.flush();
-        assert_eq!((messages.len(), internal::head(&messages[0]).end), (32, start + 25));
+        assert_eq!((messages.len(), messages[0].head().end), (32, start + 25));
         assert!((0..).zip(&messages).all(|(lane, message)| holds(message, &words(lane, 2))));
     }
 }
@@ -83,7 +82,7 @@ fn lanes_that_are_too_large_are_counted_and_the_rest_arrive() {
     // A record of this ring has 32 cells, so 87 words fit one and 88 don't.
     Lanes::new(rig.control, 0b11111).run(|lane| writer::write(lane, site, &Raw(&words(lane.lane, 87 + lane.lane % 2))));
     let (messages, losses) = rig.flush();
-    assert_eq!(messages.iter().map(internal::lane).collect::<Vec<_>>(), [0, 2, 4]);
+    assert_eq!(messages.iter().map(MessageExt::lane).collect::<Vec<_>>(), [0, 2, 4]);
     assert_eq!(losses.iter().map(|lost| (lost.cause, lost.count)).collect::<Vec<_>>(), [(LossCause::TooLarge, 2)]);
 }
 
@@ -101,7 +100,7 @@ fn a_full_site_table_is_counted_and_hides_no_failure() {
         let state = writer::failure::report(lane, sites[usize::from(lane.lane >= 3)], 0, &Raw(&[lane.lane]));
         assert!(!writer::failure::finish(lane, state));
     });
-    let error = internal::core(&rig.log).conclude(Waited::Device(Ok(()))).unwrap_err();
+    let error = gpulog_host::logger::core_of(&rig.log).conclude(Waited::Device(Ok(()))).unwrap_err();
     let mut errors: Vec<_> =
         [&error].into_iter().chain(error.others()).map(|e| (e.line(), e.text(), e.count())).collect();
     errors.sort_unstable();
@@ -115,6 +114,6 @@ fn a_failure_whose_arguments_pass_its_slot_says_so() {
     Lanes::new(rig.control, 1).run(|lane| {
         writer::failure::finish(lane, writer::failure::report(lane, site, 0, &Raw(&[7; 3_000])));
     });
-    let error = internal::core(&rig.log).conclude(Waited::Device(Ok(()))).unwrap_err();
+    let error = gpulog_host::logger::core_of(&rig.log).conclude(Waited::Device(Ok(()))).unwrap_err();
     assert_eq!((error.line(), error.text()), (Some(9), "{} <its arguments did not fit an error slot>"));
 }

@@ -7,8 +7,8 @@
 use crate::rig::{Raw, site_at};
 use gpulog_device::encode::Site;
 use gpulog_device::writer::{self, Platform};
-use gpulog_host::ring::reader::{Found, Reader};
-use gpulog_host::ring::region::{Memory, Word};
+use gpulog_log::ring::reader::{Found, Reader};
+use gpulog_log::ring::region::{Memory, Word};
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::Warp;
 use gpulog_protocol::site::Level;

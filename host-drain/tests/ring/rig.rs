@@ -5,10 +5,10 @@ use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::encode::{Encode, Site, Words};
 use gpulog_device::writer;
 use gpulog_host::driver::modules::{Owner, Symbols};
-use gpulog_host::internal;
 use gpulog_host::logger::builder::{Tables, with_tables};
-use gpulog_host::ring::region::Region;
-use gpulog_host::{Builder, Error, Event, Logger, Lost, Message, Subscription};
+use gpulog_host::{Builder, Logger, Subscription};
+use gpulog_log::ring::region::Region;
+use gpulog_log::{Error, Event, Lost, Message, MessageExt};
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::{WIRE_VERSION, site};
 use proptest::test_runner::{Config, RngSeed};
@@ -25,7 +25,9 @@ pub fn seeded(cases: u32) -> Config {
 pub unsafe fn attach(log: &Logger, module: &[AtomicU64]) -> Result<u64, Error> {
     let link = module.as_ptr().expose_provenance() as u64;
     // SAFETY: the caller's promise.
-    unsafe { internal::core(log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }?;
+    unsafe {
+        gpulog_host::logger::core_of(log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program })
+    }?;
     Ok(link)
 }
 
@@ -53,7 +55,7 @@ impl Rig {
         // SAFETY: it is detached before it goes.
         let link = unsafe { attach(&log, &module) }.unwrap();
         let control = module[1].load(Ordering::Relaxed);
-        internal::core(&log).detach_symbols(link).unwrap();
+        gpulog_host::logger::core_of(&log).detach_symbols(link).unwrap();
         let file = std::fs::OpenOptions::new().read(true).write(true).open(log.path().unwrap()).unwrap();
         let file = Region::new(memmap2::MmapRaw::map_raw(&file).unwrap());
         Rig { events: log.subscribe(), log, control, file, geometry, _folder: folder }
@@ -114,5 +116,5 @@ pub fn site_at(line: u32, level: site::Level) -> Site {
 pub fn holds(message: &Message, words: &[u32]) -> bool {
     let mut padded = words.to_vec();
     padded.resize(words.len().next_multiple_of(3), 0);
-    internal::words(message) == padded
+    message.words() == padded
 }

@@ -1,9 +1,8 @@
 //! The end of the ring, and of the lap counter.
 
 use crate::rig::{Rig, holds, site_at};
-use gpulog_host::internal;
 use gpulog_host::logger::builder::starting_at;
-use gpulog_host::{LossCause, WhenFull};
+use gpulog_log::{LossCause, MessageExt, WhenFull};
 use gpulog_protocol::site::Level;
 
 const CELLS: u64 = 256;
@@ -55,8 +54,8 @@ fn overwriting_keeps_the_newest_in_order_and_counts_the_rest() {
     let mut rig = Rig::new(CELLS, |builder| starting_at(builder.when_full(WhenFull::Overwrite), LAST_LAP_ENDS - 9_000));
     rig.log.run(1, 1, || (0..SENT).for_each(|i| gpulog_device::dprint!("{} {}", i, !i))).unwrap();
     let (messages, losses) = rig.take();
-    let numbers: Vec<u32> = messages.iter().map(|message| internal::words(message)[0]).collect();
-    assert!(messages.iter().all(|message| internal::words(message)[1] == !internal::words(message)[0]));
+    let numbers: Vec<u32> = messages.iter().map(|message| message.words()[0]).collect();
+    assert!(messages.iter().all(|message| message.words()[1] == !message.words()[0]));
     assert!(numbers.is_sorted_by(|a, b| a < b));
     assert_eq!(numbers.last(), Some(&(SENT - 1)));
     assert!(losses.iter().all(|lost| lost.exact && lost.cause == LossCause::Overwritten));

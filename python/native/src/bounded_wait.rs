@@ -2,7 +2,7 @@
 //! gives up in time, and leaves nothing behind that could hold the program up.
 
 use crate::shim::Shim;
-use gpulog_host::postmortem::pulse;
+use gpulog_log::postmortem::pulse;
 use pyo3::prelude::*;
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -3,7 +3,8 @@
 use crate::events::Batch;
 use crate::triton::Dtype;
 use bytemuck::cast_slice;
-use gpulog_host::{Message, Value, internal};
+use gpulog_decode::Escaping;
+use gpulog_log::{Message, MessageExt, Value};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use std::collections::BTreeMap;
@@ -79,7 +80,7 @@ const NUMBERS: [(&str, Kind, Number); 10] = [
     ("thread_z", Kind::Int64, |message| Some(message.thread()[2].into())),
     ("launch", Kind::Int64, |message| Some(message.launch())),
     ("device", Kind::Int64, |message| message.device().map(u64::from)),
-    ("time", Kind::Time, |message| Some(internal::nanoseconds(message))),
+    ("time", Kind::Time, |message| Some(message.nanoseconds())),
     ("line", Kind::Int64, |message| Some(message.line().into()).filter(|&line| line != 0)),
 ];
 
@@ -140,7 +141,7 @@ pub fn columns<'py>(py: Python<'py>, batches: Vec<PyRef<'py, Batch>>) -> Vec<Fin
     for batch in &batches {
         batch.for_each_message(|message| {
             bytes.clear();
-            internal::write_text(message, &mut bytes);
+            message.write_text(Escaping::None, &mut bytes);
             text.set_text(row, &String::from_utf8_lossy(&bytes));
             for (column, (_, _, number)) in numbers.iter_mut().zip(&NUMBERS) {
                 number(message).inspect(|&word| column.set(row, word));

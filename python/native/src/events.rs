@@ -1,17 +1,17 @@
 //! Batches of events, and messages.
 
-use gpulog_host::render::json::{self, Object};
-use gpulog_host::{Args, Event, Value, internal};
+use gpulog_log::render::json::{self, Object};
+use gpulog_log::{Args, Event, MessageExt, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 
 /// Several messages, or one other event.
 #[pyclass(frozen, module = "gpulog._native")]
-pub struct Batch(pub gpulog_host::Batch);
+pub struct Batch(pub gpulog_log::Batch);
 
 impl Batch {
-    pub fn for_each_message(&self, mut visit: impl FnMut(&gpulog_host::Message)) {
+    pub fn for_each_message(&self, mut visit: impl FnMut(&gpulog_log::Message)) {
         self.0.for_each(|event| {
             if let Event::Message(message) = event {
                 visit(message);
@@ -51,7 +51,7 @@ impl Batch {
 
 /// What one thread printed.
 #[pyclass(frozen, module = "gpulog")]
-pub struct Message(pub gpulog_host::Message);
+pub struct Message(pub gpulog_log::Message);
 
 fn values<'py>(py: Python<'py>, args: Args<'_>) -> PyResult<Vec<Bound<'py, PyAny>>> {
     args.map(|arg| to_python(py, arg.value())).collect()
@@ -148,7 +148,7 @@ impl Message {
     /// When it was printed, as `time.time_ns` counts.
     #[getter]
     fn time_ns(&self) -> u64 {
-        internal::nanoseconds(&self.0)
+        self.0.nanoseconds()
     }
 
     /// The GPU's ordinal.

@@ -1,8 +1,8 @@
 //! A ring file or a recording.
 
 use crate::events::Batch;
-use gpulog_host::postmortem::whereabouts;
-use gpulog_host::{Error, Postmortem};
+use gpulog_log::postmortem::whereabouts;
+use gpulog_log::{Error, Postmortem};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::path::PathBuf;

@@ -38,7 +38,7 @@ mod _native {
     use crate::tensors::Tensors;
 
     #[pymodule_export]
-    const DEVICE_HEADER: &str = gpulog_device::DEVICE_HEADER;
+    const DEVICE_HEADER: &str = gpulog_headers::DEVICE_HEADER;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -2,10 +2,10 @@
 
 use crate::events::{Batch, Message};
 use crate::triton::Print;
-use gpulog_host::model::settings::{FORMATS, choose, joins_fragments};
-use gpulog_host::render::fragments::Fragments;
-use gpulog_host::render::lines::LineWriter;
-use gpulog_host::{LineFormat, internal};
+use gpulog_log::model::settings::{FORMATS, choose, joins_fragments};
+use gpulog_log::render::fragments::Fragments;
+use gpulog_log::render::lines::LineWriter;
+use gpulog_log::{LineFormat, MessageExt};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::collections::HashMap;
@@ -23,7 +23,7 @@ pub struct Lines {
     skips_tensors: bool,
 }
 
-fn piece(first: &gpulog_host::Message, write: impl FnOnce(&mut Vec<u8>)) -> Piece {
+fn piece(first: &gpulog_log::Message, write: impl FnOnce(&mut Vec<u8>)) -> Piece {
     let mut text = Vec::new();
     write(&mut text);
     (Message(first.clone()), text)
@@ -43,7 +43,7 @@ impl Lines {
             if *skips_tensors && Print::element(message).is_some() {
                 return;
             }
-            if joins_fragments(*format) && internal::is_fragment(message) {
+            if joins_fragments(*format) && message.is_fragment() {
                 let emit = |first: &_, text: &_| pieces.push(piece(first, |out| writer.lines(first, text, out)));
                 fragments.entry(message.device()).or_default().add(message, emit);
             } else {

@@ -6,7 +6,7 @@
 use crate::doubts;
 use crate::events::Batch;
 use crate::triton::{Dtype, Element, Print, format_of};
-use gpulog_host::Message;
+use gpulog_log::{Message, MessageExt};
 use pyo3::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -185,7 +185,7 @@ impl Tensors {
         let launch = *self.index_of.entry((message.device(), message.launch())).or_insert(self.launches.len());
         self.launches.resize_with(self.launches.len().max(launch + 1), Launch::new);
         let series = self.launches[launch].entry((program, Arc::as_ptr(&print).addr())).or_insert_with(|| {
-            let threads = gpulog_host::internal::head(message).header.warp.block_dim.iter().product();
+            let threads = message.head().header.warp.block_dim.iter().product();
             Series { print, dtype, kernel: message.kernel().map(str::to_owned), threads, by_thread: BTreeMap::new() }
         });
         self.elements += 1;

@@ -2,7 +2,7 @@
 //!
 //! Their format is `pid (%u, %u, %u) idx (%1u, %2u) NAME: (operand 1) %f`, with an operand only if there are several.
 
-use gpulog_host::{Message, Value, internal};
+use gpulog_log::{Message, MessageExt, Value};
 
 /// An element's type, by NumPy's names. `printf` has widened anything smaller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +58,7 @@ pub struct Element {
 }
 
 pub fn format_of(message: &Message) -> &str {
-    internal::site(message).map_or("", |site| site.format_of(internal::words(message)))
+    message.site().map_or("", |site| site.format_of(message.words()))
 }
 
 /// The width is the size's logarithm to the base ten, rounded up, and every size is a power of two.

@@ -77,13 +77,13 @@ impl Folder {
 
     /// g++, clang++ or hipcc, with every warning an error.
     pub fn compiler(&self, name: &str) -> Cmd<'_> {
-        cmd!(self.sh, "{name} -I../../device-fmt/include").args(STRICT).quiet()
+        cmd!(self.sh, "{name} -I../../cpp/include").args(STRICT).quiet()
     }
 
     /// nvcc likewise: machine code for sm_90, and PTX for every GPU that CUDA 13 knows.
     pub fn nvcc(&self) -> Cmd<'_> {
         let nvcc = &self.nvcc;
-        cmd!(self.sh, "{nvcc} -I../../device-fmt/include -std=c++17 -Werror=all-warnings")
+        cmd!(self.sh, "{nvcc} -I../../cpp/include -std=c++17 -Werror=all-warnings")
             .args(["-Xcompiler=-Wall,-Wextra,-Werror,-fPIC", "-gencode=arch=compute_75,code=[compute_75,sm_90]"])
             .quiet()
     }

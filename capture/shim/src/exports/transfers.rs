@@ -8,7 +8,7 @@ use super::waits::{may_wait, wait};
 use crate::arguments::{Config, NullStream};
 use crate::follower::Launched;
 use gpulog_capture::cuda::{Code, Object};
-use gpulog_host::ring::trail::writer::Operation::{self, Copy, Memset};
+use gpulog_trail::Operation::{self, Copy, Memset};
 use std::ptr::null_mut;
 
 /// In place of the size of a transfer that a struct describes.

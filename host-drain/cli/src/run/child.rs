@@ -2,7 +2,7 @@
 
 use super::signals::{self, Received, Sender, set_of};
 use super::witness::Witness;
-use gpulog_host::process::sync::Mutex;
+use gpulog_process::sync::Mutex;
 use libc::{c_int, pid_t, sigset_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};

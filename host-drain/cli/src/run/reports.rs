@@ -1,11 +1,11 @@
 //! `--otlp`: what only the outside of a process can tell a collector. The process sends its own events.
 
 use crate::complain;
-use gpulog_host::otlp::records::Record;
-use gpulog_host::otlp::settings::Settings;
-use gpulog_host::otlp::upload::Upload;
-use gpulog_host::render::wording::Count;
-use gpulog_host::{Event, Origin, Postmortem, postmortem};
+use gpulog_export::otlp::records::Record;
+use gpulog_export::otlp::settings::Settings;
+use gpulog_export::otlp::upload::Upload;
+use gpulog_log::render::wording::Count;
+use gpulog_log::{Event, Origin, Postmortem, postmortem};
 use gpulog_protocol::site::Level;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

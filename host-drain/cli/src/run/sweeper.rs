@@ -2,8 +2,8 @@
 
 use super::ending::has_more_to_say;
 use gpulog_capture::journal::{Journal, Topic};
-use gpulog_host::postmortem::pulse;
-use gpulog_host::{Postmortem, postmortem};
+use gpulog_log::postmortem::pulse;
+use gpulog_log::{Postmortem, postmortem};
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;

@@ -2,8 +2,8 @@
 
 use crate::excerpt::{Entry, Excerpt};
 use anyhow::Result;
-use gpulog_host::postmortem::whereabouts;
-use gpulog_host::{Message, internal};
+use gpulog_log::postmortem::whereabouts;
+use gpulog_log::{ErrorExt, Message, MessageExt};
 use indicatif::ProgressBar;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ impl Warp {
     }
 
     pub fn of(message: &Message) -> Warp {
-        Warp::new(message.block(), internal::head(message).header.warp.index)
+        Warp::new(message.block(), message.head().header.warp.index)
     }
 
     pub fn block(&self) -> [u32; 3] {
@@ -95,7 +95,7 @@ pub fn choose(excerpt: &Excerpt, room: usize, bar: &ProgressBar) -> Result<Choic
         }
         Ok(())
     })?;
-    for message in excerpt.log.errors().iter().filter_map(internal::message_of) {
+    for message in excerpt.log.errors().iter().filter_map(ErrorExt::message) {
         if excerpt.selection.has(message) {
             sample.add(kernel_of(message), Warp::of(message));
             failed.push((kernel_of(message).to_owned(), Warp::of(message)));

@@ -7,8 +7,8 @@ use super::perfetto::{Trace, Track};
 use super::warps::Warps;
 use crate::excerpt::{Entry, Excerpt};
 use anyhow::Result;
-use gpulog_host::render::wording::Count;
-use gpulog_host::{Event, Message, internal};
+use gpulog_log::render::wording::Count;
+use gpulog_log::{ErrorExt, Event, Message, MessageExt};
 use indicatif::ProgressBar;
 use std::io;
 
@@ -32,7 +32,7 @@ struct Device<'a> {
 }
 
 fn were_printed_together(earlier: &Message, later: &Message) -> bool {
-    internal::head(earlier).header == internal::head(later).header && internal::lane(earlier) < internal::lane(later)
+    earlier.head().header == later.head().header && earlier.lane() < later.lane()
 }
 
 impl Device<'_> {
@@ -61,7 +61,7 @@ impl Device<'_> {
             Entry::Unselected(message) => self.pass(message),
             Entry::Other(event, time) => {
                 if let Event::Error(error) = event
-                    && let Some(track) = internal::message_of(error).and_then(|message| self.warps.track(message))
+                    && let Some(track) = error.message().and_then(|message| self.warps.track(message))
                 {
                     self.trace.instant(track, time, labels::of_error(error))?;
                 }

@@ -2,9 +2,9 @@
 
 use super::perfetto::{DebugAnnotation, Label, Scalar};
 use gpulog_decode::cut_mark;
-use gpulog_host::model::trail::Launch;
-use gpulog_host::render::wording::Coords;
-use gpulog_host::{Arg, Args, Error, Event, Message, Postmortem, Value};
+use gpulog_log::model::trail::Launch;
+use gpulog_log::render::wording::Coords;
+use gpulog_log::{Arg, Args, Error, ErrorExt, Event, Message, Postmortem, Value};
 
 /// The characters of a name. A longer text is a note too.
 const LONGEST_NAME: usize = 200;
@@ -101,7 +101,7 @@ pub fn of_messages(first: &Message, others: &[Message]) -> Label {
 
 pub fn of_error(error: &Error) -> Label {
     let mut notes = vec![named("kind", text(error.kind().as_str())), named("report", text(error))];
-    notes.extend(gpulog_host::internal::message_of(error).into_iter().flat_map(notes_of));
+    notes.extend(error.message().into_iter().flat_map(notes_of));
     label(error.text(), "failure", notes)
 }
 

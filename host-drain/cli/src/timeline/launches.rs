@@ -4,8 +4,8 @@ use super::choice::kernel_of;
 use super::labels;
 use super::perfetto::{Trace, Track};
 use crate::excerpt::Excerpt;
-use gpulog_host::model::trail::{Launch, Progress};
-use gpulog_host::{Message, internal, postmortem};
+use gpulog_log::model::trail::{Launch, Progress};
+use gpulog_log::{Message, MessageExt, postmortem};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
@@ -46,7 +46,7 @@ impl Launches {
 
     /// Counts so many messages that were printed with `message`.
     pub fn note(&mut self, message: &Message, messages: u64, trace: &mut Trace) -> io::Result<Rc<Span>> {
-        let (number, time) = (message.launch(), internal::nanoseconds(message));
+        let (number, time) = (message.launch(), message.nanoseconds());
         let span = match self.open.iter().rposition(|span| span.number == number) {
             Some(at) => self.open.remove(at),
             None => {

@@ -3,9 +3,9 @@
 use super::choice::{Choice, UNKNOWN_KERNEL, Warp, kernel_of};
 use super::launches::Span;
 use super::perfetto::{Label, Trace, Track};
-use gpulog_host::model::trail::{Launch, Progress};
-use gpulog_host::render::wording::Coords;
-use gpulog_host::{Message, Postmortem, State, internal, postmortem};
+use gpulog_log::model::trail::{Launch, Progress};
+use gpulog_log::render::wording::Coords;
+use gpulog_log::{Message, MessageExt, Postmortem, State, postmortem};
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
@@ -32,8 +32,8 @@ impl Row {
     fn close(&mut self, next: Option<&Message>, trace: &mut Trace) -> io::Result<()> {
         let Some(span) = self.open.take() else { return Ok(()) };
         let end = match next {
-            Some(next) if next.launch() == span.number => internal::nanoseconds(next),
-            Some(next) => span.last.get().min(internal::nanoseconds(next)),
+            Some(next) if next.launch() == span.number => next.nanoseconds(),
+            Some(next) => span.last.get().min(next.nanoseconds()),
             None => span.last.get(),
         };
         self.time = self.time.max(end);
@@ -74,7 +74,7 @@ impl Warps {
     /// Ends the slice of the warp of `message`, whether that is shown or not.
     pub fn pass(&mut self, message: &Message, trace: &mut Trace) -> io::Result<()> {
         let Some(kernel) = self.0.get_mut(kernel_of(message)) else { return Ok(()) };
-        let time = internal::nanoseconds(message);
+        let time = message.nanoseconds();
         if kernel.latest.is_none_or(|(_, latest)| time >= latest) {
             kernel.latest = Some((message.launch(), time));
         }
@@ -91,7 +91,7 @@ impl Warps {
     ) -> io::Result<bool> {
         let row = self.0.get_mut(kernel_of(message)).and_then(|kernel| kernel.rows.get_mut(&Warp::of(message)));
         let Some(row) = row else { return Ok(false) };
-        (row.time, row.open) = (row.time.max(internal::nanoseconds(message)), Some(span));
+        (row.time, row.open) = (row.time.max(message.nanoseconds()), Some(span));
         trace.begin(row.track, row.time, label()).map(|()| true)
     }
 

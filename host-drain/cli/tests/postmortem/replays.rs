@@ -3,7 +3,6 @@
 use crate::bench::{Bench, assert_says, count};
 use gpulog::{Logger, OnThrow, Postmortem, dassert, dprint, kernel, thread};
 use gpulog_device::cpu::Launch;
-use gpulog_host::internal;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const BLOCKS: u32 = 8;
@@ -29,7 +28,13 @@ fn check(index: u32) {
 }
 
 fn launch(log: &Logger, number: u64, blocks: u32, kernel: &(dyn Fn() + Sync)) {
-    let launch = Launch { control: internal::control(log), level: 5, number, grid: [blocks, 1, 1], block: [1; 3] };
+    let launch = Launch {
+        control: gpulog_host::logger::core_of(log).control_address(),
+        level: 5,
+        number,
+        grid: [blocks, 1, 1],
+        block: [1; 3],
+    };
     // SAFETY: the `Logger` outlives the launch.
     unsafe { launch.run(kernel) }.unwrap();
 }

@@ -2,9 +2,8 @@
 
 use crate::bench::{Bench, assert_says, count, counted, greet, texts};
 use gpulog::{ErrorKind, Event, LossCause, OnThrow, Postmortem, State, WhenFull, dprint, dthrow};
-use gpulog_host::internal;
 use gpulog_host::logger::builder::starting_at;
-use gpulog_host::postmortem::follow::Follower;
+use gpulog_log::postmortem::follow::Follower;
 use std::fs;
 use std::time::Duration;
 
@@ -140,7 +139,7 @@ fn a_timeout_reports_the_warps_and_keeps_its_files() {
     let log = bench.builder().save(bench.path("saved")).cpu().unwrap();
     let ring = log.path().unwrap().to_owned();
     log.run(2, 64, greet).unwrap();
-    let [_, error] = [(); 2].map(|()| internal::core(&log).timed_out(Duration::from_secs(3)));
+    let [_, error] = [(); 2].map(|()| gpulog_host::logger::core_of(&log).timed_out(Duration::from_secs(3)));
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert_says(&error, &["within 3s", "4 warps seen in kernel `greet`", "the log is kept: gpulog dump", "/saved/"]);
     drop(log);

@@ -83,13 +83,7 @@ fn an_assertion_gives_one_report_and_the_programs_error() {
 fn a_module_with_the_macros_needs_no_attaching() {
     let machine = machine!();
     let mut nvcc = Command::new("nvcc");
-    nvcc.args([
-        "-std=c++17",
-        "-I../../device-fmt/include",
-        "-cubin",
-        "-arch=sm_90",
-        "../../tests/cpp/compile/footprint.cu",
-    ]);
+    nvcc.args(["-std=c++17", "-I../../cpp/include", "-cubin", "-arch=sm_90", "../../tests/cpp/compile/footprint.cu"]);
     assert!(nvcc.arg("-o").arg(machine.own.path().join("kernels.cubin")).status().unwrap().success());
     let script = format!("'{}/driver' hello .", machine.shared.display());
     assert_eq!(Ran::of(machine.command("sh").args(["-c", &script])).stdout, "");

@@ -1,11 +1,12 @@
 //! What the collector has yet to take, and the account of what it never will.
 
 use crate::delivery::outlet::Outlet;
-use crate::model::batch::Batch;
-use crate::model::event::{Event, LossCause, Lost};
-use crate::model::origin::Origin;
-use crate::otlp::records::Record;
-use crate::render::wording::Count;
+use gpulog_export::otlp::records::Record;
+use gpulog_log::MessageExt;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
+use gpulog_log::model::origin::Origin;
+use gpulog_log::render::wording::Count;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -98,7 +99,7 @@ pub(super) struct Backlog {
 }
 
 fn start_of(batch: &Batch) -> Option<u64> {
-    if let Event::Message(first) = &batch.first { Some(first.head().start()) } else { None }
+    if let Event::Message(first) = batch.first() { Some(first.head().start()) } else { None }
 }
 
 /// The side of the output and of the end.
@@ -132,17 +133,17 @@ impl Backlog {
     }
 
     pub(super) fn push(&mut self, batch: &Batch) {
-        let events = match &batch.first {
+        let events = match batch.first() {
             _ if self.is_closed => return,
             Event::Message(_) => return self.push_messages(batch),
             Event::Error(_) => {
                 (self.follows_error, self.nudges) = (true, self.nudges + 1);
                 &mut self.errors
             }
-            Event::Lost(_) | Event::Notice(_) => &mut self.notes,
+            _ => &mut self.notes,
         };
         if events.queued.len() < MOST_EVENTS {
-            events.queued.push_back(Record::of_event(&batch.first, &self.outlet.origin).dated_now());
+            events.queued.push_back(Record::of_event(batch.first(), &self.outlet.origin).dated_now());
             events.pending += 1;
         } else {
             events.missed += 1;

@@ -10,15 +10,15 @@ use super::outlet::Outlet;
 use super::output::{Output, Straggler};
 use super::text::Text;
 use super::waiting::LAST_SINK_TIMEOUT;
-use crate::model::batch::Batch;
-use crate::model::event::Event;
-use crate::otlp::client::Client;
-use crate::otlp::settings::Settings;
-use crate::process::signals::sleep_is_interrupted;
-use crate::process::stopwatch::Stopwatch;
-use crate::process::sync::{Condvar, Mutex};
-use crate::process::threads;
 use backlog::{Backlog, Lane};
+use gpulog_export::otlp::client::Client;
+use gpulog_export::otlp::settings::Settings;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::event::Event;
+use gpulog_process::signals::sleep_is_interrupted;
+use gpulog_process::stopwatch::Stopwatch;
+use gpulog_process::sync::{Condvar, Mutex};
+use gpulog_process::threads;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -88,7 +88,7 @@ impl Straggler for Exporter {
 
 impl Output for Intake {
     fn write(&mut self, batch: &Batch, _: Option<&mut Text>, _: &Outlet) -> io::Result<()> {
-        self.has_new_error |= matches!(batch.first, Event::Error(_));
+        self.has_new_error |= matches!(batch.first(), Event::Error(_));
         self.exporter.change(|backlog| backlog.push(batch));
         Ok(())
     }

@@ -2,12 +2,12 @@
 
 use super::Exporter;
 use super::backlog::{Backlog, InHand, Lane, Load, Trouble};
-use crate::model::batch::Batch;
-use crate::model::origin::Origin;
-use crate::otlp::backoff::Backoff;
-use crate::otlp::client::Answer;
-use crate::otlp::records::Record;
-use crate::otlp::request::Request;
+use gpulog_export::otlp::backoff::Backoff;
+use gpulog_export::otlp::client::Answer;
+use gpulog_export::otlp::records::Record;
+use gpulog_export::otlp::request::Request;
+use gpulog_log::model::batch::{Batch, BatchExt};
+use gpulog_log::model::origin::Origin;
 use std::sync::Arc;
 use std::time::Instant;
 

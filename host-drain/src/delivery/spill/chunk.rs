@@ -5,11 +5,12 @@
 
 use super::store::{Extent, Store};
 use crate::delivery::queue::{Entry, Item, Task};
-use crate::model::batch::Batch;
-use crate::model::event::Event;
-use crate::model::origin::Origin;
-use crate::model::records::{Calibration, Context, Records};
 use gpulog_decode::Site;
+use gpulog_log::MessageExt;
+use gpulog_log::model::batch::BatchExt;
+use gpulog_log::model::event::Event;
+use gpulog_log::model::origin::Origin;
+use gpulog_log::model::records::{Calibration, Context, Records};
 use gpulog_protocol::record::Header;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -32,7 +33,7 @@ pub(crate) struct Chunk {
 
 fn records_of(entry: &Entry) -> Option<&Records> {
     match &entry.item {
-        Item::Task(Task::Write(Batch { first: Event::Message(first) })) => Some(first.records()),
+        Item::Task(Task::Write(batch)) if let Event::Message(first) = batch.first() => Some(first.records()),
         _ => None,
     }
 }

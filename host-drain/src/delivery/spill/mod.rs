@@ -5,5 +5,5 @@
 //! - `thread`: the thread that replaces a queue's entries by chunks. The consumer reads them back itself.
 
 pub(super) mod chunk;
-pub(super) mod store;
+pub mod store;
 pub(super) mod thread;

@@ -3,8 +3,8 @@
 //! The files have no name, so only this process can read them and no kill leaves them behind. Each is a *segment*,
 //! whose space is given back when the last of its extents is dropped.
 
-use crate::process::files::{self, KeptFile};
-use crate::process::fork;
+use gpulog_process::files::{self, KeptFile};
+use gpulog_process::fork;
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io;
@@ -89,7 +89,7 @@ impl Drop for Segment {
 
 /// Bytes in a store.
 #[derive(Debug)]
-pub(crate) struct Extent {
+pub struct Extent {
     segment: Arc<Segment>,
     offset: u64,
     length: usize,
@@ -98,7 +98,7 @@ pub(crate) struct Extent {
 
 impl Extent {
     /// The error is a phrase for a notice.
-    pub(crate) fn read(&self) -> Result<Vec<u8>, String> {
+    pub fn read(&self) -> Result<Vec<u8>, String> {
         let mut bytes = vec![0; self.length];
         let read = self.segment.file.with(|file| file.read_exact_at(&mut bytes, self.offset));
         read.map(|()| bytes).map_err(|error| self.segment.explain(&error))
@@ -113,7 +113,7 @@ impl Drop for Extent {
 
 /// One consumer's files. It creates none until it is written to.
 #[derive(Clone, Debug)]
-pub(crate) struct Store {
+pub struct Store {
     tmpdir: Option<PathBuf>,
     /// The segment that takes new extents, and its length.
     newest: Weak<Segment>,
@@ -124,7 +124,7 @@ pub(crate) struct Store {
 
 impl Store {
     /// It reads `TMPDIR` now, since on another thread that could race with the program's `setenv`.
-    pub(crate) fn new() -> Store {
+    pub fn new() -> Store {
         let tmpdir = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         Store { tmpdir, newest: Weak::new(), end: 0, stored_bytes: Arc::default() }
     }
@@ -149,7 +149,7 @@ impl Store {
     }
 
     /// The error is a phrase for a notice.
-    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<Extent, String> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<Extent, String> {
         let (segment, offset, length) = (self.open_segment()?, self.end, bytes.len() as u64);
         segment.check_room(self.stored_bytes.load(Relaxed) + length).map_err(|error| segment.explain(&error))?;
         segment.file.write_all_at(bytes, offset).map_err(|error| segment.explain(&error))?;

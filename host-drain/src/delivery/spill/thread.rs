@@ -5,8 +5,8 @@ use super::chunk::{self, Chunk};
 use super::store::Store;
 use crate::delivery::outlet::Outlet;
 use crate::delivery::queue::{Entry, Queue};
-use crate::process::stopwatch::Stopwatch;
-use crate::process::threads;
+use gpulog_process::stopwatch::Stopwatch;
+use gpulog_process::threads;
 use std::sync::Arc;
 use std::time::Duration;
 

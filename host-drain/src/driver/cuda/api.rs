@@ -2,7 +2,7 @@
 //! has these functions.
 
 use crate::driver::{DriverError, DriverErrorKind};
-use crate::model::error::{Error, ErrorKind};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null;

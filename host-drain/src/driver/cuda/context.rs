@@ -2,7 +2,7 @@
 
 use super::api::{self, Api, Code, Object, SUCCESS};
 use crate::driver::{DriverError, Handle};
-use crate::model::error::Error;
+use gpulog_log::model::error::Error;
 use std::any::Any;
 use std::ffi::c_int;
 use std::ptr::null_mut;

@@ -5,9 +5,9 @@
 //! the next number after the last made here, no capture has ever begun.
 
 use super::api::{Api, SUCCESS};
-use crate::process::files;
-use crate::process::fork::PerProcess;
-use crate::process::sync::Mutex;
+use gpulog_process::files;
+use gpulog_process::fork::PerProcess;
+use gpulog_process::sync::Mutex;
 use std::ffi::CString;
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};

@@ -7,9 +7,9 @@ mod context;
 mod graphs;
 
 use super::{Clock, Driver, DriverError, Handle, Symbol};
-use crate::model::error::Error;
 use api::{Api, Code, Object, SUCCESS};
 pub use context::Context;
+use gpulog_log::model::error::Error;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;

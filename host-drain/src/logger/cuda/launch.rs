@@ -2,9 +2,9 @@
 
 use super::describe;
 use crate::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
-use crate::model::error::Error;
 use cudarc::driver::sys::{self, CUdevice_attribute as Device, CUfunction_attribute as Function, CUresult};
 use cudarc::driver::{CudaFunction, DriverError, LaunchConfig, result};
+use gpulog_log::model::error::Error;
 
 fn limits(function: &CudaFunction) -> Result<(DeviceLimits, FunctionLimits), DriverError> {
     // This also makes the function's context current, which the lines below rely on.

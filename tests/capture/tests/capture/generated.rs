@@ -11,7 +11,7 @@ const PREAMBLE: &str = ".version 6.3\n.target sm_70\n";
 /// What differs from one release of nvcc to the next, so the sources are compared and not their PTX.
 fn stamp(sh: &Shell) -> Result<String> {
     let headers = ["compiler", "protocol", "arguments", "format", "site", "writer", "failure", "nvidia"];
-    let headers = headers.map(|name| format!("device-fmt/include/gpulog/device/{name}.hpp").into());
+    let headers = headers.map(|name| format!("cpp/include/gpulog/device/{name}.hpp").into());
     let sources = sh.read_dir("capture/writer")?.into_iter().chain(headers).map(|path| sh.read_file(path));
     let hash = site::id(sources.collect::<Result<String, _>>()?.as_bytes());
     Ok(format!("// Generated from capture/writer, whose sources have the hash {hash:016x}.\n"))
@@ -20,7 +20,7 @@ fn stamp(sh: &Shell) -> Result<String> {
 fn compile(sh: &Shell, name: &str, flags: &[&str]) -> Result<String> {
     let source = format!("capture/writer/{name}.cu");
     let nvcc = cmd!(sh, "nvcc -std=c++17 -Werror=all-warnings -arch=compute_75 -ptx {flags...} {source} -o -");
-    let ptx = nvcc.arg("-Idevice-fmt/include").read()?.replace("vendor_vprintf", "vprintf");
+    let ptx = nvcc.arg("-Icpp/include").read()?.replace("vendor_vprintf", "vprintf");
     let body = &ptx[ptx.find(".address_size").unwrap()..];
     // An unnamed namespace is named after where its file was.
     let unnamed = body.find("_GLOBAL__N__").map_or("", |at| &body[at - 2..at + 41]);

@@ -119,8 +119,7 @@ fn what_could_not_run_is_refused() -> Result<()> {
 fn the_links_of_gpulogs_macros_are_found_under_any_name() -> Result<()> {
     let Some(tools) = Tools::for_test("the_links_of_gpulogs_macros_are_found_under_any_name")? else { return Ok(()) };
     for rdc in ["-rdc=false", "-rdc=true"] {
-        let flags =
-            ["-std=c++17", "-I../../device-fmt/include", "-include", "../cpp/compile/footprint.cu", rdc, "-ptx"];
+        let flags = ["-std=c++17", "-I../../cpp/include", "-include", "../cpp/compile/footprint.cu", rdc, "-ptx"];
         let ptx = tools.kernels(&flags)?;
         let links = Uses::of_cubin(&tools.relocatable(&ptx, 90, &[])?)?.links;
         assert!(links.len() == 1 && links == Uses::of_ptx(&ptx).links, "{links:?}");

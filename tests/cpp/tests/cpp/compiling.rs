@@ -127,7 +127,7 @@ fn a_module_needs_only_the_device_header() -> Result<()> {
     let (source, ptx) = (folder.objects.join("module.cu"), folder.objects.join("module.ptx"));
     let compile = |detail: &str| {
         let kernel = format!("extern \"C\" __global__ void k(int n) {{ GPULOG_WARN(\"%d\", n); {detail} }}");
-        folder.sh.write_file(&source, [gpulog_device::DEVICE_HEADER, &kernel].concat())?;
+        folder.sh.write_file(&source, [gpulog_headers::DEVICE_HEADER, &kernel].concat())?;
         cmd!(folder.sh, "nvcc -ptx -std=c++17 -DGPULOG_MAX_LEVEL=warn {source} -o {ptx}").quiet().run()?;
         anyhow::Ok(folder.sh.read_file(&ptx)?)
     };
@@ -158,7 +158,7 @@ fn the_light_header_says_when_the_whole_one_is_needed() -> Result<()> {
 #[test]
 fn checks_in_their_places_serialize_no_wgmma() -> Result<()> {
     let Some(folder) = folder("checks_in_their_places_serialize_no_wgmma", &["nvcc"])? else { return Ok(()) };
-    let compile = cmd!(folder.sh, "nvcc -std=c++17 -I../../device-fmt/include -arch=sm_90a -cubin -Xptxas=-v");
+    let compile = cmd!(folder.sh, "nvcc -std=c++17 -I../../cpp/include -arch=sm_90a -cubin -Xptxas=-v");
     let report = compile.args(["compile/wgmma.cu", "-o"]).arg(folder.objects.join("wgmma.cubin")).read_stderr()?;
     assert!(report.matches("Compiling entry function").count() == 3 && !report.contains("(C75"), "{report}");
     Ok(())
@@ -168,7 +168,7 @@ fn checks_in_their_places_serialize_no_wgmma() -> Result<()> {
 fn the_interface_works_from_c() -> Result<()> {
     let Some(folder) = folder("the_interface_works_from_c", &["gcc"])? else { return Ok(()) };
     let (program, linking) = (folder.path("bin/from_c")?, folder.linking());
-    cmd!(folder.sh, "gcc -std=c99 -pedantic -Wall -Wextra -Werror -I../../device-fmt/include compile/from_c.c")
+    cmd!(folder.sh, "gcc -std=c99 -pedantic -Wall -Wextra -Werror -I../../cpp/include compile/from_c.c")
         .args(["-o".as_ref(), program.as_os_str()])
         .args(linking)
         .run()?;

@@ -5,7 +5,7 @@ use gpulog_device::cpu::Launch;
 use gpulog_host::driver::cpu::CpuDriver;
 use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::driver::{Clock, Driver, DriverError, DriverErrorKind};
-use gpulog_host::{internal, logger::builder};
+use gpulog_host::logger::builder;
 use gpulog_protocol::FIRST_WIRE_VERSION;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -130,13 +130,15 @@ impl Rig {
         gpu.module[0].store(FIRST_WIRE_VERSION.into(), SeqCst);
         let link = gpu.module.as_ptr().expose_provenance() as u64;
         // SAFETY: the `Logger` holds the driver, and that the module.
-        unsafe { internal::core(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program }) }
-            .unwrap();
+        unsafe {
+            gpulog_host::logger::core_of(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program })
+        }
+        .unwrap();
         Rig { log, gpu, folder }
     }
 
     pub fn synchronize(&self) -> Result<(), Error> {
-        let core = internal::core(&self.log);
+        let core = gpulog_host::logger::core_of(&self.log);
         // SAFETY: it names no stream.
         core.conclude(unsafe { core.wait(None, None) }?)
     }

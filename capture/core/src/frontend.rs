@@ -1,0 +1,35 @@
+//! What a `Logger` has under `gpulog run` that a program's own does not.
+
+use crate::tap::Tapped;
+use gpulog_host::delivery::console::Console;
+use gpulog_host::delivery::output::Output;
+use gpulog_host::delivery::text::TextOutput;
+use gpulog_host::launch_tracker::LaunchTracker;
+use gpulog_host::logger::core::Core;
+use gpulog_host::logger::frontend::Frontend;
+use gpulog_log::LineFormat;
+use gpulog_log::ring::region::Region;
+use gpulog_trail::{Markers, TrailWriter};
+use std::any::Any;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub(crate) struct Capture {
+    pub(crate) markers: Markers,
+}
+
+impl Frontend for Capture {
+    fn console(&self, format: LineFormat) -> Box<dyn Output> {
+        Box::new(Tapped::new(TextOutput::new(Console::following_stdout(), format)))
+    }
+
+    fn track_launches(&self, trail: Region) -> Arc<dyn LaunchTracker> {
+        Arc::new(TrailWriter::new(trail, self.markers))
+    }
+}
+
+/// The trail of a `Logger` that was made with a run's settings.
+pub fn trail_of(core: &Core) -> Option<Arc<TrailWriter>> {
+    let tracker: Arc<dyn Any + Send + Sync> = core.tracker()?.clone();
+    tracker.downcast().ok()
+}

@@ -1,0 +1,16 @@
+//! Notes a context's launches in the trail of its ring file.
+//!
+//! - `writer`: what the shim calls around each launch. `printers`: the launches that a message may come from.
+//! - `looks`: what the shim learns of the streams from the driver, and how certain that is after a fault.
+//! - `tracker`: what the `Logger` asks about all that.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+
+mod looks;
+mod printers;
+mod tracker;
+mod writer;
+
+pub use gpulog_protocol::trail::{Operation, Traits};
+pub use looks::Look;
+pub use writer::{Call, Markers, Point, Prints, Text, Ticket, TrailWriter, Work};

@@ -1,0 +1,433 @@
+//! Noting each launch in the trail.
+
+use super::printers::{Printer, Printers};
+use foldhash::HashMap;
+use gpulog_log::ring::region::{Memory, Region, Word};
+use gpulog_log::ring::trail::layout::{entry, entry_at, passed, stream_at};
+use gpulog_process::sync::Mutex;
+use gpulog_protocol::trail::{self, Entry, Marker, Operation, Traits, View, has_passed};
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::UNIX_EPOCH;
+
+/// A kernel's symbol is cut here.
+const MAX_SYMBOL: usize = 8 << 10;
+/// Other texts leave this much of the room to kernels' symbols.
+const KEPT_FOR_SYMBOLS: u64 = 512 << 10;
+
+/// Whether launches get markers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Markers {
+    /// They do.
+    On,
+    /// They are only listed.
+    Off,
+}
+
+/// A text in the trail. The default is the empty one, which also stands for any that found no room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Text(pub(super) u32);
+
+/// Whose messages a launch may write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Prints {
+    /// None.
+    #[default]
+    Nothing,
+    /// Only this kernel's.
+    As(Text),
+    /// Several kernels', or unknown ones'.
+    Unnamed,
+}
+
+/// What a launch runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    /// Its kernels' symbols, one a line. An empty line stands for any that are unknown.
+    pub kernels: Text,
+    /// What else is known of it.
+    pub traits: Traits,
+    /// Its messages.
+    pub prints: Prints,
+}
+
+/// A launch call that is about to be made.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// The driver's ID for its stream.
+    pub stream: u64,
+    /// The same for the stream in whose order it is noted. That is its own, or one that it is ordered with.
+    pub queue: u64,
+    /// What it runs.
+    pub work: Work,
+    /// Zeros for a graph, or if unknown.
+    pub grid: [u32; 3],
+    /// Likewise.
+    pub block: [u32; 3],
+    /// The line of a script that makes it.
+    pub caller: Text,
+    /// Whether it is a programmatic dependent launch, which may start before the one in front of it has ended.
+    pub may_start_early: bool,
+}
+
+#[derive(Debug, Default)]
+struct Row {
+    /// The ID of the stream that has it.
+    stream: u64,
+    /// What its last launch waits for.
+    behind: u32,
+}
+
+/// The part of a row that needs no lock on the [`Book`].
+#[derive(Debug, Default)]
+struct Markings {
+    /// Held while a launch gets its marker and its event, so that both keep one order.
+    turn: Mutex<()>,
+    /// The marker of the last launch whose call has returned.
+    issued: AtomicU32,
+}
+
+/// A stream's row, and a marker in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    /// Below [`trail::MAX_STREAMS`].
+    pub row: u8,
+    /// It stands for its launch and all before that.
+    pub marker: u32,
+}
+
+/// What is known of the trail without reading it.
+#[derive(Debug, Default)]
+struct Book {
+    launched: u64,
+    /// The entry that is tried next, and the same for a row.
+    next_entry: u64,
+    next_row: u8,
+    /// That of the latest launch, which is likely that of the next.
+    latest_row: u8,
+    rows: Vec<Row>,
+    /// By the stream's ID.
+    row_of: HashMap<u64, u8>,
+    texts: HashMap<Box<str>, Text>,
+    text_bytes: u64,
+}
+
+type FaultHandler = Box<dyn Fn(bool) + Send + Sync>;
+
+/// The writer of one context's trail. No lock is held during a launch call, which may wait for another thread's.
+pub struct TrailWriter {
+    pub(super) region: Region,
+    markers: Markers,
+    /// Taken before `printers`.
+    book: Mutex<Book>,
+    /// For each row.
+    markings: Vec<Markings>,
+    /// The rows that have ever had a stream.
+    rows_used: AtomicUsize,
+    pub(super) printers: Mutex<Printers>,
+    /// How often launches that can print were forgotten, since they had finished and their messages were read.
+    pub(super) printers_forgotten: AtomicU64,
+    /// Whether a kernel has reported a failure that leads to a trap. Its launch will never finish.
+    pub(super) has_failure: AtomicBool,
+    pub(super) fault_handler: OnceLock<FaultHandler>,
+    is_closed: AtomicBool,
+}
+
+impl fmt::Debug for TrailWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TrailWriter").field("markers", &self.markers).finish_non_exhaustive()
+    }
+}
+
+/// A launch call that is being made. If this is dropped, the launch stays unfinished for good.
+#[derive(Debug)]
+pub struct Ticket<'a> {
+    writer: &'a TrailWriter,
+    number: u64,
+    /// `None` if every entry is unfinished.
+    entry: Option<u64>,
+    /// `None` if it is to have no marker.
+    row: Option<u8>,
+    prints: bool,
+}
+
+impl TrailWriter {
+    /// For a trail of zeros.
+    pub fn new(region: Region, markers: Markers) -> TrailWriter {
+        region.set(trail::VIEW, View::Polled as u64);
+        TrailWriter {
+            region,
+            markers,
+            book: Mutex::new(Book { text_bytes: 8, ..Book::default() }),
+            markings: (0..trail::MAX_STREAMS).map(|_| Markings::default()).collect(),
+            rows_used: AtomicUsize::new(0),
+            printers: Mutex::default(),
+            printers_forgotten: AtomicU64::new(0),
+            has_failure: AtomicBool::new(false),
+            fault_handler: OnceLock::new(),
+            is_closed: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether its launches get markers.
+    pub fn markers(&self) -> Markers {
+        self.markers
+    }
+
+    fn markings(&self, row: u8) -> &Markings {
+        &self.markings[usize::from(row)]
+    }
+
+    /// The marker of a row's last launch whose call has returned.
+    pub fn issued(&self, row: u8) -> u32 {
+        self.markings(row).issued.load(Acquire)
+    }
+
+    /// The last marker that a row is known to have passed.
+    #[inline]
+    pub fn passed(&self, row: u8) -> u32 {
+        passed(&self.region, row)
+    }
+
+    /// Whether a row has a launch that is being made, or is not known to have finished.
+    fn is_row_busy(&self, row: u8) -> bool {
+        // First, since a call counts its launch as issued before it ends.
+        let is_in_call = self.region.load(stream_at(row) + trail::STREAM_IN_CALL, SeqCst) != 0;
+        is_in_call || !has_passed(self.passed(row), self.issued(row))
+    }
+
+    /// The rows that are so.
+    pub fn busy_rows(&self) -> impl Iterator<Item = u8> {
+        (0..=u8::MAX).take(self.rows_used.load(SeqCst)).filter(|&row| self.is_row_busy(row))
+    }
+
+    /// Whether any is.
+    pub fn is_busy(&self) -> bool {
+        self.busy_rows().next().is_some()
+    }
+
+    /// The number of its latest launch.
+    pub fn launched(&self) -> u64 {
+        self.region.get(trail::LAUNCHED)
+    }
+
+    /// Stores a kernel's symbol, unless it is there.
+    pub fn symbol(&self, symbol: &str) -> Text {
+        self.store(&symbol[..symbol.floor_char_boundary(MAX_SYMBOL)], 0)
+    }
+
+    /// The same for any other text.
+    pub fn text(&self, text: &str) -> Text {
+        self.store(text, KEPT_FOR_SYMBOLS)
+    }
+
+    fn store(&self, text: &str, spare: u64) -> Text {
+        let mut book = self.book.lock();
+        if let Some(&known) = book.texts.get(text) {
+            return known;
+        }
+        let (at, length) = (trail::TEXTS + book.text_bytes, text.len() as u64);
+        if length == 0
+            || length > trail::MAX_TEXT
+            || at + 8 + length + spare > trail::BYTES
+            || self.is_closed.load(Relaxed)
+        {
+            return Text::default();
+        }
+        self.region.set(at, length);
+        self.region.set_bytes(at + 8, text.as_bytes());
+        let stored = Text(book.text_bytes as u32);
+        book.text_bytes += 8 + length.next_multiple_of(8);
+        book.texts.insert(text.into(), stored);
+        stored
+    }
+
+    fn row_for(&self, book: &mut Book, stream: u64) -> Option<u8> {
+        if book.rows.get(usize::from(book.latest_row)).is_some_and(|latest| latest.stream == stream) {
+            return Some(book.latest_row);
+        }
+        let row = book.row_of.get(&stream).copied().or_else(|| self.take_idle_row(book, stream))?;
+        book.latest_row = row;
+        Some(row)
+    }
+
+    fn take_idle_row(&self, book: &mut Book, stream: u64) -> Option<u8> {
+        if book.rows.len() < trail::MAX_STREAMS as usize {
+            book.rows.push(Row::default());
+            self.rows_used.store(book.rows.len(), SeqCst);
+        }
+        let is_idle = |&row: &u8| usize::from(row) < book.rows.len() && !self.is_row_busy(row);
+        let row = (0..=u8::MAX).map(|step| book.next_row.wrapping_add(step)).find(is_idle)?;
+        book.next_row = row.wrapping_add(1);
+        book.row_of.retain(|_, other| *other != row);
+        book.row_of.insert(stream, row);
+        book.rows[usize::from(row)] = Row { stream, behind: self.issued(row) };
+        Some(row)
+    }
+
+    /// A hung stream's launches stay, however many others follow.
+    fn free_entry(&self, book: &mut Book) -> Option<u64> {
+        let is_free = |index: &u64| {
+            entry(&self.region, *index).is_none_or(|old| match old.marker {
+                Marker::ToCome => false,
+                Marker::Issued(marker) => has_passed(self.passed(old.row), marker),
+                Marker::Missing => true,
+            })
+        };
+        let mut indices = (0..trail::MAX_LAUNCHES).map(|step| (book.next_entry + step) % trail::MAX_LAUNCHES);
+        let index = indices.find(is_free)?;
+        book.next_entry = index + 1;
+        self.region.expect(entry_at(index + 1), 1);
+        Some(index)
+    }
+
+    fn write_entry(&self, index: u64, words: [u64; 8]) {
+        let row = self.region.words(entry_at(index), 8);
+        row[7].store(0, Relaxed);
+        for word in [1, 2, 3, 4, 5, 6, 7, 0] {
+            row[word].store(words[word], Release);
+        }
+    }
+
+    fn count_call(&self, row: u8, change: i64) {
+        self.region.update(stream_at(row) + trail::STREAM_IN_CALL, |calls| Some(calls.wrapping_add_signed(change)));
+    }
+
+    /// Lists a launch of another context's, which is a candidate for this one's fault. It has this trail's texts.
+    pub(super) fn add_foreign(&self, entry: Entry) {
+        let mut book = self.book.lock();
+        book.launched += 1;
+        match self.free_entry(&mut book) {
+            Some(index) => self.write_entry(index, Entry { number: book.launched, ..entry }.pack()),
+            None => self.note_gap(),
+        }
+        self.region.set(trail::LAUNCHED, book.launched);
+    }
+
+    /// Before the call, since one that blocks may never return. `None` once its `Logger` is ending.
+    pub fn begin(&self, call: &Call) -> Option<Ticket<'_>> {
+        let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let mut book = self.book.lock();
+        if self.is_closed() {
+            return None;
+        }
+        book.launched += 1;
+        self.region.set(trail::LAUNCHED, book.launched);
+        let row = (self.markers == Markers::On).then(|| self.row_for(&mut book, call.queue)).flatten();
+        let mut behind = 0;
+        if let Some(row) = row {
+            let known = &mut book.rows[usize::from(row)];
+            if !call.may_start_early {
+                known.behind = self.issued(row);
+            }
+            behind = known.behind;
+            self.count_call(row, 1);
+        } else {
+            self.note_gap();
+        }
+        let entry = Entry {
+            number: book.launched,
+            time,
+            stream: call.stream as u32,
+            row: row.unwrap_or(0),
+            behind,
+            marker: if row.is_some() { Marker::ToCome } else { Marker::Missing },
+            kernels: call.work.kernels.0,
+            caller: call.caller.0,
+            traits: call.work.traits,
+            grid: call.grid,
+            block: call.block,
+        };
+        let index = self.free_entry(&mut book).inspect(|&index| self.write_entry(index, entry.pack()));
+        let prints = call.work.prints != Prints::Nothing;
+        if prints {
+            let Entry { number, row, marker, .. } = entry;
+            let is_graph = entry.traits.operation == Operation::Graph;
+            let kernel = if let Prints::As(text) = call.work.prints { Some(text.0) } else { None };
+            self.printers.lock().add(Printer { number, row, marker, kernel, is_graph });
+        }
+        Some(Ticket { writer: self, number: entry.number, entry: index, row, prints })
+    }
+
+    /// Something may run that is no candidate here.
+    pub fn note_gap(&self) {
+        self.region.set(trail::ANY_UNMARKED, 1);
+    }
+
+    /// Whether its `Logger` is ending.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
+    /// No launch is noted from now on.
+    pub(super) fn stop_noting(&self) {
+        let _book = self.book.lock();
+        self.is_closed.store(true, Relaxed);
+    }
+
+    /// What a wait that begins now is for: the unfinished launches of one stream, or with none of all.
+    pub fn awaited(&self, stream: Option<u64>) -> Vec<Point> {
+        let book = self.book.lock();
+        let last = |&row: &u8| Point { row, marker: self.issued(row) };
+        let is_ahead = |point: &Point| !has_passed(self.passed(point.row), point.marker);
+        match stream {
+            Some(stream) => book.row_of.get(&stream).map(last).into_iter().filter(is_ahead).collect(),
+            None => book.row_of.values().map(last).filter(is_ahead).collect(),
+        }
+    }
+}
+
+/// The launches that can print.
+impl TrailWriter {
+    /// Whether a launch that can print has yet to be forgotten.
+    pub fn has_printers(&self) -> bool {
+        !self.printers.lock().is_empty()
+    }
+
+    /// A number that changes whenever one is forgotten. `None` if one may have finished whose messages are not read yet.
+    pub fn printers_done(&self) -> Option<u64> {
+        let printers = self.printers.lock();
+        (!printers.any_may_have_finished(&self.region)).then(|| self.printers_forgotten.load(Relaxed))
+    }
+}
+
+impl Ticket<'_> {
+    /// The call has succeeded. `watch` says whether the host will learn when the stream has come to this point.
+    #[inline]
+    pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
+        let (Some(row), writer) = (self.row, self.writer) else { return };
+        let _turn = writer.markings(row).turn.lock();
+        let next = writer.issued(row).wrapping_add(1);
+        let is_watched = watch(Point { row, marker: next });
+        let marker = if is_watched { Marker::Issued(next) } else { Marker::Missing };
+        // With no lock, since no other launch takes an entry whose marker is still to come.
+        self.entry.inspect(|&index| writer.region.set(entry_at(index) + Marker::AT, marker.pack()));
+        if is_watched {
+            writer.region.set(stream_at(row) + trail::STREAM_ISSUED, next.into());
+            writer.markings(row).issued.store(next, Release);
+        } else {
+            writer.note_gap();
+        }
+        self.end_call(Some(marker));
+    }
+
+    /// The call has failed, so nothing was launched.
+    pub fn refused(self) {
+        let (book, region) = (self.writer.book.lock(), &self.writer.region);
+        // One with no marker may have been overwritten meanwhile.
+        if let Some(index) = self.entry.filter(|&index| region.get(entry_at(index)) == self.number) {
+            region.set(entry_at(index), 0);
+        }
+        drop(book);
+        self.end_call(None);
+    }
+
+    fn end_call(&self, marker: Option<Marker>) {
+        self.row.inspect(|&row| self.writer.count_call(row, -1));
+        if self.prints {
+            self.writer.printers.lock().settle(self.number, marker);
+        }
+    }
+}

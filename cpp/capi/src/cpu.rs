@@ -1,0 +1,143 @@
+//! A launch on the CPU. Its threads run on the Rust back end, so they print and fail exactly as Rust's do.
+//!
+//! That back end ends a thread by unwinding, which must not reach C. So each call here stops the unwinding and returns
+//! false, the kernel returns at once, and the thread has ended.
+
+use crate::boundary::{fallible, required};
+use crate::error::gpulog_error;
+use crate::logger::gpulog_logger;
+use gpulog_device::encode::{Encode, Site, Words};
+use gpulog_device::{call, thread};
+use gpulog_log::{Error, ErrorExt, ErrorKind};
+use gpulog_protocol::site::{self, Kind};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+
+/// A thread of a launch on the CPU.
+#[repr(C)]
+pub struct gpulog_cpu_thread {
+    thread: [u32; 3],
+    block: [u32; 3],
+    block_dim: [u32; 3],
+    grid_dim: [u32; 3],
+    /// The kernel's own, and null at first.
+    frame: *mut c_void,
+}
+
+/// Runs one thread of a kernel. To trap, it returns false.
+pub type gpulog_kernel = Option<unsafe extern "C" fn(user: *mut c_void, thread: *mut gpulog_cpu_thread) -> bool>;
+
+thread_local! {
+    static CURRENT: Cell<*mut gpulog_cpu_thread> = const { Cell::new(null_mut()) };
+}
+
+/// Calls `kernel` once for each thread of a grid, on the CPU's threads, and returns as a synchronize does. `grid` and
+/// `block` have three sides each.
+///
+/// # Safety
+/// The kernel must be safe to call with `user` from many threads at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_logger_run(
+    logger: Option<&gpulog_logger>,
+    grid: *const u32,
+    block: *const u32,
+    kernel: gpulog_kernel,
+    user: *mut c_void,
+) -> *mut gpulog_error {
+    fallible(|| {
+        let (core, kernel, user) = (required(logger, "logger")?.core(), required(kernel, "kernel")?, user as usize);
+        if core.device().is_some() {
+            return Err(Error::new(
+                ErrorKind::Setting,
+                "this Logger is for a GPU: `run` needs one with the option `cpu`",
+            ));
+        }
+        // SAFETY: the caller's promise.
+        let [grid, block] = [grid, block].map(|sides| unsafe { sides.cast::<[u32; 3]>().as_ref() });
+        core.run(*required(grid, "grid")?, *required(block, "block")?, &|| {
+            let mut this = gpulog_cpu_thread {
+                thread: thread::coords(),
+                block: thread::block_coords(),
+                block_dim: thread::block_dim(),
+                grid_dim: thread::grid_dim(),
+                frame: null_mut(),
+            };
+            CURRENT.set(&raw mut this);
+            // SAFETY: the caller's promise.
+            let ended_well = unsafe { kernel(user as _, CURRENT.get()) };
+            CURRENT.set(null_mut());
+            if !ended_well {
+                thread::trap();
+            }
+        })
+    })
+}
+
+/// For gpulog's own headers: the kernel thread that this thread is running, or null.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub extern "C" fn gpulog_cpu_current() -> *mut gpulog_cpu_thread {
+    CURRENT.get()
+}
+
+fn goes_on(step: impl FnOnce()) -> bool {
+    catch_unwind(AssertUnwindSafe(step)).is_ok()
+}
+
+/// For gpulog's own headers: says whether the filter lets this block print at `level`. Like the next two, it returns
+/// false if the thread is to end.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub extern "C" fn gpulog_cpu_enabled(level: u32, enabled: &mut bool) -> bool {
+    goes_on(|| *enabled = site::LEVELS.into_iter().any(|known| known as u32 == level && call::enabled(known)))
+}
+
+/// For gpulog's own headers: waits for the other threads of the block.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub extern "C" fn gpulog_cpu_barrier() -> bool {
+    goes_on(thread::sync_block)
+}
+
+struct Encoded<'a>(&'a [u32]);
+
+impl Encode for Encoded<'_> {
+    fn words(&self) -> u32 {
+        self.0.len() as u32
+    }
+
+    fn encode<W: Words>(&self, out: &mut W) {
+        self.0.iter().for_each(|&word| out.put(word));
+    }
+}
+
+/// For gpulog's own headers: prints, fails or marks the launch, as the site's entry says.
+///
+/// # Safety
+/// `entry` must be a whole entry that outlives the launch, and `words` must lead to `count` words.
+///
+/// cbindgen:prefix=GPULOG_WEAK
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_cpu_send(entry: *const u32, words: *const u32, count: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let (entry, args) = unsafe {
+        let flags = (*entry.add(site::ENTRY_DESCRIPTOR as usize / 4) >> 24) as u8;
+        let behind = u32::from(flags & site::FLAG_FIRST != 0);
+        let length = site::entry_words(*entry.add(site::ENTRY_LENGTH as usize / 4)) + behind;
+        let words = if count == 0 { &[] } else { std::slice::from_raw_parts(words, count) };
+        (std::slice::from_raw_parts(entry, length as usize), Encoded(words))
+    };
+    goes_on(|| {
+        let site = Site { id: u64::from(entry[1]) << 32 | u64::from(entry[0]), entry };
+        match entry[site::ENTRY_DESCRIPTOR as usize / 4] as u8 {
+            kind if kind == Kind::Message as u8 => call::write(site, &args),
+            kind if kind == Kind::Kernel as u8 => call::mark(site),
+            _ => call::fail(site, &args),
+        }
+    })
+}

@@ -1,0 +1,127 @@
+//! Errors as C structs.
+
+use crate::boundary::{infallible, to_c};
+use crate::event::{Storage, gpulog_event, gpulog_thread};
+use crate::exceptions::{self, gpulog_raise};
+use gpulog_log::{Error, ErrorExt, ErrorKind, MessageExt};
+use std::ffi::{CString, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
+
+/// What went wrong.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum gpulog_error_kind {
+    /// A kernel threw.
+    GPULOG_ERROR_THROW,
+    /// A kernel failed an assertion.
+    GPULOG_ERROR_ASSERTION,
+    /// A kernel written in Rust panicked.
+    GPULOG_ERROR_PANIC,
+    /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+    GPULOG_ERROR_FAULT,
+    /// A launch was refused, or would be.
+    GPULOG_ERROR_LAUNCH,
+    /// A time limit ran out.
+    GPULOG_ERROR_TIMEOUT,
+    /// A setting or an argument is not valid.
+    GPULOG_ERROR_SETTING,
+    /// A module can't be attached.
+    GPULOG_ERROR_MODULE,
+    /// There is no driver, or it refused a call.
+    GPULOG_ERROR_DRIVER,
+    /// A file, or a resource of the system, can't be had.
+    GPULOG_ERROR_IO,
+}
+
+/// A failure in a kernel, or an error of gpulog's own.
+#[repr(C)]
+pub struct gpulog_error {
+    kind: gpulog_error_kind,
+    /// All that is known, in a few lines.
+    pub(crate) report: *const c_char,
+    /// The message alone, its place and its count, with the arguments of the first thread to fail.
+    event: *const gpulog_event,
+    /// The name of the type that was thrown, or empty.
+    exception: *const c_char,
+    /// Throws that type, if the program has registered it. Only C++ may call it.
+    raise: gpulog_raise,
+    /// The threads that failed, in grid order. Of many, the first 32 warps to fail.
+    threads: *const gpulog_thread,
+    thread_count: usize,
+    /// The file that is kept for `gpulog dump`, or empty.
+    kept_file: *const c_char,
+    /// The error that came after this one, or null. It is freed with this one.
+    next: *mut gpulog_error,
+}
+
+/// An error, then all that it points into.
+#[repr(C)]
+struct Owned {
+    error: gpulog_error,
+    parts: (Error, Storage, Box<gpulog_event>, [CString; 3], Vec<gpulog_thread>),
+}
+
+fn kind(kind: ErrorKind) -> gpulog_error_kind {
+    use gpulog_error_kind::*;
+    match kind {
+        ErrorKind::Throw => GPULOG_ERROR_THROW,
+        ErrorKind::Assertion => GPULOG_ERROR_ASSERTION,
+        ErrorKind::Panic => GPULOG_ERROR_PANIC,
+        ErrorKind::Fault => GPULOG_ERROR_FAULT,
+        ErrorKind::Launch => GPULOG_ERROR_LAUNCH,
+        ErrorKind::Timeout => GPULOG_ERROR_TIMEOUT,
+        ErrorKind::Setting => GPULOG_ERROR_SETTING,
+        ErrorKind::Module => GPULOG_ERROR_MODULE,
+        ErrorKind::Driver => GPULOG_ERROR_DRIVER,
+        _ => GPULOG_ERROR_IO,
+    }
+}
+
+impl gpulog_error {
+    pub(crate) fn new(error: &Error) -> *mut gpulog_error {
+        Self::one(error.clone(), Self::list(error.others()))
+    }
+
+    /// Null for none.
+    pub(crate) fn list(errors: &[Error]) -> *mut gpulog_error {
+        errors.iter().rev().fold(null_mut(), |next, error| Self::one(error.clone(), next))
+    }
+
+    fn one(source: Error, next: *mut gpulog_error) -> *mut gpulog_error {
+        let exception = source.message().and_then(|message| message.site()?.exception());
+        let kept_file = source.kept_file().map(|path| path.as_os_str().as_bytes());
+        let texts =
+            [to_c(source.to_string()), to_c(exception.unwrap_or_default()), to_c(kept_file.unwrap_or_default())];
+        let threads: Vec<_> =
+            source.threads().iter().map(|one| gpulog_thread { block: one.block, thread: one.thread }).collect();
+        let mut storage = Storage::default();
+        let event = Box::new(storage.error(&source));
+        let error = gpulog_error {
+            kind: kind(source.kind()),
+            report: texts[0].as_ptr(),
+            event: &raw const *event,
+            exception: texts[1].as_ptr(),
+            raise: exception.zip(source.file()).and_then(|(name, file)| exceptions::find(name, file)),
+            threads: threads.as_ptr(),
+            thread_count: threads.len(),
+            kept_file: texts[2].as_ptr(),
+            next,
+        };
+        Box::into_raw(Box::new(Owned { error, parts: (source, storage, event, texts, threads) })).cast()
+    }
+}
+
+/// Frees an error, and those that follow it. Null is allowed.
+///
+/// # Safety
+/// A function of this library must have returned the error, which must not be used again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_error_free(mut error: *mut gpulog_error) {
+    infallible(|| {
+        while !error.is_null() {
+            // SAFETY: the caller's promise; `one` made each error as the start of an `Owned`.
+            error = unsafe { Box::from_raw(error.cast::<Owned>()) }.error.next;
+        }
+    });
+}

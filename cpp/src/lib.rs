@@ -1,0 +1,26 @@
+//! The device side of the C++ header, as one text.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+#![no_std]
+
+macro_rules! parts {
+    ($($part:literal)*) => { concat!($(include_str!(concat!("../include/gpulog/device/", $part, ".hpp")), "\n"),*) };
+}
+
+/// The text of `<gpulog/device.hpp>`: gpulog's macros for CUDA C++ that NVRTC compiles. It includes nothing.
+///
+/// Put it in front of a kernel's source, whose lines keep their numbers, and attach the module to a `Logger`.
+///
+/// ```
+/// # use gpulog_headers as gpulog;
+/// let kernel = r#"extern "C" __global__ void hello() { GPULOG_PRINTF("thread %d\n", threadIdx.x); }"#;
+/// let source = [gpulog::DEVICE_HEADER, kernel].concat(); // for `cudarc::nvrtc::compile_ptx`
+/// assert!(!source.contains("#include"));
+/// ```
+pub const DEVICE_HEADER: &str = concat!(
+    "// gpulog for a module that is compiled on its own, by NVRTC or to PTX, and attached to a Logger.\n",
+    "#ifndef GPULOG_DEVICE_HPP\n#define GPULOG_DEVICE_HPP\n\n",
+    parts!("compiler" "protocol" "message" "plan" "arguments" "format" "shown" "braces" "refusals" "site"),
+    parts!("writer" "failure" "symbols" "nvidia" "wave" "amd" "call" "macros" "fields"),
+    "#endif  // GPULOG_DEVICE_HPP\n#line 1\n",
+);

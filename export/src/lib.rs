@@ -1,0 +1,5 @@
+//! Events in other tools' formats.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+
+pub mod otlp;

@@ -1,0 +1,295 @@
+//! The one error type: a kernel's failure, or gpulog's own.
+
+use super::message::{Message, MessageExt};
+use super::origin::Origin;
+use super::trail::Trail;
+use gpulog_decode::Arg;
+use gpulog_protocol::site::{Kind, Syntax};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A kernel called `dthrow!`.
+    Throw,
+    /// A kernel failed `dassert!` or one of its kin.
+    Assertion,
+    /// A kernel panicked.
+    Panic,
+    /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+    Fault,
+    /// A launch was refused, or would be.
+    Launch,
+    /// A time limit ran out.
+    Timeout,
+    /// A setting or an argument is not valid.
+    Setting,
+    /// A module can't be attached.
+    Module,
+    /// There is no driver, or it refused a call.
+    Driver,
+    /// A file, or a resource of the system, can't be had or read.
+    Io,
+}
+
+impl ErrorKind {
+    /// The name that JSON uses.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            ErrorKind::Throw => "throw",
+            ErrorKind::Assertion => "assertion",
+            ErrorKind::Panic => "panic",
+            ErrorKind::Fault => "fault",
+            ErrorKind::Launch => "launch",
+            ErrorKind::Timeout => "timeout",
+            ErrorKind::Setting => "setting",
+            ErrorKind::Module => "module",
+            ErrorKind::Driver => "driver",
+            ErrorKind::Io => "io",
+        }
+    }
+}
+
+/// A thread of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Thread {
+    /// Its block's coordinates in the grid.
+    pub block: [u32; 3],
+    /// Its coordinates in that block.
+    pub thread: [u32; 3],
+}
+
+/// A failure in a kernel, or an error of gpulog's own. `Display` and `Debug` both give the whole report.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+/// The parts of an [`Error`], which its methods of the same names describe.
+#[derive(Clone)]
+pub struct Details {
+    pub kind: ErrorKind,
+    pub text: String,
+    /// What other threads said at the same captured assertion, which builds its text at run time.
+    pub other_texts: Vec<String>,
+    /// The first failing thread's site and arguments.
+    pub message: Option<Message>,
+    pub location: Option<(String, u32)>,
+    pub threads: Vec<Thread>,
+    pub count: u64,
+    pub exact: bool,
+    /// Whether those threads may be of several replays of a graph.
+    pub may_span_replays: bool,
+    pub driver_error: Option<String>,
+    pub last_messages: Vec<Message>,
+    pub last_kernels: Vec<String>,
+    /// The launches as they stood when it ended its context.
+    pub trail: Option<Arc<Trail>>,
+    /// The kernel that those leave as its only cause.
+    pub kernel: Option<String>,
+    pub others: Vec<Error>,
+    /// Failed threads of which nothing else is known.
+    pub unlisted: u64,
+    /// Messages lost before a fault; a lower bound.
+    pub lost: u64,
+    pub kept_file: Option<PathBuf>,
+    pub origin: Option<Arc<Origin>>,
+}
+
+impl Error {
+    /// The failure whose first thread said `message`.
+    pub(crate) fn failure(message: Message, threads: Vec<Thread>, count: u64) -> Error {
+        let kind = match message.site().map(|site| site.kind()) {
+            Some(Kind::Assertion) => ErrorKind::Assertion,
+            Some(Kind::Panic) => ErrorKind::Panic,
+            _ => ErrorKind::Throw,
+        };
+        let (text, file, line) = if kind == ErrorKind::Panic {
+            let value = |index: usize| message.args().nth(index).map(|arg| arg.value());
+            let text = |index: usize| value(index).and_then(|value| value.as_str().map(str::to_owned));
+            let line = value(1).and_then(|value| value.as_u64()).unwrap_or(0) as u32;
+            (text(2).unwrap_or_default(), text(0).unwrap_or_default(), line)
+        } else {
+            (message.text(), message.file().to_owned(), message.line())
+        };
+        let mut error = Error::new(kind, text);
+        let location = (line != 0).then_some((file, line));
+        *error.0 = Details { message: Some(message), location, threads, count, ..*error.0.clone() };
+        error
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message alone. For an assertion it opens with the condition; for a fault it is the driver's words; for a
+    /// panic with no literal text it may be empty.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The arguments of a throw or an assertion, as the first thread to fail gave them.
+    pub fn args(&self) -> impl Iterator<Item = Arg<'_>> {
+        self.0.message.iter().filter(|_| self.kind() != ErrorKind::Panic).flat_map(Message::args)
+    }
+
+    /// The code that the kernel gave, as in `dthrow!(code = 7, "...")`.
+    pub fn code(&self) -> Option<i32> {
+        let message = self.0.message.as_ref()?;
+        message.site()?.code(message.words())
+    }
+
+    /// The source file of the failure.
+    pub fn file(&self) -> Option<&str> {
+        self.0.location.as_ref().map(|(file, _)| file.as_str())
+    }
+
+    /// The line in that file.
+    pub fn line(&self) -> Option<u32> {
+        self.0.location.as_ref().map(|&(_, line)| line)
+    }
+
+    /// The kernel that failed, if that is certain. For a fault, only `gpulog run` can know that.
+    pub fn kernel(&self) -> Option<&str> {
+        self.0.message.as_ref().and_then(Message::kernel).or(self.0.kernel.as_deref())
+    }
+
+    /// The launch that failed, as [`Message::launch`] numbers it.
+    pub fn launch(&self) -> Option<u64> {
+        self.0.message.as_ref().map(Message::launch)
+    }
+
+    /// The process and device that it comes from. An error that concerns no `Logger` or file has none.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.0.message.as_ref().map(Message::origin).or(self.0.origin.as_deref())
+    }
+
+    /// The GPU's ordinal; `None` on the CPU.
+    pub fn device(&self) -> Option<u32> {
+        self.origin()?.device
+    }
+
+    /// The threads that failed, in grid order. Of many, the first 32 warps (on the CPU, threads) to fail are here.
+    pub fn threads(&self) -> &[Thread] {
+        &self.0.threads
+    }
+
+    /// How many threads of the launch failed in this place.
+    pub fn count(&self) -> u64 {
+        self.0.count
+    }
+
+    /// `false` if more may have failed, or would have: after a trap, and until the launch is known to have ended.
+    pub fn count_is_exact(&self) -> bool {
+        self.0.exact
+    }
+
+    /// The driver's own words, if it reported an error.
+    pub fn driver_error(&self) -> Option<&str> {
+        self.0.driver_error.as_deref()
+    }
+
+    /// The messages just before, oldest first.
+    pub fn last_messages(&self) -> &[Message] {
+        &self.0.last_messages
+    }
+
+    /// For a fault, the marked kernels that had last started, newest first. The one at fault may not be among them.
+    pub fn last_kernels(&self) -> &[String] {
+        &self.0.last_kernels
+    }
+
+    /// The errors that came after this one, and are returned with it.
+    pub fn others(&self) -> &[Error] {
+        &self.0.others
+    }
+
+    /// The file that is kept for `gpulog dump`.
+    pub fn kept_file(&self) -> Option<&Path> {
+        self.0.kept_file.as_deref()
+    }
+}
+
+/// What gpulog's other crates need of an [`Error`]. `gpulog` does not re-export it.
+pub trait ErrorExt {
+    /// An error with a kind and a text, and nothing else.
+    fn new(kind: ErrorKind, text: impl Into<String>) -> Error;
+
+    /// The error of a program that has no thread to spare.
+    fn no_thread(cause: std::io::Error) -> Error;
+
+    /// The same, of this process and device.
+    fn of(self, origin: &Arc<Origin>) -> Error;
+
+    /// The site and arguments of the first thread to fail.
+    fn message(&self) -> Option<&Message>;
+
+    /// Its parts.
+    fn details(&self) -> &Details;
+
+    /// Its parts, to fill them in.
+    fn details_mut(&mut self) -> &mut Details;
+
+    /// Whether it is an `assert` of the vendor's.
+    fn is_captured(&self) -> bool;
+
+    /// The function of such an assertion.
+    fn function(&self) -> Option<&str>;
+}
+
+impl ErrorExt for Error {
+    fn new(kind: ErrorKind, text: impl Into<String>) -> Error {
+        Error(Box::new(Details {
+            kind,
+            text: text.into(),
+            other_texts: Vec::new(),
+            message: None,
+            location: None,
+            threads: Vec::new(),
+            count: 0,
+            exact: false,
+            may_span_replays: false,
+            driver_error: None,
+            last_messages: Vec::new(),
+            last_kernels: Vec::new(),
+            trail: None,
+            kernel: None,
+            others: Vec::new(),
+            unlisted: 0,
+            lost: 0,
+            kept_file: None,
+            origin: None,
+        }))
+    }
+
+    fn no_thread(cause: std::io::Error) -> Error {
+        Error::new(ErrorKind::Io, format!("gpulog could not start a thread: {cause}"))
+    }
+
+    fn of(mut self, origin: &Arc<Origin>) -> Error {
+        self.0.origin = Some(Arc::clone(origin));
+        self
+    }
+
+    fn message(&self) -> Option<&Message> {
+        self.0.message.as_ref()
+    }
+
+    fn details(&self) -> &Details {
+        &self.0
+    }
+
+    fn details_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+
+    fn is_captured(&self) -> bool {
+        self.0.message.as_ref().and_then(Message::site).is_some_and(|site| site.syntax() == Syntax::Vendor)
+    }
+
+    fn function(&self) -> Option<&str> {
+        self.0.message.as_ref()?.site()?.function()
+    }
+}

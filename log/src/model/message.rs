@@ -1,0 +1,316 @@
+//! One thread's part of a record.
+
+use super::origin::Origin;
+use super::records::{Context, Head, Records};
+use gpulog_decode::{Arg, Escaping, Site};
+use gpulog_protocol::record::Header;
+use gpulog_protocol::site::Level;
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// What one thread printed. Its text is made only when asked for.
+///
+/// A clone is cheap, and keeps the batch that the message came in: at most about a megabyte.
+#[derive(Clone)]
+pub struct Message {
+    records: Arc<Records>,
+    record: u32,
+    /// The record's lanes from this message's on; never zero.
+    lanes: u32,
+    rank: u32,
+}
+
+impl Message {
+    /// The thread and the words of this message, and of each that follows in its record.
+    #[inline]
+    pub(crate) fn rest_of_record(&self) -> impl Iterator<Item = ([u32; 3], &[u32])> {
+        let (head, mut lanes) = (self.head(), self.lanes);
+        (self.rank..self.rank + lanes.count_ones()).map(move |rank| {
+            let lane = lanes.trailing_zeros();
+            lanes &= lanes - 1;
+            (head.header.warp.thread(lane), self.records.words(head, rank))
+        })
+    }
+
+    /// The headers of its whole batch, with their times since 1970.
+    pub(crate) fn batch_headers(&self) -> impl Iterator<Item = Header> {
+        self.records
+            .heads
+            .iter()
+            .map(|head| Header { time: self.records.clock.to_host(head.header.time), ..head.header })
+    }
+
+    /// The known kernels of its whole batch, oldest first.
+    pub(crate) fn batch_kernels(&self) -> impl Iterator<Item = &str> {
+        self.records.contexts.iter().filter_map(|context| context.kernel.as_deref().map(Site::format))
+    }
+
+    /// The memory of its whole batch.
+    pub(crate) fn batch_weight(&self) -> usize {
+        self.records.weight()
+    }
+
+    #[cold]
+    fn write_unknown(&self, out: &mut Vec<u8>) {
+        let _ = write!(out, "<unknown site {}; bytes:", self.head().header.site);
+        for byte in self.words().iter().flat_map(|word| word.to_le_bytes()) {
+            let _ = write!(out, " {byte:02x}");
+        }
+        out.push(b'>');
+    }
+
+    /// The text, exactly as `format!` (or in C++ `snprintf`) gives it.
+    pub fn text(&self) -> String {
+        self.text_with(Escaping::None)
+    }
+
+    /// The arguments, with their names and types.
+    #[inline]
+    pub fn args(&self) -> impl Iterator<Item = Arg<'_>> {
+        let mut args = self.site().map(|site| site.args(self.words()));
+        std::iter::from_fn(move || args.as_mut()?.next())
+    }
+
+    /// The level. A message whose site is unknown, which takes a damaged file, is a warning.
+    #[inline]
+    pub fn level(&self) -> Level {
+        self.site().map_or(Level::Warn, Site::level)
+    }
+
+    /// The source file, as its compiler named it; empty if the site is unknown.
+    pub fn file(&self) -> &str {
+        self.site().map_or("", Site::file)
+    }
+
+    /// The line in that file; zero if the site is unknown.
+    pub fn line(&self) -> u32 {
+        self.site().map_or(0, Site::line)
+    }
+
+    /// The Rust module's path; empty if there is none.
+    pub fn module(&self) -> &str {
+        self.site().map_or("", Site::module)
+    }
+
+    /// The block's coordinates in the grid.
+    #[inline]
+    pub fn block(&self) -> [u32; 3] {
+        self.head().header.warp.block
+    }
+
+    /// The thread's coordinates in its block.
+    #[inline]
+    pub fn thread(&self) -> [u32; 3] {
+        self.head().header.warp.thread(self.lane())
+    }
+
+    /// A number that tells the launches of one context apart. Replays of a CUDA graph share theirs.
+    #[inline]
+    pub fn launch(&self) -> u64 {
+        self.head().header.launch
+    }
+
+    /// The kernel's name, if its launch was marked.
+    pub fn kernel(&self) -> Option<&str> {
+        self.context().kernel.as_deref().map(Site::format)
+    }
+
+    /// The GPU's ordinal; `None` on the CPU.
+    pub fn device(&self) -> Option<u32> {
+        self.origin().device
+    }
+
+    /// When it was printed: the device's clock, calibrated against the host's.
+    #[inline]
+    pub fn time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.nanoseconds())
+    }
+
+    /// The process and device that it comes from.
+    pub fn origin(&self) -> &Origin {
+        &self.records.origin
+    }
+}
+
+/// What gpulog's other crates need of a [`Message`]. `gpulog` does not re-export it.
+pub trait MessageExt {
+    /// The first message of the record at this index.
+    fn first_of(records: Arc<Records>, record: usize) -> Message;
+
+    /// Becomes the next message of its batch, or returns `false` and stays the last.
+    fn advance(&mut self) -> bool;
+
+    /// The same, as far as the end of its record.
+    fn advance_in_record(&mut self) -> bool;
+
+    /// The batch that it is part of.
+    fn records(&self) -> &Records;
+
+    /// How many messages of its record come before it.
+    fn rank(&self) -> u32;
+
+    /// Its record.
+    fn head(&self) -> &Head;
+
+    /// Its site and its kernel.
+    fn context(&self) -> &Context;
+
+    /// Its site, unless the file is damaged.
+    fn site(&self) -> Option<&Site>;
+
+    /// Its arguments, as the kernel wrote them.
+    fn words(&self) -> &[u32];
+
+    /// Its lane in the warp.
+    fn lane(&self) -> u32;
+
+    /// The ring position up to which nothing is pending, once this message and those before it are written.
+    fn passed(&self) -> u64;
+
+    /// The known sites of its whole batch.
+    fn batch_sites(&self) -> impl Iterator<Item = &Site>;
+
+    /// The number of messages from this one to the end of its batch.
+    fn left(&self) -> usize;
+
+    /// The same message, without the rest of its batch.
+    fn detached(&self) -> Message;
+
+    /// Whether it is a piece of a line, as `printf`'s messages are.
+    fn is_fragment(&self) -> bool;
+
+    /// When it was printed, in nanoseconds since 1970.
+    fn nanoseconds(&self) -> u64;
+
+    /// Appends the text.
+    fn write_text(&self, escaping: Escaping, out: &mut Vec<u8>);
+
+    /// The text, with control characters escaped as asked.
+    fn text_with(&self, escaping: Escaping) -> String;
+}
+
+impl MessageExt for Message {
+    #[inline]
+    fn first_of(records: Arc<Records>, record: usize) -> Message {
+        Message { lanes: records.heads[record].header.lanes, records, record: record as u32, rank: 0 }
+    }
+
+    #[inline]
+    fn advance(&mut self) -> bool {
+        self.advance_in_record()
+            || self.records.heads.get(self.record as usize + 1).is_some_and(|next| {
+                (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
+                true
+            })
+    }
+
+    #[inline]
+    fn advance_in_record(&mut self) -> bool {
+        let rest = self.lanes & (self.lanes - 1);
+        if rest != 0 {
+            (self.lanes, self.rank) = (rest, self.rank + 1);
+        }
+        rest != 0
+    }
+
+    fn records(&self) -> &Records {
+        &self.records
+    }
+
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    #[inline]
+    fn head(&self) -> &Head {
+        &self.records.heads[self.record as usize]
+    }
+
+    #[inline]
+    fn context(&self) -> &Context {
+        &self.records.contexts[self.head().context as usize]
+    }
+
+    #[inline]
+    fn site(&self) -> Option<&Site> {
+        self.context().site.as_deref()
+    }
+
+    #[inline]
+    fn words(&self) -> &[u32] {
+        self.records.words(self.head(), self.rank)
+    }
+
+    #[inline]
+    fn lane(&self) -> u32 {
+        self.lanes.trailing_zeros()
+    }
+
+    #[inline]
+    fn passed(&self) -> u64 {
+        if self.lanes.is_power_of_two() { self.head().end } else { self.head().start() }
+    }
+
+    fn batch_sites(&self) -> impl Iterator<Item = &Site> {
+        self.records.contexts.iter().filter_map(|context| context.site.as_deref())
+    }
+
+    fn left(&self) -> usize {
+        let later = &self.records.heads[self.record as usize + 1..];
+        (self.lanes.count_ones() + later.iter().map(|head| head.header.lanes.count_ones()).sum::<u32>()) as usize
+    }
+
+    fn detached(&self) -> Message {
+        let header = Header { lanes: 1 << self.lane(), packed: false, ..self.head().header };
+        let mut alone = Records::new(Arc::clone(&self.records.origin));
+        alone.clock = self.records.clock;
+        alone.into_single(self.context().clone(), header, self.words())
+    }
+
+    #[inline]
+    fn is_fragment(&self) -> bool {
+        self.site().is_some_and(|site| site.syntax().has_fragments())
+    }
+
+    #[inline]
+    fn nanoseconds(&self) -> u64 {
+        self.records.clock.to_host(self.head().header.time)
+    }
+
+    #[inline]
+    fn write_text(&self, escaping: Escaping, out: &mut Vec<u8>) {
+        match self.site() {
+            Some(site) => site.write_text(self.words(), escaping, out),
+            None => self.write_unknown(out),
+        }
+    }
+
+    fn text_with(&self, escaping: Escaping) -> String {
+        let mut text = Vec::new();
+        self.write_text(escaping, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+}
+
+/// The text, as [`Message::text`] gives it.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text())
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("text", &self.text())
+            .field("level", &self.level())
+            .field("file", &self.file())
+            .field("line", &self.line())
+            .field("block", &self.block())
+            .field("thread", &self.thread())
+            .field("launch", &self.launch())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,192 @@
+//! Following a live ring. Nothing is written to it, so writers never wait for this, and can leave it behind.
+
+use super::ring::{self, Ring};
+use super::source::{Activity, Source, Window};
+use super::{Body, Postmortem, open_log, unusable};
+use crate::model::batch::{Batch, BatchExt};
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::{Event, LossCause, Lost, LostExt};
+use crate::model::records::BATCH_CELLS;
+use crate::model::settings::WhenFull;
+use crate::model::state::State;
+use crate::ring::gather::Gather;
+use crate::ring::header::{COUNTED, FileHeader, mirrored_losses};
+use crate::ring::lock::Lock;
+use crate::ring::reader::Reader;
+use crate::ring::region::Region;
+use crate::ring::site_table::SiteTable;
+use crate::ring::walk::{Holes, Laps, Stop, Walk};
+use gpulog_protocol::file;
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The events of a ring file from one moment on.
+#[derive(Debug)]
+pub struct Follower {
+    path: PathBuf,
+    log: Arc<File>,
+    file: FileHeader,
+    tables: Region,
+    trail: Option<Region>,
+    sites: SiteTable,
+    walk: Walk,
+    /// The messages below the walk's position, seen or missed.
+    passed: u64,
+    /// The slots that were reported, and the counts of loss.
+    failures: BTreeSet<u64>,
+    lost: [u64; COUNTED.len()],
+    /// After writers have passed it, a copy of the ring to catch up from.
+    copy: Option<Window>,
+    queued: VecDeque<Event>,
+    ended: Option<State>,
+}
+
+impl Follower {
+    /// Returns what the ring holds now, and the follower of what comes after.
+    pub fn open(path: &Path) -> Result<(Postmortem, Follower), Error> {
+        let open = || {
+            let (log, true) = open_log(path)? else {
+                return Err(io::Error::other("this is a recording, and only a ring file can be followed: dump it"));
+            };
+            let (ring, summary) = Ring::survey(Source::File(Arc::clone(&log)), &mut |_| {})?;
+            let tables = Region::anonymous(ring.file.geometry.ring_at())?;
+            let trail = ring::copy_trail(&Source::File(Arc::clone(&log)), &ring.file)?;
+            let known = |cause| summary.losses.iter().find(|lost| lost.cause == cause).map_or(0, |lost| lost.count);
+            let follower = Follower {
+                path: path.to_owned(),
+                log,
+                file: ring.file.clone(),
+                sites: SiteTable::new(tables.clone(), ring.file.geometry).with_trail(trail.clone()),
+                tables,
+                trail,
+                walk: Walk::new(ring.runs.newest, Laps::Overtake),
+                passed: summary.overwritten.saturating_add(summary.messages),
+                failures: ring.sequences.iter().copied().collect(),
+                lost: COUNTED.map(known),
+                copy: None,
+                queued: VecDeque::new(),
+                ended: (!summary.in_use).then_some(summary.state),
+            };
+            Ok((Postmortem { path: path.to_owned(), body: Body::Ring(ring), summary }, follower))
+        };
+        open().map_err(|why| unusable(path, why))
+    }
+
+    /// What became of the process, once its `Logger` is gone. [`poll`](Self::poll) may still have events.
+    pub fn ended(&self) -> Option<State> {
+        self.ended
+    }
+
+    /// The next events, or `None` if there are none for now.
+    pub fn poll(&mut self) -> Result<Option<Batch>, Error> {
+        if self.queued.is_empty() && self.ended.is_none() {
+            self.look().map_err(|why| unusable(&self.path, why))?;
+        }
+        Ok(self.queued.pop_front().map(|first| Batch { first }))
+    }
+
+    fn source(&self) -> Source {
+        Source::File(Arc::clone(&self.log))
+    }
+
+    fn look(&mut self) -> io::Result<()> {
+        let alive = Lock::is_held(&self.log) == Some(true);
+        let words = ring::read_words(&self.source())?;
+        self.file.clock_offset = words.get(file::CLOCK_OFFSET);
+        // If the drain is past a record that is not whole, it never will be.
+        let holes = if alive { Holes::DeadBelow(words.get(file::POSITION)) } else { Holes::AllDead };
+        let mut batch = Gather::new(&self.file.origin);
+        self.read_copy(&mut batch)?;
+        if batch.is_empty() {
+            self.read_file(&mut batch, holes)?;
+        }
+        // After the cells, so that they explain every record.
+        ring::copy_tables(&self.source(), self.file.geometry, &self.tables)?;
+        self.trail.iter().try_for_each(|trail| self.source().copy_part(trail, self.file.geometry.file_bytes()))?;
+        if !batch.is_empty() {
+            let records = batch.finish(self.file.clock(), |source| self.sites.context(source));
+            self.passed = self.passed.saturating_add(records.messages);
+            self.queued.push_back(Batch::of_records(records).first);
+        } else if self.queued.is_empty() {
+            self.report_losses_and_failures(&words);
+            if !alive {
+                let (_, summary) = Ring::survey(self.source(), &mut |_| {})?;
+                let faults = summary.errors.into_iter().filter(|error| error.kind() == ErrorKind::Fault);
+                self.queued.extend(faults.map(Event::Error));
+                self.ended = Some(summary.state);
+            }
+        }
+        Ok(())
+    }
+
+    fn walk_in(&mut self, window: &Window, batch: &mut Gather, holes: Holes) -> io::Result<Stop> {
+        let end = self.walk.position.saturating_add(BATCH_CELLS);
+        let stop = self.walk.read(&Reader::new(window, self.file.geometry), batch, end, holes, |_, _| true);
+        window.check().map(|()| stop)
+    }
+
+    /// The copy serves up to its first hole, since only the file can tell what became of that.
+    fn read_copy(&mut self, batch: &mut Gather) -> io::Result<()> {
+        let Some(copy) = self.copy.take() else { return Ok(()) };
+        let from = self.walk.position;
+        match self.walk_in(&copy, batch, Holes::Wait)? {
+            Stop::End => self.copy = Some(copy),
+            _ if batch.is_empty() => self.walk.resume_at(from),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Reads until it has records, has missed some, or finds nothing more.
+    fn read_file(&mut self, batch: &mut Gather, holes: Holes) -> io::Result<()> {
+        let window = Window::new(self.source(), Activity::Changing)?;
+        loop {
+            let from = self.walk.position;
+            match self.walk_in(&window, batch, holes)? {
+                Stop::Overtaken => return self.catch_up(from),
+                // A cell that the next lap replaces while it is read looks like a hole.
+                Stop::Incomplete(_) if window.saw_change() => return self.catch_up(from),
+                Stop::Incomplete(0) => {}
+                Stop::Incomplete(count) => {
+                    // Under `overwrite`, a writer that was itself overtaken leaves a hole in a healthy ring.
+                    let overwrites = self.file.when_full == WhenFull::Overwrite && holes != Holes::AllDead;
+                    self.report(if overwrites { LossCause::Overwritten } else { LossCause::Incomplete }, count);
+                    return Ok(());
+                }
+                Stop::End | Stop::Hole | Stop::Before(_) => return Ok(()),
+            }
+        }
+    }
+
+    /// Goes on at the oldest record that is left, and says what was missed since the position `from`.
+    fn catch_up(&mut self, from: u64) -> io::Result<()> {
+        let (ring, summary) = Ring::survey(self.source(), &mut |_| {})?;
+        let missed = summary.overwritten.saturating_sub(self.passed).max(1);
+        self.passed = self.passed.saturating_add(missed);
+        self.report(LossCause::Slow, missed);
+        let copy = Window::new(ring.cells.clone(), ring.activity)?;
+        let (oldest, newest) = (ring.runs.floor.max(from + 1), ring.runs.newest.max(self.walk.position));
+        self.walk.resume_at(Reader::new(&copy, self.file.geometry).next_first(oldest, newest).unwrap_or(newest));
+        self.copy = Some(copy);
+        Ok(())
+    }
+
+    fn report_losses_and_failures(&mut self, words: &Region) {
+        for (index, total) in mirrored_losses(words).into_iter().enumerate() {
+            let count = total.saturating_sub(self.lost[index]);
+            self.lost[index] += count;
+            self.report(COUNTED[index], count);
+        }
+        let failures = ring::read_failures(&self.tables, &self.file, &mut self.sites);
+        let known = std::mem::replace(&mut self.failures, failures.iter().map(|&(sequence, _)| sequence).collect());
+        let new = failures.into_iter().filter(|(sequence, _)| !known.contains(sequence));
+        self.queued.extend(new.map(|(_, error)| Event::Error(error)));
+    }
+
+    fn report(&mut self, cause: LossCause, count: u64) {
+        self.queued.extend((count != 0).then(|| Event::Lost(Lost::at_least(count, cause, &self.file.origin))));
+    }
+}

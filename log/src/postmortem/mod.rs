@@ -1,0 +1,307 @@
+//! Reading a ring file or a recording from outside its `Logger`. No byte of either is trusted.
+//!
+//! In the order that data flows:
+//! - `gzip`: a compressed file's contents.
+//! - `source`: a ring's bytes, copied and never mapped. `liveness`: whether its process lives.
+//! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
+//! - `summary`: what one pass over the events found, and `verdict`: how that reads.
+//! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
+//! - `ranks`: several processes side by side. `pulse`: whether a live ring's streams move.
+//! - `blame`: what a core dump adds to a ring.
+//!
+//! Its free functions are for the `gpulog` command.
+
+pub mod blame;
+pub mod follow;
+pub mod gzip;
+mod liveness;
+pub mod pulse;
+pub mod ranks;
+mod replay;
+mod ring;
+mod runs;
+mod source;
+mod summary;
+pub mod verdict;
+pub mod whereabouts;
+
+use crate::model::batch::{Batch, BatchExt};
+use crate::model::error::{Error, ErrorExt, ErrorKind};
+use crate::model::event::{Event, Lost};
+use crate::model::origin::Origin;
+use crate::model::state::State;
+use crate::model::trail::Trail;
+use crate::recording::input::cut_in_header;
+use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame, writer::Writer};
+use crate::render::wording::escaped;
+use crate::ring::region::Region;
+use gpulog_process::files;
+use gpulog_protocol::file;
+use replay::Replay;
+use ring::Ring;
+use source::Source;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use summary::Summary;
+
+/// What a ring file or a recording says about its process. `Display` gives the verdict of `gpulog dump`.
+///
+/// It needs neither the program nor a GPU, and never writes to the file, which may be in use.
+///
+/// ```no_run
+/// # use gpulog_log::Postmortem;
+/// let log = Postmortem::open("/dev/shm/gpulog-4711-0.ring")?;
+/// println!("{log}\n{}", log.whereabouts()?);
+/// for event in log.events() {
+///     println!("{:?}", event?);
+/// }
+/// # Ok::<(), gpulog_log::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Postmortem {
+    path: PathBuf,
+    body: Body,
+    summary: Summary,
+}
+
+#[derive(Debug)]
+enum Body {
+    Ring(Arc<Ring>),
+    /// With its length when it was opened.
+    Recording(Arc<File>, u64),
+}
+
+/// Says why the file at `path` can't be read or written.
+pub fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, escaped(&format!("{}: {why}", path.display())))
+}
+
+/// Opens a log, which may be compressed, and returns whether it is a ring file.
+fn identify(path: &Path) -> io::Result<(File, bool)> {
+    // First, since opening a named pipe would wait for its writer.
+    let kind = fs::metadata(path)?.file_type();
+    if !kind.is_file() {
+        let what = if kind.is_dir() { "a folder" } else { "a pipe, a socket or a device" };
+        return Err(io::Error::other(format!("this is {what}, not a ring file or a recording")));
+    }
+    let opened = files::open_with(|| File::open(path))?;
+    let magic = gzip::start_of(&opened, 8)?;
+    let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
+    match magic.len() {
+        0 if opened.metadata()?.len() == 0 => Err(io::Error::other("the file is empty")),
+        _ if !is_ring && !frame::MAGIC.starts_with(&magic) => {
+            Err(io::Error::other("this is not a gpulog ring file or recording"))
+        }
+        8 => Ok((opened, is_ring)),
+        _ => Err(cut_in_header()),
+    }
+}
+
+/// The same, with the log's contents.
+fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
+    let (opened, is_ring) = identify(path)?;
+    Ok((Arc::new(gzip::contents_of(opened)?.file), is_ring))
+}
+
+impl Postmortem {
+    /// Reads a ring file or a recording through once. It may be compressed with gzip.
+    ///
+    /// Damage and a missing end are no errors: they show as losses.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if it can't be read, is no log, has another version's format, or has no usable header.
+    pub fn open(path: impl AsRef<Path>) -> Result<Postmortem, Error> {
+        open_with_progress(path.as_ref(), &mut |_| {})
+    }
+
+    fn of_ring(path: &Path, source: Source, progress: &mut dyn FnMut(u64)) -> io::Result<Postmortem> {
+        let (ring, summary) = Ring::survey(source, progress)?;
+        Ok(Postmortem { path: path.to_owned(), body: Body::Ring(ring), summary })
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The program, process and device.
+    pub fn origin(&self) -> &Origin {
+        &self.summary.origin
+    }
+
+    /// When the `Logger` started.
+    pub fn started(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.summary.created)
+    }
+
+    /// What became of the process. For a ring that was saved as a recording, how it stood then.
+    pub fn state(&self) -> State {
+        self.summary.state
+    }
+
+    /// The kernels' errors, oldest first; of more than 256 the last. Their counts may be lower bounds.
+    pub fn errors(&self) -> &[Error] {
+        &self.summary.errors
+    }
+
+    /// The marked kernels that last started, newest first, each once.
+    pub fn last_kernels(&self) -> &[String] {
+        &self.summary.last_kernels
+    }
+
+    /// How many messages the file holds.
+    pub fn messages(&self) -> u64 {
+        self.summary.messages
+    }
+
+    /// How many older messages the ring no longer holds, delivered or not: a lower bound, and zero only for none.
+    pub fn overwritten(&self) -> u64 {
+        self.summary.overwritten
+    }
+
+    /// The messages that were lost, with one total for each cause.
+    pub fn losses(&self) -> &[Lost] {
+        &self.summary.losses
+    }
+
+    /// The file's events in order, with the messages that were delivered too. It ends behind an error in reading.
+    pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> + Send + use<> {
+        let (mut batches, mut rest) = (self.batches(), None::<Batch>);
+        std::iter::from_fn(move || {
+            Some(rest.take().map(Ok).or_else(|| batches.next())?.map(|batch| {
+                let event;
+                (event, rest) = batch.split_first();
+                event
+            }))
+        })
+    }
+
+    /// The same in batches, which is the quickest way to read. Memory does not grow with the file.
+    pub fn batches(&self) -> impl Iterator<Item = Result<Batch, Error>> + Send + use<> {
+        let mut next: Box<dyn FnMut() -> io::Result<Option<Batch>> + Send> = match &self.body {
+            Body::Ring(ring) => {
+                let (mut replay, mut closing) =
+                    (Replay::new(Arc::clone(ring)), self.summary.closing.clone().into_iter());
+                Box::new(move || {
+                    let replay = replay.as_mut().map_err(|error| io::Error::from(error.kind()))?;
+                    Ok(replay.next()?.or_else(|| closing.next()).map(|first| Batch { first }))
+                })
+            }
+            Body::Recording(file, length) => {
+                let mut decoder = Decoder::new(Arc::clone(file), *length, Arc::clone(&self.summary.origin));
+                Box::new(move || Ok(decoder.next()?.map(|first| Batch { first })))
+            }
+        };
+        let mut path = Some(self.path.clone());
+        std::iter::from_fn(move || {
+            path.as_ref()?;
+            next().map_err(|why| unusable(&path.take().unwrap_or_default(), why)).transpose()
+        })
+    }
+
+    /// Writes all of it to a new recording, which holds on any disk and is smaller than a ring file.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if the file exists, which is then left alone, or can't be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
+        let write = || {
+            let Summary { origin, created, trail, has_replays, last_words, .. } = &self.summary;
+            let needs_later_frames = trail.is_some() || *has_replays || !last_words.is_empty();
+            let version = if needs_later_frames { frame::VERSION } else { frame::FIRST_VERSION };
+            let mut writer = Writer::start(file, Encoder::new(origin, *created, version))?;
+            for batch in self.batches() {
+                writer.write(&batch.map_err(io::Error::other)?)?;
+            }
+            writer.encoder.set_trail(trail.as_ref());
+            if *has_replays {
+                writer.encoder.set_starts(&self.summary.starts);
+            }
+            if !last_words.is_empty() {
+                writer.encoder.set_last_words(last_words);
+            }
+            writer.end(self.summary.state, self.summary.ending())?;
+            writer.sync()
+        };
+        write().map_err(|why| {
+            let _ = fs::remove_file(path);
+            unusable(path, why)
+        })
+    }
+}
+
+/// [`Postmortem::open`], telling `progress` how many bytes it has read.
+pub fn open_with_progress(path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Postmortem, Error> {
+    let mut open = || -> io::Result<Postmortem> {
+        let (opened, is_ring) = identify(path)?;
+        let contents = gzip::contents_of(opened)?;
+        let file = Arc::new(contents.file);
+        let mut log = if is_ring {
+            Postmortem::of_ring(path, Source::File(Arc::clone(&file)), progress)?
+        } else {
+            let (summary, length) = Summary::of_recording(&file, progress)?;
+            Postmortem { path: path.to_owned(), body: Body::Recording(Arc::clone(&file), length), summary }
+        };
+        log.summary.incomplete |= contents.is_cut;
+        log.summary.may_be_copy = may_be_copy(&file, &log);
+        Ok(log)
+    };
+    open().map_err(|why| unusable(path, why))
+}
+
+/// [`Postmortem::open`] for the ring of a `Logger` of this process, which may have no file.
+pub fn of_region(region: &Region, path: Option<&Path>) -> Result<Postmortem, Error> {
+    let path = path.unwrap_or(Path::new("the ring"));
+    Postmortem::of_ring(path, Source::Memory(region.clone()), &mut |_| {}).map_err(|why| unusable(path, why))
+}
+
+/// Whether the file is younger than its `Logger`'s own would be, or is on another machine.
+fn may_be_copy(file: &File, log: &Postmortem) -> bool {
+    /// A `Logger` makes its files just after it has noted its start.
+    const STARTING: Duration = Duration::from_secs(1);
+    let Ok(metadata) = file.metadata() else { return true };
+    let is_unpacked = metadata.nlink() == 0;
+    let is_younger = metadata.created().is_ok_and(|made| made > log.started() + STARTING);
+    is_unpacked || is_younger || gethostname::gethostname() != *log.origin().host
+}
+
+/// Whether a file opens as a ring file or a recording does.
+pub fn is_log(path: &Path) -> bool {
+    identify(path).is_ok()
+}
+
+/// When a ring file was made, from its header alone.
+pub fn ring_started(path: &Path) -> Option<u64> {
+    let (log, true) = open_log(path).ok()? else { return None };
+    Some(ring::read_words(&Source::File(log)).ok()?.get(file::CREATED))
+}
+
+/// Whether it is a ring file, and not a recording.
+pub fn is_ring(log: &Postmortem) -> bool {
+    matches!(log.body, Body::Ring(_))
+}
+
+/// Whether a `Logger` still had this very file open.
+pub fn is_in_use(log: &Postmortem) -> bool {
+    log.summary.in_use
+}
+
+/// Whether it holds a failure that its `Logger` did not live to report.
+pub fn has_unseen_failure(log: &Postmortem) -> bool {
+    log.summary.unseen_failure
+}
+
+/// How many of its messages the program may not have written out.
+pub fn unwritten(log: &Postmortem) -> u64 {
+    log.summary.unwritten
+}
+
+/// Its latest launches, if it is of `gpulog run`.
+pub fn trail(log: &Postmortem) -> Option<&Trail> {
+    log.summary.trail.as_deref()
+}

@@ -1,0 +1,59 @@
+//! Writing a recording's file.
+
+use super::encoder::Encoder;
+use super::frame::{self, Ending, STATES, index_in};
+use crate::model::batch::Batch;
+use crate::model::state::State;
+use gpulog_process::files::KeptFile;
+use std::fs::File;
+use std::io;
+
+#[derive(Debug)]
+pub struct Writer {
+    file: KeptFile,
+    /// The bytes that are written so far.
+    length: u64,
+    pub encoder: Encoder,
+}
+
+impl Writer {
+    /// Starts an empty file.
+    pub fn start(file: KeptFile, mut encoder: Encoder) -> io::Result<Writer> {
+        let opening = encoder.take_frames(|start| [&frame::MAGIC, &[0; 8], start].concat());
+        file.write_all_at(&opening, 0)?;
+        Ok(Writer { file, length: opening.len() as u64, encoder })
+    }
+
+    /// Hands all that is pending to the system, where a kill can't lose it.
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.take_frames(|frames| {
+            self.file.write_all_at(frames, self.length)?;
+            self.length += frames.len() as u64;
+            Ok(())
+        })
+    }
+
+    /// `batch` starts with a record's first message.
+    pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
+        self.encoder.write(batch);
+        self.flush()
+    }
+
+    pub fn set_state(&self, state: State) -> io::Result<()> {
+        self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
+    }
+
+    pub fn note_fault(&self) -> io::Result<()> {
+        self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
+    }
+
+    pub fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
+        self.encoder.end(ending);
+        self.flush()?;
+        self.set_state(state)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.with(File::sync_all)
+    }
+}

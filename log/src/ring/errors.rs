@@ -1,0 +1,87 @@
+//! The one assembly of a ring's errors, so that a live report and a post-mortem of the same fault agree.
+
+use super::header::{FileHeader, read_text, write_text};
+use super::recent::Recent;
+use super::region::{Memory, Region};
+use super::site_table::SiteTable;
+use crate::model::error::{Error, ErrorExt, ErrorKind};
+use crate::model::settings::OnThrow;
+use crate::render::wording::Count;
+use gpulog_protocol::file;
+use std::sync::atomic::Ordering::Release;
+
+/// What stopped a kernel, by the driver's account.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub words: String,
+    /// Whether a failure in a slot could be its cause.
+    pub is_trap: bool,
+}
+
+impl Fault {
+    /// The one that a file's header tells of.
+    pub(crate) fn read(header: &Region) -> Option<Fault> {
+        let words = read_text(header, file::FAULT);
+        let is_trap = header.get(file::FAULT_KIND) == file::FAULT_TRAP;
+        (header.get(file::STATE) == file::STATE_FAULTED && !words.is_empty()).then_some(Fault { words, is_trap })
+    }
+
+    pub fn write(&self, header: &Region) {
+        write_text(header, file::FAULT, &self.words);
+        header.set(file::FAULT_KIND, if self.is_trap { file::FAULT_TRAP } else { file::FAULT_UNEXPLAINED });
+        mark_faulted(header);
+    }
+}
+
+pub fn mark_faulted(header: &Region) {
+    // Behind the words, for a reader in another process.
+    header.store(file::STATE, file::STATE_FAULTED, Release);
+}
+
+/// All that went wrong, in this order.
+#[derive(Debug)]
+pub struct Errors {
+    /// Those of the slots, oldest first.
+    pub failures: Vec<Error>,
+    /// For the threads that found no slot.
+    pub unlisted: Option<Error>,
+    /// A fault that no failure explains.
+    pub fault: Option<Error>,
+}
+
+/// Joins what the slots, the count of `unlisted` threads and the driver each say.
+pub fn assemble(
+    file: &FileHeader,
+    sites: &mut SiteTable,
+    mut failures: Vec<Error>,
+    unlisted: u64,
+    fault: Option<Fault>,
+) -> Errors {
+    let mut unlisted = (unlisted != 0).then(|| {
+        let text = format!("{} failed with no error slot free to say more", Count(unlisted, "thread"));
+        let mut error = Error::new(ErrorKind::Throw, text).of(&file.origin);
+        error.details_mut().count = unlisted;
+        error
+    });
+    let fault = fault.and_then(|Fault { words, is_trap }| match failures.first_mut().or(unlisted.as_mut()) {
+        Some(first) if is_trap && file.on_throw == OnThrow::Trap => {
+            // The CPU has no driver, and its words add nothing.
+            first.details_mut().driver_error = file.origin.device.map(|_| words);
+            None
+        }
+        _ => {
+            let mut error = Error::new(ErrorKind::Fault, words.clone()).of(&file.origin);
+            error.details_mut().driver_error = Some(words);
+            error.details_mut().last_kernels = sites.last_kernels();
+            error.set_trail(sites.read_trail_at_failure());
+            Some(error)
+        }
+    });
+    Errors { failures, unlisted, fault }
+}
+
+/// Gives a failure the messages just before it, and a fault the very last.
+pub fn add_last_messages(error: &mut Error, recent: &Recent) {
+    let details = error.details_mut();
+    details.last_messages = recent.before(details.message.as_ref());
+}

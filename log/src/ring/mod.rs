@@ -1,0 +1,24 @@
+//! The ring file and its parts. Everything read from one is distrusted: a faulty kernel can write anywhere.
+//!
+//! - `file`, `lock` and `region`: making it, saying that its `Logger` lives, and reaching its words. `header`: the
+//!   part that describes it.
+//! - `reader`: one record's cells. `walk`: one record after another, and the gaps between. `gather`: those as a batch,
+//!   with the sites of `site_table`.
+//! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
+//! - `trail`: the launches, under `gpulog run`. `last_words`: what silent warps said before the ring lapped.
+//!
+//! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
+
+pub mod errors;
+pub mod file;
+pub mod gather;
+pub mod header;
+pub mod last_words;
+pub mod lock;
+pub mod reader;
+pub mod recent;
+pub mod region;
+pub mod site_table;
+pub mod slots;
+pub mod trail;
+pub mod walk;

@@ -1,0 +1,120 @@
+//! Reading error slots.
+
+use super::header::FileHeader;
+use super::region::{Memory, Region};
+use super::site_table::{SiteTable, read_entry};
+use crate::model::error::{Error, ErrorExt, ErrorKind, Thread};
+use crate::model::message::{Message, MessageExt};
+use crate::model::records::{Context, Records};
+use crate::model::settings::OnThrow;
+use gpulog_decode::Site;
+use gpulog_protocol::record::{CELL_BYTES, Header, LANES, LAUNCH_MASK, Warp};
+use gpulog_protocol::site::Syntax;
+use gpulog_protocol::{file, site, slot};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+/// The slot that a sequence number has, or will have.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot<'a> {
+    region: &'a Region,
+    file: &'a FileHeader,
+    sequence: u64,
+}
+
+impl<'a> Slot<'a> {
+    /// `region` is the whole file that `file` describes.
+    pub fn new(region: &'a Region, file: &'a FileHeader, sequence: u64) -> Slot<'a> {
+        Slot { region, file, sequence }
+    }
+
+    fn at(&self) -> u64 {
+        self.file.geometry.slots_at() + self.sequence % self.file.geometry.slots * slot::SLOT_BYTES
+    }
+
+    /// Whether it holds this sequence number's failure.
+    pub fn is_whole(&self) -> bool {
+        // Acquires the writer's release, behind which the rest of the slot stands.
+        self.region.load(self.at() + slot::WHOLE, Acquire) == self.sequence.wrapping_add(1)
+    }
+
+    /// A lower bound of the threads that failed.
+    pub fn count(&self) -> u64 {
+        self.region.get(self.at() + slot::COUNT)
+    }
+
+    /// When the first of them failed, on the device's clock.
+    pub fn time(&self) -> u64 {
+        self.region.get(self.at() + slot::TIME)
+    }
+
+    /// Whether the failure in a whole slot leads to a trap, as the vendor's `assert` always does.
+    pub fn ends_context(&self) -> bool {
+        self.file.on_throw == OnThrow::Trap || self.site().is_some_and(|site| site.syntax() == Syntax::Vendor)
+    }
+
+    fn site(&self) -> Option<Arc<Site>> {
+        read_entry(self.region, self.at() + slot::ENTRY, slot::SLOT_BYTES - slot::ENTRY)
+    }
+
+    fn warp_cell(&self, offset: u64) -> Option<(Warp, u32)> {
+        let [a, b, c, last] = self.region.cell(self.at() + offset)?;
+        Some((Warp::unpack([a, b, c])?, last))
+    }
+
+    /// The failure in a whole slot, with a count that is a lower bound.
+    pub fn read(&self, sites: &mut SiteTable) -> Error {
+        let Some(message) = self.message(sites) else {
+            let mut error = Error::new(ErrorKind::Throw, "a kernel failed, and its report was then overwritten")
+                .of(&self.file.origin);
+            error.details_mut().count = 1;
+            return error;
+        };
+        let groups =
+            (0..slot::MAX_GROUPS).filter_map(|group| self.warp_cell(slot::GROUPS + u64::from(group) * CELL_BYTES));
+        let mut threads: Vec<Thread> = groups
+            .flat_map(|(warp, lanes)| {
+                let failed = (0..LANES).filter(move |lane| lanes >> lane & 1 != 0);
+                failed.map(move |lane| Thread { block: warp.block, thread: warp.thread(lane) })
+            })
+            .chain([Thread { block: message.block(), thread: message.thread() }])
+            .collect();
+        threads.sort_by_key(|Thread { block: [a, b, c], thread: [x, y, z] }| [*c, *b, *a, *z, *y, *x]);
+        // The first stands there twice in any case. No other thread fails twice in one launch.
+        let listed = threads.len() - 1;
+        threads.dedup();
+        let may_have_replays = threads.len() < listed || self.region.get(file::MAY_HAVE_GRAPHS) != 0;
+        let count = self.count().max(threads.len() as u64);
+        let captured = message.site().filter(|site| site.syntax() == Syntax::Vendor);
+        let other_texts = captured.map(|site| sites.other_conditions(site)).unwrap_or_default();
+        let mut error = Error::failure(message, threads, count);
+        error.details_mut().other_texts = other_texts;
+        if self.ends_context() {
+            error.set_trail(sites.read_trail_at_failure());
+        } else {
+            error.details_mut().may_span_replays = may_have_replays;
+        }
+        let given = self.region.get_u32(self.at() + slot::WORDS) as usize;
+        if let Some(message) = error.details().message.clone().filter(|message| message.words().len() < given) {
+            let format = message.site().map_or("", |site| site.format());
+            error.details_mut().text = format!("{format} <its arguments did not fit an error slot>");
+        }
+        error
+    }
+
+    fn message(&self, sites: &mut SiteTable) -> Option<Message> {
+        let at = self.at();
+        let site = self.site()?;
+        let (warp, lane) = self.warp_cell(slot::THREAD)?;
+        let start = slot::ENTRY + u64::from(site::entry_words(site.descriptor().len() as u32)) * 4;
+        let count = u64::from(self.region.get_u32(at + slot::WORDS)).min((slot::SLOT_BYTES - start) / 4);
+        let words: Vec<u32> = (0..count).map(|word| self.region.get_u32(at + start + word * 4)).collect();
+        let launch = self.region.get(at + slot::LAUNCH) & LAUNCH_MASK;
+        let time = self.time();
+        let header = Header { site: 0, lanes: 1 << (lane % LANES), launch, time, warp, ..Header::default() };
+        let context = Context { site: Some(site), kernel: sites.failed_kernel(launch) };
+        let mut records = Records::new(Arc::clone(&self.file.origin));
+        records.clock = self.file.clock();
+        Some(records.into_single(context, header, &words))
+    }
+}

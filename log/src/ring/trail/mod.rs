@@ -1,0 +1,7 @@
+//! A ring file's trail of launches, which `gpulog-trail` writes.
+//!
+//! - [`layout`]: where its rows are.
+//! - [`reader`]: the launches, and the kernels of messages, for the drain and for post-mortems.
+
+pub mod layout;
+pub mod reader;

@@ -1,0 +1,208 @@
+//! Reading a trail, whose bytes are not trusted.
+
+use super::layout::{entry, named_at, passed, stood_at, stream_at};
+use crate::model::trail::{Basis, Kernels, Launch, Progress, Trail};
+use crate::render::symbols::readable;
+use crate::ring::region::{Memory, Region};
+use gpulog_decode::Site;
+use gpulog_protocol::descriptor::Descriptor;
+use gpulog_protocol::site::Kind;
+use gpulog_protocol::trail::{self, Entry, Marker, View, has_passed};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+/// How one stream stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream {
+    /// The last marker that it has passed.
+    pub passed: u32,
+    issued: u32,
+    is_in_call: bool,
+    /// Whether a look has found it standing in front of its next marker.
+    was_seen_standing: bool,
+}
+
+/// The moment that a reader asks about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    LatestLook,
+    /// That of an error which has ended the context. A look from before it does not tell where a stream has stopped.
+    Failure,
+}
+
+/// All that the launches' progress depends on.
+#[derive(Debug, PartialEq, Eq)]
+struct Positions {
+    launched: u64,
+    view: View,
+    blamed: u64,
+    /// Zero unless the view is polled.
+    looked_at: u64,
+    streams: Vec<Stream>,
+}
+
+impl Stream {
+    /// Whether it has a launch that has not finished.
+    pub fn is_busy(&self) -> bool {
+        self.is_in_call || !has_passed(self.passed, self.issued)
+    }
+}
+
+/// Every row of the table of streams. `region` need hold no more of the trail than that.
+pub(crate) fn streams(region: &Region) -> Vec<Stream> {
+    let stream = |row: u8| {
+        let passed = passed(region, row);
+        Stream {
+            passed,
+            issued: region.get(stream_at(row) + trail::STREAM_ISSUED) as u32,
+            is_in_call: region.get(stream_at(row) + trail::STREAM_IN_CALL) != 0,
+            was_seen_standing: region.get(stream_at(row) + trail::STREAM_STOOD_AT) == stood_at(passed.wrapping_add(1)),
+        }
+    };
+    (0..=u8::MAX).map(stream).collect()
+}
+
+/// A trail's texts, each read once.
+#[derive(Debug)]
+struct Texts<T> {
+    known: HashMap<u32, T>,
+    /// Real texts never overlap, so they fit the trail's size.
+    room: u64,
+}
+
+impl<T: Clone> Texts<T> {
+    fn new() -> Texts<T> {
+        Texts { known: HashMap::new(), room: trail::BYTES }
+    }
+
+    /// What `make` makes of a text. One that is damaged is empty.
+    fn get(&mut self, region: &Region, number: u32, make: impl FnOnce(&str) -> T) -> T {
+        let read = || {
+            let start = trail::TEXTS + u64::from(number) + 8;
+            let most = trail::BYTES.saturating_sub(start).min(trail::MAX_TEXT).min(self.room);
+            let length = if most != 0 && number.is_multiple_of(8) { region.get(start - 8) } else { 0 };
+            let bytes = region.copy(start, if length <= most { length } else { 0 });
+            self.room -= bytes.len() as u64;
+            make(&String::from_utf8_lossy(&bytes))
+        };
+        self.known.entry(number).or_insert_with(read).clone()
+    }
+}
+
+/// See the module.
+#[derive(Debug)]
+pub struct TrailReader {
+    region: Region,
+    sites: Texts<Option<Arc<Site>>>,
+    /// The last that was read, with the positions that it was made from. After a fault, each of a program's calls asks
+    /// for it again.
+    last: Option<(Positions, Arc<Trail>)>,
+}
+
+impl Positions {
+    fn read(region: &Region, moment: Moment) -> Positions {
+        // Before the streams, whose words are then at least as new.
+        let view = match View::from_word(region.load(trail::VIEW, Acquire)) {
+            View::Polled if moment == Moment::Failure => View::Late,
+            view => view,
+        };
+        let looked_at = if view == View::Polled { region.load(trail::LOOKED_AT, Acquire) } else { 0 };
+        let (launched, blamed) = (region.get(trail::LAUNCHED), region.get(trail::BLAMED));
+        Positions { launched, view, blamed, looked_at, streams: streams(region) }
+    }
+
+    /// Whether a stream's later launches are known to wait behind its first unfinished one.
+    fn is_settled(&self, stream: Stream) -> bool {
+        self.view == View::Exact || (self.view == View::Polled && stream.was_seen_standing)
+    }
+
+    fn progress(&self, entry: &Entry) -> Progress {
+        let stream = self.streams[usize::from(entry.row)];
+        let is_dumped = self.view == View::Dumped;
+        match entry.marker {
+            _ if is_dumped && entry.number == self.blamed => Progress::Candidate,
+            _ if is_dumped && entry.number > self.blamed => Progress::Unknown,
+            _ if entry.traits.is_foreign => Progress::Candidate,
+            Marker::Missing => Progress::Unknown,
+            Marker::Issued(marker) if has_passed(stream.passed, marker) => Progress::Finished,
+            _ if is_dumped => Progress::Unknown,
+            _ if has_passed(stream.passed, entry.behind) || !self.is_settled(stream) => Progress::Candidate,
+            _ => Progress::Queued,
+        }
+    }
+
+    fn basis(&self) -> Basis {
+        let is_unseen = |stream: &Stream| stream.is_busy() && !self.is_settled(*stream);
+        match self.view {
+            View::Exact => Basis::Exact,
+            View::Dumped => Basis::CoreDump,
+            View::Polled if self.looked_at != 0 && !self.streams.iter().any(is_unseen) => Basis::SeenAt(self.looked_at),
+            View::Polled | View::Late => Basis::Unseen,
+        }
+    }
+}
+
+impl TrailReader {
+    /// `region` is a whole trail.
+    pub fn new(region: Region) -> TrailReader {
+        TrailReader { region, sites: Texts::new(), last: None }
+    }
+
+    /// The site that stands for the kernel with this text.
+    pub(crate) fn kernel_site(&mut self, text: u32) -> Option<Arc<Site>> {
+        self.sites.get(&self.region, text, |symbol| {
+            let name = Some(readable(symbol)).filter(|name| !name.is_empty())?;
+            Site::parse(&Descriptor { kind: Kind::Kernel, ..Descriptor::new(&name, &[]) }.to_bytes()).ok().map(Arc::new)
+        })
+    }
+
+    /// The kernel of the launch that records give this number, if the drain has found it.
+    pub(crate) fn kernel_of(&mut self, launch: u64) -> Option<Arc<Site>> {
+        let [key, text, again] = [0, 8, 0].map(|word| self.region.load(named_at(launch) + word, Acquire));
+        (key == launch + 1 && again == key).then(|| self.kernel_site(text as u32))?
+    }
+
+    /// The launches as they stood at a moment.
+    pub fn read(&mut self, moment: Moment) -> Arc<Trail> {
+        // Before the entries, so that each stream's first unfinished launch is among those.
+        let positions = Positions::read(&self.region, moment);
+        if let Some((_, trail)) = self.last.as_ref().filter(|(known, _)| *known == positions) {
+            return Arc::clone(trail);
+        }
+        let trail = Arc::new(self.read_entries(&positions));
+        self.last = Some((positions, Arc::clone(&trail)));
+        trail
+    }
+
+    fn read_entries(&self, positions: &Positions) -> Trail {
+        let streams = &positions.streams;
+        let (mut kernels, mut callers) = (Texts::new(), Texts::new());
+        let mut is_explained: Vec<bool> = streams.iter().map(|stream| !stream.is_busy()).collect();
+        let launch = |entry: Entry| {
+            let stream = streams[usize::from(entry.row)];
+            let next = if has_passed(stream.passed, stream.issued) {
+                Marker::ToCome
+            } else {
+                Marker::Issued(stream.passed.wrapping_add(1))
+            };
+            is_explained[usize::from(entry.row)] |= entry.marker == next && !entry.traits.is_foreign;
+            Launch {
+                number: entry.number,
+                time: entry.time,
+                stream: entry.stream,
+                kernels: kernels.get(&self.region, entry.kernels, Kernels::new),
+                caller: callers.get(&self.region, entry.caller, |text| Arc::from(text)),
+                traits: entry.traits,
+                grid: entry.grid,
+                block: entry.block,
+                progress: positions.progress(&entry),
+            }
+        };
+        let entries = (0..trail::MAX_LAUNCHES).filter_map(|index| entry(&self.region, index));
+        let mut launches: Vec<Launch> = entries.map(launch).collect();
+        launches.sort_by_key(|launch| launch.number);
+        let has_gaps = self.region.get(trail::ANY_UNMARKED) != 0 || is_explained.contains(&false);
+        Trail { launches, has_gaps, basis: positions.basis() }
+    }
+}

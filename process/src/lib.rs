@@ -1,0 +1,14 @@
+//! Living in someone else's process, which may fork, be stopped, get signals, or close descriptors. Nothing here knows
+//! of logs.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
+
+pub mod files;
+pub mod fork;
+pub mod rank;
+pub mod signals;
+pub mod sigpipe;
+pub mod stopwatch;
+pub mod sync;
+pub mod threads;
+pub mod turn;
