@@ -18,6 +18,7 @@
 //! | `MIXED` | The last GPU is an sm_80, where the others are sm_90. |
 //! | `EXCLUSIVE` | The GPUs say that they take one process at a time. |
 //! | `VERSION=12040` | The CUDA version that the driver gives. |
+//! | `WIRE_VERSION=1` | Modules with gpulog's macros that are loaded from now on state this version, and not today's. |
 //! | `FORWARDS` | `cuGetProcAddress` gives other addresses than those of the exports. |
 #![allow(non_snake_case, reason = "the names are the driver's")]
 

@@ -7,7 +7,8 @@ use crate::streams;
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, fatbin};
 use gpulog_device::cpu::Launch;
-use gpulog_protocol::{FIRST_WIRE_VERSION, capture};
+use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
+use gpulog_protocol::{WIRE_VERSION, capture};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
@@ -22,10 +23,15 @@ enum Sort {
     Captured,
 }
 
+/// Indices into a module's words.
+const VERSION: usize = LINK_VERSION as usize / 8;
+const CONTROL: usize = LINK_CONTROL as usize / 8;
+const GATE: usize = capture::LINK_GATE as usize / 8;
+
 /// Its handle is its address, and so is its link's.
 #[repr(C)]
 struct Module {
-    /// The link's two words, the gate, and what a captured module has behind them.
+    /// Laid out as a captured module's symbol is, which has room for the link and the gate of the macros too.
     words: [AtomicU64; capture::LINK_BYTES as usize / 8],
     sort: Sort,
 }
@@ -53,15 +59,18 @@ static UNLOADED: Mutex<Vec<&Module>> = Mutex::new(Vec::new());
 /// By a module's address and a name, so that functions' handles are used again too.
 static FUNCTIONS: Mutex<BTreeMap<(usize, CString), &Handle>> = Mutex::new(BTreeMap::new());
 
+/// The wire version in the link of a module that is loaded now.
+fn wire_version() -> u64 {
+    std::env::var("MOCK_CUDA_WIRE_VERSION").map_or(WIRE_VERSION.into(), |asked| asked.parse().unwrap())
+}
+
 fn new_module(sort: Sort) -> Result<&'static Module, Code> {
     let unloaded = UNLOADED.lock().unwrap().pop_if(|module| module.sort == sort);
     let module = unloaded.unwrap_or_else(|| Box::leak(Box::new(Module { words: Default::default(), sort })));
-    let version = if sort == Sort::Macros { FIRST_WIRE_VERSION.into() } else { 0 };
-    module
-        .words
-        .iter()
-        .zip([version].into_iter().chain(std::iter::repeat(0)))
-        .for_each(|(word, value)| word.store(value, SeqCst));
+    module.words.iter().for_each(|word| word.store(0, SeqCst));
+    if sort == Sort::Macros {
+        module.words[VERSION].store(wire_version(), SeqCst);
+    }
     lock().modules.insert(module.words.as_ptr().expose_provenance(), current()?);
     Ok(module)
 }
@@ -133,7 +142,7 @@ functions! {
         current()?;
         *address = match (module.sort, text(name).to_bytes()) {
             (Sort::Macros, b"gpulog_link") | (Sort::Captured, b"gpulog_capture") => module.words.as_ptr(),
-            (Sort::Macros, b"gpulog_gate") => &module.words[2],
+            (Sort::Macros, b"gpulog_gate") => &module.words[GATE],
             _ => return Err(NOT_FOUND),
         }
     }
@@ -188,7 +197,7 @@ impl Job {
 
     pub fn run(&self, number: u64) -> Result<(), Code> {
         let Job { function: Function { module, kernel }, blocks, threads, argument, .. } = *self;
-        let [_, control, gate, ..] = module.words.each_ref().map(|word| word.load(SeqCst));
+        let (control, gate) = (module.words[CONTROL].load(SeqCst), module.words[GATE].load(SeqCst));
         (kernel.first)(argument)?;
         if control == 0 {
             if module.sort != Sort::Macros {

@@ -6,7 +6,7 @@ use gpulog_host::driver::cpu::CpuDriver;
 use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::driver::{Clock, Driver, DriverError, DriverErrorKind};
 use gpulog_host::logger::builder;
-use gpulog_protocol::FIRST_WIRE_VERSION;
+use gpulog_protocol::WIRE_VERSION;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -24,8 +24,8 @@ pub struct Gpu {
     /// What its clock is first taken to be off by.
     pub clock_offset: u64,
     pub cpu: CpuDriver,
-    /// The link's two words, then the gate.
-    pub module: [AtomicU64; 3],
+    /// The link's two words, then the gate's three.
+    pub module: [AtomicU64; 5],
     /// For each [`Call`], how many more are to fail.
     pub refusals: [AtomicU32; 3],
     pub end: OnceLock<DriverError>,
@@ -54,7 +54,7 @@ impl Gpu {
 
     /// Starts one block, and does not wait. A trap ends the context.
     pub fn launch(self: &Arc<Self>, threads: u32, kernel: impl Fn() + Send + Sync + 'static) -> JoinHandle<()> {
-        let [_, control, gate] = self.module.each_ref().map(|word| word.load(SeqCst));
+        let [_, control, gate, ..] = self.module.each_ref().map(|word| word.load(SeqCst));
         assert!(control != 0 && self.end.get().is_none());
         let (gpu, number) = (Arc::clone(self), self.cpu.begin_launch());
         self.running.fetch_add(1, SeqCst);
@@ -127,7 +127,7 @@ impl Rig {
     pub fn on(gpu: Gpu, builder: Builder) -> Rig {
         let (gpu, folder) = (Arc::new(gpu), tempfile::tempdir().unwrap());
         let log = builder::build(builder.dir(folder.path()), Arc::clone(&gpu) as _).unwrap();
-        gpu.module[0].store(FIRST_WIRE_VERSION.into(), SeqCst);
+        gpu.module[0].store(WIRE_VERSION.into(), SeqCst);
         let link = gpu.module.as_ptr().expose_provenance() as u64;
         // SAFETY: the `Logger` holds the driver, and that the module.
         unsafe {
