@@ -11,7 +11,7 @@ constants! {
     /// The bytes of the header.
     HEADER_BYTES: u64 = 4_096;
 
-    /// `u64`: the wire version. It stands here in every version.
+    /// `u64`: the version of the file's format. It stands here in every version.
     VERSION: u64 = 8;
     /// `u64`: the site table's bytes.
     SITE_BYTES: u64 = 16;
@@ -108,6 +108,9 @@ constants! {
     /// The most launch marks.
     MAX_MARKS: u64 = 4_096;
 }
+
+/// The version of the ring files that this gpulog writes. It is independent of the wire's version.
+pub const CURRENT_VERSION: u32 = 2;
 
 /// Host's `u64`: not zero once it has found that the process uses graphs, whose replays share a launch number. No
 /// writer needs it, so it is not in the C++ header.

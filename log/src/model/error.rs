@@ -69,31 +69,43 @@ pub struct Error(Box<Details>);
 /// The parts of an [`Error`], which its methods of the same names describe.
 #[derive(Clone)]
 pub struct Details {
+    /// What went wrong.
     pub kind: ErrorKind,
+    /// The message alone.
     pub text: String,
     /// What other threads said at the same captured assertion, which builds its text at run time.
     pub other_texts: Vec<String>,
     /// The first failing thread's site and arguments.
     pub message: Option<Message>,
+    /// The source file and line of the failure.
     pub location: Option<(String, u32)>,
+    /// The threads that failed, as far as they are listed.
     pub threads: Vec<Thread>,
+    /// How many threads failed in this place.
     pub count: u64,
+    /// Whether `count` is final, and not a lower bound.
     pub exact: bool,
     /// Whether those threads may be of several replays of a graph.
     pub may_span_replays: bool,
+    /// The driver's own words.
     pub driver_error: Option<String>,
+    /// The messages just before, oldest first.
     pub last_messages: Vec<Message>,
+    /// The marked kernels that had last started, newest first.
     pub last_kernels: Vec<String>,
     /// The launches as they stood when it ended its context.
     pub trail: Option<Arc<Trail>>,
     /// The kernel that those leave as its only cause.
     pub kernel: Option<String>,
+    /// The later errors that are returned with this one.
     pub others: Vec<Error>,
     /// Failed threads of which nothing else is known.
     pub unlisted: u64,
     /// Messages lost before a fault; a lower bound.
     pub lost: u64,
+    /// The file that is kept for `gpulog dump`.
     pub kept_file: Option<PathBuf>,
+    /// The process and device, if there is no `message` to give them.
     pub origin: Option<Arc<Origin>>,
 }
 

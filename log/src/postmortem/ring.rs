@@ -22,7 +22,7 @@ use crate::ring::site_table::SiteTable;
 use crate::ring::slots::Slot;
 use gpulog_protocol::file::{self, Geometry};
 use gpulog_protocol::record::CELL_BYTES;
-use gpulog_protocol::{FIRST_WIRE_VERSION, WIRE_VERSION, slot, trail};
+use gpulog_protocol::{slot, trail};
 use std::io;
 use std::sync::Arc;
 
@@ -58,8 +58,8 @@ pub(super) fn read_words(source: &Source) -> io::Result<Region> {
 }
 
 pub(super) fn read_header(words: &Region, length: u64) -> io::Result<FileHeader> {
-    if length >= CELL_BYTES && !(FIRST_WIRE_VERSION.into()..=WIRE_VERSION.into()).contains(&words.get(file::VERSION)) {
-        return Err(other_version("ring file", words.get(file::VERSION), WIRE_VERSION));
+    if length >= CELL_BYTES && !(1..=file::CURRENT_VERSION.into()).contains(&words.get(file::VERSION)) {
+        return Err(other_version("ring file", words.get(file::VERSION), file::CURRENT_VERSION));
     }
     if length < file::HEADER_BYTES {
         return Err(cut_in_header());

@@ -11,7 +11,6 @@ use crate::model::state::State;
 use crate::model::trail::Trail;
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
-use gpulog_protocol::FIRST_WIRE_VERSION;
 use gpulog_protocol::capture::MAX_ASSERTION_TEXTS;
 use gpulog_protocol::file::{LAST_WORDS_BYTES, MAX_MARKS, MAX_SITE_BYTES};
 use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
@@ -219,8 +218,8 @@ pub(crate) fn read_opening(file: &Arc<File>) -> io::Result<Opening> {
     let Some(Frame::Start(start)) = start else {
         return Err(io::Error::other("the header is damaged: its frame fails its CRC, or passes the limit of 8 MiB"));
     };
-    if start.wire != FIRST_WIRE_VERSION {
-        return Err(other_version("recording's wire", start.wire.into(), FIRST_WIRE_VERSION));
+    if start.wire != frame::RECORD_LAYOUT {
+        return Err(other_version("recording's wire", start.wire.into(), frame::RECORD_LAYOUT));
     }
     Ok(Opening { origin: origin_of(&start), created: start.created, stage, length })
 }
@@ -237,6 +236,7 @@ fn text(text: &str) -> String {
 }
 
 impl Meaning {
+    /// For frames of this origin, of which none has been read.
     pub fn new(origin: Arc<Origin>) -> Meaning {
         Meaning {
             origin,

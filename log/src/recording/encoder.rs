@@ -8,7 +8,6 @@ use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
 use crate::model::trail::Trail;
 use gpulog_decode::Site;
-use gpulog_protocol::FIRST_WIRE_VERSION;
 use gpulog_protocol::record::Header;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -79,14 +78,16 @@ fn failure<'a>(error: &'a Error, other_texts: &'a str) -> Failure<'a> {
 }
 
 impl Encoder {
+    /// Begins with the `Start` frame. `created` is in nanoseconds since 1970.
     pub fn new(origin: &Origin, created: u64, version: u32) -> Encoder {
         let mut pending = Pending { version, bytes: Vec::new() };
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
-        let start = Start { wire: FIRST_WIRE_VERSION, created, program, host, pid, rank, device, device_name };
+        let start = Start { wire: frame::RECORD_LAYOUT, created, program, host, pid, rank, device, device_name };
         pending.append(&Frame::Start(start));
         Encoder { pending, trail: None, records: Vec::new(), sites: HashMap::new() }
     }
 
+    /// The size of the frames that have not been taken.
     pub fn pending_bytes(&self) -> usize {
         self.pending.bytes.len()
     }

@@ -1,5 +1,5 @@
 //! A recording's format: the magic, a state word, then frames. Any change to a type here needs a new [`VERSION`],
-//! except for a field at the very end of a frame that is read with [`or_default`].
+//! except for a field at the very end of a frame that is read with `or_default`.
 
 use crate::model::error::ErrorKind;
 use crate::model::event::LossCause;
@@ -8,9 +8,12 @@ use crate::model::trail::Progress;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";
+/// The version of the recordings that this gpulog writes.
 pub const VERSION: u32 = 2;
-/// That of a recording with no frame from behind [`Frame::End`], so that the first release still reads it.
+/// That of a recording with no frame from behind `End`, so that the first release still reads it.
 pub const FIRST_VERSION: u32 = 1;
+/// The version of the layout of a recording's descriptors and records.
+pub(crate) const RECORD_LAYOUT: u32 = 1;
 /// A `u64`: zero while the recording is open, then one more than an index in [`STATES`]. It is rewritten in place, so
 /// that neither a full disk nor a cut copy can pass for a kill.
 pub(crate) const STATE_AT: u64 = 8;
@@ -116,7 +119,7 @@ pub(crate) struct Launch {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Start<'a> {
-    /// The version of its descriptors and records. None is ever lone, so this is still the first.
+    /// Always [`RECORD_LAYOUT`].
     pub(crate) wire: u32,
     pub(crate) created: u64,
     pub(crate) program: &'a str,
@@ -156,15 +159,20 @@ pub(crate) struct Failure<'a> {
     pub(crate) last_kernels: [Option<&'a str>; 4],
 }
 
+/// What a recording's events don't tell. It is the last frame.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ending {
     /// Whether this is a ring that was saved while it was in use.
     pub saved: bool,
     /// Whether the file that it was saved from was.
     pub incomplete: bool,
+    /// The marked kernels that last started, newest first.
     pub last_kernels: [Option<String>; 4],
+    /// The number of the launch that was marked last.
     pub last_launch: Option<u64>,
+    /// The messages that the program may not have written out.
     pub unwritten: u64,
+    /// The older messages that a saved ring no longer held.
     pub overwritten: u64,
 }
 

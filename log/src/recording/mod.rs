@@ -6,7 +6,7 @@
 pub mod decoder;
 pub mod encoder;
 pub mod frame;
-pub mod input;
+pub(crate) mod input;
 pub mod path;
 mod trail;
 pub mod writer;

@@ -8,11 +8,13 @@ use gpulog_process::files::KeptFile;
 use std::fs::File;
 use std::io;
 
+/// A recording that is being written.
 #[derive(Debug)]
 pub struct Writer {
     file: KeptFile,
     /// The bytes that are written so far.
     length: u64,
+    /// Its frames are written with the next batch, or at the end.
     pub encoder: Encoder,
 }
 
@@ -39,14 +41,17 @@ impl Writer {
         self.flush()
     }
 
+    /// Says in the header that the recording has ended in this state.
     pub fn set_state(&self, state: State) -> io::Result<()> {
         self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
     }
 
+    /// Says in the header that a kernel has faulted, though the recording stays open.
     pub fn note_fault(&self) -> io::Result<()> {
         self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
     }
 
+    /// Writes the last frame, and then the state.
     pub fn end(&mut self, state: State, ending: Ending) -> io::Result<()> {
         self.encoder.end(ending);
         self.flush()?;

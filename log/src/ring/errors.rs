@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Release;
 /// What stopped a kernel, by the driver's account.
 #[derive(Clone, Debug)]
 pub struct Fault {
+    /// The driver's description of it.
     pub words: String,
     /// Whether a failure in a slot could be its cause.
     pub is_trap: bool,
@@ -26,6 +27,7 @@ impl Fault {
         (header.get(file::STATE) == file::STATE_FAULTED && !words.is_empty()).then_some(Fault { words, is_trap })
     }
 
+    /// Stores it in a file's header, and marks the file as faulted.
     pub fn write(&self, header: &Region) {
         write_text(header, file::FAULT, &self.words);
         header.set(file::FAULT_KIND, if self.is_trap { file::FAULT_TRAP } else { file::FAULT_UNEXPLAINED });
@@ -33,6 +35,7 @@ impl Fault {
     }
 }
 
+/// Sets a file's state to say that a kernel has trapped or faulted.
 pub fn mark_faulted(header: &Region) {
     // Behind the words, for a reader in another process.
     header.store(file::STATE, file::STATE_FAULTED, Release);

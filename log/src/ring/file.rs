@@ -35,6 +35,7 @@ impl Room {
     /// Anyone may lock a shared folder, so after this long it goes on without.
     const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 
+    /// Waits for this process's turn at `folder`.
     pub fn of(folder: &Path) -> io::Result<Room> {
         let folder = files::open_with(|| File::open(folder))?;
         Ok(Room { _turn: Turn::within(&folder, Room::TURN_TIMEOUT), folder })

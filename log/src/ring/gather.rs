@@ -12,6 +12,7 @@ const SOURCES_SEARCHED: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source {
     pub(crate) site: u32,
+    /// The record's launch number.
     pub launch: u64,
 }
 
@@ -36,10 +37,12 @@ impl Gather {
         Gather { records: Records::with_buffers(Arc::clone(origin)), sources: Vec::new(), newest: 0 }
     }
 
+    /// Whether it has no message yet.
     pub fn is_empty(&self) -> bool {
         self.records.messages == 0
     }
 
+    /// The latest time of its records, on the device's clock.
     pub fn newest(&self) -> u64 {
         self.newest
     }

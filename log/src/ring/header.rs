@@ -7,7 +7,7 @@ use crate::model::records::Calibration;
 use crate::model::settings::{OnThrow, WhenFull};
 use gpulog_protocol::control::LOST_CAUSES;
 use gpulog_protocol::file::{self, Geometry};
-use gpulog_protocol::{WIRE_VERSION, trail};
+use gpulog_protocol::trail;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
@@ -77,7 +77,7 @@ impl FileHeader {
         let Geometry { site_bytes, marks, slots, ring_cells } = self.geometry;
         let origin = &self.origin;
         for (offset, value) in [
-            (file::VERSION, WIRE_VERSION.into()),
+            (file::VERSION, file::CURRENT_VERSION.into()),
             (file::SITE_BYTES, site_bytes),
             (file::MARK_COUNT, marks),
             (file::SLOT_COUNT, slots),

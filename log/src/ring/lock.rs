@@ -15,6 +15,7 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Takes the lock of the file at `path`, and waits for it if need be.
     pub fn hold(path: &Path) -> io::Result<Lock> {
         let file = files::open(path, OpenOptions::new().read(true).write(true))?;
         file.lock()?;

@@ -71,7 +71,7 @@ impl<M: Memory> Reader<M> {
 
     /// The tag that the cell for `position` holds now.
     #[inline]
-    pub fn tag_at(&self, position: u64) -> u32 {
+    pub(crate) fn tag_at(&self, position: u64) -> u32 {
         (self.memory.load(self.offset(position) + 8, Acquire) >> 32) as u32
     }
 

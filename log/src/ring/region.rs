@@ -113,7 +113,7 @@ impl Region {
     }
 
     /// The `u32` at a multiple of four.
-    pub fn get_u32(&self, offset: u64) -> u32 {
+    pub(crate) fn get_u32(&self, offset: u64) -> u32 {
         (self.get(offset & !7) >> (offset % 8 * 8)) as u32
     }
 

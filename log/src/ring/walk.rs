@@ -64,6 +64,7 @@ pub struct Walk {
 }
 
 impl Walk {
+    /// A walk that begins at `position`.
     pub fn new(position: u64, laps: Laps) -> Walk {
         Walk { position, laps, in_gap: false, exhausted: false }
     }

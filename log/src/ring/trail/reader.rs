@@ -26,6 +26,7 @@ pub struct Stream {
 /// The moment that a reader asks about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
+    /// When the streams were last polled.
     LatestLook,
     /// That of an error which has ended the context. A look from before it does not tell where a stream has stopped.
     Failure,
