@@ -116,6 +116,7 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// That of an open file.
     pub fn of(file: &File) -> io::Result<Identity> {
         let metadata = file.metadata()?;
         Ok(Identity { device: metadata.dev(), inode: metadata.ino(), created: metadata.created().ok() })
@@ -164,6 +165,7 @@ impl KeptFile {
         Identity::of(&file).is_ok_and(|found| found == self.identity).then_some(file)
     }
 
+    /// Whether the descriptor still leads to this file.
     pub fn is_open(&self) -> bool {
         self.still_open().is_some()
     }

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
+pub mod clock;
 pub mod files;
 pub mod fork;
 pub mod rank;

@@ -47,14 +47,6 @@ pub(super) fn is_blocked(signal: c_int) -> bool {
     }
 }
 
-/// The same for the process's first thread; `false` if `/proc` does not say.
-pub(super) fn is_blocked_on_main_thread(signal: c_int) -> bool {
-    let status = super::files::read("/proc/self/status").unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigBlk:")) else { return false };
-    u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask >> (signal - 1) & 1 != 0)
-}
-
 /// Takes a blocked signal that is pending, so that it is never delivered.
 fn discard(signal: c_int) {
     let (set, no_wait) = (only(signal), libc::timespec { tv_sec: 0, tv_nsec: 0 });
@@ -89,13 +81,13 @@ fn blocking<R>(set: sigset_t, body: impl FnOnce() -> R) -> R {
 
 /// Runs `start`, for whose new thread a closed pipe or a file at its size limit is then an error, and not the end of
 /// the program.
-pub(super) fn spared_by_writes<R>(start: impl FnOnce() -> R) -> R {
+pub(super) fn with_write_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
     let others = (1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGPIPE, libc::SIGXFSZ].contains(signal));
     blocking(all_but(others), start)
 }
 
 /// The same for a thread that takes none of the program's signals either.
-pub(super) fn deaf<R>(start: impl FnOnce() -> R) -> R {
+pub(super) fn with_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
     blocking(all_but(FAULTS.into_iter().chain(PROFILING)), start)
 }
 

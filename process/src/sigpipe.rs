@@ -5,7 +5,7 @@
 
 use super::fork::{self, PerProcess};
 use super::sync::Mutex;
-use super::{signals, threads};
+use super::{files, signals, threads};
 use std::sync::Weak;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -20,9 +20,11 @@ static CLEANUPS: PerProcess<Mutex<Vec<Weak<dyn Cleanup>>>> = PerProcess::new();
 
 /// Something to do just before gpulog's `SIGPIPE` ends the process.
 pub trait Cleanup: Send + Sync {
+    /// Called on the thread that is about to send the signal.
     fn before_sigpipe(&self);
 }
 
+/// Has `cleanup` called then, if it still lives.
 pub fn register(cleanup: Weak<dyn Cleanup>) {
     let mut cleanups = CLEANUPS.get().lock();
     cleanups.retain(|other| other.strong_count() != 0);
@@ -71,9 +73,17 @@ pub fn owe() {
     }
 }
 
+/// `false` if `/proc` does not say.
+fn is_blocked_on_main_thread() -> bool {
+    let status = files::read("/proc/self/status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigBlk:")) else { return false };
+    u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask >> (libc::SIGPIPE - 1) & 1 != 0)
+}
+
 fn send_to_process() {
     // A main thread that blocks the signal would have survived its own write, even if another thread does not block it.
-    if signals::is_blocked_on_main_thread(libc::SIGPIPE) {
+    if is_blocked_on_main_thread() {
         return;
     }
     if has_default_action() {

@@ -16,10 +16,12 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
+    /// One that starts at zero now.
     pub fn start() -> Stopwatch {
         Stopwatch { read_at: Instant::now(), elapsed: Duration::ZERO }
     }
 
+    /// The time since the start, less the gaps in which the process was stopped.
     pub fn elapsed(&mut self) -> Duration {
         let now = Instant::now();
         self.elapsed += (now - std::mem::replace(&mut self.read_at, now)).min(LONGEST_GAP);

@@ -33,12 +33,14 @@ pub struct Condvar {
 }
 
 impl Condvar {
+    /// Wakes every waiter.
     pub fn notify_all(&self) {
         if self.waiters.load(Relaxed) != 0 {
             self.inner.notify_all();
         }
     }
 
+    /// Waits for as long as `condition` holds.
     pub fn wait_while<'a, T>(
         &self,
         guard: MutexGuard<'a, T>,

@@ -29,14 +29,15 @@ fn start(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHan
 /// # Errors
 /// The system has no thread to give.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    signals::deaf(|| start(name, body))
+    signals::with_signals_blocked(|| start(name, body))
 }
 
 /// For a user's code, which may raise a signal or start a program, and so keeps the caller's signals.
 pub fn spawn_for_users_code(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    signals::spared_by_writes(|| start(name, body))
+    signals::with_write_signals_blocked(|| start(name, body))
 }
 
+/// How many processors this process may use.
 pub fn cores() -> usize {
     // It reads the control group's files.
     files::sparing_stdio(thread::available_parallelism).map_or(1, usize::from)

@@ -1,105 +1,105 @@
-//! Holds the host crate's imports to one direction, and keeps hidden items off the stable types.
+//! Holds every crate's imports to one direction, and keeps hidden items off the stable types.
 
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use regex_lite::Regex;
 use xshell::Shell;
 
-const HOST: &str = "host-drain/src";
-/// Where nothing may be `#[doc(hidden)]`. Only what the macros expand to needs that.
-const NOTHING_HIDDEN: [&str; 3] = [HOST, "log/decode/src", "protocol/src"];
+use crate::imports::{self, Graph};
+use crate::workspace;
 
-pub fn check(sh: &Shell) -> Result<()> {
-    let root = sh.read_file(Path::new(HOST).join("lib.rs"))?;
-    let declared = Regex::new(r"(?m)^(?:pub )?mod (\w+);")?;
-    let layers: Vec<&str> = declared.captures_iter(&root).filter_map(|found| Some(found.get(1)?.as_str())).collect();
-    let mut faults = Vec::new();
-    for folder in NOTHING_HIDDEN.map(|folder| sh.current_dir().join(folder)) {
-        for file in sources(sh, &folder)? {
-            let text = sh.read_file(&file)?;
-            let mut found = hidden_items(&text);
-            if folder.ends_with(HOST) {
-                found.extend(wrong_imports(&layers, file.strip_prefix(&folder)?, &text)?);
-            }
-            let file = file.strip_prefix(sh.current_dir())?.display();
-            faults.extend(found.into_iter().map(|(line, why)| format!("{file}:{line}: {why}")));
+/// Where nothing may be `#[doc(hidden)]`. Only what the macros expand to needs that.
+const NOTHING_HIDDEN: [&str; 3] = ["host-drain", "log", "protocol"];
+
+/// A crate, and the crates that it may not depend on, even through others.
+const MAY_NOT_KNOW: &[(&str, &[&str])] = &[
+    ("gpulog-log", &["gpulog-cuda", "cudarc", "gpulog-host"]),
+    ("gpulog-export", &["gpulog-cuda", "cudarc", "gpulog-host"]),
+    ("gpulog-cuda", &["gpulog-log"]),
+    ("gpulog-host", &["gpulog-capture", "gpulog-cubin", "gpulog-trail"]),
+];
+
+pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
+    let mut faults = BTreeSet::new();
+    let read = |file: &Path| fs::read_to_string(sh.current_dir().join(file)).ok();
+    for root in workspace::crate_roots(sh)? {
+        let graph = imports::graph(&root, &read)?;
+        for circle in circles(&graph) {
+            let files: Vec<_> = circle.iter().map(|file| file.to_string_lossy()).collect();
+            faults.insert(format!("these files use each other in a circle: {}", files.join(" -> ")));
+        }
+        for file in graph.keys().filter(|file| NOTHING_HIDDEN.iter().any(|folder| file.starts_with(folder))) {
+            let why = "a hidden item can still be called: make it a function that `gpulog` does not re-export";
+            let lines = hidden_items(&sh.read_file(file)?);
+            faults.extend(lines.iter().map(|line| format!("{}:{line}: {why}", file.display())));
         }
     }
-    ensure!(faults.is_empty(), "{}\nThe layers, in {HOST}/lib.rs: {}", faults.join("\n"), layers.join(", "));
+    for &(package, forbidden) in MAY_NOT_KNOW {
+        let dependencies = workspace::all_dependencies(sh, package)?;
+        let found = forbidden.iter().filter(|&&name| dependencies.contains(name));
+        faults.extend(found.map(|name| format!("{package} may not depend on {name}")));
+    }
+    ensure!(faults.is_empty(), "{}", Vec::from_iter(faults).join("\n"));
     Ok(())
 }
 
-fn sources(sh: &Shell, path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+/// The numbers of the lines that hide an item.
+fn hidden_items(text: &str) -> Vec<usize> {
+    let hides = |line: &str| line.contains("doc(hidden)") && !line.trim_start().starts_with("//");
+    (1..).zip(text.lines()).filter(|(_, line)| hides(line)).map(|(number, _)| number).collect()
+}
+
+/// The shortest circle through each file that is in one. Each starts at its first file by name.
+fn circles(graph: &Graph) -> BTreeSet<Vec<&PathBuf>> {
+    let mut circles = BTreeSet::new();
+    for mut circle in graph.keys().filter_map(|file| shortest_circle(graph, file)) {
+        let first = (0..circle.len()).min_by_key(|&index| circle[index]).unwrap_or(0);
+        circle.rotate_left(first);
+        circles.insert(circle);
     }
-    Ok(sh.read_dir(path)?.iter().map(|entry| sources(sh, entry)).collect::<Result<Vec<_>>>()?.concat())
+    circles
 }
 
-/// Each line that is not a comment, with its number.
-fn code(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with("//"))
-}
-
-fn hidden_items(text: &str) -> Vec<(usize, String)> {
-    let why = "a hidden item can still be called: make it a function that `gpulog` does not re-export";
-    code(text).filter(|(_, line)| line.contains("doc(hidden)")).map(|(number, _)| (number, why.to_owned())).collect()
-}
-
-/// `file` is below the crate's source folder, and `layers` are in their order.
-fn wrong_imports(layers: &[&str], file: &Path, text: &str) -> Result<Vec<(usize, String)>> {
-    let module = file.with_extension("");
-    let names: Vec<_> = module.iter().filter_map(|name| name.to_str()).filter(|&name| name != "mod").collect();
-    // The root has no layer, and may name them all.
-    let Some(own) = layers.iter().position(|layer| names.first() == Some(layer)) else { return Ok(Vec::new()) };
-    let path = Regex::new(r"\b(?:crate::|((?:super::)+))(\w+|[{*])")?;
-    let mut faults = Vec::new();
-    for (number, line) in code(text) {
-        for found in path.captures_iter(line) {
-            let reaches_root = found.get(1).is_none_or(|supers| supers.len() / "super::".len() >= names.len());
-            let name = &found[2];
-            match layers.iter().position(|&layer| layer == name) {
-                _ if !reaches_root => {}
-                Some(layer) if layer <= own => {}
-                Some(_) => {
-                    faults.push((number, format!("`{}` may not import `{name}`, which is below it", layers[own])))
-                }
-                None => faults.push((number, format!("name the layer that `{name}` comes from"))),
+/// A breadth-first search from `start` back to itself.
+fn shortest_circle<'a>(graph: &'a Graph, start: &'a PathBuf) -> Option<Vec<&'a PathBuf>> {
+    let mut route_to = HashMap::from([(start, vec![start])]);
+    let mut queue = VecDeque::from([start]);
+    while let Some(file) = queue.pop_front() {
+        for used in &graph[file] {
+            if used == start {
+                return route_to.remove(file);
+            }
+            if !route_to.contains_key(used) {
+                route_to.insert(used, [route_to[file].as_slice(), &[used]].concat());
+                queue.push_back(used);
             }
         }
     }
-    Ok(faults)
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn faults(file: &str, text: &str) -> Vec<String> {
-        let found = wrong_imports(&["model", "ring", "drain"], Path::new(file), text).unwrap();
-        found.into_iter().map(|(line, why)| format!("{line}: {why}")).collect()
+    /// Each file is one letter, followed by those that it uses.
+    fn circles_of(files: &[&str]) -> Vec<String> {
+        let name = |letter: char| PathBuf::from(letter.to_string());
+        let graph: Graph =
+            files.iter().map(|file| (PathBuf::from(&file[..1]), file[1..].chars().map(name).collect())).collect();
+        circles(&graph).iter().map(|circle| circle.iter().map(|file| file.to_string_lossy()).collect()).collect()
     }
 
     #[test]
-    fn imports_from_above_and_beside_pass() {
-        let text = "use crate::model::Event;\nuse crate::ring::walk;\nuse super::Reader;\n/// [`crate::Logger`]";
-        assert_eq!(faults("ring/file.rs", text), [""; 0]);
-        assert_eq!(faults("lib.rs", "use crate::drain::Drain;"), [""; 0]);
-    }
-
-    #[test]
-    fn every_way_down_is_refused() {
-        let below = ["2: `ring` may not import `drain`, which is below it"];
-        assert_eq!(faults("ring/file.rs", "\nlet step = crate::drain::step();"), below);
-        assert_eq!(faults("ring/file.rs", "\nuse super::super::drain::Drain;"), below);
-        assert_eq!(faults("ring/mod.rs", "\nuse super::drain::Drain;"), below);
-        assert_eq!(faults("ring/file.rs", "use crate::Logger;"), ["1: name the layer that `Logger` comes from"]);
-        assert_eq!(faults("ring/file.rs", "use crate::{drain, model};").len(), 1);
+    fn each_circle_is_found_once() {
+        assert_eq!(circles_of(&["abc", "bd", "cd", "d"]), [""; 0]);
+        assert_eq!(circles_of(&["ab", "bc", "cad", "de", "ed"]), ["abc", "de"]);
     }
 
     #[test]
     fn a_hidden_item_is_refused() {
-        assert_eq!(hidden_items("// doc(hidden)\n#[doc(hidden)]\npub fn f() {}")[0].0, 2);
+        assert_eq!(hidden_items("// doc(hidden)\n#[doc(hidden)]\npub fn f() {}"), [2]);
     }
 }

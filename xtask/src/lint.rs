@@ -14,7 +14,7 @@ const DEVICE_BUILDS: &[(Option<&str>, &[&str])] = &[
 ];
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
-    layers::check(sh)?;
+    layers::run(sh, &[])?;
     setup::rust_src(sh)?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     let (ruff, mypy) = (python::tool(sh, "ruff")?, python::tool(sh, "mypy")?);

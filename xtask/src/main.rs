@@ -1,13 +1,14 @@
 //! `cargo xtask`: every job of the project's developers and of CI.
 //!
 //! Each verb in [`VERBS`] has the module of its name. They share `workspace`, which asks cargo about the packages.
-//! `tally` counts for `test`, `layers` checks for `lint`, `cpp` builds C++ for several, and `python` has its tools.
+//! `tally` counts for `test`, `imports` reads code for `layers`, `cpp` builds C++ for several, and `python` has its tools.
 
 mod bench;
 mod cpp;
 mod demo;
 mod footprint;
 mod gpu_bundle;
+mod imports;
 mod install;
 mod layers;
 mod lint;
@@ -34,6 +35,7 @@ const VERBS: &[Verb] = &[
     ("demo", "Run the trap example, on the GPU if there is one", demo::run),
     ("test", "Run every test, or those that match a name, and list those skipped", test::run),
     ("lint", "Check the layers, and run rustfmt, ruff, mypy, clippy for the host and the GPU, and rustdoc", lint::run),
+    ("layers", "Check only that imports and dependencies run one way", layers::run),
     ("ptxas", "Assemble every kernel of the workspace", ptxas::run),
     ("footprint", "Check the registers and code that sites and assertions take", footprint::run),
     ("outside", "Build projects outside the checkout, from git and from packages", outside::run),

@@ -1,5 +1,6 @@
 //! What cargo and git know about the workspace.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -28,6 +29,21 @@ pub fn packages(sh: &Shell, keep: impl Fn(&str, &Value) -> bool) -> Result<Vec<S
     let members = metadata["packages"].as_array().context("cargo named no packages")?;
     let names = members.iter().filter_map(|package| package["name"].as_str().filter(|name| keep(name, package)));
     Ok(names.map(|name| format!("--package={name}")).collect())
+}
+
+/// The first file of each library, program, test and build script, from the workspace's root.
+pub fn crate_roots(sh: &Shell) -> Result<Vec<PathBuf>> {
+    let metadata = metadata(sh)?;
+    let members = metadata["packages"].as_array().context("cargo named no packages")?;
+    let targets = members.iter().filter_map(|package| package["targets"].as_array()).flatten();
+    let roots = targets.filter_map(|target| path(&target["src_path"]));
+    roots.map(|root| Ok(root.strip_prefix(sh.current_dir())?.to_owned())).collect()
+}
+
+/// The names of the packages that `package` is built from, with every feature on.
+pub fn all_dependencies(sh: &Shell, package: &str) -> Result<HashSet<String>> {
+    let tree = cmd!(sh, "cargo tree --package {package} --all-features --edges=normal --prefix=none").read()?;
+    Ok(tree.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect())
 }
 
 /// Runs a cargo command that builds, and returns the paths that its messages give under `key`.

@@ -6,6 +6,7 @@ use std::time::Duration;
 const FIRST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(5);
 
+/// The pauses so far.
 #[derive(Debug, Default)]
 pub struct Backoff {
     last: Duration,
@@ -13,7 +14,7 @@ pub struct Backoff {
 
 impl Backoff {
     /// About twice the last. It is shortened at random, so that a thousand ranks do not come back at once.
-    pub fn next(&mut self) -> Duration {
+    pub fn next_pause(&mut self) -> Duration {
         self.last = (self.last * 2).clamp(FIRST, LONGEST);
         let share = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
         self.last.mul_f64(0.5 + share / 2.0)

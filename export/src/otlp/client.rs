@@ -37,21 +37,27 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// What became of a request. Each `why` finishes the sentence "the collector did not take it: ".
 #[derive(Debug)]
 pub enum Answer {
+    /// All of its records are taken.
     Taken,
-    /// So many of its records are not taken, and it must not be sent again.
+    /// Some of its records are not taken, and it must not be sent again.
     Rejected {
+        /// How many.
         records: u64,
+        /// The collector's reason.
         why: String,
     },
     /// Its records may be sent again in smaller requests. It has at least two.
     TooLarge,
-    /// It may be sent again, though not before `after` has passed.
+    /// It may be sent again.
     NotNow {
+        /// The pause that the collector has asked for.
         after: Option<Duration>,
+        /// The collector's reason.
         why: String,
     },
-    /// The same, where nothing answers at all.
+    /// It may be sent again, and nothing has answered at all.
     Unreachable {
+        /// What went wrong with the connection.
         why: String,
     },
 }
@@ -63,7 +69,9 @@ struct Status {
     message: String,
 }
 
+/// A connection to one collector.
 pub struct Client {
+    /// What the variables have chosen.
     pub settings: Settings,
     agent: Agent,
     secrets: Secrets,
@@ -72,6 +80,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// It connects at the first request.
     pub fn new(settings: Settings) -> Client {
         // Its own provider, so that the process's default stays the program's to choose.
         #[allow(deprecated, reason = "it needs only a C compiler to build")]
@@ -94,10 +103,12 @@ impl Client {
         Client { agent, secrets: Secrets::of(&settings), full_bytes: AtomicUsize::new(FULL_BYTES), settings }
     }
 
+    /// Whether `request` should be sent before it gets another record.
     pub fn is_full(&self, request: &Request) -> bool {
         request.records() >= self.settings.batch || request.bytes >= self.full_bytes.load(Relaxed)
     }
 
+    /// Makes one try, which blocks until the answer or the timeout.
     pub fn post(&self, body: &Body) -> Answer {
         let mut request = self.addressed_request().header(CONTENT_TYPE, PROTOBUF);
         if self.settings.gzip {

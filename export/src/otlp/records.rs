@@ -8,12 +8,12 @@ use gpulog_log::model::event::{Event, Lost};
 use gpulog_log::model::message::{Message, MessageExt};
 use gpulog_log::model::origin::Origin;
 use gpulog_log::model::state::State;
+use gpulog_process::clock::unix_nanos;
 use gpulog_protocol::site::Level;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_semantic_conventions::attribute as standard;
-use std::time::UNIX_EPOCH;
 
 /// One log record.
 #[derive(Debug)]
@@ -35,10 +35,6 @@ pub(super) fn resource(origin: &Origin, settings: &Settings) -> Resource {
     Resource { attributes, ..Resource::default() }
 }
 
-fn now() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
-}
-
 impl Record {
     fn new(kind: &str, level: Level, body: String, origin: &Origin) -> Record {
         let (severity, word) = match level {
@@ -49,7 +45,7 @@ impl Record {
             _ => (SeverityNumber::Trace, "TRACE"),
         };
         let mut record = Record(LogRecord {
-            observed_time_unix_nano: now(),
+            observed_time_unix_nano: unix_nanos(),
             severity_number: severity.into(),
             severity_text: word.to_owned(),
             body: Some(text(body)),
@@ -154,7 +150,7 @@ impl Record {
 
     /// That a process's kernels seem to hang.
     pub fn of_hang(report: String, kernel: Option<&str>, origin: &Origin) -> Record {
-        let mut record = Record::new("hang", Level::Error, report, origin).dated(now());
+        let mut record = Record::new("hang", Level::Error, report, origin).dated(unix_nanos());
         record.add_any("gpu.kernel", kernel.map(text));
         record
     }
@@ -171,7 +167,7 @@ impl Record {
     /// For what is happening as it is made.
     #[must_use]
     pub fn dated_now(self) -> Record {
-        self.dated(now())
+        self.dated(unix_nanos())
     }
 
     pub(super) fn within_limits(self, settings: &Settings) -> LogRecord {

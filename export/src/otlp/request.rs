@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use prost::Message;
 use std::io::Write;
 
+/// The records of one request, not yet encoded.
 #[derive(Debug, Default)]
 pub struct Request {
     records: Vec<LogRecord>,
@@ -27,6 +28,7 @@ pub struct Body {
 }
 
 impl Request {
+    /// Adds a record, cut to the limits in `settings`.
     pub fn add(&mut self, record: Record, settings: &Settings) {
         let record = record.within_limits(settings);
         self.bytes += record.encoded_len();
@@ -41,6 +43,7 @@ impl Request {
         self.records.len()
     }
 
+    /// Encodes it, with `origin` as its resource.
     pub fn into_body(self, origin: &Origin, settings: &Settings) -> Body {
         let (name, version) = ("gpulog".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
@@ -60,6 +63,7 @@ impl Request {
 }
 
 impl Body {
+    /// How many records it has.
     pub fn records(&self) -> u64 {
         self.request.records() as u64
     }

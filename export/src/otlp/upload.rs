@@ -79,7 +79,7 @@ impl Upload {
                 Answer::NotNow { after, why } => (after, why),
                 Answer::Unreachable { why } => (None, why),
             };
-            let pause = backoff.next().max(after.unwrap_or(Duration::ZERO));
+            let pause = backoff.next_pause().max(after.unwrap_or(Duration::ZERO));
             if began.elapsed() + pause > self.patience {
                 return Err(why);
             }

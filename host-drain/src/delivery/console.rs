@@ -19,6 +19,7 @@ pub struct Console {
 }
 
 impl Console {
+    /// A console that stands in for the vendor's `printf`.
     pub fn following_stdout() -> Console {
         Console { follows_stdout: true, ..Console::default() }
     }

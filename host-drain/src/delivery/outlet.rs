@@ -61,6 +61,7 @@ pub(crate) struct Taken {
 #[derive(Debug)]
 pub struct Outlet {
     pub(crate) consumer: Consumer,
+    /// The process and device whose events these are.
     pub origin: Arc<Origin>,
     ring_cells: u64,
     queue: Mutex<Queue>,

@@ -28,6 +28,7 @@ pub enum Channel {
 /// What became of some lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
+    /// All of them were written.
     Written,
     /// They were not written, but others may be.
     Refused,

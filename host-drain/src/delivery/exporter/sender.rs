@@ -85,7 +85,7 @@ impl Sender<'_> {
                 Answer::NotNow { after, why } => (after, Trouble { why, is_unreachable: false }),
                 Answer::Unreachable { why } => (None, Trouble { why, is_unreachable: true }),
             };
-            next_try = Instant::now() + backoff.next();
+            next_try = Instant::now() + backoff.next_pause();
             self.exporter.change(|backlog| {
                 backlog.throttled_until = backlog.throttled_until.max(after.map(|after| Instant::now() + after));
                 backlog.note_trouble(trouble);
