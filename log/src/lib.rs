@@ -3,7 +3,8 @@
 //! - [`model`]: events and errors. [`render`]: those as text and JSON.
 //! - [`ring`]: the ring file, the walk over its records, and the assembly of its errors.
 //! - [`recording`]: a stream of events in a file.
-//! - [`postmortem`]: reading either file from outside its process.
+//! - [`postmortem`]: reading either file from outside its process. [`select`]: choosing among its messages.
+//! - [`stderr`]: what the tools that read them say for themselves.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`, which re-exports the stable types. What gpulog's other crates
 //! need of those types is in traits whose names end in `Ext`.
@@ -13,6 +14,8 @@ pub mod postmortem;
 pub mod recording;
 pub mod render;
 pub mod ring;
+pub mod select;
+pub mod stderr;
 
 pub use gpulog_decode::{Arg, Args, Value};
 pub use model::batch::{Batch, BatchExt};

@@ -8,6 +8,9 @@ use std::string::String;
 use std::vec::Vec;
 use std::{format, vec};
 
+const BLOCKS_ARE_LINEAR: &str =
+    "block= takes a linear index, not coordinates: write x + gridDim.x * (y + gridDim.y * z) as one number";
+
 /// Which messages leave the device.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Filter {
@@ -52,6 +55,10 @@ impl Filter {
         for term in terms(&text).map(str::trim).filter(|term| !term.is_empty()) {
             let (key, value) = term.split_once('=').map_or(("level", term), |(key, value)| (key.trim(), value.trim()));
             match key {
+                "level" if seen.last() == Some(&"block") && parse_range(value.trim_end_matches(')')).is_ok() => {
+                    return Err(BLOCKS_ARE_LINEAR.into());
+                }
+                "block" if value.starts_with('(') => return Err(BLOCKS_ARE_LINEAR.into()),
                 "level" => filter.level = parse_level(value)?,
                 "block" => filter.blocks = Some(parse_range(value)?),
                 "thread" => filter.threads = Some(parse_range(value)?),
@@ -221,4 +228,17 @@ fn parse_text(text: &str) -> Result<String, String> {
 fn parse_number(text: &str) -> Result<u64, String> {
     let text = text.trim();
     text.parse().map_err(|_| format!("{text:?} is not a whole number: write one as 3, and a range as 0..4"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocks_coordinates_are_refused_with_the_way_to_its_index() {
+        for text in ["block=3,1,0", "debug, block = (3, 1)", "block=3,..", "block=0..4,1"] {
+            assert_eq!(Filter::parse(text).unwrap_err(), BLOCKS_ARE_LINEAR, "{text:?}");
+        }
+        assert_eq!(Filter::parse("block=3,debug").unwrap().blocks, Some(3..4));
+    }
 }

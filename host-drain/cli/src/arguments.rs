@@ -1,8 +1,6 @@
 //! The command line.
 
 use crate::doctor;
-use crate::run::{inside, witness};
-use crate::selection::Selection;
 use clap::error::ContextValue;
 use clap::{Args, Parser};
 use gpulog_capture::options::{self, Flags};
@@ -10,8 +8,12 @@ use gpulog_capture::trust;
 use gpulog_log::LineFormat;
 use gpulog_log::model::settings::{FORMATS, choose};
 use gpulog_log::render::wording::escaped;
+use gpulog_log::select::selection::{Blocks, Selection};
+use gpulog_protocol::filter::{self, Place};
+use gpulog_protocol::site::Level;
+use gpulog_run::{inside, witness};
 use std::ffi::OsString;
-use std::io;
+use std::ops::Range;
 use std::path::{self, PathBuf};
 
 const EXAMPLES: &str = "\
@@ -142,9 +144,9 @@ pub struct Run {
 
 impl Run {
     /// Paths are made absolute, since the program may change its folder.
-    pub fn flags(&self) -> io::Result<Flags> {
+    pub fn flags(&self) -> Flags {
         let absolute =
-            |path: &Option<PathBuf>| path.as_ref().map(|path| path::absolute(path).map(OsString::from)).transpose();
+            |path: &Option<PathBuf>| path.as_ref().map(|path| path::absolute(path).unwrap_or(path.clone()).into());
         let on = |is_given: bool| is_given.then(|| "on".into());
         let all = [
             (options::FILTER, self.filter.clone()),
@@ -152,9 +154,9 @@ impl Run {
             (options::CAPACITY, self.capacity.clone()),
             (options::FULL, self.when_full.clone()),
             (options::THROW, self.on_throw.clone()),
-            (options::DIR, absolute(&self.dir)?),
-            (options::RECORD, absolute(&self.record)?),
-            (options::SAVE, absolute(&self.save)?),
+            (options::DIR, absolute(&self.dir)),
+            (options::RECORD, absolute(&self.record)),
+            (options::SAVE, absolute(&self.save)),
             (options::OTLP, on(self.otlp)),
             (options::MARKERS, self.no_markers.then(|| "off".into())),
             (options::HANG_AFTER, self.hang_after.clone()),
@@ -162,7 +164,7 @@ impl Run {
             (options::CORES, on(self.cores)),
             (options::STACKS, on(self.stacks)),
         ];
-        Ok(Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()))
+        Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
 }
 
@@ -178,7 +180,7 @@ pub struct Dump {
     #[arg(long = "where", conflicts_with = "last")]
     pub whereabouts: bool,
     /// Write the whole of one file to a new recording, and show only the verdict
-    #[arg(long, value_name = "RECORDING", conflicts_with_all = ["last", "whereabouts", "Selection"])]
+    #[arg(long, value_name = "RECORDING", conflicts_with_all = ["last", "whereabouts", "Filters"])]
     pub save: Option<PathBuf>,
     /// Show nothing, and write a trace for ui.perfetto.dev
     #[arg(long, value_name = "TRACE", conflicts_with_all = ["whereabouts", "save", "format", "time"])]
@@ -189,7 +191,7 @@ pub struct Dump {
     #[command(flatten)]
     pub look: Look,
     #[command(flatten)]
-    pub selection: Selection,
+    pub filters: Filters,
 }
 
 #[derive(Debug, Args)]
@@ -203,7 +205,7 @@ pub struct Tail {
     #[command(flatten)]
     pub look: Look,
     #[command(flatten)]
-    pub selection: Selection,
+    pub filters: Filters,
 }
 
 #[derive(Clone, Copy, Debug, Args)]
@@ -214,6 +216,42 @@ pub struct Look {
     /// Start each line with its time
     #[arg(long)]
     pub time: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// This level and those above it: error, warn, info, debug or trace
+    #[arg(long, value_parser = parse_level)]
+    level: Option<Verbosity>,
+    /// A kernel's name
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The end of a source file's path, and perhaps a line: solver.rs, solver.rs:40
+    #[arg(long, value_name = "FILE[:LINE]", value_parser = Place::parse)]
+    file: Option<Place>,
+    /// A block's coordinates, each a number or a range: 3,1,0 or 0..4,.. In a grid of one dimension: 3 or 0..4
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = Blocks::parse)]
+    block: Option<Blocks>,
+    /// Linear indices in the block: 3, 0..4
+    #[arg(long, value_name = "RANGE", value_parser = filter::parse_range)]
+    thread: Option<Range<u64>>,
+}
+
+/// `None` is off.
+#[derive(Clone, Copy, Debug)]
+struct Verbosity(Option<Level>);
+
+impl Filters {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            level: self.level.map_or(Some(Level::Trace), |Verbosity(level)| level),
+            kernel: self.kernel.clone(),
+            place: self.file.clone(),
+            blocks: self.block.clone(),
+            threads: self.thread.clone(),
+        }
+    }
 }
 
 impl Verb {
@@ -243,6 +281,10 @@ fn escape_arguments(mut error: clap::Error) -> clap::Error {
 
 fn parse_format(text: &str) -> Result<LineFormat, String> {
     choose(FORMATS, text)
+}
+
+fn parse_level(text: &str) -> Result<Verbosity, String> {
+    filter::parse_level(text).map(Verbosity)
 }
 
 fn parse_count(text: &str) -> Result<u64, &'static str> {

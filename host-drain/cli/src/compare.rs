@@ -1,11 +1,11 @@
 //! `gpulog dump --where` of several files: which rank stands apart, and then each one's own report.
 
 use crate::arguments::Dump;
-use crate::{complain, files, printer};
+use crate::{files, printer};
 use anyhow::Result;
 use gpulog_log::postmortem::ranks::{Comparison, Standing};
-use gpulog_log::postmortem::whereabouts;
 use gpulog_log::render::wording::Count;
+use gpulog_log::stderr::say;
 use gpulog_log::{Error, LineFormat, Postmortem};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ const MAX_THREADS: usize = 8;
 /// A file is closed once it is read, so that memory grows only by its report.
 fn read(path: &Path, dump: &Dump) -> Result<(Standing, Vec<u8>), Error> {
     let (log, mut report) = (Postmortem::open(path)?, Vec::new());
-    let whereabouts = whereabouts::among(&log, &|message| dump.selection.has(message))?;
+    let whereabouts = dump.filters.selection().whereabouts(&log)?;
     printer::write_verdict(dump.look, &log, Some(&whereabouts), &mut report);
     Ok((Standing::of(&log, Some(&whereabouts)), report))
 }
@@ -29,7 +29,7 @@ fn read_all(paths: &[PathBuf], dump: &Dump) -> Vec<(Standing, Vec<u8>)> {
     let bar = files::progress("reading", paths.len() as u64, files::are_long(paths));
     let read_some = |some: &[PathBuf]| {
         let read = some.iter().map(|path| read(path, dump)).inspect(|_| bar.inc(1));
-        read.filter_map(|read| read.map_err(|error| bar.suspend(|| complain(error))).ok()).collect::<Vec<_>>()
+        read.filter_map(|read| read.map_err(|error| bar.suspend(|| say(error))).ok()).collect::<Vec<_>>()
     };
     let share = paths.len().div_ceil(thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
     thread::scope(|scope| {

@@ -1,7 +1,6 @@
 //! `gpulog doctor`, and the self-test that it and the shim start.
 
 use crate::files::ring_folder;
-use crate::run::{find_driver, install_shim, preload};
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulog_capture::cache::Cache;
 use gpulog_capture::compiler::Compiler;
@@ -10,6 +9,7 @@ use gpulog_capture::gpu::Gpu;
 use gpulog_capture::trial::{self, Answer, Scope};
 use gpulog_capture::{interface, trust};
 use gpulog_log::render::wording::escaped;
+use gpulog_run::preload::{find_driver, install_shim, preload};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

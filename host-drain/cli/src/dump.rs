@@ -1,16 +1,19 @@
 //! `gpulog dump`.
 
 use crate::arguments::Dump;
-use crate::cores::{self, Warps};
 use crate::printer::Printer;
-use crate::selection::Selection;
-use crate::{compare, excerpt, export, files, merge, timeline};
+use crate::{compare, files, upload};
 use anyhow::{Result, anyhow, ensure};
 use gpulog_coredump::Core;
+use gpulog_coredump::report::{self, Warps};
 use gpulog_export::otlp::settings::Settings;
-use gpulog_log::postmortem::whereabouts;
-use gpulog_log::render::wording::{Count, escaped};
+use gpulog_log::render::wording::{Count, Grouped, escaped};
+use gpulog_log::select::excerpt::{self, Excerpt};
+use gpulog_log::select::merge;
+use gpulog_log::select::selection::Selection;
+use gpulog_log::stderr::say;
 use gpulog_log::{Event, LineFormat, Postmortem};
+use gpulog_timeline::Tally;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -20,22 +23,22 @@ const MANY: u64 = 4 << 20;
 pub fn run(dump: &Dump) -> Result<bool> {
     let paths = files::expand(&dump.files)?;
     ensure!(dump.save.is_none() || paths.len() == 1, "--save takes one file, and these are {}", paths.len());
-    let (cores, paths): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| cores::is_core(path));
+    let (cores, paths): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| gpulog_coredump::is_core(path));
     ensure!(
         dump.save.is_none() || cores.is_empty(),
         "--save takes a ring or a recording, and this is a core dump: copy it"
     );
     if dump.otlp || dump.timeline.is_some() {
         let why = "a core dump has no messages, and is left out";
-        cores.iter().for_each(|path| crate::complain(format!("{}: {why}", path.display())));
+        cores.iter().for_each(|path| say(format!("{}: {why}", path.display())));
         return convert(&paths, dump);
     }
     let mut all_were_read = true;
     for path in &cores {
-        match cores::open(path) {
+        match gpulog_coredump::open(path) {
             Ok(core) => show_core(path, &core, dump)?,
             Err(error) => {
-                crate::complain(error);
+                say(error);
                 all_were_read = false;
             }
         }
@@ -48,43 +51,64 @@ pub fn run(dump: &Dump) -> Result<bool> {
 /// `--timeline` and `--otlp`. Returns whether every file was read.
 fn convert(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
     let collector = dump.otlp.then(Settings::from_env).transpose().map_err(|why| anyhow!(why))?;
-    dump.timeline.as_deref().map(timeline::check_path).transpose()?;
+    dump.timeline.as_deref().map(gpulog_timeline::check_path).transpose()?;
     let logs = files::open(paths);
     if logs.is_empty() {
         return Ok(false);
     }
-    let excerpts = excerpt::of_each(&logs, &dump.selection, dump.last)?;
-    let drawn = dump.timeline.as_ref().map(|path| timeline::write(&excerpts, path)).transpose()?;
-    let sent = collector.map(|collector| export::send(&excerpts, collector)).transpose()?;
+    let selection = dump.filters.selection();
+    let excerpts = excerpt::of_each(&logs, &selection, dump.last)?;
+    let drawn = dump.timeline.as_ref().map(|path| draw(&excerpts, path)).transpose()?;
+    let sent = collector.map(|collector| upload::send(&excerpts, collector)).transpose()?;
     if dump.last != Some(0) {
         say_if_none_matched(drawn.or(sent).unwrap_or(0), logs.iter().map(Postmortem::messages).sum());
     }
     Ok(logs.len() == paths.len())
 }
 
+/// Returns how many messages were selected.
+fn draw(excerpts: &[Excerpt], path: &Path) -> Result<u64> {
+    let bar = files::conversion_progress("drawing", excerpts, 2);
+    let Tally { shown, left_out } = gpulog_timeline::write(excerpts, path, &|read| bar.inc(read))?;
+    drop(bar);
+    say(format!("{} has {}: open it at ui.perfetto.dev", path.display(), Count(shown, "message")));
+    if left_out != 0 {
+        say(format!(
+            "left out {}: a file has room for {} warps, which are the odd ones and each kernel's first; \
+             choose others with --kernel and --block",
+            Count(left_out, "message"),
+            Grouped(gpulog_timeline::warps_for_each(excerpts.len()) as u64)
+        ));
+    }
+    Ok(shown + left_out)
+}
+
 fn show_core(path: &Path, core: &Core, dump: &Dump) -> io::Result<()> {
     let mut out = Vec::new();
     if dump.look.format == LineFormat::Json {
-        cores::write_json(path, core, &mut out);
+        report::write_json(path, core, &mut out);
     } else {
-        let report = cores::report(core, if dump.whereabouts { Warps::All } else { Warps::AtFault });
-        writeln!(out, "{}\n{}\n", escaped(&path.to_string_lossy()), report.join("\n"))?;
+        let lines = report::lines(core, if dump.whereabouts { Warps::All } else { Warps::AtFault });
+        writeln!(out, "{}\n{}\n", escaped(&path.to_string_lossy()), lines.join("\n"))?;
     }
     io::stdout().write_all(&out)
 }
 
 /// Returns whether every file was read.
 fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
-    let logs = files::open(paths);
+    let (logs, selection) = (files::open(paths), dump.filters.selection());
+    if !dump.whereabouts {
+        selection.check_all(&logs)?;
+    }
     let mut printer = Printer::new(dump.look, &logs);
     for log in &logs {
         // Before anything is shown, so that a closed pipe can't prevent it.
         dump.save.iter().try_for_each(|path| log.save(path))?;
-        let report = dump.whereabouts.then(|| whereabouts::among(log, &|message| dump.selection.has(message)));
+        let report = dump.whereabouts.then(|| selection.whereabouts(log));
         printer.verdict(log, report.transpose()?.as_ref())?;
     }
     if dump.save.is_none() && !dump.whereabouts {
-        let selected = messages(&logs, &dump.selection, dump.last, &mut printer)?;
+        let selected = messages(&logs, &selection, dump.last, &mut printer)?;
         (0..logs.len()).for_each(|file| printer.finish_lines(file));
         printer.flush()?;
         say_if_none_matched(selected, logs.iter().map(Postmortem::messages).sum());
@@ -95,7 +119,7 @@ fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
 /// Silence could otherwise be taken for code that never ran.
 pub fn say_if_none_matched(selected: u64, total: u64) {
     if selected == 0 && total != 0 {
-        crate::complain(format!("the filters matched none of {}", Count(total, "message")));
+        say(format!("the filters matched none of {}", Count(total, "message")));
     }
 }
 
@@ -103,10 +127,11 @@ pub fn say_if_none_matched(selected: u64, total: u64) {
 /// selected.
 pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, printer: &mut Printer) -> Result<u64> {
     let selected = if last.is_some() { excerpt::count(logs, selection)? } else { 0 };
-    let (mut to_skip, mut seen, mut matched) = (selected.saturating_sub(last.unwrap_or(0)), 0, 0);
+    let to_skip = selected.saturating_sub(last.unwrap_or(0));
+    let (mut seen, mut matched) = (0, 0);
     let total = logs.iter().map(Postmortem::messages).sum();
     let bar = files::progress("writing", total, total >= MANY && !io::stdout().is_terminal());
-    merge::for_each(logs, |file, event| {
+    merge::for_each(logs, |file, event| -> Result<()> {
         let shown = match event {
             Event::Message(message) => {
                 seen += 1;
@@ -115,12 +140,15 @@ pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, p
                 }
                 let is_selected = selection.has(message);
                 matched += u64::from(is_selected);
-                is_selected && to_skip.checked_sub(1).map(|fewer| to_skip = fewer).is_none()
+                is_selected && matched > to_skip
             }
             // In text the verdict has said it.
-            _ => to_skip == 0 || (printer.is_json() && matches!(event, Event::Error(_))),
+            _ => matched >= to_skip || (printer.is_json() && matches!(event, Event::Error(_))),
         };
-        Ok(if shown { printer.event(file, event) } else { Ok(()) }?)
+        if shown {
+            printer.event(file, event)?;
+        }
+        Ok(())
     })?;
     Ok(matched)
 }

@@ -1,7 +1,8 @@
 //! Finding logs, and opening them.
 
-use crate::cores;
 use anyhow::{Context, Result, ensure};
+use gpulog_log::select::excerpt::Excerpt;
+use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, postmortem};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ use std::{env, fs};
 
 /// Files smaller than this are read before a bar could be seen.
 const LONG: u64 = 64 << 20;
+/// Fewer messages than this are converted before a bar could be seen.
+const MANY_TO_CONVERT: u64 = 200_000;
 
 pub fn ring_folder(given: Option<PathBuf>) -> PathBuf {
     let set = env::var_os("GPULOG_DIR").map(|folder| folder.to_str().map_or(folder.clone(), |text| text.trim().into()));
@@ -46,7 +49,7 @@ pub fn expand(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = if names.is_empty() { vec![newest_ring()?] } else { Vec::new() };
     for name in names {
         if name.is_dir() {
-            let logs = entries(name, |path| postmortem::is_log(path) || cores::is_core(path))?;
+            let logs = entries(name, |path| postmortem::is_log(path) || gpulog_coredump::is_core(path))?;
             ensure!(!logs.is_empty(), "{}: this is a folder with no ring file or recording in it", name.display());
             paths.extend(logs);
         } else {
@@ -65,6 +68,12 @@ pub fn progress(what: &'static str, total: u64, long: bool) -> ProgressBar {
     bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())).with_message(what)
 }
 
+/// A bar for so many passes over the messages of some files.
+pub fn conversion_progress(what: &'static str, excerpts: &[Excerpt], passes: u64) -> ProgressBar {
+    let total: u64 = excerpts.iter().map(|excerpt| excerpt.log.messages()).sum();
+    progress(what, total * passes, total >= MANY_TO_CONVERT)
+}
+
 fn size(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
@@ -81,7 +90,7 @@ pub fn open(paths: &[PathBuf]) -> Vec<Postmortem> {
     let open = |path: &PathBuf| {
         let log = postmortem::open_with_progress(path, &mut |bytes| bar.set_position(done + bytes));
         done += size(path);
-        log.map_err(|error| bar.suspend(|| crate::complain(error))).ok()
+        log.map_err(|error| bar.suspend(|| say(error))).ok()
     };
     paths.iter().filter_map(open).collect()
 }

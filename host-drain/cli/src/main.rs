@@ -1,47 +1,35 @@
 //! The `gpulog` command. It needs no CUDA.
 //!
 //! In the order that data flows:
-//! - `arguments`: what was asked for, with `selection` for the filters.
-//! - `files`: finding and opening logs.
-//! - `dump` (with `merge`, and `compare` for ranks), `tail` and `rings` (list and clean): the verbs.
-//! - `export` (to a collector) and `timeline`: the other outputs of `dump`, which read each file as an `excerpt`.
-//! - `printer`: events as lines on stdout. `cores`: a core dump as a report.
-//! - `run`: a program behind the shim, and the verdict on it.
-//! - `doctor`: whether that works here.
+//! - `arguments`: what was asked for. `files`: finding and opening logs.
+//! - `dump` (with `compare` for ranks, and `upload` for a collector), `tail` and `rings` (list and clean): the verbs that
+//!   read files. `printer`: their events as lines on stdout.
+//! - `doctor`: whether `gpulog run` works here. That verb itself is the crate `gpulog-run`.
 
 mod arguments;
 mod compare;
-mod cores;
 mod doctor;
 mod dump;
-mod excerpt;
-mod export;
 mod files;
-mod merge;
 mod printer;
 mod rings;
-mod run;
-mod selection;
 mod tail;
-mod timeline;
+mod upload;
 
 use arguments::Verb;
-use std::io::{self, Write};
+use gpulog_log::stderr::say;
+use gpulog_run::{inside, supervisor, witness};
+use std::io;
 use std::process::ExitCode;
-
-fn complain(error: impl std::fmt::Display) {
-    let line = format!("gpulog: {}\n", gpulog_log::render::wording::escaped(&format!("{error:#}")));
-    let _ = gpulog_process::files::without_sigxfsz(|| io::stderr().write_all(line.as_bytes()));
-}
 
 fn main() -> ExitCode {
     // Each returns whether all went well.
     let result = match Verb::from_command_line() {
-        Verb::Run(run) => return run::run(&run),
-        Verb::Witness => run::witness::serve(),
-        Verb::SweepInside { journal, owner } => run::inside::sweep(journal, owner),
-        Verb::BeginInside => run::inside::begin(),
-        Verb::EndInside { journal } => run::inside::end(journal),
+        Verb::Run(run) => return supervisor::run(run.flags(), &run.command[0], &run.command[1..]),
+        Verb::Witness => witness::serve(),
+        Verb::SweepInside { journal, owner } => inside::sweep(journal, owner),
+        Verb::BeginInside => inside::begin(),
+        Verb::EndInside { journal } => inside::end(journal),
         Verb::Doctor => doctor::run(),
         Verb::SelfTest { driver, gpu, answer, trap } => doctor::self_test(&driver, gpu, &answer, trap),
         Verb::TryLookup => doctor::try_lookup(),
@@ -55,7 +43,7 @@ fn main() -> ExitCode {
         Ok(false) => ExitCode::FAILURE,
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
         Err(error) => {
-            complain(error);
+            say(error);
             ExitCode::FAILURE
         }
     }

@@ -1,6 +1,7 @@
 //! Events as lines on stdout.
 
 use crate::arguments::Look;
+use anstyle::{AnsiColor, Style};
 use gpulog_log::model::settings::joins_fragments;
 use gpulog_log::postmortem::{self, verdict};
 use gpulog_log::render::fragments::Fragments;
@@ -12,11 +13,11 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 const BUFFER: usize = 64 << 10;
-const BOLD: &str = "\x1b[1m";
-const RED: &str = "\x1b[31m";
-const YELLOW: &str = "\x1b[33m";
-const DIM: &str = "\x1b[2m";
-const RESET: &str = "\x1b[0m";
+const PLAIN: Style = Style::new();
+const BOLD: Style = PLAIN.bold();
+const DIM: Style = PLAIN.dimmed();
+const RED: Style = AnsiColor::Red.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 pub struct Printer {
     page: Page,
@@ -64,12 +65,12 @@ pub fn write_verdict(look: Look, log: &Postmortem, whereabouts: Option<&Whereabo
         return whereabouts.into_iter().for_each(|report| postmortem::whereabouts::write_json(report, out));
     }
     let alarm = if matches!(log.state(), State::Running | State::Exited) { BOLD } else { RED };
-    let [bold, alarm, reset] = if has_colour() { [BOLD, alarm, RESET] } else { [""; 3] };
+    let (bold, alarm) = if has_colour() { (BOLD, alarm) } else { (PLAIN, PLAIN) };
     for (index, line) in log.to_string().lines().enumerate() {
         let _ = match (index, whereabouts) {
-            (0, Some(report)) => writeln!(out, "{bold}{line}{reset}\n{report}\n"),
-            (0, None) => writeln!(out, "{bold}{line}{reset}"),
-            _ if line.starts_with("  state") => writeln!(out, "{alarm}{line}{reset}"),
+            (0, Some(report)) => writeln!(out, "{bold}{line}{bold:#}\n{report}\n"),
+            (0, None) => writeln!(out, "{bold}{line}{bold:#}"),
+            _ if line.starts_with("  state") => writeln!(out, "{alarm}{line}{alarm:#}"),
             _ => writeln!(out, "{line}"),
         };
     }
@@ -80,15 +81,15 @@ impl Page {
     /// Adds the lines that `write` makes, each behind its time and origin.
     #[inline]
     fn add(&mut self, file: usize, message: Option<&Message>, level: Level, write: impl FnOnce(&mut Vec<u8>)) {
-        let colour = match level {
+        let style = match level {
             Level::Error if self.colour => RED,
             Level::Warn if self.colour => YELLOW,
             Level::Debug | Level::Trace if self.colour => DIM,
-            _ => "",
+            _ => PLAIN,
         };
         let label = &self.labels[file];
         if matches!(self.look.format, LineFormat::Json | LineFormat::Raw)
-            || (colour.is_empty() && label.is_empty() && !self.look.time)
+            || (style.is_plain() && label.is_empty() && !self.look.time)
         {
             return write(&mut self.bytes);
         }
@@ -98,10 +99,11 @@ impl Page {
             if let Some(message) = message.filter(|_| self.look.time) {
                 let _ = write!(self.bytes, "{} ", humantime::format_rfc3339_nanos(message.time()));
             }
-            let reset = if colour.is_empty() { "" } else { RESET };
-            for part in [label.as_bytes(), colour.as_bytes(), &line[..line.len() - 1], reset.as_bytes(), b"\n"] {
-                self.bytes.extend_from_slice(part);
-            }
+            self.bytes.extend_from_slice(label.as_bytes());
+            let _ = style.write_to(&mut self.bytes);
+            self.bytes.extend_from_slice(&line[..line.len() - 1]);
+            let _ = style.write_reset_to(&mut self.bytes);
+            self.bytes.push(b'\n');
         }
     }
 }

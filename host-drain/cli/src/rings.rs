@@ -3,6 +3,7 @@
 use crate::files;
 use anyhow::Result;
 use gpulog_log::render::wording::{Count, Grouped, escaped};
+use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, State, postmortem};
 use std::fs;
 use std::io::{self, Write};
@@ -50,7 +51,7 @@ pub fn clean(folder: Option<PathBuf>, dry_run: bool) -> Result<bool> {
     for log in logs.iter().filter(|log| postmortem::is_ring(log)).filter(is_dead) {
         let name = escaped(&log.path().to_string_lossy());
         if let Err(error) = if dry_run { Ok(()) } else { fs::remove_file(log.path()) } {
-            crate::complain(format!("{name}: {error}"));
+            say(format!("{name}: {error}"));
             all_done = false;
         } else {
             removed += 1;

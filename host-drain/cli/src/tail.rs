@@ -13,10 +13,11 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 pub fn run(tail: &Tail) -> Result<bool> {
     let (log, mut follower) = Follower::open(&tail.ring.clone().map_or_else(files::newest_ring, Ok)?)?;
-    let logs = [log];
+    let (logs, selection) = ([log], tail.filters.selection());
+    selection.check_all(&logs)?;
     let mut printer = Printer::new(tail.look, &logs);
     printer.verdict(&logs[0], None)?;
-    let mut selected = dump::messages(&logs, &tail.selection, Some(tail.last), &mut printer)?;
+    let mut selected = dump::messages(&logs, &selection, Some(tail.last), &mut printer)?;
     let mut total = logs[0].messages();
     drop(logs);
     let state = loop {
@@ -24,13 +25,18 @@ pub fn run(tail: &Tail) -> Result<bool> {
         match (follower.poll()?, follower.ended()) {
             (Some(batch), _) => {
                 total += batch.messages() as u64;
-                batch.try_for_each(|event| {
-                    match event {
-                        Event::Message(message) if !tail.selection.has(message) => return Ok(()),
-                        Event::Message(_) => selected += 1,
-                        _ => {}
+                batch.try_for_each(|event| -> Result<()> {
+                    if let Event::Message(message) = event {
+                        if let Err(refusal) = selection.check(message) {
+                            printer.flush()?;
+                            return Err(refusal.into());
+                        }
+                        if !selection.has(message) {
+                            return Ok(());
+                        }
+                        selected += 1;
                     }
-                    printer.event(0, event)
+                    Ok(printer.event(0, event)?)
                 })?;
             }
             (None, Some(state)) => break state,

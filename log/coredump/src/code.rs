@@ -1,11 +1,12 @@
 //! What stands at an address: its function, and its source if that was built with `-lineinfo`.
 
+use crate::errors::past_limit;
+use crate::lines;
 use crate::module::{Function, Module};
 use crate::sections::Sections;
 use crate::stops::{Stop, Stops};
 use crate::texts::Texts;
 use crate::unwind::Unwinder;
-use crate::{lines, past_limit};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Seek};
 use std::sync::Arc;

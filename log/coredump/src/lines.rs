@@ -1,7 +1,7 @@
 //! A module's table of source lines. It is DWARF's, with two instructions of NVIDIA's for code that was inlined.
 
 use crate::code::Frame;
-use crate::damaged;
+use crate::errors::damaged;
 use crate::texts::{MAX_NAME, Texts, string_at};
 use gimli::{AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, IncompleteLineProgram};
 use gimli::{LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader};
@@ -90,7 +90,7 @@ impl Unit<'_, '_> {
                 _ => {}
             }
             if rows.len() > MAX_ROWS {
-                return Err(crate::past_limit("source lines in a function", MAX_ROWS));
+                return Err(crate::errors::past_limit("source lines in a function", MAX_ROWS));
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A module's image in a core dump, with the addresses at which the driver has loaded it.
 
-use crate::damaged;
+use crate::errors::damaged;
 use crate::texts::string_at;
 use object::elf::{FileHeader64, SHF_EXECINSTR, SHT_SYMTAB, STT_FUNC};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};

@@ -1,6 +1,6 @@
 //! A core dump's sections. Each table belongs to a row of another, which its header's link and info name.
 
-use crate::{damaged, past_limit};
+use crate::errors::{damaged, past_limit};
 use object::elf::{ELFCLASS64, ELFDATA2LSB, ELFMAG, ET_CORE, FileHeader64, SHT_LOUSER, SectionHeader64};
 use object::{LittleEndian as LE, pod};
 use std::collections::HashMap;

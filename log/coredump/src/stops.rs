@@ -1,8 +1,8 @@
 //! Where each warp stands, and where the exceptions were, as addresses.
 
+use crate::errors::{damaged, past_limit};
 use crate::exceptions::Exception;
 use crate::sections::{Kind, Parent, Row, Section, Sections};
-use crate::{damaged, past_limit};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read, Seek};
 

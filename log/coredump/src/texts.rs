@@ -1,6 +1,6 @@
 //! The names of functions and files, each kept once.
 
-use crate::past_limit;
+use crate::errors::past_limit;
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;

@@ -19,7 +19,13 @@ fn filters_select_in_any_case_and_with_spaces() {
     assert_eq!(lines(&["--kernel", " count"]), counted(0..3));
     assert_eq!(lines(&["--kernel", "count", "--last", "2"]), counted(1..3));
     assert_eq!(lines(&["--block", "(1, 1, 0)", "--thread", "3"]), ["hello from 15"]);
-    assert_eq!(lines(&["--block", "1..2", "--thread", "0..3"]).len(), 6);
+    assert_eq!(lines(&["--block", "1..2,..", "--thread", "0..3"]).len(), 6);
+    // The run-time filter's `block=1` is a linear index, which only a grid of one dimension shows.
+    for more in [None, Some("--where"), Some("--timeline=trace")] {
+        let arguments: Vec<_> = ["dump", "run", "--block", "1"].into_iter().chain(more).collect();
+        assert_says(bench.refusal(&arguments), &["needs coordinates", "3,1,0"]);
+    }
+    assert_eq!(lines(&["--block", "0", "--kernel", "count"]), counted(0..3));
     assert_eq!((lines(&["--last", "0"]).len(), lines(&["--last", "99"]).len()), (0, 21));
     assert_says(bench.refusal(&["dump", "run", "--level", "loud"]), &["error, warn, info"]);
     assert_says(bench.refusal(&["dump", "run", "--block", "1,2,3,4"]), &["three coordinates"]);

@@ -1,11 +1,11 @@
 //! Standing between a program and whoever started it, so that neither notices.
 
-use super::signals::{self, Received, Sender, set_of};
-use super::witness::Witness;
+use crate::signals::{self, Received, Sender, set_of};
+use crate::witness::Witness;
 use gpulog_process::sync::Mutex;
 use libc::{c_int, pid_t, sigset_t};
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -112,7 +112,7 @@ impl Program {
             self.signal(signal);
         }
         if signal == libc::SIGTSTP {
-            signals::suffer(signal);
+            signals::raise_unblocked(signal);
         }
     }
 
@@ -129,27 +129,22 @@ impl Program {
     pub fn signal(&self, signal: c_int) {
         let mut child = self.child.lock();
         if matches!(child.try_wait(), Ok(None)) {
-            // SAFETY: a plain system call.
-            unsafe { libc::kill(child.id() as pid_t, signal) };
+            signals::send(child.id() as pid_t, signal);
         }
     }
 }
 
 fn signal_parent(signal: c_int) {
-    // SAFETY: plain system calls.
-    unsafe {
-        // The first process of a container has no parent there, and zero would stand for the whole group.
-        if let parent @ 1.. = libc::getppid() {
-            libc::kill(parent, signal);
-        }
+    // The first process of a container has no parent there, and zero would stand for the whole group.
+    if let parent @ 1.. = parent_id() {
+        signals::send(parent as pid_t, signal);
     }
 }
 
 pub fn start(program: &mut Command) -> io::Result<Program> {
     let passed = set_of((1..=libc::SIGRTMAX()).filter(|signal| !LEFT_ALONE.contains(signal)));
     let (mut before, parent) = (set_of([]), std::process::id() as pid_t);
-    // SAFETY: a plain system call.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    signals::restore_default_action(libc::SIGCHLD);
     // Before the signals are blocked, or it would vouch for one that came when there was no program to get it.
     let witness = Mutex::new(Witness::start().ok());
     // SAFETY: the sets are locals, and the hook makes only system calls.
@@ -171,12 +166,11 @@ pub fn start(program: &mut Command) -> io::Result<Program> {
 /// Ends by the program's signal, so that a shell's loop stops at Ctrl-C. Otherwise returns its status.
 pub fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
-    // SAFETY: plain system calls. A core dump of this process would replace the program's.
-    unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
-        libc::signal(signal, libc::SIG_DFL);
-    }
-    signals::suffer(signal);
+    // A core dump of this process would replace the program's.
+    // SAFETY: this option takes only a number.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+    signals::restore_default_action(signal);
+    signals::raise_unblocked(signal);
     // The first process of a container is spared its own signals.
     ExitCode::from(128 + signal as u8)
 }

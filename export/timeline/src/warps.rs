@@ -1,8 +1,8 @@
 //! A track for each warp, on which a message lasts until that warp's next.
 
-use super::choice::{Choice, UNKNOWN_KERNEL, Warp, kernel_of};
-use super::launches::Span;
-use super::perfetto::{Label, Trace, Track};
+use crate::choice::{Choice, UNKNOWN_KERNEL, Warp, kernel_of};
+use crate::launches::Span;
+use crate::perfetto::{Label, Trace, Track};
 use gpulog_log::model::trail::{Launch, Progress};
 use gpulog_log::render::wording::Coords;
 use gpulog_log::{Message, MessageExt, Postmortem, State, postmortem};

@@ -1,31 +1,48 @@
 //! One file's events, under the filters and `--last`, each with a time.
 
-use crate::selection::Selection;
-use crate::{files, merge};
-use anyhow::Result;
-use gpulog_log::{ErrorExt, Event, Message, MessageExt, Postmortem};
-use indicatif::ProgressBar;
-use std::time::UNIX_EPOCH;
+use super::merge;
+use super::selection::Selection;
+use crate::model::error::Error;
+use crate::model::event::Event;
+use crate::model::message::Message;
+use crate::postmortem::Postmortem;
+use gpulog_process::clock::to_unix_nanos;
 
-/// Fewer messages than this are converted before a bar could be seen.
-const MANY: u64 = 200_000;
+/// Is told how many more messages have been read.
+pub type Progress<'a> = &'a dyn Fn(u64);
 
+/// See the module.
+#[derive(Debug)]
 pub struct Excerpt<'a> {
+    /// The file.
     pub log: &'a Postmortem,
+    /// The filters.
     pub selection: &'a Selection,
     /// Its selected messages that come before the last ones.
     to_skip: u64,
 }
 
+/// An event of an excerpt.
+#[derive(Clone, Copy, Debug)]
 pub enum Entry<'a> {
+    /// A message that is to be shown.
     Selected(&'a Message),
+    /// A message that is not.
     Unselected(&'a Message),
     /// Any other event, with its time or else that of the nearest message. No filter applies to it.
     Other(&'a Event, u64),
 }
 
-/// `last` counts the messages of all files together, as they stand when merged.
-pub fn of_each<'a>(logs: &'a [Postmortem], selection: &'a Selection, last: Option<u64>) -> Result<Vec<Excerpt<'a>>> {
+/// An excerpt of each file. `last` counts the messages of all files together, as they stand when merged.
+///
+/// # Errors
+/// Those of [`Selection::check_all`].
+pub fn of_each<'a>(
+    logs: &'a [Postmortem],
+    selection: &'a Selection,
+    last: Option<u64>,
+) -> Result<Vec<Excerpt<'a>>, Error> {
+    selection.check_all(logs)?;
     let mut excerpts: Vec<_> = logs.iter().map(|log| Excerpt { log, selection, to_skip: 0 }).collect();
     if let Some(last) = last {
         let mut to_skip = count(logs, selection)?.saturating_sub(last);
@@ -34,14 +51,17 @@ pub fn of_each<'a>(logs: &'a [Postmortem], selection: &'a Selection, last: Optio
                 to_skip -= 1;
                 excerpts[file].to_skip += 1;
             }
-            Ok(())
+            Ok::<(), Error>(())
         })?;
     }
     Ok(excerpts)
 }
 
 /// The selected messages. They are counted in a pass of their own, so that any `--last` takes the same memory.
-pub fn count(logs: &[Postmortem], selection: &Selection) -> Result<u64> {
+///
+/// # Errors
+/// A file can't be read.
+pub fn count(logs: &[Postmortem], selection: &Selection) -> Result<u64, Error> {
     let mut selected = 0;
     for batch in logs.iter().flat_map(Postmortem::batches) {
         batch?.for_each(|event| {
@@ -49,20 +69,6 @@ pub fn count(logs: &[Postmortem], selection: &Selection) -> Result<u64> {
         });
     }
     Ok(selected)
-}
-
-/// A bar for one pass over them all.
-pub fn progress(what: &'static str, excerpts: &[Excerpt]) -> ProgressBar {
-    let total = excerpts.iter().map(|excerpt| excerpt.log.messages()).sum();
-    files::progress(what, total, total >= MANY)
-}
-
-fn time_of(event: &Event) -> Option<u64> {
-    match event {
-        Event::Message(message) => Some(message.nanoseconds()),
-        Event::Error(error) => error.message().map(MessageExt::nanoseconds),
-        _ => None,
-    }
 }
 
 impl Excerpt<'_> {
@@ -77,17 +83,24 @@ impl Excerpt<'_> {
     }
 
     fn first_time(&self) -> u64 {
-        let started = || self.log.started().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        self.log.events().find_map(|event| time_of(&event.ok()?)).unwrap_or_else(started)
+        let first = self.log.events().find_map(|event| merge::time_of(&event.ok()?));
+        first.unwrap_or_else(|| to_unix_nanos(self.log.started()))
     }
 
-    /// Returns the latest time. All are in nanoseconds since 1970.
-    pub fn for_each(&self, bar: &ProgressBar, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<u64> {
+    /// Visits every event, and returns the latest time. Times are in nanoseconds since 1970.
+    ///
+    /// # Errors
+    /// Those of `visit`, or the file can't be read.
+    pub fn for_each<E: From<Error>>(
+        &self,
+        progress: Progress,
+        mut visit: impl FnMut(Entry) -> Result<(), E>,
+    ) -> Result<u64, E> {
         let (mut is_selected, mut latest) = (self.filter(), self.first_time());
         for batch in self.log.batches() {
             let batch = batch?;
             batch.try_for_each(|event| {
-                let time = time_of(event).unwrap_or(latest);
+                let time = merge::time_of(event).unwrap_or(latest);
                 latest = latest.max(time);
                 visit(match event {
                     Event::Message(message) if is_selected(message) => Entry::Selected(message),
@@ -95,7 +108,7 @@ impl Excerpt<'_> {
                     _ => Entry::Other(event, time),
                 })
             })?;
-            bar.inc(batch.messages() as u64);
+            progress(batch.messages() as u64);
         }
         Ok(latest)
     }

@@ -1,13 +1,14 @@
 //! `--hang-after`: watching the streams in the program's rings from outside, with no call of the driver's.
 
-use super::child::Program;
-use super::dumps::Dumps;
-use super::ending::{self, Outcome};
-use super::reports::Reports;
-use crate::complain;
+use crate::child::Program;
+use crate::collector::Reports;
+use crate::dumps::Dumps;
+use crate::ending::{self, Outcome};
+use crate::signals;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_log::postmortem::pulse::{self, Pulse};
 use gpulog_log::postmortem::ranks::{Comparison, Standing};
+use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, postmortem};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -94,23 +95,23 @@ impl Watchdog<'_> {
     fn report(&self, hung: &HashSet<PathBuf>) {
         let limit = humantime::format_duration(self.hang_after);
         let headline = format!("a stream has launches pending, and has finished none for {limit}");
-        complain(&headline);
+        say(&headline);
         let rings = self.journal.read(Topic::Ring);
         let logs: Vec<Postmortem> = rings.iter().filter_map(|ring| Postmortem::open(ring).ok()).collect();
         let standings: Vec<Standing> = logs.iter().map(|log| Standing::of(log, None)).collect();
         let comparison = Comparison::of(&standings);
         if logs.len() > 1 {
-            comparison.to_string().lines().for_each(complain);
+            comparison.to_string().lines().for_each(say);
         }
         let odd_first = comparison.groups().iter().flatten().map(|&index| &logs[index]);
         let hung: Vec<&Postmortem> = odd_first.filter(|log| hung.contains(log.path())).collect();
         for log in hung.iter().take(SHOWN) {
-            complain(format!("{}:", ending::name_of(log)));
+            say(format!("{}:", ending::name_of(log)));
             postmortem::trail(log).into_iter().for_each(ending::show_launches);
         }
-        complain("such a launch may itself be waiting for an event, a callback or another rank");
+        say("such a launch may itself be waiting for an event, a callback or another rank");
         if !self.kill && self.dumps.is_none() {
-            complain(format!(
+            say(format!(
                 "the program runs on: gpulog dump --where {}",
                 ending::quoted(logs.iter().map(Postmortem::path))
             ));
@@ -125,8 +126,7 @@ impl Watchdog<'_> {
         let has_ended = || ended.try_recv() == Err(TryRecvError::Disconnected);
         for signal in [libc::SIGTERM, libc::SIGKILL] {
             for pid in owners().into_iter().filter(|&pid| pid != self.program.id()) {
-                // SAFETY: a plain system call.
-                unsafe { libc::kill(pid as libc::pid_t, signal) };
+                signals::send(pid as libc::pid_t, signal);
             }
             self.program.signal(signal);
             wait_until(TERM_TIMEOUT, || has_ended() && owners().is_empty());
@@ -144,7 +144,7 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
 /// Waits for them, since a dump is whole only once it has ended its process.
 fn take_dumps(dumps: &Dumps, rings: &HashSet<PathBuf>) {
     let owners = || rings.iter().filter_map(|ring| pulse::owner(ring)).collect::<HashSet<u32>>();
-    let (asked, deaf): (HashSet<u32>, HashSet<u32>) = owners().into_iter().partition(|&pid| dumps.ask(pid));
-    deaf.iter().for_each(|pid| complain(format!("the driver of process {pid} takes no request for a core dump")));
+    let (asked, not_listening): (HashSet<u32>, HashSet<u32>) = owners().into_iter().partition(|&pid| dumps.ask(pid));
+    not_listening.iter().for_each(|pid| say(format!("the driver of process {pid} takes no request for a core dump")));
     wait_until(DUMP_TIMEOUT, || owners().is_disjoint(&asked));
 }

@@ -1,9 +1,10 @@
 //! Having the driver write core dumps, with no memory in them, to a folder of the run's own.
 
-use crate::{complain, cores};
 use anyhow::{Context, Result, ensure};
 use gpulog_capture::cuda;
 use gpulog_coredump::Group;
+use gpulog_coredump::report::{self, Warps};
+use gpulog_log::stderr::say;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -71,7 +72,7 @@ impl Dumps {
 
     /// The commonest fault in a process's dump, if it has written one after a fault.
     pub fn fault_of(&self, pid: u32) -> Option<Group> {
-        cores::open(&self.0.join(format!("{pid}.core"))).ok()?.faults.first.into_iter().next()
+        gpulog_coredump::open(&self.0.join(format!("{pid}.core"))).ok()?.faults.first.into_iter().next()
     }
 
     /// Reports the dumps that were written, and returns them.
@@ -92,12 +93,12 @@ impl Dumps {
 }
 
 fn report_one(path: &Path) {
-    match cores::open(path) {
+    match gpulog_coredump::open(path) {
         Ok(core) => {
-            complain(format!("the core dump of process {}:", path.file_stem().unwrap_or_default().display()));
-            cores::report(&core, cores::Warps::AtFault).iter().for_each(|line| complain(format!("  {line}")));
+            say(format!("the core dump of process {}:", path.file_stem().unwrap_or_default().display()));
+            report::lines(&core, Warps::AtFault).iter().for_each(|line| say(format!("  {line}")));
         }
-        Err(error) => complain(error),
+        Err(error) => say(error),
     }
 }
 

@@ -1,20 +1,20 @@
 //! One file's part of the timeline: a track for its errors and losses, and under that its launches and warps.
 
-use super::choice::Choice;
-use super::labels;
-use super::launches::{self, Launches};
-use super::perfetto::{Trace, Track};
-use super::warps::Warps;
-use crate::excerpt::{Entry, Excerpt};
+use crate::choice::Choice;
+use crate::labels;
+use crate::launches::{self, Launches};
+use crate::perfetto::{Trace, Track};
+use crate::warps::Warps;
 use anyhow::Result;
 use gpulog_log::render::wording::Count;
+use gpulog_log::select::excerpt::{Entry, Excerpt, Progress};
 use gpulog_log::{ErrorExt, Event, Message, MessageExt};
-use indicatif::ProgressBar;
 use std::io;
 
-/// Of the selected messages.
+/// What became of the selected messages.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
+    /// Those that are in the trace.
     pub shown: u64,
     /// Those of warps that have no track.
     pub left_out: u64,
@@ -71,14 +71,14 @@ impl Device<'_> {
     }
 }
 
-pub fn draw(excerpt: &Excerpt, choice: Choice, process: Track, trace: &mut Trace, bar: &ProgressBar) -> Result<Tally> {
+pub fn draw(excerpt: &Excerpt, choice: Choice, process: Track, trace: &mut Trace, progress: Progress) -> Result<Tally> {
     let origin = excerpt.log.origin();
     let name = origin.device.map_or(String::new(), |ordinal| format!("GPU {ordinal}, ")) + &origin.device_name;
     let track = trace.track(process, name, origin.device.unwrap_or(0) as i32)?;
     let (launches, warps) = (Launches::new(track), Warps::new(choice, track, trace)?);
     let mut device =
         Device { trace, track, launches, warps, previous: None, together: Vec::new(), tally: Tally::default() };
-    let last_message = excerpt.for_each(bar, |entry| Ok(device.add(entry)?))?;
+    let last_message = excerpt.for_each(progress, |entry| anyhow::Ok(device.add(entry)?))?;
     device.draw_together()?;
 
     let Device { launches, warps, tally, .. } = device;

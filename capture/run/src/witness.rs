@@ -4,7 +4,7 @@
 //! is. So a *witness* process stands in the same group, with its signals blocked, and is asked whether it has the signal
 //! too. Linux signals a group's newest member first, so the witness has it by the time `gpulog run` does.
 
-use super::signals::{self, set_of};
+use crate::signals::{self, set_of};
 use libc::c_int;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -20,7 +20,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A signal that nobody asks about within twice this time was sent to the witness alone, and is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(1);
 
-pub struct Witness {
+pub(crate) struct Witness {
     process: Child,
     socket: UnixStream,
 }

@@ -1,10 +1,10 @@
 //! `--otlp`: what only the outside of a process can tell a collector. The process sends its own events.
 
-use crate::complain;
 use gpulog_export::otlp::records::Record;
 use gpulog_export::otlp::settings::Settings;
 use gpulog_export::otlp::upload::Upload;
 use gpulog_log::render::wording::Count;
+use gpulog_log::stderr::say;
 use gpulog_log::{Event, Origin, Postmortem, postmortem};
 use gpulog_protocol::site::Level;
 use std::sync::Arc;
@@ -103,7 +103,7 @@ impl Reports {
         let result = started.map_err(|error| error.to_string());
         if let Err(why) = result.and_then(|_| outcome.recv_timeout(TIMEOUT).unwrap_or_else(late)) {
             let lost = Count(total - taken.load(Ordering::Relaxed), "record");
-            complain(format!("lost {lost} of {subject}, which {collector} did not take: {why}"));
+            say(format!("lost {lost} of {subject}, which {collector} did not take: {why}"));
         }
     }
 }

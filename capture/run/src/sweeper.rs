@@ -1,21 +1,17 @@
 //! Giving back the memory of rings whose processes have ended, while the run goes on.
 
-use super::ending::has_more_to_say;
+use crate::rings::{has_ended, has_more_to_say, shrink};
 use gpulog_capture::journal::{Journal, Topic};
+use gpulog_log::Postmortem;
 use gpulog_log::postmortem::pulse;
-use gpulog_log::{Postmortem, postmortem};
 use std::collections::HashMap;
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub const SWEEP_EVERY: Duration = Duration::from_millis(250);
 /// A launcher can take this long to end after its worker has failed, and the run's verdict then wants the ring.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(60);
-const PAGE_BYTES: usize = 4_096;
 
 /// What becomes of a ring that has nothing more to say.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,44 +76,4 @@ impl Sweeper<'_> {
         }
         Some(Swept::Clean { since: Instant::now(), rings_then: rings_now })
     }
-}
-
-/// Also true of a zombie.
-pub fn has_ended(pid: u32) -> bool {
-    fs::read_link(format!("/proc/{pid}/exe")).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-}
-
-/// Gives back a ring's pages that hold only zeros, unless its `Logger` lives. The file reads the same afterwards.
-pub fn shrink(log: &Postmortem) {
-    if !postmortem::is_in_use(log) && pulse::owner(log.path()).is_none() {
-        // If it fails, the zeros stay where they are.
-        let _ = OpenOptions::new().read(true).write(true).open(log.path()).and_then(|file| punch_zero_pages(&file));
-    }
-}
-
-fn punch_zero_pages(file: &File) -> io::Result<()> {
-    let (mut chunk, mut offset, mut zeros_from) = (vec![0; 64 * PAGE_BYTES], 0, 0);
-    loop {
-        let length = file.read_at(&mut chunk, offset)?;
-        if length == 0 {
-            return punch_hole(file, zeros_from, offset);
-        }
-        for page in chunk[..length].chunks(PAGE_BYTES) {
-            let end = offset + page.len() as u64;
-            if *page != [0; PAGE_BYTES][..page.len()] {
-                punch_hole(file, zeros_from, offset)?;
-                zeros_from = end;
-            }
-            offset = end;
-        }
-    }
-}
-
-fn punch_hole(file: &File, start: u64, end: u64) -> io::Result<()> {
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: a system call on an open descriptor.
-    if start < end && unsafe { libc::fallocate(file.as_raw_fd(), mode, start as i64, (end - start) as i64) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(())
 }

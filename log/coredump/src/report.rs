@@ -1,29 +1,13 @@
 //! How a GPU's core dump reads, as text and as JSON.
 
-use anyhow::{Context, Result};
-use gpulog_coredump::{Core, Frame, Group, Groups, HEADER_BYTES};
-use gpulog_log::postmortem::gzip;
+use crate::code::Frame;
+use crate::dump::Core;
+use crate::groups::{Group, Groups};
 use gpulog_log::render::json::Object;
 use gpulog_log::render::symbols::readable;
 use gpulog_log::render::wording::{Coords, Count, escaped};
 use serde_json::{Value, json};
-use std::fs::File;
 use std::path::Path;
-
-/// Whether a file, which may be compressed, starts as a core dump does.
-pub fn is_core(path: &Path) -> bool {
-    // First, since opening a named pipe would wait for its writer.
-    if !path.is_file() {
-        return false;
-    }
-    let start = File::open(path).and_then(|file| gzip::start_of(&file, HEADER_BYTES));
-    start.is_ok_and(|start| gpulog_coredump::is_core(&start))
-}
-
-pub fn open(path: &Path) -> Result<Core> {
-    let read = || Core::read(gzip::contents_of(File::open(path)?)?.file);
-    read().with_context(|| path.display().to_string())
-}
 
 fn quoted(symbol: &str) -> String {
     format!("`{}`", escaped(&readable(symbol)))
@@ -107,13 +91,14 @@ fn add_places(core: &Core, lines: &mut Vec<String>) {
 /// Which warps a report has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Warps {
-    /// With no fault, all.
+    /// Those that have faulted, or all if none has.
     AtFault,
+    /// Every warp on the GPU.
     All,
 }
 
 /// The report's lines.
-pub fn report(core: &Core, warps: Warps) -> Vec<String> {
+pub fn lines(core: &Core, warps: Warps) -> Vec<String> {
     let (mut lines, shows_all) = (Vec::new(), warps == Warps::All || core.faults.first.is_empty());
     add_faults(&core.faults, &mut lines);
     if shows_all {

@@ -1,12 +1,13 @@
 //! `gpulog dump --otlp`: all of some files to a collector, or an error that says how far it got.
 
-use crate::complain;
-use crate::excerpt::{self, Entry, Excerpt};
+use crate::files;
 use anyhow::{Result, anyhow};
 use gpulog_export::otlp::records::Record;
 use gpulog_export::otlp::settings::Settings;
 use gpulog_export::otlp::upload::Upload;
 use gpulog_log::render::wording::Count;
+use gpulog_log::select::excerpt::{Entry, Excerpt};
+use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, State};
 use gpulog_protocol::site::Level;
 
@@ -36,9 +37,9 @@ impl Export {
 
     /// With each file's verdict.
     fn send_all_but_messages(&mut self, excerpts: &[Excerpt]) -> Result<()> {
-        let bar = excerpt::progress("sending errors", excerpts);
+        let bar = files::conversion_progress("sending errors", excerpts, 1);
         for excerpt @ Excerpt { log, .. } in excerpts {
-            let end = excerpt.for_each(&bar, |entry| match entry {
+            let end = excerpt.for_each(&|read| bar.inc(read), |entry| match entry {
                 Entry::Other(event, time) => self.add(Record::of_event(event, log.origin()).dated(time), log),
                 Entry::Selected(_) | Entry::Unselected(_) => Ok(()),
             })?;
@@ -49,9 +50,9 @@ impl Export {
     }
 
     fn send_messages(&mut self, excerpts: &[Excerpt]) -> Result<()> {
-        let bar = excerpt::progress("sending messages", excerpts);
+        let bar = files::conversion_progress("sending messages", excerpts, 1);
         for excerpt in excerpts {
-            excerpt.for_each(&bar, |entry| match entry {
+            excerpt.for_each(&|read| bar.inc(read), |entry| match entry {
                 Entry::Selected(message) => self.add(Record::of_message(message), excerpt.log),
                 Entry::Unselected(_) | Entry::Other(..) => Ok(()),
             })?;
@@ -62,13 +63,13 @@ impl Export {
 
 /// Returns how many messages were selected.
 pub fn send(excerpts: &[Excerpt], settings: Settings) -> Result<u64> {
-    settings.warnings.iter().for_each(complain);
+    settings.warnings.iter().for_each(say);
     let (collector, patience) = (settings.collector(), settings.timeout * TIMEOUTS_OF_A_REQUEST);
     let mut export = Export { upload: Upload::new(settings, patience), collector };
     export.send_all_but_messages(excerpts)?;
     let others = export.upload.taken();
     export.send_messages(excerpts)?;
     let messages = export.upload.taken() - others;
-    complain(format!("{} took {} and {}", export.collector, Count(messages, "message"), Count(others, "other record")));
+    say(format!("{} took {} and {}", export.collector, Count(messages, "message"), Count(others, "other record")));
     Ok(messages)
 }

@@ -1,10 +1,10 @@
 //! The tracks of launches: as their messages show them, and as the host asked for them.
 
-use super::choice::kernel_of;
-use super::labels;
-use super::perfetto::{Trace, Track};
-use crate::excerpt::Excerpt;
+use crate::choice::kernel_of;
+use crate::labels;
+use crate::perfetto::{Trace, Track};
 use gpulog_log::model::trail::{Launch, Progress};
+use gpulog_log::select::excerpt::Excerpt;
 use gpulog_log::{Message, MessageExt, postmortem};
 use std::cell::Cell;
 use std::collections::BTreeMap;

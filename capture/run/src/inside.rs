@@ -1,8 +1,9 @@
 //! The beginning, the sweeper and the end of a run that the Python package makes from inside its process.
 
-use super::reports::Reports;
-use super::sweeper::{self, CleanRings, SWEEP_EVERY, Sweeper};
-use super::{behind_shim, ending, make_plan};
+use crate::collector::Reports;
+use crate::preload::{behind_shim, make_plan};
+use crate::sweeper::{CleanRings, SWEEP_EVERY, Sweeper};
+use crate::{ending, rings};
 use anyhow::Result;
 use gpulog_capture::journal::Journal;
 use gpulog_capture::options::Flags;
@@ -44,7 +45,7 @@ fn start_sweeper(plan: &Plan) {
 pub fn sweep(journal: PathBuf, owner: u32) -> Result<bool> {
     let journal = Journal::at(journal);
     let mut sweeper = Sweeper::new(&journal, CleanRings::AreRemoved { but_those_of: owner });
-    while journal.path().exists() && !sweeper::has_ended(owner) {
+    while journal.path().exists() && !rings::has_ended(owner) {
         sweeper.sweep();
         thread::sleep(SWEEP_EVERY);
     }

@@ -1,21 +1,21 @@
 //! The end of a run: after a clean one the rings go, and after any other there is a verdict.
 
-use super::dumps::Dumps;
-use super::reports::Reports;
-use super::sweeper;
-use crate::complain;
+use crate::collector::Reports;
+use crate::dumps::Dumps;
+use crate::rings::{has_more_to_say, open_once_released, shrink, state_of};
 use gpulog_capture::journal::{Journal, Topic};
-use gpulog_log::model::trail::{Launch, Progress, Trail};
+use gpulog_log::model::trail::Trail;
 use gpulog_log::postmortem::blame;
 use gpulog_log::render::wording::{Count, Grouped};
+use gpulog_log::stderr::say;
 use gpulog_log::{Error, Postmortem, State, postmortem};
 use gpulog_protocol::site::Level;
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 /// How long the rings of processes that have ended are waited for, together.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
     for ring in journal.read(Topic::Ring).iter().filter(|ring| ring.exists()) {
         match open_once_released(ring, deadline) {
             Ok(log) if wanted(&log) => {
-                sweeper::shrink(&log);
+                shrink(&log);
                 kept.push(log);
             }
             // A process that outlives the run keeps its ring.
@@ -43,7 +43,7 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
             Ok(_) => drop(fs::remove_file(ring)),
             // The sweeper has just removed it.
             Err(_) if !ring.exists() => {}
-            Err(error) => complain(error),
+            Err(error) => say(error),
         }
     }
     kept
@@ -56,7 +56,7 @@ pub fn judge_children(journal: &Journal, parent: u32, reports: &Reports) {
     kept.retain(|log| !is_parents(log));
     for log in &kept {
         give_verdict(log);
-        complain(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
+        say(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
     }
     reports.send_endings(&kept, |log| (verdict(log), level_of(log)));
 }
@@ -85,7 +85,7 @@ pub fn judge(
     let failure = failure(program, status, outcome);
     let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
     let kept: Vec<_> = kept.into_iter().map(|log| with_blame(log, dumps.as_ref())).collect();
-    failure.iter().for_each(complain);
+    failure.iter().for_each(say);
     for log in &kept {
         give_verdict(log);
         // The report of an error or a hang has shown them.
@@ -99,9 +99,9 @@ pub fn judge(
     let dumps = dumps.map(Dumps::report).unwrap_or_default();
     if !kept.is_empty() || !dumps.is_empty() {
         let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
-        complain(format!("the log is kept: gpulog dump {}", quoted(paths)));
+        say(format!("the log is kept: gpulog dump {}", quoted(paths)));
     } else if failure.is_some() {
-        complain(why_no_log(journal));
+        say(why_no_log(journal));
     }
     reports.send_endings(&kept, |log| {
         let launches = postmortem::trail(log).filter(|trail| trail.candidates().next().is_some());
@@ -127,26 +127,6 @@ pub fn quoted<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
     shlex::try_join(paths.iter().map(|path| &**path)).unwrap_or_default()
 }
 
-/// A ring's lock goes with its process's memory, which a GPU's driver can hold on to for a moment after its end.
-fn open_once_released(ring: &Path, deadline: Instant) -> Result<Postmortem, Error> {
-    loop {
-        let log = Postmortem::open(ring)?;
-        let has_ended = sweeper::has_ended(log.origin().pid);
-        if !(postmortem::is_in_use(&log) && has_ended && Instant::now() < deadline) {
-            return Ok(log);
-        }
-        thread::sleep(Duration::from_millis(10));
-    }
-}
-
-/// The lock of a process that has ended can outlast that wait too, as while a forked child has the driver open.
-fn state_of(log: &Postmortem) -> State {
-    match log.state() {
-        State::Running if sweeper::has_ended(log.origin().pid) => State::Killed,
-        state => state,
-    }
-}
-
 /// As in `9 (SIGKILL)`.
 fn signal_name(status: ExitStatus) -> String {
     let words = ExitStatus::from_raw(status.signal().unwrap_or(0)).to_string();
@@ -163,16 +143,6 @@ fn why_no_log(journal: &Journal) -> &'static str {
     }
 }
 
-/// A process that ends by `_exit` or `exec` reads as killed, and is clean all the same if everything was written.
-pub fn has_more_to_say(log: &Postmortem) -> bool {
-    // A kernel that neither prints nor asserts had nothing to say.
-    let was_cut_off =
-        |launch: &Launch| launch.traits.can_fail && matches!(launch.progress, Progress::Candidate | Progress::Queued);
-    let was_busy = postmortem::trail(log).is_some_and(|trail| trail.launches.iter().any(was_cut_off));
-    let may_be_untold = state_of(log) == State::Killed && (was_busy || !log.losses().is_empty());
-    !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
-}
-
 pub fn name_of(log: &Postmortem) -> String {
     let origin = log.origin();
     let rank = origin.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
@@ -181,7 +151,7 @@ pub fn name_of(log: &Postmortem) -> String {
 }
 
 pub fn show_launches(trail: &Trail) {
-    trail.to_string().lines().for_each(|line| complain(format!("  {line}")));
+    trail.to_string().lines().for_each(|line| say(format!("  {line}")));
 }
 
 fn level_of(log: &Postmortem) -> Level {
@@ -203,10 +173,10 @@ fn verdict(log: &Postmortem) -> String {
 }
 
 fn give_verdict(log: &Postmortem) {
-    complain(verdict(log));
+    say(verdict(log));
     // The process has given the report of any other.
     for error in log.errors().iter().filter(|_| postmortem::has_unseen_failure(log)) {
-        error.to_string().lines().for_each(complain);
+        error.to_string().lines().for_each(say);
     }
 }
 

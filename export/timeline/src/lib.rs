@@ -2,6 +2,8 @@
 //!
 //! `choice` finds the warps that get a track. `device` then draws each file, with its `launches` and `warps`. `labels`
 //! is what they show, and `perfetto` is the format.
+//!
+//! This crate is internal to gpulog: depend on `gpulog`.
 
 mod choice;
 mod device;
@@ -10,12 +12,10 @@ mod launches;
 mod perfetto;
 mod warps;
 
-use crate::complain;
-use crate::excerpt::{self, Excerpt};
 use anyhow::{Context, Result, ensure};
-use device::Tally;
+pub use device::Tally;
 use gpulog_log::Origin;
-use gpulog_log::render::wording::{Count, Grouped};
+use gpulog_log::select::excerpt::{Excerpt, Progress};
 use perfetto::{Trace, Track};
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, OpenOptions, Permissions};
@@ -73,37 +73,33 @@ fn create_private(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn draw(excerpts: &[Excerpt], room: usize, file: File) -> Result<Tally> {
+fn draw(excerpts: &[Excerpt], file: File, progress: Progress) -> Result<Tally> {
     let (mut trace, mut processes, mut all) = (Trace::start(file)?, Processes::default(), Tally::default());
-    let bar = excerpt::progress("drawing", excerpts);
-    // Each file is read once to choose, and once to draw.
-    bar.inc_length(bar.length().unwrap_or(0));
+    let room = warps_for_each(excerpts.len());
     for excerpt in excerpts {
         let process = processes.track(excerpt.log.origin(), &mut trace)?;
-        let tally = device::draw(excerpt, choice::choose(excerpt, room, &bar)?, process, &mut trace, &bar)?;
+        let tally = device::draw(excerpt, choice::choose(excerpt, room, progress)?, process, &mut trace, progress)?;
         all = Tally { shown: all.shown + tally.shown, left_out: all.left_out + tally.left_out };
     }
     trace.finish()?;
     Ok(all)
 }
 
-/// Returns how many messages were selected.
-pub fn write(excerpts: &[Excerpt], path: &Path) -> Result<u64> {
-    let (name, room) = (path.display(), (MOST_WARPS / excerpts.len()).max(LEAST_WARPS));
-    let file = create_private(path).with_context(|| name.to_string())?;
-    let drawn = draw(excerpts, room, file).with_context(|| format!("{name} was not written"));
+/// How many warps get a track in each of so many files.
+pub fn warps_for_each(files: usize) -> usize {
+    (MOST_WARPS / files).max(LEAST_WARPS)
+}
+
+/// Writes the trace. Each file is read twice: once to choose its warps, and once to draw them.
+///
+/// # Errors
+/// A file can't be read or written. The trace is then left empty.
+pub fn write(excerpts: &[Excerpt], path: &Path, progress: Progress) -> Result<Tally> {
+    let file = create_private(path).with_context(|| path.display().to_string())?;
+    let drawn = draw(excerpts, file, progress).with_context(|| format!("{} was not written", path.display()));
     // A trace that is cut short would open, and show its warps as stuck.
     if drawn.is_err() && path.is_file() {
         fs::write(path, "")?;
     }
-    let Tally { shown, left_out } = drawn?;
-    complain(format!("{name} has {}: open it at ui.perfetto.dev", Count(shown, "message")));
-    if left_out != 0 {
-        let (left_out, room) = (Count(left_out, "message"), Grouped(room as u64));
-        complain(format!(
-            "left out {left_out}: a file has room for {room} warps, which are the odd ones and each kernel's first; \
-             choose others with --kernel and --block"
-        ));
-    }
-    Ok(shown + left_out)
+    drawn
 }

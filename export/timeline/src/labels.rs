@@ -1,6 +1,6 @@
 //! What the timeline shows of each thing: a name, a category, and the notes that a click opens.
 
-use super::perfetto::{DebugAnnotation, Label, Scalar};
+use crate::perfetto::{DebugAnnotation, Label, Scalar};
 use gpulog_decode::cut_mark;
 use gpulog_log::model::trail::Launch;
 use gpulog_log::render::wording::Coords;

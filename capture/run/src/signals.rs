@@ -1,4 +1,4 @@
-//! Safe wrappers for waiting on blocked signals.
+//! Safe wrappers for sending signals, and for waiting on blocked ones.
 
 use libc::{c_int, pid_t, sigset_t};
 use std::ptr::null_mut;
@@ -55,8 +55,18 @@ pub fn pending() -> Vec<c_int> {
     }
 }
 
-/// Lets a blocked signal do to this process what it does.
-pub fn suffer(signal: c_int) {
+pub fn send(process: pid_t, signal: c_int) {
+    // SAFETY: `kill` takes only numbers.
+    unsafe { libc::kill(process, signal) };
+}
+
+pub fn restore_default_action(signal: c_int) {
+    // SAFETY: no handler is installed, so none can run at a bad moment.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Raises a signal that this process blocks, and lets it take effect.
+pub fn raise_unblocked(signal: c_int) {
     let alone = set_of([signal]);
     // SAFETY: the set is a local.
     unsafe {

@@ -1,10 +1,9 @@
 //! Which warps of a file get a track, where there is no room for all.
 
-use crate::excerpt::{Entry, Excerpt};
 use anyhow::Result;
 use gpulog_log::postmortem::whereabouts;
+use gpulog_log::select::excerpt::{Entry, Excerpt, Progress};
 use gpulog_log::{ErrorExt, Message, MessageExt};
-use indicatif::ProgressBar;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What stands for a kernel whose launch was not marked.
@@ -86,10 +85,10 @@ impl Sample {
 }
 
 /// All that have a selected message, if there is `room`. If not, half of it is for those that failed or stand apart.
-pub fn choose(excerpt: &Excerpt, room: usize, bar: &ProgressBar) -> Result<Choice> {
+pub fn choose(excerpt: &Excerpt, room: usize, progress: Progress) -> Result<Choice> {
     let mut sample = Sample { warps: Choice::new(), size: 0, room, share: room, is_whole: true };
     let mut failed = Vec::new();
-    excerpt.for_each(bar, |entry| {
+    excerpt.for_each(progress, |entry| -> Result<()> {
         if let Entry::Selected(message) = entry {
             sample.add(kernel_of(message), Warp::of(message));
         }
