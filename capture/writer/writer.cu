@@ -11,7 +11,7 @@
 
 // Linking adds it to a module as `gpulog_capture`, beside any link of the module's own.
 extern "C" {
-alignas(16) __device__ unsigned long long gpulog_link[6];
+alignas(16) __device__ unsigned long long gpulog_link[7];
 }
 
 // With outside linkage, nvcc would keep constants in global memory.
@@ -50,8 +50,6 @@ static_assert(sizeof gpulog_link == capture::kLinkBytes);
 struct Guest : Nvidia {
     /// How long a failed thread waits for another to end the launch, in nanoseconds.
     static constexpr u64 kLongestWait = ctl::kStall;
-    /// A guest's ring has none, and their code would make each call spill more.
-    static constexpr bool kMeetsGrants = false;
 
     GPULOG_INLINE_ static u64 catalogue() { return gpulog_link[capture::kLinkCatalogue / 8]; }
     GPULOG_INLINE_ static u64 shortcut() { return gpulog_link[capture::kLinkShortcut / 8]; }

@@ -7,15 +7,15 @@
 pub const SYMBOL: &str = "gpulog_capture";
 
 constants! {
-    /// Byte offset in that symbol of a gate's two words.
-    LINK_GATE: u64 = 16;
-    /// Byte offset in it of the catalogue's address, once all the rest is set. It stays zero if no byte beside a text
-    /// may be read, since a tool checks each access. The usual call tests only this.
-    LINK_SHORTCUT: u64 = 24;
+    /// Byte offset in that symbol of the catalogue's address, once all the rest is set. It stays zero if no byte beside
+    /// a text may be read, since a tool checks each access. The usual call tests only this.
+    LINK_SHORTCUT: u64 = 16;
+    /// Byte offset in it of a gate. The usual call reads only its first word, and so only the symbol's first 32 bytes.
+    LINK_GATE: u64 = 24;
     /// Byte offset in it of the catalogue's address.
-    LINK_CATALOGUE: u64 = 32;
+    LINK_CATALOGUE: u64 = 48;
     /// Its size.
-    LINK_BYTES: u64 = 48;
+    LINK_BYTES: u64 = 56;
 
     /// Catalogue, `u64`: how many threads have asked to be the one that calls the vendor's `assert`.
     ASSERTED: u64 = 0;

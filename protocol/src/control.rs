@@ -17,7 +17,7 @@ constants! {
     GATE_LEVEL: u64 = 0;
     /// In the gate: a `u32`, not zero when the filter names blocks.
     GATE_BLOCKS: u64 = 4;
-    /// In the gate, from version 2 on: two `u64`, the same as `FILTER_BLOCK_START` and `FILTER_BLOCK_END`.
+    /// In the gate: two `u64`, the same as `FILTER_BLOCK_START` and `FILTER_BLOCK_END`.
     GATE_BLOCK_RANGE: u64 = 8;
 
     /// `u64`: the address of the ring's first cell.
@@ -81,16 +81,14 @@ constants! {
     STALLED_AT: u64 = 536;
     /// `u64`: when the reading began that last raised the limit.
     MOVED_AT: u64 = 544;
-    /// `u64`, which only the host writes: not zero while writers may start a grant, and claim from one.
-    MAY_GRANT: u64 = 552;
     /// `u64`: the file's heartbeat, as it was last read.
-    HEARTBEAT: u64 = 560;
+    HEARTBEAT: u64 = 552;
     /// `u64`: when the reading began that first found that value.
-    HEARTBEAT_AT: u64 = 568;
+    HEARTBEAT_AT: u64 = 560;
     /// `u64`: when the latest reading began that found the process stopped; zero if none has.
-    STOPPED_AT: u64 = 576;
+    STOPPED_AT: u64 = 568;
     /// `u64`: when a site last went over its cap.
-    CAP_MET_AT: u64 = 584;
+    CAP_MET_AT: u64 = 576;
 
     /// Where the words that the host copies at a flush start.
     COUNTERS: u64 = 640;

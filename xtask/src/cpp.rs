@@ -23,8 +23,7 @@ pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
     let folder = folder(sh, bundle, &nvcc)?;
     eprintln!("Building the C++ suites and benchmark");
     folder.bench("bin")?;
-    let mut programs = folder.gpu_suites(&folder.harness()?)?;
-    programs.push(folder.released_gpu_suite()?);
+    let programs = folder.gpu_suites(&folder.harness()?)?;
     gpulog_capture_tests::add_to_bundle(&nvcc, bundle)?;
     sh.write_file(bundle.join("lib/run/device.hpp"), gpulog_headers::DEVICE_HEADER)?;
     Ok(cmd!(sh, "strip {programs...}").quiet().run()?)

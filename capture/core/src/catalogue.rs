@@ -6,7 +6,7 @@ use gpulog_host::driver::modules::{Owner, Symbols};
 use gpulog_host::logger::core::Core;
 use gpulog_log::Error;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
-use gpulog_protocol::{FIRST_WIRE_VERSION, capture};
+use gpulog_protocol::{WIRE_VERSION, capture};
 
 /// Where captured calls keep their sites, in a device's memory. It is never freed: it goes with the context.
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +81,7 @@ impl Catalogue {
     /// As for [`adopt`]. This must be the catalogue of that `Logger`.
     pub unsafe fn attach(self, core: &Core, link: u64) -> Result<(), Error> {
         let mut words = [0; capture::LINK_BYTES as usize / 8];
-        // Like that version, it has the shorter gate and knows no grants.
-        words[LINK_VERSION as usize / 8] = FIRST_WIRE_VERSION.into();
+        words[LINK_VERSION as usize / 8] = WIRE_VERSION.into();
         words[capture::LINK_CATALOGUE as usize / 8] = self.address;
         // Before the link, or a kernel that is running would meet a closed gate, and lose lines uncounted.
         words[capture::LINK_GATE as usize / 8] = gate_word(&core.filter());

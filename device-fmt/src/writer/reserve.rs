@@ -88,7 +88,7 @@ fn claim_granted<P: Platform>(p: P, control: u64, before: u64, size: u32, limit:
 #[inline(always)]
 fn start_grant<P: Platform>(p: P, control: u64, limit: u64) {
     let head = p.load(control + ctl::HEAD, Relaxed);
-    if fits(head, p.setting(control + ctl::MAX_RECORD), limit) && p.load(control + ctl::MAY_GRANT, Relaxed) != 0 {
+    if fits(head, p.setting(control + ctl::MAX_RECORD), limit) {
         // Acquired in `admit`.
         p.swap_if(control + ctl::ADMITTED, head, grant::of(head, limit));
     }
@@ -177,17 +177,8 @@ fn is_to_queue<P: Platform>(p: P, control: u64, began: u32) -> bool {
 #[inline(always)]
 fn is_to_try<P: Platform>(p: P, control: u64, size: u32, queues: bool) -> bool {
     let admitted = p.load(control + ctl::ADMITTED, Relaxed);
-    if grant::is_open(admitted) {
-        // With no room too, since that is what ends it.
-        return p.load(control + ctl::MAY_GRANT, Relaxed) != 0;
-    }
-    queues || fits(admitted, size, p.load(control + ctl::LIMIT, Relaxed))
-}
-
-/// Whether the host is about to end a grant, which no writer may touch meanwhile.
-#[inline(always)]
-fn is_held<P: Platform>(p: P, control: u64) -> bool {
-    grant::is_open(p.load(control + ctl::ADMITTED, Relaxed)) && p.load(control + ctl::MAY_GRANT, Relaxed) == 0
+    // A grant is tried even if it has no room, since that is what ends it.
+    grant::is_open(admitted) || queues || fits(admitted, size, p.load(control + ctl::LIMIT, Relaxed))
 }
 
 #[inline(always)]
@@ -196,7 +187,7 @@ fn is_to_give_up<P: Platform>(p: P, control: u64, began: u32, size: u32) -> bool
     if drops || p.load(control + ctl::STALLED_AT, Relaxed) == p.load(control + ctl::LIMIT, Relaxed) {
         // Only on a reading from after this call began. The head holds no size that is about to be taken back.
         let before = since(p, began);
-        if age(p, control + ctl::READ_AT) < before && (!has_room(p, control, size) || is_held(p, control)) {
+        if age(p, control + ctl::READ_AT) < before && !has_room(p, control, size) {
             return true;
         }
     }

@@ -56,6 +56,9 @@ impl Control {
     pub(crate) fn new(driver: Arc<dyn Driver>, file: &FileHeader, base: u64) -> Result<Control, DriverError> {
         let address = driver.allocate(ctl::CONTROL_BYTES as usize)?;
         let geometry = file.geometry;
+        let limit = file.start + geometry.ring_cells;
+        // The whole ring is the first grant. Writers that overwrite need none, since they never ask for room.
+        let admitted = if file.when_full == WhenFull::Overwrite { file.start } else { grant::of(file.start, limit) };
         let mut words = vec![0; ctl::CONTROL_BYTES as usize / 8];
         for (offset, value) in [
             (ctl::RING, base + geometry.ring_at()),
@@ -70,9 +73,9 @@ impl Control {
             (ctl::SITE_BYTES, geometry.site_bytes),
             (ctl::MARK_MASK, geometry.marks - 1),
             (ctl::SLOT_MASK, geometry.slots - 1),
-            (ctl::ADMITTED, file.start),
+            (ctl::ADMITTED, admitted),
             (ctl::HEAD, file.start),
-            (ctl::LIMIT, file.start + geometry.ring_cells),
+            (ctl::LIMIT, limit),
         ] {
             words[offset as usize / 8] |= value << (offset % 8 * 8);
         }
@@ -93,7 +96,7 @@ impl Control {
 
     fn read(&self, offset: u64, bytes: u64) -> Result<Vec<u64>, DriverError> {
         let mut words = vec![0; bytes as usize / 8];
-        // SAFETY: as above.
+        // SAFETY: the ranges in this file are the protocol's, which lie within the allocation.
         unsafe { self.driver.read(self.address + offset, &mut words) }?;
         Ok(words)
     }
@@ -102,56 +105,30 @@ impl Control {
     pub(crate) fn set_filter(&self, filter: &Filter, capped: &[Capped]) -> Result<(), DriverError> {
         let words: Vec<u64> = filter.to_bytes().as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         self.write(ctl::FILTER, &words)?;
-        self.set_usual(filter)?;
+        self.set_fast_path(filter)?;
         capped.iter().try_for_each(|site| self.write(site.place + ctl::PLACE_SEEN, &[0]))
     }
 
-    /// Lets writers take their shortest way, if the filter and the policy allow it.
-    pub(crate) fn set_usual(&self, filter: &Filter) -> Result<(), DriverError> {
-        let unusual = filter.tests_each_message() || self.file.when_full == WhenFull::Overwrite;
-        self.set_max_usual(if unusual { 0 } else { max_record_cells(self.file.geometry.ring_cells) })
-    }
-
-    fn set_max_usual(&self, cells: u32) -> Result<(), DriverError> {
+    /// Lets writers take their fast path, if the filter and the policy allow it.
+    fn set_fast_path(&self, filter: &Filter) -> Result<(), DriverError> {
+        let is_ruled_out = filter.tests_each_message() || self.file.when_full == WhenFull::Overwrite;
+        let max_cells = if is_ruled_out { 0 } else { max_record_cells(self.file.geometry.ring_cells) };
         const { assert!(ctl::ON_THROW == ctl::MAX_USUAL + 4) };
-        self.write(ctl::MAX_USUAL, &[pair(cells, self.file.on_throw as u32)])
-    }
-
-    /// Grants the whole ring, which no writer may have reached yet.
-    pub(crate) fn start_grants(&self) -> Result<(), DriverError> {
-        self.allow_grants()?;
-        self.write(ctl::ADMITTED, &[grant::of(self.file.start, self.file.start + self.file.geometry.ring_cells)])
-    }
-
-    pub(crate) fn allow_grants(&self) -> Result<(), DriverError> {
-        self.write(ctl::MAY_GRANT, &[1])
-    }
-
-    /// Kernels that start later start no grant, and wait while there is one.
-    pub(crate) fn hold_grant(&self) -> Result<(), DriverError> {
-        self.write(ctl::MAY_GRANT, &[0])?;
-        self.set_max_usual(0)
-    }
-
-    /// Ends the grant, if there is one. Every kernel that runs must be held.
-    pub(crate) fn end_grant(&self) -> Result<(), DriverError> {
-        let admitted = self.read(ctl::ADMITTED, 8)?[0];
-        if !grant::is_open(admitted) {
-            return Ok(());
-        }
-        let head = grant::head(admitted, self.read(ctl::HEAD, 8)?[0]);
-        self.write(ctl::HEAD, &[head])?;
-        self.write(ctl::ADMITTED, &[head])
+        self.write(ctl::MAX_USUAL, &[pair(max_cells, self.file.on_throw as u32)])
     }
 
     /// The grant, if there is one. While a writer ends it, neither word holds the head, so that is waited for.
     fn grant(&self) -> Result<Option<u64>, DriverError> {
         let mut waited = Stopwatch::start();
         loop {
-            match Some(self.read(ctl::ADMITTED, 8)?[0]).filter(|&admitted| grant::is_open(admitted)) {
-                Some(ending) if grant::room(ending) < 0 => std::thread::yield_now(),
-                settled => return Ok(settled),
+            let admitted = self.read(ctl::ADMITTED, 8)?[0];
+            if !grant::is_open(admitted) {
+                return Ok(None);
             }
+            if grant::room(admitted) >= 0 {
+                return Ok(Some(admitted));
+            }
+            std::thread::yield_now();
             if waited.elapsed() >= Duration::from_nanos(ctl::STALL) {
                 return Err(DriverError::passing("a kernel stands still while it takes space in the ring"));
             }

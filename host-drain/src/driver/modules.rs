@@ -5,9 +5,9 @@ use super::{Driver, DriverError};
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_process::fork::PerProcess;
 use gpulog_process::sync::Mutex;
+use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::control::{LINK_CONTROL, LINK_VERSION};
 use gpulog_protocol::filter::Filter;
-use gpulog_protocol::{FIRST_WIRE_VERSION, WIRE_VERSION};
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -50,12 +50,6 @@ impl Owner {
 /// Held while a link is set, or tested and then set. Without it, a `Logger` that ends could undo the next one's attach.
 static LINKS: PerProcess<Mutex<()>> = PerProcess::new();
 
-#[derive(Clone)]
-struct Attached {
-    symbols: Symbols,
-    version: u32,
-}
-
 /// What a module is to do.
 #[derive(Clone, Copy)]
 enum Link {
@@ -68,7 +62,7 @@ pub(crate) struct Modules {
     control: u64,
     filter: Filter,
     /// By the link's address.
-    attached: HashMap<u64, Attached>,
+    attached: HashMap<u64, Symbols>,
     /// Its `Logger` is ending, and would not detach another.
     closed: bool,
 }
@@ -83,43 +77,41 @@ impl Modules {
     }
 
     /// # Safety
-    /// Their owner must keep the symbols loaded, and `version` must be theirs.
-    pub(crate) unsafe fn attach(&mut self, symbols: Symbols, version: u32) -> Result<(), Error> {
+    /// Their owner must keep the symbols loaded, and they must be of this wire version.
+    pub(crate) unsafe fn attach(&mut self, symbols: Symbols) -> Result<(), Error> {
         if self.closed {
             return Err(Error::new(ErrorKind::Setting, "this Logger has ended"));
         }
         if self.attached.len().is_power_of_two() {
-            self.attached.retain(|_, module| module.symbols.owner.hold().is_some());
+            self.attached.retain(|_, module| module.owner.hold().is_some());
         }
-        let module = Attached { symbols, version };
         // First, since a write that fails may still have set the link.
-        self.attached.insert(module.symbols.link, module.clone());
+        self.attached.insert(symbols.link, symbols.clone());
         let _links = LINKS.get().lock();
         // SAFETY: the caller's promise.
-        unsafe { self.write(&module, Link::Open) }.map_err(refused)
+        unsafe { self.write(&symbols, Link::Open) }.map_err(refused)
     }
 
     /// The gate opens last and closes first, so that an open gate has a link behind it even if a write fails.
-    unsafe fn write(&self, Attached { symbols, version }: &Attached, link: Link) -> Result<(), DriverError> {
+    unsafe fn write(&self, symbols: &Symbols, link: Link) -> Result<(), DriverError> {
         let blocks = self.filter.blocks.clone().unwrap_or(0..u64::MAX);
         let gate = [gate_word(&self.filter), blocks.start, blocks.end];
-        let gate = if *version == FIRST_WIRE_VERSION { &gate[..1] } else { &gate };
         let control_at = symbols.link + LINK_CONTROL;
         let writes: [(u64, &[u64]); 2] = match link {
-            Link::Open => [(control_at, &[self.control]), (symbols.gate, gate)],
+            Link::Open => [(control_at, &[self.control]), (symbols.gate, &gate)],
             Link::Closed => [(symbols.gate, &[0]), (control_at, &[0])],
         };
-        // SAFETY: the caller vouches that both are loaded, and the version gives their sizes.
+        // SAFETY: the caller vouches that both are loaded and of this wire version, which gives their sizes.
         writes.into_iter().try_for_each(|(address, words)| unsafe { self.driver.write(address, words) })
     }
 
     /// Rewrites a module that is still loaded, and that no later `Logger` has taken over.
-    fn update(&self, module: &Attached, link: Link) -> Result<(), DriverError> {
-        let Some(_held) = module.symbols.owner.hold() else { return Ok(()) };
+    fn update(&self, module: &Symbols, link: Link) -> Result<(), DriverError> {
+        let Some(_held) = module.owner.hold() else { return Ok(()) };
         let (mut current, _links) = ([0], LINKS.get().lock());
         // SAFETY: its owner keeps the module loaded.
         unsafe {
-            self.driver.read(module.symbols.link + LINK_CONTROL, &mut current)?;
+            self.driver.read(module.link + LINK_CONTROL, &mut current)?;
             if current == [self.control] { self.write(module, link) } else { Ok(()) }
         }
     }
@@ -148,21 +140,21 @@ fn refused(error: DriverError) -> Error {
     error.while_trying_to("attach the module")
 }
 
-/// Returns the version.
+/// Fails unless the module was built for this library's wire version.
 ///
 /// # Safety
 /// `link` must be the address of a loaded module's link, of any version.
-pub(crate) unsafe fn check_version(driver: &dyn Driver, link: u64) -> Result<u32, Error> {
+pub unsafe fn check_version(driver: &dyn Driver, link: u64) -> Result<(), Error> {
     let mut found = [0];
-    // SAFETY: the caller's promise. Every wire version has this word.
+    // SAFETY: the caller keeps the link loaded, and every wire version has this word.
     unsafe { driver.read(link + LINK_VERSION, &mut found) }.map_err(refused)?;
     let [version] = found;
-    if (FIRST_WIRE_VERSION.into()..=WIRE_VERSION.into()).contains(&version) {
-        return Ok(version as u32);
+    if version == u64::from(WIRE_VERSION) {
+        return Ok(());
     }
     let text = format!(
-        "the module was built with gpulog's wire version {version}, and this program reads up to version {WIRE_VERSION}: \
-         build the kernels and the program with the same release"
+        "the module was built for gpulog's wire version {version}, and this gpulog has version {WIRE_VERSION}: \
+         rebuild the kernels with the release of gpulog that runs them"
     );
     Err(Error::new(ErrorKind::Module, text))
 }

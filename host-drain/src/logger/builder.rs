@@ -5,7 +5,6 @@ use super::core::Core;
 use super::environment::{self, from_env};
 use super::evidence::Evidence;
 use super::frontend::Frontend;
-use super::grants::Grants;
 use super::life::Life;
 use super::memory::{Memory, Size};
 use super::modules::{Attached, parse_filter};
@@ -25,7 +24,6 @@ use gpulog_log::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
 use gpulog_log::ring::header::FileHeader;
 use gpulog_process::sync::Mutex;
 use gpulog_process::{sigpipe, threads};
-use gpulog_protocol::WIRE_VERSION;
 use gpulog_protocol::file::Geometry;
 use gpulog_protocol::filter::Filter;
 use std::io;
@@ -227,10 +225,7 @@ impl Builder {
         let drain = Drain::new(file.clone(), memory.region.clone(), path, driver.clock(), tracker.clone());
         let drain = Arc::new(SharedDrain::new(drain));
         let modules = Modules::new(Arc::clone(&driver), memory.control.address(), filter.clone());
-        // A guest attaches modules in front of their launch, where it must not wait for kernels to end a grant.
-        let has_no_grants = self.frontend.is_some() || file.when_full == WhenFull::Overwrite;
         let core = Arc::new(Core {
-            grants: Mutex::new(if has_no_grants { Grants::Forbidden } else { Grants::Undecided }),
             life: Mutex::new(Life::Open),
             drain: Arc::clone(&drain),
             drain_thread: Mutex::default(),
@@ -248,10 +243,6 @@ impl Builder {
         let logger = Logger { core: Arc::clone(&core) };
         core.memory.control.set_filter(&filter, &[]).map_err(|error| core.refusal("set the filter", error))?;
         core.drain.lock().wanted_text = filter.text;
-        // Kernels on the CPU need no module.
-        if core.driver.device().0.is_none() {
-            core.prepare_for_writers(WIRE_VERSION)?;
-        }
         match otlp.filter(|&is_on| is_on).map_or(Ok(()), |_| core.start_exporter()) {
             Err(error) if self.frontend.is_some() => {
                 core.notice(format!("nothing is sent to a collector: {}", error.text()))

@@ -1,7 +1,6 @@
 //! What a `Logger` shares with the threads and hooks that work for it, and its consumers.
 
 use super::evidence::Evidence;
-use super::grants::Grants;
 use super::life::Life;
 use super::memory::Memory;
 use super::modules::Attached;
@@ -23,14 +22,13 @@ use std::time::Instant;
 
 /// A `Logger` without its ownership: it goes on existing after it has ended, and then refuses what it can't do.
 ///
-/// Its locks are taken in this order: `grants`, `attached`, then `drain`. No user's code runs under any.
+/// Its locks are taken in this order: `attached`, then `drain`. No user's code runs under any.
 pub struct Core {
     pub(crate) driver: Arc<dyn Driver>,
     pub(crate) file: FileHeader,
     pub(super) life: Mutex<Life>,
     pub(super) drain: Arc<SharedDrain>,
     pub(super) drain_thread: Mutex<Option<JoinHandle<()>>>,
-    pub(super) grants: Mutex<Grants>,
     pub(super) attached: Mutex<Attached>,
     pub(super) memory: Memory,
     pub(super) evidence: Evidence,

@@ -3,8 +3,8 @@
 //! - [`Logger`]: what a Rust program holds, with `cuda` for its calls over cudarc and `run` for a launch on the CPU.
 //! - `core`: what that shares with the threads and hooks that work for it. The registry holds the same.
 //! - `builder` makes it, from the `environment`, and gets its `memory`. `export` adds a collector.
-//! - `modules` connects kernels to it, and `grants` keeps those of two releases from each other's cells. `waits` waits
-//!   for them, `deliver` hands on what they printed, and `flush` adds their errors.
+//! - `modules` connects kernels to it. `waits` waits for them, `deliver` hands on what they printed, and `flush` adds
+//!   their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
 //!   fault or a hang leaves.
 //! - `frontend`: one that is made for a program which has not asked for it.
@@ -21,7 +21,6 @@ mod exit;
 mod export;
 mod flush;
 pub mod frontend;
-mod grants;
 mod life;
 mod memory;
 mod modules;

@@ -32,11 +32,10 @@ impl Core {
     pub unsafe fn attach_symbols(&self, symbols: Symbols) -> Result<(), Error> {
         self.usable()?;
         let ours = |error: Error| error.of(&self.file.origin);
-        // SAFETY: the caller's promise.
-        let version = unsafe { check_version(&*self.driver, symbols.link) }.map_err(ours)?;
-        self.prepare_for_writers(version)?;
-        // SAFETY: as above.
-        unsafe { self.attached.lock().modules.attach(symbols, version) }.map_err(ours)
+        // SAFETY: the caller keeps the symbols loaded.
+        unsafe { check_version(&*self.driver, symbols.link) }.map_err(ours)?;
+        // SAFETY: the caller keeps the symbols loaded, and they have just been found to be of this wire version.
+        unsafe { self.attached.lock().modules.attach(symbols) }.map_err(ours)
     }
 
     /// Detaches the module whose link is at this address, once the kernels that were launched have ended: they would
@@ -117,7 +116,7 @@ impl Core {
     }
 
     pub(super) fn may_have_limited(&self) -> bool {
-        // Modules of the first release know only the filter's limit, and don't say when they meet it.
+        // A writer that meets a limit says so in the file, but a fault can cut that store off.
         self.attached.lock().modules.filter().cap.is_some() || self.memory.region.get(file::ANY_OVER) != 0
     }
 

@@ -5,6 +5,7 @@ use crate::warp::Lanes;
 use gpulog_decode::build::{Descriptor, Field, Leaf, Type};
 use gpulog_device::writer;
 use gpulog_host::logger::builder::starting_at;
+use gpulog_protocol::WIRE_VERSION;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const ARGS: &[Field] = &[Field("i", Type::Leaf(Leaf::U32)), Field("x", Type::Leaf(Leaf::F32))];
@@ -88,15 +89,12 @@ fn a_lone_record() {
 }
 
 #[test]
-fn each_version_of_the_gate_gets_its_own_words() {
+fn a_gate_gets_the_level_and_the_blocks() {
     let rig = Rig::new(256, |builder| builder.filter("warn,block=3..7"));
-    let open = 1 << 32 | 2;
-    for (version, gate) in [(1, [open, 0, 0]), (2, [open, 3, 7])] {
-        let module = [version, 0, 0, 0, 0].map(AtomicU64::new);
-        // SAFETY: it is detached before it goes.
-        let link = unsafe { attach(&rig.log, &module) }.unwrap();
-        assert_eq!([2, 3, 4].map(|word| module[word].load(Ordering::Relaxed)), gate);
-        gpulog_host::logger::core_of(&rig.log).detach_symbols(link).unwrap();
-        assert_eq!(module[2].load(Ordering::Relaxed), 0);
-    }
+    let module = [WIRE_VERSION.into(), 0, 0, 0, 0].map(AtomicU64::new);
+    // SAFETY: it is detached before it goes.
+    let link = unsafe { attach(&rig.log, &module) }.unwrap();
+    assert_eq!([2, 3, 4].map(|word| module[word].load(Ordering::Relaxed)), [1 << 32 | 2, 3, 7]);
+    gpulog_host::logger::core_of(&rig.log).detach_symbols(link).unwrap();
+    assert_eq!(module[2].load(Ordering::Relaxed), 0);
 }

@@ -1,13 +1,12 @@
-//! Space that is claimed with one atomic, and modules of the first release beside that.
+//! Space that is claimed with one atomic.
 
-use crate::rig::{Rig, attach, holds, seeded, site_at};
+use crate::rig::{Rig, holds, seeded, site_at};
 use crate::warp::at;
 use gpulog_host::logger::builder::starting_at;
-use gpulog_log::{Error, ErrorKind, WhenFull};
+use gpulog_log::WhenFull;
 use gpulog_protocol::site::Level;
-use gpulog_protocol::{FIRST_WIRE_VERSION, control as ctl, grant};
+use gpulog_protocol::{control as ctl, grant};
 use proptest::prelude::*;
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
@@ -29,14 +28,6 @@ fn send_all(rig: &mut Rig, records: u32) {
         let (messages, losses) = rig.flush();
         assert!(messages.len() == 1 && holds(&messages[0], &[number; 3]) && losses.is_empty(), "record {number}");
     }
-}
-
-fn attach_the_first_release(rig: &Rig) -> Result<(), Error> {
-    let module = Box::leak(Box::new([FIRST_WIRE_VERSION.into(), 0, 0].map(AtomicU64::new)));
-    // SAFETY: the module is never freed.
-    let attached = unsafe { attach(&rig.log, module) }.map(drop);
-    assert_eq!(module[1].load(SeqCst), if attached.is_ok() { rig.control } else { 0 });
-    attached
 }
 
 proptest! {
@@ -90,45 +81,4 @@ fn a_flush_waits_for_the_writer_that_ends_a_grant() {
     });
     assert_eq!(rig.take().0.len(), 1);
     send_all(&mut rig, 100);
-}
-
-#[test]
-fn the_first_release_finds_both_counters_at_the_head_and_never_a_grant() {
-    let start = (1 << 32) - 6;
-    let mut rig = Rig::new(CELLS, |builder| starting_at(builder, start));
-    send_all(&mut rig, 3);
-    attach_the_first_release(&rig).unwrap();
-    for records in 3..3 * CELLS / 4 {
-        assert_eq!([ctl::ADMITTED, ctl::HEAD].map(|offset| word(&rig, offset).load(SeqCst)), [start + 4 * records; 2]);
-        send_all(&mut rig, 1);
-    }
-    assert_eq!(word(&rig, ctl::MAX_USUAL).load(SeqCst) as u32, 32);
-}
-
-#[test]
-fn the_first_release_is_refused_while_a_kernel_runs() {
-    let (mut rig, both) = (Rig::new(CELLS, |builder| builder), Barrier::new(2));
-    let refused = thread::scope(|scope| {
-        scope.spawn(|| rig.log.run(1, 1, || _ = [both.wait(), both.wait()]).unwrap());
-        both.wait();
-        let attached = attach_the_first_release(&rig);
-        both.wait();
-        attached.unwrap_err()
-    });
-    assert_eq!((refused.kind(), refused.text().contains("only while no kernel runs")), (ErrorKind::Module, true));
-    assert!(has_grant(&rig));
-    send_all(&mut rig, 100);
-    attach_the_first_release(&rig).unwrap();
-}
-
-#[test]
-fn a_held_grant_is_left_alone() {
-    let mut rig = Rig::new(CELLS, |builder| builder.when_full(WhenFull::Drop));
-    send_all(&mut rig, 1);
-    let before = word(&rig, ctl::ADMITTED).load(SeqCst);
-    [ctl::MAY_GRANT, ctl::MAX_USUAL].into_iter().for_each(|offset| word(&rig, offset).store(0, SeqCst));
-    rig.send(site_at(1, Level::Info), &[1; 3]);
-    assert_eq!(word(&rig, ctl::ADMITTED).load(SeqCst), before);
-    let (messages, losses) = rig.flush();
-    assert_eq!((messages.len(), losses.iter().map(|lost| lost.count).sum::<u64>()), (0, 1));
 }

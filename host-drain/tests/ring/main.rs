@@ -8,5 +8,6 @@ mod holes;
 mod lanes;
 mod model;
 mod rig;
+mod versions;
 mod warp;
 mod wrapping;

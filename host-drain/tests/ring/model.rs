@@ -36,6 +36,7 @@ enum Weakened {
 
 #[derive(Clone, Copy)]
 struct Scene {
+    /// Without, every try to start a grant fails, as it does while another writer holds an admission.
     has_grants: bool,
     /// The records that are there at first, and how many of them the reader frees.
     filled: u32,
@@ -78,7 +79,7 @@ impl Word for Modelled {
             Modelled::Atomic { word, relaxed_stores, .. } => {
                 word.store(value, if *relaxed_stores { Relaxed } else { order })
             }
-            // SAFETY: as above.
+            // SAFETY: loom runs one thread at a time, so nothing else uses the value now.
             Modelled::Untagged(cell) => cell.with_mut(|place| unsafe { *place = value }),
         }
     }
@@ -92,6 +93,7 @@ struct Machine {
     clock: Cell<u64>,
     /// The nanoseconds that a waiter's pause takes.
     pause: u64,
+    has_grants: bool,
 }
 
 impl Machine {
@@ -115,7 +117,6 @@ impl Machine {
             (ctl::RING_MASK, 5 << 32 | 31),
             (ctl::MAX_RECORD, u64::from(ctl::WHEN_FULL_DROP) << 32 | 4),
             (ctl::MAX_USUAL, 4),
-            (ctl::MAY_GRANT, scene.has_grants.into()),
             (ctl::SITES, GEOMETRY.sites_at()),
             (ctl::SITE_BYTES, GEOMETRY.site_bytes),
             (ctl::FILTER_THREAD_START, 1_024 << 32),
@@ -129,6 +130,7 @@ impl Machine {
             plain: RefCell::new(settings.map(|(offset, value)| (CONTROL + offset, value)).into()),
             clock: Cell::new(0),
             pause: if scene.both_wait { ctl::MAX_WAIT } else { 0 },
+            has_grants: scene.has_grants,
         }
     }
 
@@ -182,6 +184,9 @@ impl Platform for &Machine {
         self.counters[&address].update(order, |word, order| word.fetch_max(value, order));
     }
     fn swap_if(self, address: u64, expected: u64, value: u64) -> u64 {
+        if address == CONTROL + ctl::ADMITTED && !self.has_grants {
+            return !expected;
+        }
         let swap =
             |word: &AtomicU64, order| word.compare_exchange(expected, value, order, Relaxed).unwrap_or_else(|old| old);
         match self.counters.get(&address) {

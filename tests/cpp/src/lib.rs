@@ -16,20 +16,6 @@ pub const STRICT: [&str; 4] = ["-std=c++17", "-Wall", "-Wextra", "-Werror"];
 /// The library's name as programs ask for it.
 pub const SONAME: &str = "libgpulog.so.0";
 
-/// The commit of the first release, whose programs must keep working.
-pub const FIRST_RELEASE: &str = "80502c9";
-
-/// Makes `folder` hold these paths of the repository, as the first release had them.
-pub fn unpack_release(folder: &Path, paths: &[&str]) -> Result<()> {
-    let sh = Shell::new()?;
-    sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
-    let archive = cmd!(sh, "git archive {FIRST_RELEASE} {paths...}").output();
-    let archive = archive.context("this needs git's history: in a shallow clone, run `git fetch --unshallow`")?;
-    sh.remove_path(folder)?;
-    sh.create_dir(folder)?;
-    Ok(cmd!(sh, "tar -x -C {folder}").stdin(archive.stdout).quiet().run()?)
-}
-
 /// Where a tool really is. It may be named by a path already.
 pub fn on_path(tool: impl AsRef<Path>) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).find_map(|folder| folder.join(&tool).canonicalize().ok())
@@ -58,14 +44,6 @@ impl Folder {
             nvcc: on_path(nvcc).unwrap_or_default(),
             sh,
         })
-    }
-
-    /// The same folder and library, with the sources and the headers of the first release.
-    pub fn of_first_release(&self) -> Result<Folder> {
-        let (sh, objects) = (Shell::new()?, self.objects.join("released"));
-        unpack_release(&objects, &["device-fmt/include", "examples/cpp", "tests/cpp"])?;
-        sh.change_dir(objects.join("tests/cpp"));
-        Ok(Folder { sh, objects, root: self.root.clone(), nvcc: self.nvcc.clone() })
     }
 
     /// The place of a file in the folder, with its parents made.
@@ -125,7 +103,8 @@ impl Folder {
     /// Builds the suites that need an NVIDIA GPU, and returns them.
     pub fn gpu_suites(&self, harness: &Path) -> Result<Vec<PathBuf>> {
         self.nvrtc("suites/kernels.cuh", &self.path("lib/cpp-nvrtc.ptx")?)?;
-        let suite = self.nvcc_suite("cpp", &["suites/scenarios.cu", "suites/gpu.cu", "suites/life.cu"], harness)?;
+        let (suite, sources) = (self.path("tests/cpp")?, ["suites/scenarios.cu", "suites/gpu.cu", "suites/life.cu"]);
+        self.nvcc().args(sources).arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
         let driver = self.host_suite("cpp-driver", "g++", &["suites/driver.cpp"], harness)?;
 
         let units = self.objects.join("units.o");
@@ -137,19 +116,6 @@ impl Folder {
             self.units("cpp-units", "-rdc=false", mains)?,
             self.units("cpp-rdc", "-rdc=true", mains)?,
         ])
-    }
-
-    /// Builds the first release's own suite for a GPU, whose kernels have its wire, against today's library. It needs
-    /// what [`gpu_suites`](Self::gpu_suites) has built.
-    pub fn released_gpu_suite(&self) -> Result<PathBuf> {
-        let released = self.of_first_release()?;
-        released.nvcc_suite("cpp-released", &["suites/scenarios.cu", "suites/gpu.cu"], &released.harness()?)
-    }
-
-    fn nvcc_suite(&self, name: &str, sources: &[&str], harness: &Path) -> Result<PathBuf> {
-        let suite = self.path(&format!("tests/{name}"))?;
-        self.nvcc().args(sources).arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
-        Ok(suite)
     }
 
     /// Builds a suite with g++ or clang++, from these sources and flags.

@@ -57,7 +57,6 @@ std::set<void*> mapped, allocated;
 
 struct Threads {
     static constexpr u64 kLinger = 0;
-    static constexpr bool kMeetsGrants = true;
 
     static std::atomic<u64>& at(u64 address) { return *reinterpret_cast<std::atomic<u64>*>(address); }
     static u64 control() { return device_link[1]; }

@@ -8,7 +8,6 @@ namespace gpulog::detail {
 struct AmdMachine {
     /// Long enough for the console to show the error: by default, HIP's runtime aborts the process at a trap.
     static constexpr u64 kLinger = 250 * ctl::kLinger;
-    static constexpr bool kMeetsGrants = true;
 
     template <class T>
     using Global = T __attribute__((address_space(1)));

@@ -18,8 +18,6 @@ namespace gpulog::detail {
 struct Nvidia {
     /// Nanoseconds between a failure and its trap.
     static constexpr u64 kLinger = ctl::kLinger;
-    /// Whether its ring may have grants.
-    static constexpr bool kMeetsGrants = true;
 
     /// The control block's address, or zero. A message reads it once, so that it never mixes two `Logger`s.
     GPULOG_INLINE_ static u64 control() {

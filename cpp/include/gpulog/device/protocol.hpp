@@ -40,11 +40,10 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kReadBegun = 528;
 [[maybe_unused]] constexpr u64 kStalledAt = 536;
 [[maybe_unused]] constexpr u64 kMovedAt = 544;
-[[maybe_unused]] constexpr u64 kMayGrant = 552;
-[[maybe_unused]] constexpr u64 kHeartbeat = 560;
-[[maybe_unused]] constexpr u64 kHeartbeatAt = 568;
-[[maybe_unused]] constexpr u64 kStoppedAt = 576;
-[[maybe_unused]] constexpr u64 kCapMetAt = 584;
+[[maybe_unused]] constexpr u64 kHeartbeat = 552;
+[[maybe_unused]] constexpr u64 kHeartbeatAt = 560;
+[[maybe_unused]] constexpr u64 kStoppedAt = 568;
+[[maybe_unused]] constexpr u64 kCapMetAt = 576;
 [[maybe_unused]] constexpr u64 kCounters = 640;
 [[maybe_unused]] constexpr u64 kHead = 640;
 [[maybe_unused]] constexpr u64 kSent = 768;
@@ -248,10 +247,10 @@ namespace gpulog::detail::types {
 }  // namespace gpulog::detail::types
 
 namespace gpulog::detail::capture {
-[[maybe_unused]] constexpr u64 kLinkGate = 16;
-[[maybe_unused]] constexpr u64 kLinkShortcut = 24;
-[[maybe_unused]] constexpr u64 kLinkCatalogue = 32;
-[[maybe_unused]] constexpr u64 kLinkBytes = 48;
+[[maybe_unused]] constexpr u64 kLinkShortcut = 16;
+[[maybe_unused]] constexpr u64 kLinkGate = 24;
+[[maybe_unused]] constexpr u64 kLinkCatalogue = 48;
+[[maybe_unused]] constexpr u64 kLinkBytes = 56;
 [[maybe_unused]] constexpr u64 kAsserted = 0;
 [[maybe_unused]] constexpr u64 kAssertionTexts = 8;
 [[maybe_unused]] constexpr u64 kMaxAssertionTexts = 32;

@@ -470,7 +470,7 @@ private:
         return kNowhere;
     }
 
-    GPULOG_INLINE_ static bool is_grant(u64 admitted) { return P::kMeetsGrants && (admitted & grant::kOpen) != 0; }
+    GPULOG_INLINE_ static bool is_grant(u64 admitted) { return (admitted & grant::kOpen) != 0; }
 
     /// For an admission that met the grant `before`: returns its position, or takes it back and returns `kNowhere`.
     GPULOG_INLINE_ static u64 claim_granted(u64 control, u64 before, u32 size, u64 limit) {
@@ -492,9 +492,8 @@ private:
 
     /// Starts a grant up to `limit`, unless a writer is between its admission and its claim.
     GPULOG_INLINE_ static void start_grant(u64 control, u64 limit) {
-        if (!P::kMeetsGrants) return;
         const u64 head = P::load(control + ctl::kHead);
-        if (!fits(head, P::setting(control + ctl::kMaxRecord), limit) || P::load(control + ctl::kMayGrant) == 0) return;
+        if (!fits(head, P::setting(control + ctl::kMaxRecord), limit)) return;
         const u64 end = u64(u32(limit) >> grant::kEndDropped) << grant::kEndShift;
         P::swap_if(control + ctl::kAdmitted, head, grant::kOpen | end | u32(head));
     }
@@ -547,14 +546,8 @@ private:
     /// Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
     GPULOG_INLINE_ static bool is_to_try(u64 control, u32 size, bool queues) {
         const u64 admitted = P::load(control + ctl::kAdmitted);
-        // With no room too, since that is what ends it.
-        if (is_grant(admitted)) return P::load(control + ctl::kMayGrant) != 0;
-        return queues || fits(admitted, size, P::load(control + ctl::kLimit));
-    }
-
-    /// Whether the host is about to end a grant, which no writer may touch meanwhile.
-    GPULOG_INLINE_ static bool is_held(u64 control) {
-        return P::kMeetsGrants && is_grant(P::load(control + ctl::kAdmitted)) && P::load(control + ctl::kMayGrant) == 0;
+        // A grant is tried even if it has no room, since that is what ends it.
+        return is_grant(admitted) || queues || fits(admitted, size, P::load(control + ctl::kLimit));
     }
 
     GPULOG_INLINE_ static bool is_to_give_up(u64 control, u32 began, u32 size) {
@@ -562,7 +555,7 @@ private:
         if (drops || P::load(control + ctl::kStalledAt) == P::load(control + ctl::kLimit)) {
             // Only on a reading from after this call began. The head holds no size that is about to be taken back.
             const u32 before = since(began);
-            if (age(control + ctl::kReadAt) < before && (!has_room(control, size) || is_held(control))) return true;
+            if (age(control + ctl::kReadAt) < before && !has_room(control, size)) return true;
         }
         if (since(began) < coarse(ctl::kStall) || was_stopped_within(control, ctl::kStall)) return false;
         if (age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {

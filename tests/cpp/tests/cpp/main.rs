@@ -3,11 +3,9 @@
 //! - `suites`: the programs that test themselves.
 //! - `compiling`: what must compile, link or be refused.
 //! - `formats`: random formats, against `-Wformat` and `snprintf`.
-//! - `released`: programs that were compiled with the first release's headers.
 
 mod compiling;
 mod formats;
-mod released;
 mod suites;
 
 use std::env;

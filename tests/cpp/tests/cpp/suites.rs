@@ -20,7 +20,7 @@ fn names(folder: &Folder, suite: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-pub fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
+fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
     let mut failures = String::new();
     for name in names(folder, suite)? {
         let output = cmd!(folder.sh, "timeout -s KILL 300 {suite} run {name}").ignore_status().output()?;

@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::ptr;
-use std::sync::Arc;
 
 use gpulog::cudarc::driver::{result, sys};
 use gpulog::{ErrorKind, Event};
@@ -14,8 +13,7 @@ use crate::seen::{Seen, assert_says};
 scenarios! {
     both: second_logger, no_room_for_the_file;
     gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles,
-        attach_and_detach, two_contexts, drop_during_a_capture, module_of_the_first_release,
-        modules_of_two_releases;
+        attach_and_detach, two_contexts, drop_during_a_capture;
 }
 
 fn second_logger(rig: &Rig) {
@@ -77,12 +75,12 @@ fn other_wire_version(rig: &Rig) {
     rig.load(&format!("{before}gpulog_link[2] = {{999,{after}"));
     let error = rig.try_start(rig.builder()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Module);
-    assert_says(error, &["version 999", &format!("version {version}")]);
+    assert_says(error, &["version 999", &format!("version {version}"), "rebuild"]);
 }
 
 fn two_modules(rig: &Rig) {
     let (log, mut events) = rig.start(rig.exiting());
-    let other = crate::gpu::Gpu::new(ptx!("quiet"));
+    let other = Gpu::new(ptx!("quiet"));
     log.attach(&other.module).unwrap();
     let launch = launch!(switches::print_and_throw, 1, 1, 3);
     other.launch_on(&rig.gpu().stream, launch).unwrap();
@@ -132,7 +130,7 @@ fn attach_and_detach(rig: &Rig) {
 fn two_contexts(rig: &Rig) {
     let (first, mut first_events) = rig.start(rig.builder());
     let context = gpulog::cudarc::driver::CudaContext::new_non_primary(0, 0).unwrap();
-    let other = crate::gpu::Gpu::in_context(context, ptx!("quiet"));
+    let other = Gpu::in_context(context, ptx!("quiet"));
     let second = rig.exiting().cuda(&other.context).unwrap();
     assert_eq!(first.attach(&other.module).unwrap_err().kind(), ErrorKind::Module);
     second.attach(&other.module).unwrap();
@@ -151,33 +149,6 @@ fn drop_during_a_capture(rig: &Rig) {
     graph.launch().unwrap();
     gpu.stream.synchronize().unwrap();
     assert_eq!(rig.folder.read_dir().unwrap().count(), 0);
-}
-
-/// The build `quiet`, as the first release made it.
-fn module_of_the_first_release(rig: &Rig) {
-    rig.load(include_str!("../../fixtures/first-release.ptx"));
-    let (result, seen) = rig.observe(rig.exiting(), launch!(switches::print_and_throw, 4, 32, 3));
-    let error = result.unwrap_err();
-    assert_eq!((error.text(), error.count(), error.count_is_exact()), ("thrown", 128, true));
-    assert_eq!((seen.messages.len(), seen.texts_of([3, 0, 0], [31, 0, 0])), (256, vec!["error".into(), "warn".into()]));
-}
-
-/// The old one joins while the new one's kernel runs, and then both flood a small ring.
-fn modules_of_two_releases(rig: &Rig) {
-    let (new, (log, mut events)) = (rig.gpu(), rig.start(rig.exiting().capacity(64 << 10)));
-    let old = Gpu::in_context(Arc::clone(&new.context), include_str!("../../fixtures/first-release.ptx"));
-    let reader = std::thread::spawn(move || {
-        std::iter::from_fn(|| events.recv()).filter(|event| matches!(event, Event::Message(_))).count()
-    });
-    new.launch(launch!(ring::count, 16, 32, 101));
-    log.attach(&old.module).unwrap();
-    new.launch(launch!(ring::count, 16, 32, 100));
-    old.launch(launch!(switches::print_and_throw, 800, 32, 3));
-    new.stream.synchronize().unwrap();
-    assert_eq!(log.synchronize(&old.stream).unwrap_err().text(), "thrown");
-    assert_eq!(log.stats().lost, 0);
-    drop(log);
-    assert_eq!(reader.join().unwrap(), 16 * 32 * 201 + 800 * 32 * 2);
 }
 
 fn no_room_for_the_file(rig: &Rig) {
