@@ -2,7 +2,6 @@
 //!
 //! Each process picks its folder once it has loaded its driver, since the processes of a run may load different ones.
 
-use crate::cuda;
 use crate::folders::{self, PRIVATE, SEARCHABLE};
 use gpulog_process::files;
 use std::fs::{self, Permissions};
@@ -51,7 +50,7 @@ impl Cache {
     /// # Errors
     /// There is no driver, or no folder that only this user can change.
     pub fn open(chosen: &Path) -> Result<Cache, String> {
-        let driver = cuda::path().ok_or("the driver's file can't be found")?;
+        let driver = gpulog_cuda::library::path().ok_or("the driver's file can't be found")?;
         let size = driver.metadata().map_err(|error| format!("{}: {error}", driver.display()))?.size();
         let name = format!("driver-{}", name_for(&[driver.as_os_str().as_bytes(), &size.to_le_bytes()]));
         let build = chosen.file_name().unwrap_or_default();

@@ -1,22 +1,14 @@
-//! The compiler and the linker that come with the driver.
-//!
-//! `cuLink` compiles PTX as relocatable code, in which a kernel can take twice the registers that it has when the
-//! driver loads the same PTX. So a program's PTX goes to the library that the driver itself uses then. That exports the
-//! interface of the toolkit's `nvPTXCompiler.h`, and needs no context.
+//! Compiling the writer, and compiling a program's PTX as the driver would have.
 
-use crate::cuda::{self, Object, Refused, check};
 use gpulog_cubin::{Arch, REGISTERS, Reach};
-use libloading::Library;
-use std::ffi::{CStr, CString, c_char, c_int, c_uint};
-use std::ptr::{null, null_mut};
-
-const LIBRARY: &str = "libnvidia-ptxjitcompiler.so.1";
+use gpulog_cuda::compiler::{self, Compiled, Input, MAX_REGISTERS, PtxCompiler};
+use gpulog_cuda::{Device, Refused};
+use std::ffi::{CString, c_uint};
 
 /// `capture/writer`, compiled.
-const WRITER: &str = concat!(include_str!("../device/writer.ptx"), "\0");
+const WRITER: &str = include_str!("../device/writer.ptx");
 
 /// Of `CUjit_option`.
-const MAX_REGISTERS: c_uint = 0;
 const INFO_LOG_BUFFER: c_uint = 3;
 const INFO_LOG_BUFFER_SIZE: c_uint = 4;
 const OPTIMIZATION_LEVEL: c_uint = 7;
@@ -51,25 +43,35 @@ pub fn options_for(load_options: &[(c_uint, usize)]) -> Result<Vec<String>, Stri
     Ok(options)
 }
 
-/// What the compiler makes of PTX.
-#[derive(Debug)]
-pub struct Compiled {
-    /// The machine code.
-    pub cubin: Vec<u8>,
-    /// Its warnings, and with `--verbose` each kernel's registers. It has no zero byte.
-    pub info_log: Vec<u8>,
+/// What a GPU runs.
+pub fn arch_of(gpu: Device) -> Arch {
+    Arch(gpu.compute_capability())
 }
 
-impl Compiled {
-    /// As the cache holds it.
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        [&self.info_log[..], &[0], &self.cubin].concat()
-    }
+/// The cubin that the driver would make of `ptx` for this GPU.
+pub fn compile(compiler: &PtxCompiler, ptx: &[u8], gpu: Arch, options: &[String]) -> Result<Compiled, String> {
+    let reach = Arch::of_ptx(ptx).map_or(Reach::Later, |(_, reach)| reach);
+    compiler.compile(ptx, [options, &[format!("--gpu-name={gpu}{}", reach.suffix())]].concat())
+}
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Compiled {
-        let mut parts = bytes.splitn(2, |&byte| byte == 0).map(<[u8]>::to_vec);
-        Compiled { info_log: parts.next().unwrap_or_default(), cubin: parts.next().unwrap_or_default() }
-    }
+/// Compiles PTX as relocatable code for the current context, and links it.
+pub(crate) fn link_ptx(ptx: &str, max_registers: Option<usize>) -> Result<Vec<u8>, Refused> {
+    compiler::link(&[Input::Ptx(&CString::new(ptx).unwrap_or_default())], max_registers)
+}
+
+/// The writer's cubin for the current context.
+pub fn writer() -> Result<Vec<u8>, Refused> {
+    link_ptx(WRITER, Some(REGISTERS as usize))
+}
+
+/// As the cache holds it.
+pub(crate) fn to_bytes(compiled: Compiled) -> Vec<u8> {
+    [&compiled.info_log[..], &[0], &compiled.cubin].concat()
+}
+
+pub(crate) fn from_bytes(bytes: &[u8]) -> Compiled {
+    let mut parts = bytes.splitn(2, |&byte| byte == 0).map(<[u8]>::to_vec);
+    Compiled { info_log: parts.next().unwrap_or_default(), cubin: parts.next().unwrap_or_default() }
 }
 
 /// Gives a load call the log that the driver would have written, had it compiled the PTX itself.
@@ -95,116 +97,5 @@ pub unsafe fn write_info_log(info_log: &[u8], options: &[(c_uint, usize)], value
         buffer.copy_from_nonoverlapping(info_log.as_ptr(), length);
         buffer.add(length).write(0);
         values.add(size_at).write(info_log.len().min(room));
-    }
-}
-
-/// The driver's compiler for whole programs.
-#[derive(Debug)]
-pub struct Compiler {
-    create: unsafe extern "C" fn(*mut Object, usize, *const c_char) -> c_uint,
-    compile: unsafe extern "C" fn(Object, c_int, *const *const c_char) -> c_uint,
-    size: unsafe extern "C" fn(Object, *mut usize) -> c_uint,
-    program: unsafe extern "C" fn(Object, *mut u8) -> c_uint,
-    log_size: unsafe extern "C" fn(Object, *mut usize) -> c_uint,
-    log: unsafe extern "C" fn(Object, *mut u8) -> c_uint,
-    destroy: unsafe extern "C" fn(*mut Object) -> c_uint,
-}
-
-impl Compiler {
-    /// Finds it, or says why not.
-    pub fn load() -> Result<Compiler, String> {
-        // The search path may lead to another driver's, if this driver was found through an RPATH.
-        let beside_driver = cuda::path().map(|driver| driver.with_file_name(LIBRARY)).filter(|path| path.exists());
-        let path = beside_driver.unwrap_or_else(|| LIBRARY.into());
-        // SAFETY: NVIDIA's library, which stays loaded, and the signatures of `nvPTXCompiler.h`.
-        let load = || unsafe {
-            let library = std::mem::ManuallyDrop::new(Library::new(&path)?);
-            Ok(Compiler {
-                create: *library.get("nvPTXCompilerCreate")?,
-                compile: *library.get("nvPTXCompilerCompile")?,
-                size: *library.get("nvPTXCompilerGetCompiledProgramSize")?,
-                program: *library.get("nvPTXCompilerGetCompiledProgram")?,
-                log_size: *library.get("nvPTXCompilerGetInfoLogSize")?,
-                log: *library.get("nvPTXCompilerGetInfoLog")?,
-                destroy: *library.get("nvPTXCompilerDestroy")?,
-            })
-        };
-        load().map_err(|_: libloading::Error| format!("the driver's {LIBRARY} is missing, or too old to compile PTX"))
-    }
-
-    /// The cubin that the driver would make of `ptx` for this GPU.
-    pub fn compile(&self, ptx: &[u8], gpu: Arch, options: &[String]) -> Result<Compiled, String> {
-        let reach = Arch::of_ptx(ptx).map_or(Reach::Later, |(_, reach)| reach);
-        let options = options.iter().cloned().chain([format!("--gpu-name={gpu}{}", reach.suffix())]);
-        let options = options.map(CString::new).collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-        let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-        let (text, mut handle, mut size) = ([ptx, &[0]].concat(), null_mut(), 0);
-        let checked =
-            |code| if code == 0 { Ok(()) } else { Err(format!("the driver's compiler refuses PTX ({code})")) };
-        // SAFETY: the handle is made and destroyed here, and the buffer has the size that it gave.
-        unsafe {
-            checked((self.create)(&raw mut handle, ptx.len(), text.as_ptr().cast()))?;
-            let cubin = checked((self.compile)(handle, pointers.len() as c_int, pointers.as_ptr())).and_then(|()| {
-                checked((self.size)(handle, &raw mut size))?;
-                let mut cubin = vec![0; size];
-                checked((self.program)(handle, cubin.as_mut_ptr())).map(|()| cubin)
-            });
-            let info_log = self.info_log(handle);
-            (self.destroy)(&raw mut handle);
-            Ok(Compiled { cubin: cubin?, info_log })
-        }
-    }
-
-    /// # Safety
-    /// The handle must be one of this compiler's.
-    unsafe fn info_log(&self, handle: Object) -> Vec<u8> {
-        let mut size = 0;
-        // SAFETY: the caller's promise. The size leaves out the zero at the log's end.
-        unsafe {
-            if (self.log_size)(handle, &raw mut size) != 0 || size == 0 {
-                return Vec::new();
-            }
-            let mut log = vec![0; size + 1];
-            (self.log)(handle, log.as_mut_ptr());
-            CStr::from_bytes_until_nul(&log).unwrap_or_default().to_bytes().to_vec()
-        }
-    }
-}
-
-/// Of `CUjitInputType`.
-#[derive(Clone, Copy, Debug)]
-pub enum Input {
-    /// With a zero behind it.
-    Ptx = 1,
-    /// With relocatable code.
-    Fatbin = 2,
-}
-
-/// Compiles relocatable code for the current context, and links it.
-pub fn link(kind: Input, inputs: &[&[u8]]) -> Result<Vec<u8>, Refused> {
-    link_with(kind, inputs, &[], &[])
-}
-
-/// The writer's cubin for the current context.
-pub fn writer() -> Result<Vec<u8>, Refused> {
-    link_with(Input::Ptx, &[WRITER.as_bytes()], &[MAX_REGISTERS], &[REGISTERS as usize])
-}
-
-fn link_with(kind: Input, inputs: &[&[u8]], options: &[c_uint], values: &[usize]) -> Result<Vec<u8>, Refused> {
-    let (count, options, values) = (options.len() as c_uint, options.as_ptr(), values.as_ptr());
-    let (mut link, mut cubin, mut size) = (null_mut(), null(), 0);
-    // SAFETY: the link is made and destroyed here, and its cubin is copied before that.
-    unsafe {
-        check("start its linker", cuda::cuLinkCreate_v2(count, options, values, &raw mut link))?;
-        let add = |input: &&[u8]| {
-            let (data, size, name) = (input.as_ptr(), input.len(), c"gpulog".as_ptr());
-            check("compile PTX", cuda::cuLinkAddData_v2(link, kind as c_uint, data, size, name, count, options, values))
-        };
-        let linked = inputs.iter().try_for_each(add).and_then(|()| {
-            check("link", cuda::cuLinkComplete(link, &raw mut cubin, &raw mut size))?;
-            Ok(std::slice::from_raw_parts(cubin, size).to_vec())
-        });
-        cuda::cuLinkDestroy(link);
-        linked
     }
 }

@@ -4,7 +4,7 @@
 //! - [`options`]: the user's settings. [`plan`]: how they reach the shim. [`journal`]: what comes back.
 //! - [`interface`]: what the shim offers the Python package.
 //! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
-//! - [`cuda`]: calls of the real driver. [`gpu`]: its devices. [`compiler`]: its compiler and linker.
+//! - [`compiler`]: how a program's PTX and the writer are compiled.
 //! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
 //!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is here.
 //! - [`prepare`]: from the image that a program loads to the one that the driver gets. [`catalogue`]: attaching it.
@@ -17,10 +17,8 @@ pub mod cache;
 pub mod catalogue;
 pub mod catch_up;
 pub mod compiler;
-pub mod cuda;
 mod folders;
 pub mod frontend;
-pub mod gpu;
 mod hidden_child;
 pub mod install;
 pub mod interface;

@@ -1,13 +1,14 @@
 //! From the image that a program loads to the one that the driver gets.
 
 use crate::cache::Cache;
-use crate::compiler::{self, Compiled, Compiler, Input};
-use crate::gpu::Gpu;
+use crate::compiler::{self, arch_of};
 use crate::plan::Plan;
-use crate::{cuda, trust};
+use crate::trust;
 use gpulog_cubin::fatbin::{self, Code, Entry};
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, Caller, Growth, Linked, Reach, Uses, Writer};
+use gpulog_cuda::compiler::{Compiled, Input, PtxCompiler};
+use gpulog_cuda::{self as cuda, Device, OrRefused, PrimaryContext, Refused};
 use gpulog_process::sync::Mutex;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -32,7 +33,7 @@ pub struct Load<'a> {
     /// Each `CUjit_option`, with its value.
     pub options: Vec<(c_uint, usize)>,
     /// One GPU of each architecture on which it may run.
-    pub gpus: Vec<Gpu>,
+    pub gpus: Vec<Device>,
 }
 
 /// What the shim has to know of an image later, whether or not it gets the writer.
@@ -85,6 +86,18 @@ fn best_entry(image: &[u8], gpu: Arch) -> Result<Option<Entry<'_>>, Why> {
 
 fn without_zeros(ptx: &[u8]) -> &[u8] {
     ptx.split(|&byte| byte == 0).next().unwrap_or(ptx)
+}
+
+/// Links in this thread's context if that is on the GPU, and otherwise in the GPU's primary context. A primary context
+/// that is made for this ends again.
+fn link_objects(objects: &[&[u8]], gpu: Device) -> Result<Vec<u8>, Refused> {
+    let inputs: Vec<Input<'_>> = objects.iter().copied().map(Input::Fatbin).collect();
+    if Device::current() == Some(gpu) {
+        return cuda::compiler::link(&inputs, None);
+    }
+    let primary = PrimaryContext::retain(gpu).or_refused("open the GPU")?;
+    let _current = primary.context().enter().or_refused("open the GPU")?;
+    cuda::compiler::link(&inputs, None)
 }
 
 impl<'a> Source<'a> {
@@ -146,7 +159,7 @@ impl Preparer {
     pub fn prepare(&self, load: &Load<'_>, findings: &mut Findings) -> Result<Option<Vec<u8>>, Why> {
         let (mut sources, mut has_calls) = (Vec::new(), false);
         for &gpu in &load.gpus {
-            if let Some(source) = Source::of(load, gpu.arch())? {
+            if let Some(source) = Source::of(load, arch_of(gpu))? {
                 let uses = source.uses()?;
                 has_calls |= uses.vendor_calls;
                 findings.launches |= uses.launches;
@@ -162,7 +175,7 @@ impl Preparer {
             let Linked { cubin, grown, callers } = self.link(load, gpu, source, &mut findings.info_log)?;
             findings.grown.extend(grown);
             findings.callers.extend(callers);
-            cubins.push((gpu.arch(), cubin));
+            cubins.push((arch_of(gpu), cubin));
         }
         if cubins.len() == 1 {
             return Ok(cubins.pop().map(|(_, cubin)| cubin));
@@ -170,10 +183,10 @@ impl Preparer {
         Ok(Some(fatbin::of_cubins(cubins.iter().map(|(arch, cubin)| (*arch, &cubin[..])))))
     }
 
-    fn writer(&self, gpu: Gpu, cache: &Cache) -> Result<Arc<Writer>, String> {
+    fn writer(&self, gpu: Device, cache: &Cache) -> Result<Arc<Writer>, String> {
         // Held throughout, so that one thread runs the trial.
         let mut writers = self.writers.lock();
-        writers.entry(gpu.arch()).or_insert_with(|| trust::writer_for(gpu, &self.plan, cache).map(Arc::new)).clone()
+        writers.entry(arch_of(gpu)).or_insert_with(|| trust::writer_for(gpu, &self.plan, cache).map(Arc::new)).clone()
     }
 
     /// No `OnceLock`, since opening it takes the loader's lock, whose holder may come here too.
@@ -185,7 +198,7 @@ impl Preparer {
         Ok(self.cache.lock().insert(cache).clone())
     }
 
-    fn link(&self, load: &Load<'_>, gpu: Gpu, source: Source<'_>, info_log: &mut Vec<u8>) -> Result<Linked, Why> {
+    fn link(&self, load: &Load<'_>, gpu: Device, source: Source<'_>, info_log: &mut Vec<u8>) -> Result<Linked, Why> {
         let writer = self.writer(gpu, &self.cache()?)?;
         let cubin = match source {
             Source::Cubin(cubin) => cubin,
@@ -196,12 +209,10 @@ impl Preparer {
                 compiled.cubin.into()
             }
             // A context there could keep another process from having its own.
-            Source::Objects(_) if gpu.is_exclusive() && Gpu::current() != Some(gpu) => {
+            Source::Objects(_) if gpu.is_exclusive() && Device::current() != Some(gpu) => {
                 return Err("relocatable PTX is loaded before there is a context to link it in".into());
             }
-            Source::Objects(_) => {
-                gpu.in_context(|| compiler::link(Input::Fatbin, &load.objects)).map_err(|refused| refused.text)?.into()
-            }
+            Source::Objects(_) => link_objects(&load.objects, gpu)?.into(),
         };
         let arch = image::arch_of(&cubin)?;
         if arch.has_code_twice() && arch != writer.arch() {
@@ -214,16 +225,15 @@ impl Preparer {
         Ok(gpulog_cubin::link(&cubin, &writer)?)
     }
 
-    fn compile(&self, ptx: &[u8], own_options: &[&str], load: &Load<'_>, gpu: Gpu) -> Result<Compiled, String> {
+    fn compile(&self, ptx: &[u8], own_options: &[&str], load: &Load<'_>, gpu: Device) -> Result<Compiled, String> {
         let mut options: Vec<String> = own_options.iter().map(|&option| option.to_owned()).collect();
         options.extend(compiler::options_for(&load.options)?);
-        let compile = || Compiler::load()?.compile(ptx, gpu.arch(), &options);
+        let compile = || compiler::compile(&PtxCompiler::load()?, ptx, arch_of(gpu), &options);
         if is_set("CUDA_CACHE_DISABLE") {
             return compile();
         }
-        let (options, arch) = (options.join(" "), gpu.arch().0.to_le_bytes());
-        let bytes =
-            self.cache()?.compiled(&[ptx, options.as_bytes(), &arch], || compile().map(|new| new.to_bytes()))?;
-        Ok(Compiled::from_bytes(&bytes))
+        let (options, arch) = (options.join(" "), arch_of(gpu).0.to_le_bytes());
+        let bytes = self.cache()?.compiled(&[ptx, options.as_bytes(), &arch], || compile().map(compiler::to_bytes))?;
+        Ok(compiler::from_bytes(&bytes))
     }
 }

@@ -3,10 +3,9 @@
 //! That stack lies just above each thread's own. When a context first gets code with such a call, the top of every
 //! kernel's stack moves down by what the call needs.
 
-use crate::cuda::{self, Refused, check};
 use gpulog_cubin::SyscallStack;
+use gpulog_cuda::{Current, DevicePtr, OrRefused, Refused, Stream};
 use std::ffi::CString;
-use std::ptr::null_mut;
 
 /// What a kernel does besides, behind a test that is never true.
 struct Call {
@@ -25,7 +24,8 @@ const ASSERT: Call = Call {
 };
 
 /// Runs a kernel that has this call, and returns its stack pointer.
-fn stack_pointer(Call { declaration, instructions }: &Call, result: u64) -> Result<u32, Refused> {
+fn stack_pointer(current: &Current<'_>, call: &Call, result: DevicePtr) -> Result<u32, Refused> {
+    let Call { declaration, instructions } = call;
     let ptx = format!(
         ".version 7.3\n.target sm_70\n.address_size 64\n{declaration}
         .visible .entry gpulog_stack_top(.param .u64 address) {{
@@ -39,26 +39,22 @@ fn stack_pointer(Call { declaration, instructions }: &Call, result: u64) -> Resu
             {instructions}
         }}\n"
     );
-    let (ptx, arguments) = (CString::new(ptx).unwrap_or_default(), [&raw const result]);
-    let (mut module, mut function, mut top) = (null_mut(), null_mut(), 0);
-    // SAFETY: the kernel takes one pointer, to the word that it writes. All else that is written are locals.
-    unsafe {
-        check("load a kernel", cuda::cuModuleLoadData(&raw mut module, ptx.as_ptr().cast()))?;
-        check("find a kernel", cuda::cuModuleGetFunction(&raw mut function, module, c"gpulog_stack_top".as_ptr()))?;
-        let launched = cuda::cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, null_mut(), arguments.as_ptr(), null_mut());
-        check("run a kernel", launched)?;
-        check("copy", cuda::cuMemcpyDtoH_v2(&raw mut top, result, size_of::<u32>()))?;
-    }
-    Ok(top)
+    let module = current.load_ptx(&CString::new(ptx).unwrap_or_default()).or_refused("load a kernel")?;
+    let kernel = module.function(c"gpulog_stack_top").or_refused("find a kernel")?;
+    // SAFETY: the kernel takes one pointer, and writes only the scratch word behind it.
+    unsafe { kernel.launch_block(1, Stream::NULL, &[&result]) }.or_refused("run a kernel")?;
+    let mut top = [0];
+    result.read(&mut top).or_refused("copy")?;
+    Ok(top[0])
 }
 
-/// For the current context, which must have had no module yet. `scratch` is the address of a word on the device.
-pub fn measure(scratch: u64) -> Result<SyscallStack, Refused> {
-    let plain = stack_pointer(&NO_CALL, scratch)?;
+/// The context must have had no module yet. `scratch` is a word of device memory that this may overwrite.
+pub fn measure(current: &Current<'_>, scratch: DevicePtr) -> Result<SyscallStack, Refused> {
+    let plain = stack_pointer(current, &NO_CALL, scratch)?;
     // A kernel with a call may have a frame, so the one without is measured again.
     let reserved_after = |call| {
-        stack_pointer(call, scratch)?;
-        Ok(plain.saturating_sub(stack_pointer(&NO_CALL, scratch)?))
+        stack_pointer(current, call, scratch)?;
+        Ok(plain.saturating_sub(stack_pointer(current, &NO_CALL, scratch)?))
     };
     let (printf, both) = (reserved_after(&PRINTF)?, reserved_after(&ASSERT)?);
     // The driver reserves the larger of the two, so the second shows only if it is the larger.

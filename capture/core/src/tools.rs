@@ -1,22 +1,24 @@
 //! NVIDIA's tools that may run this process, and that gpulog has to stay out of the way of.
 
+use gpulog_cuda::library;
 use gpulog_process::files;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy)]
 struct Loaded {
     sanitizer: bool,
-    instrumenter: bool,
+    /// Whether the driver or a tool's launcher has been told to load a tool into this process.
+    injector: bool,
 }
 
 /// A tool is loaded by the time the driver has started, and nothing here is asked before that.
 static LOADED: LazyLock<Loaded> = LazyLock::new(|| {
     let maps = String::from_utf8_lossy(&files::read("/proc/self/maps").unwrap_or_default()).into_owned();
-    let sanitizer = maps.contains("/libsanitizer-");
-    // The libraries are Nsight Compute's, and the variable has the driver load any other tool.
-    let others = ["/libcuda-injection", "/libTreeLauncherTargetInjection"].iter().any(|name| maps.contains(name))
-        || std::env::var_os("CUDA_INJECTION64_PATH").is_some_and(|path| !path.is_empty());
-    Loaded { sanitizer, instrumenter: sanitizer || others }
+    let has_variable = std::env::var_os("CUDA_INJECTION64_PATH").is_some_and(|path| !path.is_empty());
+    Loaded {
+        sanitizer: maps.contains("/libsanitizer-"),
+        injector: has_variable || maps.contains("/libTreeLauncherTargetInjection"),
+    }
 });
 
 /// Whether compute-sanitizer runs it. That checks each access of a kernel's, and reports each driver call that fails.
@@ -26,11 +28,11 @@ pub fn is_sanitizer_loaded() -> bool {
 
 /// Whether a tool may add code to kernels. Such code keeps its data below the stack pointer.
 pub fn is_instrumenter_loaded() -> bool {
-    LOADED.instrumenter || has_nvbit_tool()
+    LOADED.sanitizer || LOADED.injector || library::nsight_compute().is_some() || has_nvbit_tool()
 }
 
 fn has_nvbit_tool() -> bool {
-    // SAFETY: only looks a name up. A failure leaves nothing for the program's next `dlerror` to find.
+    // SAFETY: the name ends with a zero, and neither result is followed. `dlerror` clears a failure for the program.
     unsafe {
         let is_found = !libc::dlsym(libc::RTLD_DEFAULT, c"nvbit_at_init".as_ptr()).is_null();
         libc::dlerror();

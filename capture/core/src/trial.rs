@@ -3,20 +3,22 @@
 //! It has a process to itself, since a wrong cubin could do anything.
 
 use crate::catalogue::{Assertions, Catalogue, Reads};
-use crate::compiler::{self, Compiler, Input};
-use crate::cuda::{self, Object, Refused, check};
-use crate::gpu::Gpu;
+use crate::compiler::{self, arch_of};
 use crate::{cache, syscall_stack};
 use gpulog_cubin::{SyscallStack, Writer};
+use gpulog_cuda::compiler::PtxCompiler;
+use gpulog_cuda::{
+    self as cuda, Current, Device, DevicePtr, Function, Module, OrRefused, PrimaryContext, Refused, Stream,
+};
 use gpulog_host::Logger;
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{Context, CudaDriver};
 use gpulog_host::logger::{builder, core_of};
 use gpulog_log::{ErrorKind, Event};
 use gpulog_protocol::capture;
-use std::ffi::{CStr, c_uint};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -25,7 +27,6 @@ use std::sync::{Arc, Mutex};
 /// `capture/writer/trial.cu`, compiled.
 const KERNELS: &str = include_str!("../device/trial.ptx");
 const THREADS: u32 = 64;
-const FUNCTION_REGISTERS: c_uint = 4;
 
 /// How far a trial goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,8 +82,9 @@ impl Answer {
 struct Stop(Answer);
 
 impl From<Refused> for Stop {
-    fn from(Refused { code, text }: Refused) -> Stop {
-        Stop(if code == cuda::OUT_OF_MEMORY { Answer::Busy(text) } else { Answer::Fails(text) })
+    fn from(refused: Refused) -> Stop {
+        let why = refused.to_string();
+        Stop(if refused.error == cuda::Error::OUT_OF_MEMORY { Answer::Busy(why) } else { Answer::Fails(why) })
     }
 }
 
@@ -122,7 +124,9 @@ fn load_driver(driver: &Path) -> Result<(), Stop> {
 }
 
 struct Trial {
-    gpu: Gpu,
+    gpu: Device,
+    /// The GPU's primary context, which stays current until the process ends.
+    current: ManuallyDrop<Current<'static>>,
     logger: Logger,
     catalogue: Catalogue,
     /// The messages' texts.
@@ -130,22 +134,21 @@ struct Trial {
     /// What C's `stdout` now leads to.
     stdout: File,
     /// A word for each thread.
-    results: u64,
+    results: DevicePtr,
 }
 
 impl Trial {
     fn start(uuid: u128) -> Result<Trial, Stop> {
-        let (mut context, mut results, stdout) = (null_mut(), 0, tempfile::tempfile().map_err(busy)?);
-        // SAFETY: each writes to a local, and this process has no use for its own stdout.
-        let mut open = || unsafe {
-            libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO);
-            check("start", cuda::cuInit(0))?;
-            let gpu = Gpu::all()?.into_iter().find(|gpu| gpu.uuid() == uuid).unwrap_or(Gpu(-1));
-            check("open the GPU", cuda::cuDevicePrimaryCtxRetain(&raw mut context, gpu.0))?;
-            check("open the GPU", cuda::cuCtxPushCurrent_v2(context))?;
-            check("allocate", cuda::cuMemAlloc_v2(&raw mut results, THREADS as usize * 4)).map(|()| gpu)
-        };
-        let gpu = open().map_err(|refused| busy(refused.text))?;
+        let stdout = tempfile::tempfile().map_err(busy)?;
+        // SAFETY: this process has no other use for its stdout, and nothing in it owns that descriptor.
+        unsafe { libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO) };
+        cuda::init().or_refused("start").map_err(busy)?;
+        let gpus = Device::all().or_refused("count the GPUs").map_err(busy)?;
+        let gpu =
+            gpus.into_iter().find(|gpu| gpu.uuid() == uuid).ok_or_else(|| busy("its process can't see the GPU"))?;
+        let context = PrimaryContext::retain(gpu).or_refused("open the GPU").map_err(busy)?.leak();
+        let current = ManuallyDrop::new(context.enter().or_refused("open the GPU").map_err(busy)?);
+        let results = current.allocate(THREADS as usize * size_of::<u32>()).or_refused("allocate").map_err(busy)?;
 
         let captured = Arc::<Mutex<String>>::default();
         let texts = Arc::clone(&captured);
@@ -155,27 +158,27 @@ impl Trial {
             }
         };
         // SAFETY: the context is retained for the rest of the process.
-        let driver = unsafe { Context::borrowed(Handle(context), None) }.and_then(CudaDriver::new).map_err(busy)?;
+        let context = unsafe { Context::borrowed(Handle(context.as_raw()), None) };
+        let driver = context.and_then(CudaDriver::new).map_err(busy)?;
         let settings = Logger::builder().console(false).capacity(1 << 16).sink(sink);
         let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;
         // Nobody wants the post-mortem of this fault.
         logger.path().into_iter().try_for_each(fs::remove_file).map_err(busy)?;
         let catalogue = Catalogue::new(core_of(&logger), Reads::Words, Assertions::PassOn).map_err(busy)?;
-        Ok(Trial { gpu, logger, catalogue, captured, stdout, results })
+        Ok(Trial { gpu, current, logger, catalogue, captured, stdout, results })
     }
 
     fn run(self, scope: Scope) -> Result<Answer, Stop> {
-        let (stack, cubin) = (syscall_stack::measure(self.results)?, compiler::writer()?);
+        let (stack, cubin) = (syscall_stack::measure(&self.current, self.results)?, compiler::writer()?);
         let writer = Writer::parse(&cubin, stack)?;
         // With `-rdc` a relocation names the call itself, and otherwise a slot in a constant bank.
-        let mut module =
-            self.try_printing(&compiler::link(Input::Ptx, &[&[KERNELS.as_bytes(), &[0]].concat()])?, &writer)?;
-        if let Ok(compiler) = Compiler::load() {
-            let whole = compiler.compile(KERNELS.as_bytes(), self.gpu.arch(), &[]);
+        let mut module = self.try_printing(&compiler::link_ptx(KERNELS, None)?, &writer)?;
+        if let Ok(ptx_compiler) = PtxCompiler::load() {
+            let whole = compiler::compile(&ptx_compiler, KERNELS.as_bytes(), arch_of(self.gpu), &[]);
             module = self.try_printing(&whole.map_err(|why| Stop(Answer::Fails(why)))?.cubin, &writer)?;
         }
         // With lazy loading, the driver relocates a kernel's calls only now.
-        let asserting = function(module, c"trial_assert")?;
+        let asserting = module.function(c"trial_assert").or_refused("find a kernel")?;
         if scope == Scope::WithTrap && !self.gpu.may_share_faults() {
             self.try_asserting(asserting)?;
         }
@@ -183,33 +186,36 @@ impl Trial {
     }
 
     /// Returns the linked module.
-    fn try_printing(&self, cubin: &[u8], writer: &Writer) -> Result<Object, Stop> {
-        let [original, linked] = [load(cubin)?, load(&gpulog_cubin::link(cubin, writer)?.cubin)?];
+    fn try_printing(&self, cubin: &[u8], writer: &Writer) -> Result<Module<'static>, Stop> {
+        let [original, linked] = [self.load(cubin)?, self.load(&gpulog_cubin::link(cubin, writer)?.cubin)?];
         let expected = self.print(original)?;
         expect(!expected.vendors_lines.is_empty(), "the vendor's own printf printed nothing")?;
         expect(self.print(linked)? == expected, "a kernel ran differently with the writer linked in")?;
 
-        // SAFETY: the module stays loaded, and its symbol is the writer's.
-        let attached = unsafe {
-            let link = cuda::find_global(linked, capture::SYMBOL);
-            link.map(|link| self.catalogue.attach(core_of(&self.logger), link))
+        let Ok(DevicePtr(link)) = linked.global(capture::SYMBOL) else {
+            return Err(Stop(Answer::Fails("the driver does not find the writer's symbol".to_owned())));
         };
-        expect(attached.transpose().map_err(busy)?.is_some(), "the driver does not find the writer's symbol")?;
+        // SAFETY: the address is that of the writer's symbol, in a module that stays loaded.
+        unsafe { self.catalogue.attach(core_of(&self.logger), link) }.map_err(busy)?;
         let expected =
             Printed { vendors_lines: Vec::new(), captured_lines: expected.vendors_lines.clone(), ..expected };
         expect(self.print(linked)? == expected, "a kernel's printf gave other lines or results through the writer")?;
         Ok(linked)
     }
 
-    fn print(&self, module: Object) -> Result<Printed, Stop> {
-        let (function, mut registers, mut results) = (function(module, c"trial_print")?, 0, vec![0; THREADS as usize]);
-        check("run a kernel", self.launch(function))?;
-        // SAFETY: each writes to a local of the size that it is told. `fflush` takes null for all streams.
-        unsafe {
-            check("copy", cuda::cuMemcpyDtoH_v2(results.as_mut_ptr(), self.results, size_of_val(&results[..])))?;
-            check("describe a kernel", cuda::cuFuncGetAttribute(&raw mut registers, FUNCTION_REGISTERS, function))?;
-            libc::fflush(null_mut());
-        }
+    fn load(&self, cubin: &[u8]) -> Result<Module<'static>, Refused> {
+        // SAFETY: each cubin here is whole, as the driver's compiler or gpulog's linker has made it.
+        unsafe { self.current.load_image(cubin) }.or_refused("load a cubin")
+    }
+
+    fn print(&self, module: Module<'_>) -> Result<Printed, Stop> {
+        let kernel = module.function(c"trial_print").or_refused("find a kernel")?;
+        self.run_kernel(kernel).or_refused("run a kernel")?;
+        let mut results = vec![0; THREADS as usize];
+        self.results.read(&mut results).or_refused("copy")?;
+        let registers = kernel.registers().or_refused("describe a kernel")?;
+        // SAFETY: `fflush` takes null for all streams.
+        unsafe { libc::fflush(null_mut()) };
         self.logger.flush().map_err(busy)?;
         let captured = self.captured.lock().map(|mut texts| std::mem::take(&mut *texts)).unwrap_or_default();
         let vendors = self.take_stdout().map_err(busy)?;
@@ -229,24 +235,19 @@ impl Trial {
         file.rewind().map(|()| text)
     }
 
-    fn try_asserting(&self, kernel: Object) -> Result<(), Stop> {
-        let code = self.launch(kernel);
-        expect(code == cuda::ASSERT, &format!("a failed assertion gave CUDA error {code}, and not {}", cuda::ASSERT))?;
+    fn try_asserting(&self, kernel: Function<'_>) -> Result<(), Stop> {
+        let code = self.run_kernel(kernel).err().map_or(0, cuda::Error::code);
+        let expected = cuda::Error::ASSERT.code();
+        expect(code == expected, &format!("a failed assertion gave CUDA error {code}, and not {expected}"))?;
         let report = self.logger.check().err().filter(|error| error.kind() == ErrorKind::Assertion);
         expect(report.is_some_and(|error| error.text() == "results == nullptr"), "a failed assertion left no report")
     }
 
-    /// Waits for it too.
-    fn launch(&self, function: Object) -> cuda::Code {
-        let arguments = [&raw const self.results];
+    /// Launches one of the trial's kernels, and waits for it.
+    fn run_kernel(&self, kernel: Function<'_>) -> cuda::Status {
         // SAFETY: both kernels take one pointer, to a word for each thread.
-        unsafe {
-            match cuda::cuLaunchKernel(function, 1, 1, 1, THREADS, 1, 1, 0, null_mut(), arguments.as_ptr(), null_mut())
-            {
-                cuda::SUCCESS => cuda::cuCtxSynchronize(),
-                refused => refused,
-            }
-        }
+        unsafe { kernel.launch_block(THREADS, Stream::NULL, &[&self.results]) }?;
+        self.current.synchronize()
     }
 }
 
@@ -263,17 +264,4 @@ fn sorted_lines(text: &str) -> Vec<String> {
     let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
     lines.sort();
     lines
-}
-
-fn load(cubin: &[u8]) -> Result<Object, Refused> {
-    let mut module = null_mut();
-    // SAFETY: the image is a whole cubin, which the driver copies.
-    check("load a cubin", unsafe { cuda::cuModuleLoadData(&raw mut module, cubin.as_ptr().cast()) }).map(|()| module)
-}
-
-fn function(module: Object, name: &CStr) -> Result<Object, Refused> {
-    let mut function = null_mut();
-    // SAFETY: `load` gave the module, which stays loaded.
-    check("find a kernel", unsafe { cuda::cuModuleGetFunction(&raw mut function, module, name.as_ptr()) })?;
-    Ok(function)
 }

@@ -2,13 +2,14 @@
 //! remembered unless the GPU was only busy.
 
 use crate::cache::{self, Cache};
-use crate::gpu::Gpu;
+use crate::compiler::arch_of;
 use crate::hidden_child::{self, Ending};
 use crate::journal::Topic;
 use crate::plan::Plan;
+use crate::tools;
 use crate::trial::{Answer, Scope};
-use crate::{cuda, tools};
 use gpulog_cubin::{SyscallStack, Writer};
+use gpulog_cuda::{Device, library};
 use gpulog_process::files;
 use gpulog_process::turn::Turn;
 use std::ffi::{OsStr, OsString};
@@ -32,12 +33,12 @@ const TURN_TIMEOUT: Duration = Duration::from_secs(2 * TRIAL_TIMEOUT_SECONDS as 
 const WITHHELD: [&str; 6] =
     ["GPULOG", "LD_PRELOAD", "NV_SANITIZER", "CUDA_INJECTION", "CUDA_ENABLE_", "CUDA_DEVICE_WAITS_ON_EXCEPTION"];
 
-fn answer_name(gpu: Gpu) -> String {
-    format!("{}-{}", gpu.arch(), cache::name_for(&[gpu.name().as_bytes()]))
+fn answer_name(gpu: Device) -> String {
+    format!("{}-{}", arch_of(gpu), cache::name_for(&[gpu.name().as_bytes()]))
 }
 
 /// The writer for a GPU, or why it is not to be used there.
-pub(crate) fn writer_for(gpu: Gpu, plan: &Plan, cache: &Cache) -> Result<Writer, String> {
+pub(crate) fn writer_for(gpu: Device, plan: &Plan, cache: &Cache) -> Result<Writer, String> {
     let name = answer_name(gpu);
     let remembered = || cache.read(&name).and_then(|bytes| Answer::from_bytes(&bytes));
     let answer = remembered().unwrap_or_else(|| {
@@ -56,7 +57,7 @@ pub(crate) fn writer_for(gpu: Gpu, plan: &Plan, cache: &Cache) -> Result<Writer,
     }
 }
 
-fn try_once_a_run(gpu: Gpu, plan: &Plan, cache: &Cache) -> Answer {
+fn try_once_a_run(gpu: Device, plan: &Plan, cache: &Cache) -> Answer {
     let name = cache.folder().join(answer_name(gpu)).display().to_string();
     let earlier = plan.journal.read(Topic::Busy);
     if let Some(why) = earlier.iter().find_map(|entry| entry.to_str()?.strip_prefix(&name)) {
@@ -75,7 +76,7 @@ fn try_once_a_run(gpu: Gpu, plan: &Plan, cache: &Cache) -> Answer {
 }
 
 /// Runs the trial with the `gpulog` command, whatever is remembered, and remembers its answer.
-pub fn try_now(gpu: Gpu, scope: Scope, command: &Path, cache: &Cache) -> Answer {
+pub fn try_now(gpu: Device, scope: Scope, command: &Path, cache: &Cache) -> Answer {
     let answer = in_another_process(gpu, scope, command, cache)
         .unwrap_or_else(|error| Answer::Busy(format!("{} could not be started: {error}", command.display())));
     if !matches!(answer, Answer::Busy(_)) {
@@ -86,8 +87,8 @@ pub fn try_now(gpu: Gpu, scope: Scope, command: &Path, cache: &Cache) -> Answer 
 }
 
 /// The answer comes in a file. A pipe could leak into a child that the program forks meanwhile, and never end.
-fn in_another_process(gpu: Gpu, scope: Scope, command: &Path, cache: &Cache) -> io::Result<Answer> {
-    let driver = cuda::path().ok_or_else(|| io::Error::other("the driver's file can't be found"))?;
+fn in_another_process(gpu: Device, scope: Scope, command: &Path, cache: &Cache) -> io::Result<Answer> {
+    let driver = library::path().ok_or_else(|| io::Error::other("the driver's file can't be found"))?;
     let answer = files::sparing_stdio(|| NamedTempFile::new_in(cache.folder()))?.into_temp_path();
     let mut arguments: Vec<OsString> =
         vec![command.into(), VERB.into(), (&driver).into(), gpu.uuid().to_string().into(), (&answer).into()];

@@ -1,7 +1,6 @@
 //! Having the driver write core dumps, with no memory in them, to a folder of the run's own.
 
 use anyhow::{Context, Result, ensure};
-use gpulog_capture::cuda;
 use gpulog_coredump::Group;
 use gpulog_coredump::report::{self, Warps};
 use gpulog_log::stderr::say;
@@ -49,7 +48,7 @@ impl Dumps {
 
     pub fn after_a_fault(&self, program: &mut Command) {
         program.env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1").env("CUDA_COREDUMP_FILE", self.0.join("%p.core"));
-        if cuda::version() >= Some(FIRST_WITH_FLAGS) {
+        if gpulog_cuda::version() >= Some(FIRST_WITH_FLAGS) {
             program.env(FLAGS_VARIABLE, FLAGS);
             OLDER_SWITCHES.iter().for_each(|name| _ = program.env_remove(name));
         } else {

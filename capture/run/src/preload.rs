@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulog_capture::cache::Cache;
+use gpulog_capture::install;
 use gpulog_capture::journal::Journal;
 use gpulog_capture::options::Flags;
 use gpulog_capture::plan::Plan;
-use gpulog_capture::{cuda, install};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -17,7 +17,7 @@ const SHIM: &[u8] = gpulog_embed::shared_library!(gpulog_shim);
 
 /// The file of the driver that this process finds. A program may find another.
 pub fn find_driver() -> Result<PathBuf> {
-    cuda::path().context("there is no libcuda.so.1 here, and `gpulog run` is for NVIDIA's GPUs only")
+    gpulog_cuda::library::path().context("there is no libcuda.so.1 here, and `gpulog run` is for NVIDIA's GPUs only")
 }
 
 /// Returns the file to preload.

@@ -4,6 +4,7 @@
 //! to be kept or freed for a call, which a graph may make any number of times.
 
 use crate::state;
+use gpulog_cuda::params::{HostNodeParams, NodeParams};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
@@ -30,6 +31,8 @@ unsafe extern "C" fn trampoline<const ROW: usize, const COLUMN: usize>(first: us
     unsafe { catch_up_and_call(ROW * 16 + COLUMN, [first, second, third]) }
 }
 
+/// # Safety
+/// The slot must hold a function, which takes these arguments.
 #[inline(never)]
 unsafe fn catch_up_and_call(slot: usize, [first, second, third]: [usize; 3]) {
     state::if_started(|state| state.contexts.before_callback());
@@ -53,4 +56,28 @@ pub fn wrap(function: Callback) -> Callback {
 pub fn unwrap(function: Callback) -> Callback {
     let slot = TRAMPOLINES.as_flattened().iter().position(|&trampoline| trampoline as Callback == function);
     slot.map_or(function, |slot| FUNCTIONS[slot].load(Acquire))
+}
+
+/// Calls `call` with a copy of a host node's parameters, in which the function is wrapped.
+pub fn with_wrapped_host_node<R>(
+    params: Option<&HostNodeParams>,
+    call: impl FnOnce(Option<&HostNodeParams>) -> R,
+) -> R {
+    let mut copy = params.copied();
+    if let Some(host) = &mut copy {
+        host.function = wrap(host.function);
+    }
+    call(copy.as_ref())
+}
+
+/// The same for a node of any kind. Other kinds are passed on themselves, since the driver may write to them.
+///
+/// # Safety
+/// `params` must be valid, or null.
+pub unsafe fn with_wrapped_node<'a, R>(params: *mut NodeParams<'a>, call: impl FnOnce(*mut NodeParams<'a>) -> R) -> R {
+    // SAFETY: the caller vouches for the pointer, and the borrow ends with the copy.
+    let Some(mut copy) = unsafe { params.as_ref() }.copied() else { return call(params) };
+    let Some(host) = copy.host_mut() else { return call(params) };
+    host.function = wrap(host.function);
+    call(&raw mut copy)
 }

@@ -39,7 +39,7 @@ impl Caller {
     pub fn words(self) -> String {
         match self {
             Caller::Line(file, line) => {
-                // SAFETY: the promise of `note_line`.
+                // SAFETY: the address is from `note_line`, whose caller keeps the text for good.
                 let file = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(file)) };
                 format!("{}:{line}", file.to_string_lossy())
             }

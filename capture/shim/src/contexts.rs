@@ -1,98 +1,101 @@
-//! The contexts in which anything was launched, each with its [`Guest`]: making one, catching up after a wait, and
-//! ending one with its context.
+//! The contexts in which anything was launched: making a [`ContextState`] for each, catching up after a wait, and
+//! ending that state with its context.
 
+use crate::context_state::{ContextState, driver_for};
 use crate::culprits::Culprits;
-use crate::guest::{Guest, has_primary_context};
+use crate::dump_guard::DumpGuard;
 use crate::handles::Link;
 use crate::poller::{Polled, Poller};
-use crate::{settings, state, streams};
+use crate::{settings, streams};
 use gpulog_capture::catalogue::is_unattached;
-use gpulog_capture::cuda::{self, Code, Object, SUCCESS};
 use gpulog_capture::options::HANG_AFTER;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::{catch_up, tools};
-use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::{Context, CudaDriver, describe};
+use gpulog_cuda::{self as cuda, Context, Device, DevicePtr, Status, Stream};
 use gpulog_host::logger::Waited;
 use gpulog_log::Error;
 use gpulog_process::sync::Mutex;
 use gpulog_trail::{Point, TrailWriter};
-use std::ffi::{c_int, c_uint};
 use std::fs;
 use std::path::PathBuf;
-use std::ptr::null_mut;
 use std::sync::{Arc, PoisonError};
-
-const POINTER_CONTEXT: c_uint = 1;
 
 /// A call that may end a context.
 #[derive(Clone, Copy)]
-pub enum Ending {
-    /// It destroys this context, unless it fails.
-    Destroy(Object),
-    /// It gives up a reference to this context, which is the current one.
-    Detach(Object),
+pub enum Teardown {
+    /// It destroys the context with this address, unless it fails.
+    Destroy(usize),
+    /// It gives up a reference to the context with this address, which is the current one.
+    Detach(usize),
     /// It resets this device's primary context, unless it fails.
-    Reset(c_int),
+    Reset(Device),
     /// It gives up a reference to this device's primary context.
-    Release(c_int),
+    Release(Device),
     /// It destroys a green context, which has held a reference to some device's primary one.
     DestroyGreen,
 }
 
-impl Ending {
-    fn may_end(self, guest: &Guest) -> bool {
+impl Teardown {
+    fn may_end(self, context: &ContextState) -> bool {
         match self {
-            Ending::Destroy(context) => context.addr() == guest.context,
-            Ending::Detach(context) => context.addr() == guest.context && !guest.is_primary,
-            Ending::Reset(device) | Ending::Release(device) => guest.is_primary && guest.device() == device,
-            Ending::DestroyGreen => guest.is_primary,
+            Teardown::Destroy(addr) => addr == context.addr,
+            Teardown::Detach(addr) => addr == context.addr && !context.is_primary,
+            Teardown::Reset(device) | Teardown::Release(device) => context.is_primary && context.device() == device,
+            Teardown::DestroyGreen => context.is_primary,
         }
     }
 
-    /// For a guest that it may end, once the call has given `code`.
-    fn has_ended(self, guest: &Guest, code: Code) -> bool {
+    /// For a context that it may end, once the call has returned.
+    fn has_ended(self, context: &ContextState, status: Status) -> bool {
         match self {
-            Ending::Destroy(_) | Ending::Reset(_) => code == SUCCESS,
-            Ending::Detach(context) => {
-                // SAFETY: writes to a local. A thread keeps a context's handle valid for as long as it is current.
-                let is_refused = || unsafe { cuda::cuCtxGetDevice(&mut 0) } != SUCCESS;
-                code == SUCCESS && (streams::current_context() != context || is_refused())
+            Teardown::Destroy(_) | Teardown::Reset(_) => status.is_ok(),
+            Teardown::Detach(addr) => {
+                status.is_ok() && (Context::current_addr() != addr || Device::current().is_none())
             }
-            Ending::Release(_) | Ending::DestroyGreen => !has_primary_context(guest.device()),
+            Teardown::Release(_) | Teardown::DestroyGreen => context.device().has_primary_context() != Ok(true),
         }
     }
 }
 
 /// What a call waits for.
 #[derive(Clone, Copy)]
-pub enum Awaited {
-    /// Null stands for the current one.
-    Context(Object),
-    Stream(Object),
+pub enum Awaited<'a> {
+    /// Null stands for the current context.
+    Context(Context<'a>),
+    Stream(Stream<'a>),
+}
+
+/// The kernels' last error, which is kept for the Python package.
+#[derive(Clone)]
+pub struct LastError {
+    pub error: Error,
+    /// Whether the package has yet to raise it.
+    pub is_pending: bool,
 }
 
 pub struct Contexts {
     plan: &'static Plan,
     /// Replaced as a whole, so that a wait takes them with no allocation.
-    guests: Mutex<Arc<[Arc<Guest>]>>,
+    all: Mutex<Arc<[Arc<ContextState>]>>,
     pub poller: Arc<Poller>,
+    /// What the poller calls when it meets a fault.
+    on_fault: fn(),
     culprits: Arc<Culprits>,
     /// Held while a module is attached, so that no thread launches it half attached.
     attaching: Mutex<()>,
     /// The ring file of the last context to end well. Earlier ones go, or a loop of resets would fill the folder.
     last_ring: Mutex<Option<PathBuf>>,
-    /// The kernels' last error, and whether it has yet to be raised.
-    last_error: Mutex<Option<(Error, bool)>>,
+    last_error: Mutex<Option<LastError>>,
 }
 
 impl Contexts {
-    pub fn new(plan: &'static Plan) -> Contexts {
+    pub fn new(plan: &'static Plan, on_fault: fn()) -> Contexts {
         Contexts {
             plan,
-            guests: Mutex::default(),
+            all: Mutex::default(),
             poller: Arc::default(),
+            on_fault,
             culprits: Arc::default(),
             attaching: Mutex::default(),
             last_ring: Mutex::default(),
@@ -100,251 +103,250 @@ impl Contexts {
         }
     }
 
-    fn guests(&self) -> Arc<[Arc<Guest>]> {
-        self.guests.lock().clone()
+    fn all(&self) -> Arc<[Arc<ContextState>]> {
+        self.all.lock().clone()
     }
 
     /// # Safety
     /// The link must be that of a module which stays loaded meanwhile.
-    pub unsafe fn attach(&self, current: Object, link: Link) {
+    pub unsafe fn attach(&self, launched_in: Context<'_>, link: Link) {
         let (Link::Captured(address) | Link::Macros { link: address, .. }) = link;
         // A green context has the modules of its device's primary one.
-        let mut owner = null_mut();
-        // SAFETY: that attribute is a context's handle, and it is written to a local.
-        unsafe { cuda::cuPointerGetAttribute(&raw mut owner, POINTER_CONTEXT, address) };
-        let context = if owner.is_null() { current } else { owner };
+        // SAFETY: the address is in the module, which the caller keeps loaded.
+        let context = unsafe { DevicePtr(address).context() }.unwrap_or(launched_in);
 
         let attaching = self.attaching.lock();
-        // SAFETY: the caller's promise, which covers the module's context.
+        // SAFETY: the caller keeps the link's module loaded, and this is that module's context.
         let attached = unsafe { self.attach_in(context, link) };
         drop(attaching);
         attached.unwrap_or_else(|why| self.say_unchanged(&why));
     }
 
-    unsafe fn attach_in(&self, context: Object, link: Link) -> Result<(), Why> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.find(context).is_some() || !is_taken(context, link)? {
-                self.find_or_make(context)?.attach(link)?;
-            }
+    /// # Safety
+    /// The link must be that of a module of this context, which stays loaded meanwhile.
+    unsafe fn attach_in(&self, context: Context<'_>, link: Link) -> Result<(), Why> {
+        // No ring is made for a link that the program's own `Logger` has.
+        if let Link::Macros { link, .. } = link
+            && self.find(context.addr()).is_none()
+            // SAFETY: the driver is dropped within this call, during which the context and the module are valid.
+            && !unsafe { is_unattached(&driver_for(context)?, link) }?
+        {
+            return Ok(());
         }
-        Ok(())
+        let state = self.find_or_make(context)?;
+        // SAFETY: the state is that of the link's context, and the caller keeps the module loaded.
+        Ok(unsafe { state.attach(link) }?)
     }
 
     /// Says why kernels keep the vendor's functions, unless the cause is a fault. After one, every call is refused, the
     /// program's too.
     pub fn say_unchanged(&self, why: &Why) {
         self.report_faults();
-        if !self.guests().iter().any(|guest| guest.core().has_faulted()) {
+        if !self.all().iter().any(|context| context.core().has_faulted()) {
             self.plan.journal.say_unchanged(why.to_string().replace("\n ", ","));
         }
     }
 
-    fn find(&self, context: Object) -> Option<Arc<Guest>> {
-        self.guests().iter().find(|guest| guest.context == context.addr()).cloned()
+    fn find(&self, addr: usize) -> Option<Arc<ContextState>> {
+        self.all().iter().find(|context| context.addr == addr).cloned()
     }
 
-    /// For a valid context, and with `attaching` held.
-    unsafe fn find_or_make(&self, context: Object) -> Result<Arc<Guest>, Why> {
-        if let Some(known) = self.find(context) {
+    /// Call it with `attaching` held.
+    fn find_or_make(&self, handle: Context<'_>) -> Result<Arc<ContextState>, Why> {
+        if let Some(known) = self.find(handle.addr()) {
             return Ok(known);
         }
         self.start_poller().map_err(|error| format!("could not start a thread: {error}"))?;
-        // SAFETY: the caller's promise.
-        let guest = Arc::new(unsafe { Guest::new(context, self.plan) }?);
-        let (polled, poller, culprits) = (Arc::downgrade(&guest.polled), self.poller.clone(), self.culprits.clone());
-        guest
-            .trail()
-            .on_fault(move |is_trap| polled.upgrade().iter().for_each(|own| culprits.settle(own, is_trap, &poller)));
-        self.poller.add(Arc::clone(&guest.polled));
-        let mut guests = self.guests.lock();
-        *guests = guests.iter().chain([&guest]).cloned().collect();
-        Ok(guest)
+        // SAFETY: every call that can end a context goes through `around`, which then does what `new` asks for.
+        let context = Arc::new(unsafe { ContextState::new(handle, self.plan) }?);
+        let (polled, poller, culprits) = (Arc::downgrade(&context.polled), self.poller.clone(), self.culprits.clone());
+        context.trail().on_fault(move |is_trap| {
+            if let Some(polled) = polled.upgrade() {
+                culprits.settle(&polled, is_trap, &poller);
+            }
+        });
+        self.poller.add(Arc::clone(&context.polled));
+        let mut all = self.all.lock();
+        *all = all.iter().chain([&context]).cloned().collect();
+        Ok(context)
     }
 
-    /// compute-sanitizer would count the question that a fault refuses as an error of the program's. It names the
+    /// compute-sanitizer would count the query that a fault refuses as an error of the program's. It names the
     /// kernel itself, so under it the streams are polled only to find a hang.
     fn start_poller(&self) -> std::io::Result<()> {
         if tools::is_sanitizer_loaded() && settings::flags(self.plan).path(HANG_AFTER).is_none() {
             return Ok(());
         }
-        self.poller.start(|| _ = state::with(|state| state.contexts.report_faults()))
+        self.poller.start(self.on_fault)
     }
 
     /// Where a context's launches are noted.
-    ///
-    /// # Safety
-    /// The context must be valid.
-    pub unsafe fn polled(&self, context: Object) -> Result<Arc<Polled>, Why> {
+    pub fn polled(&self, context: Context<'_>) -> Result<Arc<Polled>, Why> {
         let _attaching = self.attaching.lock();
-        // SAFETY: the caller's promise.
-        let guest = unsafe { self.find_or_make(context) }?;
-        Ok(Arc::clone(&guest.polled))
+        Ok(Arc::clone(&self.find_or_make(context)?.polled))
     }
 
     /// The last launch of each stream that a wait which begins now is for, unless that is known to have finished.
-    ///
-    /// # Safety
-    /// The handle must be one that the program gives the driver.
-    pub unsafe fn unfinished(&self, awaited: Awaited) -> Vec<(Arc<TrailWriter>, Point)> {
-        let guests = self.guests();
-        let mut busy = guests.iter().filter(|guest| guest.trail().is_busy() && !guest.polled.is_dead()).peekable();
+    pub fn unfinished(&self, awaited: Awaited<'_>) -> Vec<(Arc<TrailWriter>, Point)> {
+        let all = self.all();
+        let mut busy = all.iter().filter(|context| context.trail().is_busy() && !context.polled.is_dead()).peekable();
         if busy.peek().is_none() {
             return Vec::new();
         }
-        let (context, stream) = match awaited {
-            Awaited::Context(context) if context.is_null() => (Some(streams::current_context()), None),
-            Awaited::Context(context) => (Some(context), None),
-            // SAFETY: the caller's promise.
-            Awaited::Stream(handle) => match unsafe { streams::id_unless_capturing(handle) } {
-                Some(id) => (None, Some(id)),
-                None => return Vec::new(),
-            },
+        let (only_addr, stream) = match awaited {
+            Awaited::Context(Context::NULL) => (Some(Context::current_addr()), None),
+            Awaited::Context(handle) => (Some(handle.addr()), None),
+            Awaited::Stream(stream)
+                if streams::will_run(stream)
+                    && let Ok(id) = stream.id() =>
+            {
+                (None, Some(id))
+            }
+            Awaited::Stream(_) => return Vec::new(),
         };
-        let awaited = busy.filter(|guest| context.is_none_or(|context| guest.context == context.addr()));
-        let trails = awaited.map(|guest| guest.trail());
+        let awaited = busy.filter(|context| only_addr.is_none_or(|addr| context.addr == addr));
+        let trails = awaited.map(|context| context.trail());
         trails.flat_map(|trail| trail.awaited(stream).into_iter().map(|point| (Arc::clone(trail), point))).collect()
     }
 
-    /// Calls `work` for each guest whose context is not ending, which delivers then. An error that `work` returns is
-    /// kept for the Python package.
-    fn for_each(&self, work: impl Fn(&Guest) -> Option<Error>) {
-        for guest in self.guests().iter() {
-            let Ok(_in_use) = guest.in_use.try_read() else { continue };
-            if let Some(error) = work(guest) {
-                *self.last_error.lock() = Some((error, true));
-            }
+    /// Calls `deliver` for each context that is not ending, with its dump guard. An error that `deliver` returns is kept
+    /// for the Python package.
+    fn for_each(&self, deliver: impl Fn(&ContextState, Option<&DumpGuard<'_>>) -> Option<Error>) {
+        for context in self.all().iter() {
+            let Ok(dump_guard) = context.in_use.try_read() else { continue };
+            self.keep_error(deliver(context, dump_guard.as_ref()));
         }
     }
 
-    /// A call that waits for kernels has given `code`. It does not say for which context's, so all catch up.
-    pub fn after_wait(&self, code: Code) {
-        if code != SUCCESS {
-            return self.after_error(code);
+    fn keep_error(&self, error: Option<Error>) {
+        if let Some(error) = error {
+            *self.last_error.lock() = Some(LastError { error, is_pending: true });
         }
-        self.for_each(|guest| {
-            // SAFETY: the context can't end while its guest is in use.
-            guest.dump_guard.iter().for_each(|guard| unsafe { guard.hold_if_faulted(guest.trail()) });
-            if guest.trail().has_printers() {
-                // A message has its kernel's name only if earlier kernels are known to have finished.
-                guest.polled.look_if_busy();
+    }
+
+    /// A call that waits for kernels has returned. It does not say for which context's kernels, so all catch up.
+    pub fn after_wait(&self, status: Status) {
+        if let Err(error) = status {
+            return self.after_error(error);
+        }
+        self.for_each(|context, dump_guard| {
+            if let Some(dump_guard) = dump_guard {
+                dump_guard.hold_if_faulted(context.trail());
             }
-            guest.catch_up.after_wait(guest.core())
+            if context.trail().has_printers() {
+                // A message has its kernel's name only if earlier kernels are known to have finished.
+                context.polled.poll_if_busy();
+            }
+            context.catch_up.after_wait(context.core())
         });
     }
 
     /// The same for a call that waits for kernels only now and then, as an asynchronous copy does for pageable memory.
     /// It is not held up by the lines of a kernel that still runs.
-    pub fn after_possible_wait(&self, code: Code) {
-        if code != SUCCESS && describe(code).is_fault() {
-            return self.after_error(code);
+    pub fn after_possible_wait(&self, status: Status) {
+        if let Err(error) = status
+            && error.is_fault()
+        {
+            return self.after_error(error);
         }
-        self.for_each(|guest| {
-            if guest.core().is_untouched() {
+        self.for_each(|context, _| {
+            if context.core().is_untouched() {
                 return None;
             }
-            if guest.trail().has_printers() {
-                guest.polled.look_if_busy();
+            if context.trail().has_printers() {
+                context.polled.poll_if_busy();
             }
-            guest.catch_up.has_printer_finished().then(|| guest.catch_up.after_wait(guest.core()))?
+            if context.catch_up.has_printer_finished() { context.catch_up.after_wait(context.core()) } else { None }
         });
     }
 
     /// Before a stream's callback, which may not call the driver.
     pub fn before_callback(&self) {
-        self.guests().iter().for_each(|guest| guest.catch_up.in_callback(guest.core()));
+        self.all().iter().for_each(|context| context.catch_up.in_callback(context.core()));
     }
 
-    /// A call has given `code`, which may be the error of an earlier kernel, on which the program will abort.
-    pub fn after_error(&self, code: Code) {
-        let error = describe(code);
+    /// A call has failed, perhaps with the error of an earlier kernel, on which the program will abort.
+    pub fn after_error(&self, error: cuda::Error) {
         if error.is_fault()
             && tools::is_sanitizer_loaded()
-            && let Some(guest) = self.find(streams::current_context())
+            && let Some(context) = self.find(Context::current_addr())
         {
-            guest.driver.note_fault(error);
+            context.driver.note_fault(error.into());
         }
         self.flush();
     }
 
     /// Delivers what has been printed, and asks the driver about faults.
     pub fn flush(&self) {
-        self.for_each(|guest| catch_up::with_the_driver(guest.core()));
+        self.for_each(|context, _| catch_up::with_the_driver(context.core()));
     }
 
-    /// The same for the shim's own ends. The program has not seen the error, so it does not count as the last.
-    fn report_faults(&self) {
-        self.for_each(|guest| {
-            catch_up::with_the_driver(guest.core());
+    /// The same for the shim's own sake. The program has not seen the error, so it does not count as the last.
+    pub fn report_faults(&self) {
+        self.for_each(|context, _| {
+            catch_up::with_the_driver(context.core());
             None
         });
     }
 
     /// A flush once every kernel has ended. The wait holds no lock, so a caller may leave it behind.
     pub fn synchronize(&self) {
-        for guest in self.guests().iter() {
-            let awaited = guest.trail().awaited(None);
-            let waited = Waited::Device(guest.core().driver().wait_idle());
+        for context in self.all().iter() {
+            let awaited = context.trail().awaited(None);
+            let waited = Waited::Device(context.core().driver().wait_idle());
             if waited.error().is_none() {
-                awaited.into_iter().for_each(|point| guest.trail().note_passed(point));
+                awaited.into_iter().for_each(|point| context.trail().note_passed(point));
             }
-            let Ok(_in_use) = guest.in_use.try_read() else { continue };
-            // SAFETY: the context can't end while its guest is in use.
-            guest.dump_guard.iter().for_each(|guard| unsafe { guard.hold_if_faulted(guest.trail()) });
-            if let Some(error) = catch_up::after_own_wait(guest.core(), waited) {
-                *self.last_error.lock() = Some((error, true));
+            let Ok(dump_guard) = context.in_use.try_read() else { continue };
+            if let Some(dump_guard) = &*dump_guard {
+                dump_guard.hold_if_faulted(context.trail());
             }
+            self.keep_error(catch_up::after_own_wait(context.core(), waited));
         }
     }
 
-    /// With whether it has yet to be raised.
-    pub fn last_error(&self) -> Option<(Error, bool)> {
+    pub fn last_error(&self) -> Option<LastError> {
         self.last_error.lock().clone()
     }
 
-    /// It has been raised. One that has ended its context is found again at every wait.
-    pub fn settle_error(&self) {
-        self.last_error.lock().iter_mut().for_each(|(_, is_pending)| *is_pending = false);
+    /// The package has raised the last error. An error that has ended its context is found again at every wait.
+    pub fn note_error_raised(&self) {
+        if let Some(last) = &mut *self.last_error.lock() {
+            last.is_pending = false;
+        }
     }
 
-    /// Makes a call that may end a context, and then ends its `Logger`. How long the call waits for kernels is left to
-    /// the driver. Returns whether one has ended.
-    pub fn around(&self, ending: Ending, call: impl FnOnce() -> Code) -> bool {
-        let guests: Vec<_> = self.guests().iter().filter(|guest| ending.may_end(guest)).cloned().collect();
-        let _alone: Vec<_> =
-            guests.iter().map(|guest| guest.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
-        // The counts go with the context.
-        guests.iter().for_each(|guest| drop(catch_up::with_the_driver(guest.core())));
-        let paused: Vec<_> = guests.iter().map(|guest| guest.polled.pause()).collect();
-        let (code, mut has_any_ended) = (call(), false);
-        for (guest, pause) in guests.iter().zip(paused) {
-            if ending.has_ended(guest, code) {
-                pause.for_good();
-                self.remove(guest);
+    /// Makes a call that may end a context, and then ends that context's `Logger`. How long the call waits for kernels is
+    /// left to the driver. Returns whether any context has ended.
+    pub fn around(&self, teardown: Teardown, call: impl FnOnce() -> Status) -> bool {
+        let at_risk: Vec<_> = self.all().iter().filter(|context| teardown.may_end(context)).cloned().collect();
+        let mut dump_guards: Vec<_> =
+            at_risk.iter().map(|context| context.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
+        // The counts are in device memory, which goes with the context.
+        at_risk.iter().for_each(|context| drop(catch_up::with_the_driver(context.core())));
+        let pauses: Vec<_> = at_risk.iter().map(|context| context.polled.pause()).collect();
+        let status = call();
+        let mut has_any_ended = false;
+        for ((context, pause), dump_guard) in at_risk.iter().zip(pauses).zip(&mut dump_guards) {
+            if teardown.has_ended(context, status) {
+                pause.forever();
+                **dump_guard = None;
+                self.remove(context);
                 has_any_ended = true;
             }
         }
         has_any_ended
     }
 
-    fn remove(&self, guest: &Arc<Guest>) {
-        guest.driver.note_destroyed();
-        self.poller.remove(&guest.polled);
-        let mut guests = self.guests.lock();
-        *guests = guests.iter().filter(|other| !Arc::ptr_eq(other, guest)).cloned().collect();
-        drop(guests);
-        let ring = guest.core().path().filter(|_| !guest.core().has_faulted());
-        let earlier = ring.and_then(|ring| self.last_ring.lock().replace(ring.to_owned()));
-        let _ = earlier.map(fs::remove_file);
-    }
-}
-
-/// Whether the program's own `Logger` has this link, so that no ring need be made for it.
-unsafe fn is_taken(context: Object, link: Link) -> Result<bool, Why> {
-    let Link::Macros { link, .. } = link else { return Ok(false) };
-    // SAFETY: the caller's promise.
-    unsafe {
-        let driver = Context::borrowed(Handle(context), None).and_then(CudaDriver::new)?;
-        Ok(!is_unattached(&driver, link)?)
+    fn remove(&self, context: &Arc<ContextState>) {
+        context.driver.note_destroyed();
+        self.poller.remove(&context.polled);
+        let mut all = self.all.lock();
+        *all = all.iter().filter(|other| !Arc::ptr_eq(other, context)).cloned().collect();
+        drop(all);
+        if let Some(ring) = context.core().path().filter(|_| !context.core().has_faulted()) {
+            let earlier = self.last_ring.lock().replace(ring.to_owned());
+            let _ = earlier.map(fs::remove_file);
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! Settling which launches may have caused a fault.
 
 use crate::poller::{Polled, Poller};
-use gpulog_host::driver::cuda::describe;
 use gpulog_process::sync::Mutex;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -14,18 +13,17 @@ const DRIVER_DELAY: Duration = Duration::from_micros(800);
 #[derive(Default)]
 pub struct Culprits(Mutex<Vec<Weak<Polled>>>);
 
-/// Whether the poller's latest look at a context came after its fault, and so found where each stream has stopped.
+/// Whether the poller's latest poll of a context came after its fault, and so found where each stream has stopped.
 fn was_seen_in_time(context: &Polled, sharers: &[Arc<Polled>], met_at: Instant) -> bool {
     // The question that a fault refuses takes long. Meanwhile the poller asks about no other context of that GPU.
     let on_same_gpu = sharers.iter().filter(|other| other.device == context.device);
     let refused_at = on_same_gpu.filter_map(|one| one.times().unanswered).fold(met_at, Instant::min);
-    context.times().looked.is_some_and(|looked| refused_at.saturating_duration_since(looked) <= DRIVER_DELAY)
+    context.times().polled.is_some_and(|polled| refused_at.saturating_duration_since(polled) <= DRIVER_DELAY)
 }
 
 /// The driver gives one context's fault to others too, and does not say whose it is.
 fn shares_a_fault(context: &Polled) -> bool {
-    context.events.trail.is_busy()
-        && (context.is_dead() || context.look_now().is_err_and(|code| describe(code).is_fault()))
+    context.events.trail.is_busy() && (context.is_dead() || context.poll_now().is_err_and(gpulog_cuda::Error::is_fault))
 }
 
 impl Culprits {

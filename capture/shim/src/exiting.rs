@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-/// The threads that are in [`before_the_exit`]. A forked child has none of its parent's.
+/// The threads that are in [`unless_exiting`]. A forked child has none of its parent's.
 static CALLING: PerProcess<AtomicUsize> = PerProcess::new();
 
 /// Call it once the driver has started. Hooks run in reverse, so this one then runs before the driver's.
@@ -30,7 +30,7 @@ extern "C" fn wait_for_calls() {
 }
 
 /// Makes calls of the driver. Once the process exits it never returns, since even a thread's end runs the driver's code.
-pub fn before_the_exit<R>(calls: impl FnOnce() -> R) -> R {
+pub fn unless_exiting<R>(calls: impl FnOnce() -> R) -> R {
     let calling = CALLING.get();
     calling.fetch_add(1, SeqCst);
     let result = (!IS_EXITING.load(SeqCst)).then(calls);

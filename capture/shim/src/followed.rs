@@ -5,7 +5,7 @@ use crate::graphs::Contents;
 use crate::kernels::Kernel;
 use crate::poller::Polled;
 use foldhash::HashMap;
-use gpulog_capture::cuda::Object;
+use gpulog_cuda::Opaque;
 use gpulog_process::sync::Mutex;
 use gpulog_trail::{Operation, Prints, Text, TrailWriter, Traits, Work};
 use std::sync::Arc;
@@ -25,8 +25,8 @@ pub struct Followed {
 
 impl Followed {
     pub fn new(polled: Arc<Polled>) -> Arc<Followed> {
-        let (graphs, callers) = (Mutex::default(), Mutex::default());
-        Arc::new(Followed { polled, blocking_stream: AtomicU64::new(0), graphs, callers })
+        let blocking_stream = AtomicU64::new(0);
+        Arc::new(Followed { polled, blocking_stream, graphs: Mutex::default(), callers: Mutex::default() })
     }
 
     #[inline]
@@ -58,7 +58,7 @@ impl Followed {
     }
 
     /// For a graph that has these contents now.
-    pub fn graph_work(&self, handle: Object, contents: Contents) -> Work {
+    pub fn graph_work(&self, handle: Opaque, contents: Contents) -> Work {
         let mut graphs = self.graphs.lock();
         match graphs.get(&handle.addr()) {
             Some((known, work)) if Arc::ptr_eq(known, &contents) => *work,
@@ -77,7 +77,10 @@ impl Followed {
             bytes <= MAX_GRAPH_SYMBOLS
         });
         let mut symbols: Vec<&str> = listed.map(|kernel| &*kernel.symbol).collect();
-        symbols.extend((symbols.len() < contents.len()).then_some(""));
+        if symbols.len() < contents.len() {
+            // An empty symbol stands for unknown kernels.
+            symbols.push("");
+        }
         self.work(Operation::Graph, self.trail().text(&symbols.join("\n")), contents)
     }
 

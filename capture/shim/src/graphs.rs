@@ -1,37 +1,34 @@
-//! The kernels of each graph that is ready to launch. The driver lists only those of the graph that it was made from,
-//! which the program may destroy at once.
+//! The kernels of each executable graph. The driver lists only those of the graph that it was instantiated from, which
+//! the program may destroy at once.
 
-use crate::arguments::{KernelNode, Node};
-use crate::kernels::Kernel;
-use crate::launches::Target;
-use gpulog_capture::cuda::{self, Object, SUCCESS};
+use crate::kernels::{Kernel, Target};
+use gpulog_cuda::params::NodeKind;
+use gpulog_cuda::{Graph, Opaque};
 use gpulog_process::sync::Mutex;
 use std::collections::{HashMap, HashSet};
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// What a call has done to such a graph.
+/// What a call has done to an executable graph.
 #[derive(Clone, Copy)]
-pub enum Change {
-    /// It was made from this graph, or updated from it.
-    Becomes(Object),
+pub enum Change<'a> {
+    /// It was instantiated or updated from this graph.
+    Becomes(Graph<'a>),
     NodeRuns {
-        node: Object,
-        target: Target,
+        node: Opaque,
+        target: Target<'a>,
     },
-    NodeIsUnknown(Object),
-    Ends,
-    Nothing,
+    NodeIsUnknown(Opaque),
+    Destroyed,
 }
 
 /// Attaches a function's module, and says what the function is.
-pub type Prepare<'a> = &'a dyn Fn(Target) -> Arc<Kernel>;
+pub type Attach<'a> = &'a dyn Fn(Target<'_>) -> Arc<Kernel>;
 
 /// A graph's kernels, each once, in the order of its nodes.
 pub type Contents = Arc<[Arc<Kernel>]>;
 
 #[derive(Default)]
-struct Ready {
+struct Executable {
     /// One for each node that runs any.
     nodes: Vec<Arc<Kernel>>,
     /// By the node's handle. After an update the program's handles are those of the first graph, and match none of
@@ -41,8 +38,8 @@ struct Ready {
     contents: Option<Contents>,
 }
 
-impl Ready {
-    fn set(&mut self, node: Object, kernel: Arc<Kernel>) {
+impl Executable {
+    fn set(&mut self, node: Opaque, kernel: Arc<Kernel>) {
         let index = *self.index_of.entry(node.addr()).or_insert(self.nodes.len());
         match self.nodes.get_mut(index) {
             // The usual call changes only a node's arguments.
@@ -53,32 +50,22 @@ impl Ready {
         self.contents = None;
     }
 
-    /// Adds the nodes of a valid graph, and of those within it.
-    unsafe fn add_nodes(&mut self, graph: Object, prepare: Prepare<'_>) {
+    /// Adds the nodes of a graph, and of those within it.
+    fn add_nodes(&mut self, graph: Graph<'_>, attach: Attach<'_>) {
         let (mut graphs, unknown) = (vec![graph], Arc::new(Kernel::UNKNOWN));
         while let Some(graph) = graphs.pop() {
-            // SAFETY: the caller's promise.
-            let Some(nodes) = (unsafe { nodes_of(graph) }) else {
-                self.set(graph, Arc::clone(&unknown));
+            let Ok(nodes) = graph.nodes() else {
+                self.set(graph.as_raw(), Arc::clone(&unknown));
                 continue;
             };
             for node in nodes {
-                let (mut kind, mut child, mut kernel) = (Node::CONDITIONAL, null_mut(), KernelNode::default());
-                // SAFETY: the driver has just listed the node, and each call writes to a local.
-                unsafe {
-                    cuda::cuGraphNodeGetType(node, &raw mut kind);
-                    match kind {
-                        Node::KERNEL
-                            if cuda::cuGraphKernelNodeGetParams_v2(node, (&raw mut kernel).cast()) == SUCCESS =>
-                        {
-                            self.set(node, prepare(kernel.reported_target()));
-                        }
-                        Node::CHILD_GRAPH if cuda::cuGraphChildGraphNodeGetGraph(node, &raw mut child) == SUCCESS => {
-                            graphs.push(child)
-                        }
-                        _ if Node::runs_no_kernel(kind) => {}
-                        _ => self.set(node, Arc::clone(&unknown)),
+                match node.kind() {
+                    Ok(NodeKind::KERNEL) if let Ok(params) = node.kernel_params() => {
+                        self.set(node.as_raw(), attach(Target::of_reported_node(&params)));
                     }
+                    Ok(NodeKind::CHILD_GRAPH) if let Ok(child) = node.child_graph() => graphs.push(child),
+                    Ok(kind) if kind.runs_no_kernel() => {}
+                    _ => self.set(node.as_raw(), Arc::clone(&unknown)),
                 }
             }
         }
@@ -86,48 +73,36 @@ impl Ready {
 
     fn contents(&mut self) -> Contents {
         let mut seen = HashSet::new();
-        let distinct = self.nodes.iter().filter(|kernel| seen.insert(&***kernel));
+        let distinct = self.nodes.iter().filter(|kernel| seen.insert(Arc::as_ref(kernel)));
         Arc::clone(self.contents.get_or_insert_with(|| distinct.cloned().collect()))
     }
 }
 
-unsafe fn nodes_of(graph: Object) -> Option<Vec<Object>> {
-    let mut count = 0;
-    // SAFETY: the caller's promise, and the list has the length that is given.
-    unsafe {
-        if cuda::cuGraphGetNodes(graph, null_mut(), &raw mut count) != SUCCESS {
-            return None;
-        }
-        let mut nodes = vec![null_mut(); count];
-        (count == 0 || cuda::cuGraphGetNodes(graph, nodes.as_mut_ptr(), &raw mut count) == SUCCESS).then_some(nodes)
-    }
-}
-
-/// By handle.
+/// By the address of each `CUgraphExec`.
 #[derive(Default)]
-pub struct Graphs(Mutex<HashMap<usize, Ready>>);
+pub struct Graphs(Mutex<HashMap<usize, Executable>>);
 
 impl Graphs {
-    /// # Safety
-    /// The change's handles must be valid.
-    pub unsafe fn change(&self, handle: Object, change: Change, prepare: Prepare<'_>) {
-        let (node, kernel) = match change {
-            Change::Becomes(graph) => {
-                let mut ready = Ready::default();
-                // SAFETY: the caller's promise.
-                unsafe { ready.add_nodes(graph, prepare) };
-                return drop(self.0.lock().insert(handle.addr(), ready));
+    pub fn change(&self, handle: Opaque, change: Change<'_>, attach: Attach<'_>) {
+        let set = |node, kernel| {
+            if let Some(executable) = self.0.lock().get_mut(&handle.addr()) {
+                executable.set(node, kernel);
             }
-            Change::NodeRuns { node, target } => (node, prepare(target)),
-            Change::NodeIsUnknown(node) => (node, Arc::new(Kernel::UNKNOWN)),
-            Change::Ends => return drop(self.0.lock().remove(&handle.addr())),
-            Change::Nothing => return,
         };
-        self.0.lock().entry(handle.addr()).and_modify(|ready| ready.set(node, kernel));
+        match change {
+            Change::Becomes(graph) => {
+                let mut executable = Executable::default();
+                executable.add_nodes(graph, attach);
+                self.0.lock().insert(handle.addr(), executable);
+            }
+            Change::NodeRuns { node, target } => set(node, attach(target)),
+            Change::NodeIsUnknown(node) => set(node, Arc::new(Kernel::UNKNOWN)),
+            Change::Destroyed => drop(self.0.lock().remove(&handle.addr())),
+        }
     }
 
     /// It is the same allocation until the graph's kernels change. `None` for a graph that was made past the shim.
-    pub fn contents(&self, handle: Object) -> Option<Contents> {
-        self.0.lock().get_mut(&handle.addr()).map(Ready::contents)
+    pub fn contents(&self, handle: Opaque) -> Option<Contents> {
+        self.0.lock().get_mut(&handle.addr()).map(Executable::contents)
     }
 }

@@ -3,16 +3,13 @@
 //! The shim notes them as the program gets them. To ask the driver would take calls that fail, which compute-sanitizer
 //! reports as errors of the program's.
 
-use crate::streams::in_context;
 use foldhash::HashMap;
-use gpulog_capture::cuda::{self, Object, SUCCESS};
 use gpulog_cubin::MAX_NAME;
+use gpulog_cuda::{Context, Error, Function, Kernel, Library, Module, Opaque};
 use gpulog_process::sync::Mutex;
 use gpulog_protocol::capture;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::collections::BTreeSet;
-use std::ffi::CStr;
-use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 /// A module's symbols.
@@ -61,26 +58,27 @@ impl Image {
         let known = self.callers.entry(kernel).or_insert(used);
         *known = used.max(*known);
     }
-
-    /// # Safety
-    /// The module must be valid, and of the current context.
-    pub unsafe fn links_in(&self, module: Object) -> Vec<Link> {
-        // SAFETY: the caller's promise.
-        let find = |name: &str| unsafe { cuda::find_global(module, name) };
-        let of_macros = |name: &String| {
-            Some(Link::Macros { link: find(name)?, gate: find(&name.replace(LINK_SYMBOL, GATE_SYMBOL))? })
-        };
-        let captured = if self.has_writer { find(capture::SYMBOL).map(Link::Captured) } else { None };
-        self.links.iter().filter_map(of_macros).chain(captured).collect()
-    }
 }
 
 /// A kernel, as it is loaded in one context.
-pub struct Loaded {
-    pub module: Object,
+pub struct Loaded<'a> {
+    pub module: Module<'a>,
     pub image: Arc<Image>,
     /// Empty if it is unknown. Drivers before CUDA 12.3 give none.
     pub symbol: Vec<u8>,
+}
+
+impl Loaded<'_> {
+    /// The links in its module, which is loaded in `context`.
+    pub fn links(&self, context: Context<'_>) -> Result<Vec<Link>, Error> {
+        let _current = context.enter_relaxed()?;
+        let find = |name: &str| self.module.global(name).ok().map(|address| address.0);
+        let of_macros = |name: &String| {
+            Some(Link::Macros { link: find(name)?, gate: find(&name.replace(LINK_SYMBOL, GATE_SYMBOL))? })
+        };
+        let captured = if self.image.has_writer { find(capture::SYMBOL).map(Link::Captured) } else { None };
+        Ok(self.image.links.iter().filter_map(of_macros).chain(captured).collect())
+    }
 }
 
 #[derive(Default)]
@@ -100,7 +98,7 @@ pub struct Handles(Mutex<Known>);
 
 impl Handles {
     /// The program has loaded a module or a library.
-    pub fn note_loaded(&self, handle: Object, image: Image) {
+    pub fn note_loaded(&self, handle: Opaque, image: Image) {
         let mut known = self.0.lock();
         Arc::make_mut(&mut known.any).add(&image);
         known.library_of_module.remove(&handle.addr());
@@ -108,7 +106,7 @@ impl Handles {
     }
 
     /// Before the call that unloads it, since its handles may be used again at once.
-    pub fn note_unloading(&self, handle: Object) {
+    pub fn note_unloading(&self, handle: Opaque) {
         let mut known = self.0.lock();
         known.images.remove(&handle.addr());
         known.library_of_kernel.retain(|_, library| *library != handle.addr());
@@ -120,21 +118,17 @@ impl Handles {
         self.0.lock().library_of_module.clear();
     }
 
-    pub fn note_kernels(&self, kernels: &[Object], library: Object) {
+    pub fn note_kernels(&self, kernels: &[Kernel<'_>], library: Library<'_>) {
         self.0.lock().library_of_kernel.extend(kernels.iter().map(|kernel| (kernel.addr(), library.addr())));
     }
 
-    pub fn note_module(&self, module: Object, library: Object) {
+    pub fn note_module(&self, module: Module<'_>, library: Library<'_>) {
         self.0.lock().library_of_module.insert(module.addr(), library.addr());
     }
 
     /// The driver has given `function` for a `CUkernel`. Returns its module.
-    ///
-    /// # Safety
-    /// The function must be valid.
-    pub unsafe fn note_function(&self, function: Object, kernel: Object) -> Option<Object> {
-        // SAFETY: the caller's promise.
-        let module = unsafe { module_of(function) }?;
+    pub fn note_function<'a>(&self, function: Function<'a>, kernel: Kernel<'_>) -> Option<Module<'a>> {
+        let module = function.module().ok()?;
         let mut known = self.0.lock();
         if let Some(&library) = known.library_of_kernel.get(&kernel.addr()) {
             known.library_of_module.insert(module.addr(), library);
@@ -142,40 +136,24 @@ impl Handles {
         Some(module)
     }
 
-    fn image_of(&self, module: Object) -> Arc<Image> {
+    fn image_of(&self, module: Module<'_>) -> Arc<Image> {
         let known = self.0.lock();
         let owner = known.library_of_module.get(&module.addr()).copied().unwrap_or(module.addr());
         Arc::clone(known.images.get(&owner).unwrap_or(&known.any))
     }
 
-    /// `None` if its module can't be had now. The driver may load it, and wait for kernels to do that.
-    ///
-    /// # Safety
-    /// The context must be valid, and so must `handle`, which is a `CUfunction` or a `CUkernel`.
-    pub unsafe fn resolve(&self, handle: Object, context: Object) -> Option<Loaded> {
-        let is_kernel = self.0.lock().library_of_kernel.contains_key(&handle.addr());
-        let (mut function, mut name) = (handle, null());
-        // SAFETY: the caller's promise. The driver tells a kernel's handle from a function's, and keeps the name.
-        let find = || unsafe {
-            let module = match if is_kernel { None } else { module_of(handle) } {
-                Some(module) => module,
-                None if cuda::cuKernelGetFunction(&raw mut function, handle) == SUCCESS => {
-                    self.note_function(function, handle)?
-                }
-                None => return None,
-            };
-            let is_named = cuda::cuFuncGetName(&raw mut name, function) == SUCCESS;
-            let symbol = if is_named { CStr::from_ptr(name).to_bytes().to_vec() } else { Vec::new() };
-            Some(Loaded { module, image: self.image_of(module), symbol })
+    /// `handle` may be a `CUkernel`. `None` if its module can't be had now. The driver may load the module, and wait for
+    /// kernels to do that.
+    pub fn resolve<'a>(&self, handle: Function<'a>, context: Context<'_>) -> Option<Loaded<'a>> {
+        let is_known_kernel = self.0.lock().library_of_kernel.contains_key(&handle.addr());
+        let _current = context.enter().ok()?;
+        let (function, module) = if !is_known_kernel && let Ok(module) = handle.module() {
+            (handle, module)
+        } else {
+            let function = handle.as_kernel().function().ok()?;
+            (function, self.note_function(function, handle.as_kernel())?)
         };
-        // SAFETY: the caller's promise.
-        unsafe { in_context(context, find) }.ok()?
+        let symbol = function.name().unwrap_or_default().to_bytes().to_vec();
+        Some(Loaded { module, image: self.image_of(module), symbol })
     }
-}
-
-/// The handle must be valid.
-unsafe fn module_of(function: Object) -> Option<Object> {
-    let mut module = null_mut();
-    // SAFETY: the caller's promise, and the call writes to a local.
-    (unsafe { cuda::cuFuncGetModule(&raw mut module, function) } == SUCCESS).then_some(module)
 }

@@ -24,7 +24,7 @@ const VERSION_WITH_OBJECTS: u32 = 2;
 
 /// Where a load call has its image.
 #[derive(Clone, Copy)]
-pub enum Given {
+pub enum Source {
     Memory(*const c_void),
     File(*const c_char),
 }
@@ -35,15 +35,15 @@ pub struct Image<'a> {
     pub objects: Vec<&'a [u8]>,
 }
 
-impl Given {
+impl Source {
     /// # Safety
-    /// It must be what the driver could read too, for `'a`.
+    /// The pointer must be null, or lead to a whole image or a path that stays unchanged for `'a`.
     pub unsafe fn read<'a>(self) -> Result<Image<'a>, Why> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for a pointer that is not null.
         unsafe {
             match self {
-                Given::Memory(address) if !address.is_null() => in_memory(address.cast()),
-                Given::File(path) if !path.is_null() => in_file(OsStr::from_bytes(CStr::from_ptr(path).to_bytes())),
+                Source::Memory(address) if !address.is_null() => in_memory(address.cast()),
+                Source::File(path) if !path.is_null() => in_file(OsStr::from_bytes(CStr::from_ptr(path).to_bytes())),
                 _ => Err("an image is null".into()),
             }
         }
@@ -60,13 +60,18 @@ fn in_file<'a>(path: &OsStr) -> Result<Image<'a>, Why> {
 }
 
 /// The first four bytes, or fewer where a text ends. No magic number has a zero in it.
+///
+/// # Safety
+/// `address` must be that of an image.
 unsafe fn start_of<'a>(address: *const u8) -> &'a [u8] {
-    // SAFETY: the caller's promise.
+    // SAFETY: an image has four bytes at the least, or is a text, at whose zero `strnlen` stops.
     unsafe { slice::from_raw_parts(address, libc::strnlen(address.cast(), 4)) }
 }
 
+/// # Safety
+/// `address` must be that of a whole image, or of nvcc's wrapper for one.
 unsafe fn in_memory<'a>(address: *const u8) -> Result<Image<'a>, Why> {
-    // SAFETY: the caller's promise, and the magic number says that it is a wrapper.
+    // SAFETY: only a wrapper has that magic number, and a wrapper leads to whole images, in a list that ends with null.
     unsafe {
         if start_of(address) != WRAPPER_MAGIC {
             return Ok(Image { bytes: whole(address)?.into(), objects: Vec::new() });
@@ -81,11 +86,14 @@ unsafe fn in_memory<'a>(address: *const u8) -> Result<Image<'a>, Why> {
 }
 
 /// Reads no further than the image's own headers say that it goes.
+///
+/// # Safety
+/// `address` must be null, or that of a whole image.
 unsafe fn whole<'a>(address: *const u8) -> Result<&'a [u8], Why> {
     if address.is_null() {
         return Err("a fatbin is null".into());
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: a whole image is a text with a zero at its end, or is at least as long as each of its headers says.
     unsafe {
         let mut bytes = start_of(address);
         if Kind::of(bytes) == Kind::Text {

@@ -1,6 +1,41 @@
 //! What a launch runs.
 
 use crate::handles::{Link, Loaded, WriterUse};
+use gpulog_cuda::params::KernelNodeParams;
+use gpulog_cuda::{Context, Function};
+
+/// A function, and where it is to run. The default is no function.
+#[derive(Clone, Copy, Default)]
+pub struct Target<'a> {
+    /// It may be a `CUkernel`, or null.
+    pub function: Function<'a>,
+    /// Null stands for the current context.
+    pub context: Context<'a>,
+}
+
+impl<'a> Target<'a> {
+    /// That of a kernel node which the program describes.
+    ///
+    /// # Safety
+    /// `params` must be null, or point to either version of the struct.
+    pub unsafe fn of_given_node(params: *const KernelNodeParams<'a>) -> Target<'a> {
+        if params.is_null() {
+            return Target::default();
+        }
+        // SAFETY: both versions begin with the function, and only the longer version may leave that null.
+        unsafe {
+            match (*params).function.non_null() {
+                Some(function) => Target { function, context: Context::NULL },
+                None => Target { function: (*params).kernel.as_function(), context: (*params).context },
+            }
+        }
+    }
+
+    /// That of a kernel node which the driver describes, with both a kernel and a function where it has them.
+    pub fn of_reported_node(params: &KernelNodeParams<'a>) -> Target<'a> {
+        Target { function: params.kernel.as_function().non_null().unwrap_or(params.function), context: params.context }
+    }
+}
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
@@ -17,11 +52,11 @@ impl Kernel {
     pub const UNKNOWN: Kernel = Kernel { symbol: String::new(), can_fail: true, prints: true, launches_others: false };
 
     /// `links` are those of its module.
-    pub fn of(Loaded { image, symbol, .. }: &Loaded, links: &[Link]) -> Kernel {
+    pub fn of(Loaded { image, symbol, .. }: &Loaded<'_>, links: &[Link]) -> Kernel {
         if symbol.is_empty() {
             return Kernel::UNKNOWN;
         }
-        // Either may do anything.
+        // gpulog can't tell what a kernel does through another kernel, or through gpulog's own macros.
         let is_opaque = image.launches_others || links.iter().any(|link| matches!(link, Link::Macros { .. }));
         let writer_use = image.writer_use(symbol);
         Kernel {

@@ -1,13 +1,12 @@
 //! Loading an image with the writer in it, or else as it is.
 
 use crate::handles::{Handles, Image, WriterUse};
-use crate::images::Given;
+use crate::images::{self, Source};
 use gpulog_capture::compiler;
-use gpulog_capture::cuda::{self, Code, Object};
-use gpulog_capture::gpu::Gpu;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::{Findings, Load, Preparer, Why};
 use gpulog_cubin::{Caller, MAX_NAME};
+use gpulog_cuda::{Device, Opaque, OrRefused, Status};
 use gpulog_process::sync::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{c_uint, c_void};
@@ -15,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What a load makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
+pub enum Kind {
     /// For the current context.
     Module,
     /// For every context, now or later.
@@ -33,9 +32,11 @@ pub struct Options {
 impl Options {
     pub const NONE: Options = Options { count: 0, names: std::ptr::null(), values: std::ptr::null() };
 
+    /// # Safety
+    /// Each array must be null, or have `count` entries.
     unsafe fn read(self) -> Vec<(c_uint, usize)> {
         let count = if self.names.is_null() || self.values.is_null() { 0 } else { self.count as usize };
-        // SAFETY: the driver would read the same.
+        // SAFETY: neither array is null here, so the caller promises that many entries.
         (0..count).map(|index| unsafe { (*self.names.add(index), *self.values.add(index)) }).collect()
     }
 }
@@ -43,11 +44,11 @@ impl Options {
 /// A program's call.
 #[derive(Clone, Copy)]
 pub struct Call {
-    pub given: Given,
+    pub source: Source,
     pub options: Options,
-    pub target: Target,
+    pub kind: Kind,
     /// Where its handle goes.
-    pub handle: *mut Object,
+    pub handle: *mut Opaque,
 }
 
 /// How far the shim has come with a call.
@@ -74,13 +75,13 @@ pub struct Loads {
 }
 
 /// One of each architecture, the current one first.
-fn gpus_for(target: Target) -> Vec<Gpu> {
-    let mut gpus: Vec<Gpu> = Gpu::current().into_iter().collect();
-    if target == Target::Library {
-        gpus.extend(Gpu::all().unwrap_or_default());
+fn gpus_for(kind: Kind) -> Vec<Device> {
+    let mut gpus: Vec<Device> = Device::current().into_iter().collect();
+    if kind == Kind::Library {
+        gpus.extend(Device::all().unwrap_or_default());
     }
     let mut seen = BTreeSet::new();
-    gpus.retain(|gpu| seen.insert(gpu.arch()));
+    gpus.retain(|gpu| seen.insert(gpu.compute_capability()));
     gpus
 }
 
@@ -100,41 +101,45 @@ impl Loads {
     ///
     /// # Safety
     /// The call's arguments must be valid for the driver.
-    pub unsafe fn try_linked(&self, call: Call, load: impl FnOnce(*const c_void) -> Code) -> Outcome {
+    pub unsafe fn try_linked(&self, call: Call, load: impl FnOnce(*const c_void) -> Status) -> Outcome {
         self.has_seen_any.store(true, Relaxed);
-        // SAFETY: the caller's promise.
-        let (options, mut findings) = (unsafe { call.options.read() }, Findings::default());
-        // SAFETY: the caller's promise.
-        let prepared = unsafe { self.prepare(call, &mut findings) };
+        // SAFETY: the driver would read the same image and options, which the program keeps during its call.
+        let (source, options) = unsafe { (call.source.read(), call.options.read()) };
+        let mut findings = Findings::default();
+        let prepared = source.and_then(|source| self.prepare(source, options.clone(), call.kind, &mut findings));
         let mut image = Image { links: findings.links, launches_others: findings.launches, ..Image::default() };
         let linked = match prepared {
             Ok(Some(linked)) => linked,
             other => return Outcome::Unchanged { image, why: other.err() },
         };
-        if let Err(refused) = cuda::check("load a module with the writer in it", load(linked.as_ptr().cast())) {
-            return Outcome::Unchanged { image, why: Some(refused.text.into()) };
+        if let Err(refused) = load(linked.as_ptr().cast()).or_refused("load a module with the writer in it") {
+            return Outcome::Unchanged { image, why: Some(refused.into()) };
         }
-        // SAFETY: the caller's promise. The driver's functions take the values as an array that they may write to.
+        // SAFETY: the driver has just taken these options, and may itself write to their values and their log.
         unsafe { compiler::write_info_log(&findings.info_log, &options, call.options.values.cast_mut()) };
         self.stacks.lock().extend(findings.grown.into_iter().map(|grown| ((grown.kernel, grown.after), grown.before)));
         image.has_writer = true;
         for Caller { kernel, prints } in findings.callers {
             image.add_caller(kernel, if prints { WriterUse::Prints } else { WriterUse::Asserts });
         }
-        // SAFETY: the driver has just written it.
+        // SAFETY: the load has succeeded, so the driver has written the handle there.
         let handle = unsafe { *call.handle };
         self.handles.note_loaded(handle, image);
-        if call.target == Target::Library {
+        if call.kind == Kind::Library {
             self.images.lock().insert(handle.addr(), linked);
         }
         Outcome::Loaded
     }
 
     /// The image to load instead.
-    unsafe fn prepare(&self, call: Call, findings: &mut Findings) -> Result<Option<Vec<u8>>, Why> {
-        // SAFETY: the caller's promise.
-        let (image, options) = unsafe { (call.given.read()?, call.options.read()) };
-        let load = Load { image: &image.bytes, objects: image.objects, options, gpus: gpus_for(call.target) };
+    fn prepare(
+        &self,
+        image: images::Image<'_>,
+        options: Vec<(c_uint, usize)>,
+        kind: Kind,
+        findings: &mut Findings,
+    ) -> Result<Option<Vec<u8>>, Why> {
+        let load = Load { image: &image.bytes, objects: image.objects, options, gpus: gpus_for(kind) };
         if load.gpus.is_empty() {
             return Err("an image is loaded before the driver has started".into());
         }
@@ -142,9 +147,11 @@ impl Loads {
     }
 
     /// The program's own call has succeeded. An image that the driver refuses too needs no notice.
-    pub fn note_unchanged(&self, handle: Object, image: Image, why: Option<Why>) {
+    pub fn note_unchanged(&self, handle: Opaque, image: Image, why: Option<Why>) {
         self.handles.note_loaded(handle, image);
-        why.inspect(|why| self.plan.journal.say_unchanged(why));
+        if let Some(why) = why {
+            self.plan.journal.say_unchanged(why);
+        }
     }
 
     /// A kernel is about to be launched, so its module was loaded.
@@ -165,7 +172,7 @@ impl Loads {
     }
 
     /// A library's image, which is to outlast its unloading. Afterwards the handle may be another's at once.
-    pub fn take_image(&self, library: Object) -> Option<Vec<u8>> {
+    pub fn take_image(&self, library: Opaque) -> Option<Vec<u8>> {
         self.images.lock().remove(&library.addr())
     }
 }

@@ -10,47 +10,51 @@ mod facade;
 mod loader;
 mod versions;
 
-use gpulog_capture::cuda::{Code, Function, Object, SUCCESS};
+use gpulog_cuda::library::Export;
+use gpulog_cuda::{Opaque, Status};
 use std::ffi::{CStr, c_char, c_int};
 use versions::Request;
 
 /// A function of the driver's, and the shim's that stands in front of it.
-pub type Export = (&'static Function, fn() -> Object);
+#[derive(Clone, Copy)]
+pub struct Hook {
+    pub real: &'static Export,
+    pub ours: fn() -> Opaque,
+}
 
 /// Puts the shim's function in place of the one that `cuGetProcAddress` has found, if the shim has one.
 ///
 /// # Safety
-/// The arguments must be what the driver was given in the call that returned `code`.
+/// The arguments must be what the driver was given in the call that returned `status`.
 pub unsafe fn substitute(
-    code: Code,
+    status: Status,
     name: *const c_char,
-    found: *mut Object,
+    found: *mut Opaque,
     version: c_int,
     flags: u64,
-    exports: &[Export],
-) -> Code {
-    if code != SUCCESS || name.is_null() || found.is_null() {
-        return code;
+    hooks: &[Hook],
+) -> Status {
+    if status.is_err() || name.is_null() || found.is_null() {
+        return status;
     }
-    // SAFETY: the driver has just read the one, and written the other.
+    // SAFETY: the driver has just read the name, and written to `found`.
     let (name, found) = unsafe { (CStr::from_ptr(name), &mut *found) };
-    if let Some(ours) = replacement(Request { name, version, flags }, *found, exports) {
-        *found = ours;
+    if let Some(hook) = hook_for(Request { name, version, flags }, *found, hooks) {
+        *found = (hook.ours)();
     }
-    code
+    status
 }
 
-fn replacement(request: Request<'_>, found: Object, exports: &[Export]) -> Option<Object> {
+fn hook_for<'a>(request: Request<'_>, found: Opaque, hooks: &'a [Hook]) -> Option<&'a Hook> {
     if found.is_null() {
         return None;
     }
-    let in_front_of =
-        |address| exports.iter().find(|(real, _)| real.address() == Some(address)).map(|(_, ours)| ours());
+    let in_front_of = |address| hooks.iter().find(|hook| hook.real.address() == Some(address));
     // The address is the surest sign, since a name stands for several versions of a function.
-    if let Some(ours) = in_front_of(found) {
-        return Some(ours);
+    if let Some(hook) = in_front_of(found) {
+        return Some(hook);
     }
-    if !exports.iter().any(|(real, _)| real.name().as_bytes().starts_with(request.name.to_bytes())) {
+    if !hooks.iter().any(|hook| hook.real.name().to_bytes().starts_with(request.name.to_bytes())) {
         return None;
     }
     in_front_of(request.export_for(found)?)

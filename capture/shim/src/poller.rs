@@ -1,12 +1,11 @@
-//! The thread that looks at every busy stream, so that the trail is fresh when a fault comes.
+//! The thread that polls every busy stream, so that the trail is fresh when a fault comes.
 //!
-//! The driver goes on answering for a moment after a fault, and then refuses every question. `culprits` relies on
+//! The driver goes on answering for a moment after a fault, and then refuses every query. `culprits` relies on
 //! the times that this thread keeps.
 
-use crate::events::Events;
-use crate::exiting::before_the_exit;
-use gpulog_capture::cuda::{self, Code, NOT_READY, SUCCESS};
-use gpulog_host::driver::cuda::describe;
+use crate::events::{Events, Query};
+use crate::exiting::unless_exiting;
+use gpulog_cuda::{Device, Error, Event, Status};
 use gpulog_process::sync::Mutex;
 use gpulog_process::threads;
 use std::io;
@@ -16,43 +15,43 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockWriteGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// The pause between two looks. It has to be well below the time for which the driver answers after a fault.
+/// The pause between two polls. It has to be well below the time for which the driver answers after a fault.
 const PAUSE: Duration = Duration::from_micros(200);
-/// The thread sleeps until the next launch after so many looks that found nothing busy. To wake it takes a system call.
-const IDLE_LOOKS: u32 = 25;
+/// The thread sleeps until the next launch after so many polls that found nothing busy. To wake it takes a system call.
+const IDLE_POLLS: u32 = 25;
 
 /// When the thread has asked about one context.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Times {
-    /// When its latest whole look began.
-    pub looked: Option<Instant>,
-    /// When it put the question that has not been answered yet, or was refused.
+    /// When its latest whole poll began.
+    pub polled: Option<Instant>,
+    /// When it made the query that has not been answered yet, or was refused.
     pub unanswered: Option<Instant>,
 }
 
-/// A context that is looked at.
+/// A context that is polled.
 pub struct Polled {
     pub events: Events,
-    pub device: u32,
+    pub device: Device,
     times: Mutex<Times>,
     /// Whether the driver has refused a call for good, so that nothing runs any more.
     is_dead: AtomicBool,
-    /// Whether the context was destroyed. It is read-locked during a look.
+    /// Whether the context was destroyed. It is read-locked during a poll.
     has_ended: RwLock<bool>,
 }
 
-/// While this lives, no look is made at the context.
+/// While this lives, the context is not polled.
 pub struct Pause<'a>(RwLockWriteGuard<'a, bool>);
 
 impl Pause<'_> {
-    /// The context was destroyed.
-    pub fn for_good(mut self) {
+    /// The context was destroyed, and is never polled again.
+    pub fn forever(mut self) {
         *self.0 = true;
     }
 }
 
 impl Polled {
-    pub fn new(events: Events, device: u32) -> Polled {
+    pub fn new(events: Events, device: Device) -> Polled {
         Polled {
             events,
             device,
@@ -80,49 +79,48 @@ impl Polled {
         Pause(self.has_ended.write().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn is_worth_a_look(&self) -> bool {
+    fn is_worth_polling(&self) -> bool {
         !self.is_dead() && self.events.trail.is_busy() && !self.events.trail.is_closed()
     }
 
-    /// Makes `calls`, unless the context has ended or may be ending.
-    fn if_valid(&self, calls: impl FnOnce() -> Result<(), Code>) -> Result<(), Code> {
-        match self.has_ended.try_read() {
-            Ok(has_ended) if !*has_ended => calls(),
-            _ => Ok(()),
+    /// Polls the context's streams, unless the context has ended or may be ending. Returns whether it has polled.
+    fn poll_with(&self, query: Query<'_>) -> Result<bool, Error> {
+        let Ok(has_ended) = self.has_ended.try_read() else { return Ok(false) };
+        if *has_ended {
+            return Ok(false);
         }
+        // SAFETY: the context has not ended, and a call that may end it waits in `pause` for this lock.
+        unsafe { self.events.poll(query) }.map(|()| true)
     }
 
-    /// A look from one of the program's threads, which keeps no times.
-    pub fn look_now(&self) -> Result<(), Code> {
-        // SAFETY: the context is valid, and so are its events.
-        self.if_valid(|| unsafe { self.events.look(&mut |event| cuda::cuEventQuery(event)) })
+    /// A poll from one of the program's threads, which keeps no times.
+    pub fn poll_now(&self) -> Status {
+        self.poll_with(&mut |event| event.query()).map(drop)
     }
 
     /// The same for a caller that leaves any fault to the poller or the program.
-    pub fn look_if_busy(&self) {
-        if self.is_worth_a_look() {
-            let _ = self.look_now();
+    pub fn poll_if_busy(&self) {
+        if self.is_worth_polling() {
+            let _ = self.poll_now();
         }
     }
 
-    fn look(&self) -> Result<(), Code> {
-        self.if_valid(|| {
-            let (look, began) = (self.events.trail.begin_look(), Instant::now());
-            let mut query = |event| {
-                self.times.lock().unanswered = Some(Instant::now());
-                // SAFETY: the event is one of a valid context's.
-                let code = unsafe { cuda::cuEventQuery(event) };
-                if matches!(code, SUCCESS | NOT_READY) || !describe(code).is_sticky() {
-                    self.times.lock().unanswered = None;
-                }
-                code
-            };
-            // SAFETY: the context is valid.
-            unsafe { self.events.look(&mut query) }?;
-            self.times.lock().looked = Some(began);
+    /// The poller's own poll.
+    fn poll_and_keep_times(&self) -> Status {
+        let (look, began) = (self.events.trail.begin_look(), Instant::now());
+        let mut query = |event: Event<'_>| {
+            self.times.lock().unanswered = Some(Instant::now());
+            let status = event.query();
+            if !status.is_err_and(Error::is_sticky) {
+                self.times.lock().unanswered = None;
+            }
+            status
+        };
+        if self.poll_with(&mut query)? {
+            self.times.lock().polled = Some(began);
             self.events.trail.end_look(look);
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }
 
@@ -167,28 +165,28 @@ impl Poller {
     }
 
     fn busy_contexts(&self) -> Vec<Arc<Polled>> {
-        self.contexts.lock().iter().filter(|context| context.is_worth_a_look()).cloned().collect()
+        self.contexts.lock().iter().filter(|context| context.is_worth_polling()).cloned().collect()
     }
 
     fn run(&self, report: fn()) {
-        let mut idle_looks = 0;
+        let mut idle_polls = 0;
         loop {
             let busy = self.busy_contexts();
-            idle_looks = if busy.is_empty() { idle_looks + 1 } else { 0 };
-            before_the_exit(|| Poller::look_at_all(&busy, report));
+            idle_polls = if busy.is_empty() { idle_polls + 1 } else { 0 };
+            unless_exiting(|| Poller::poll_all(&busy, report));
             drop(busy);
-            if idle_looks >= IDLE_LOOKS {
+            if idle_polls >= IDLE_POLLS {
                 self.sleep_until_launch();
-                idle_looks = 0;
+                idle_polls = 0;
             } else {
                 thread::sleep(PAUSE);
             }
         }
     }
 
-    fn look_at_all(contexts: &[Arc<Polled>], report: fn()) {
+    fn poll_all(contexts: &[Arc<Polled>], report: fn()) {
         for context in contexts {
-            let Err(error) = context.look().map_err(describe) else { continue };
+            let Err(error) = context.poll_and_keep_times() else { continue };
             if error.is_sticky() {
                 context.note_dead();
             }

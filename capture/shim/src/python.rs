@@ -1,5 +1,6 @@
 //! What the shim offers the Python package. None of it starts the driver.
 
+use crate::contexts::LastError;
 use crate::{callers, settings, state};
 use gpulog_capture::interface::{self, Interface, OVERRULED, REFUSED, Reply, SET};
 use gpulog_capture::options::Name;
@@ -31,7 +32,7 @@ fn change(flag: &CStr, value: &OsStr) -> (u32, String) {
 }
 
 unsafe extern "C" fn set(flag: *const c_char, value: *const c_char, reply: Reply) -> u32 {
-    // SAFETY: the interface's terms.
+    // SAFETY: the interface promises texts that end with a zero, and this is the call that was given `reply`.
     unsafe {
         let (outcome, text) = change(CStr::from_ptr(flag), OsStr::from_bytes(CStr::from_ptr(value).to_bytes()));
         reply.give(0, text.as_bytes());
@@ -40,7 +41,7 @@ unsafe extern "C" fn set(flag: *const c_char, value: *const c_char, reply: Reply
 }
 
 unsafe extern "C" fn get(flag: *const c_char, reply: Reply) {
-    // SAFETY: the interface's terms.
+    // SAFETY: the interface promises a text that ends with a zero, and this is the call that was given `reply`.
     unsafe {
         let name = Name::of_flag(&CStr::from_ptr(flag).to_string_lossy());
         let value = state::plan().zip(name).and_then(|(plan, name)| settings::flags(plan).path(name));
@@ -61,12 +62,12 @@ extern "C" fn wait(listener: u64, milliseconds: u32) {
 }
 
 unsafe extern "C" fn take(listener: u64, reply: Reply) {
-    // SAFETY: the interface's terms.
+    // SAFETY: this is the call that was given `reply`.
     tap::take(listener).iter().for_each(|(logger, frames)| unsafe { reply.give(*logger, frames) });
 }
 
 unsafe extern "C" fn stop(listener: u64, reply: Reply) {
-    // SAFETY: the interface's terms.
+    // SAFETY: this is the call that was given `reply`.
     tap::stop(listener).iter().for_each(|(logger, frames)| unsafe { reply.give(*logger, frames) });
 }
 
@@ -80,14 +81,14 @@ extern "C" fn synchronize() {
 
 unsafe extern "C" fn last_error(take: bool, reply: Reply) {
     let found = state::if_started(|state| {
-        let (error, is_pending) = state.contexts.last_error()?;
+        let LastError { error, is_pending } = state.contexts.last_error()?;
         if take {
-            state.contexts.settle_error();
+            state.contexts.note_error_raised();
         }
         let mut event = Vec::new();
         json::error_with_report(&error, &mut event);
         Some((is_pending, event))
     });
-    // SAFETY: the interface's terms.
+    // SAFETY: this is the call that was given `reply`.
     found.flatten().inspect(|(is_pending, event)| unsafe { reply.give((*is_pending).into(), event) });
 }

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 const MAX_ROUTES: usize = 16_384;
 
 /// A stream whose launches are noted.
-pub struct Stream {
+pub struct FollowedStream {
     /// The driver's.
     pub id: u64,
     /// Whether it and its context's legacy default stream wait for each other.
@@ -23,7 +23,7 @@ pub struct Stream {
 
 /// Where a launch is noted and, if it is a kernel's, as what.
 pub struct Route {
-    pub stream: Stream,
+    pub stream: FollowedStream,
     pub work: Work,
 }
 
@@ -39,15 +39,15 @@ pub struct Key {
 
 /// The time between two calls of [`forget_all`]. Take it before a route is worked out.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Era(u64);
+pub struct Generation(u64);
 
 #[derive(Default)]
 struct Remembered {
-    era: Era,
+    generation: Generation,
     routes: HashMap<Key, Rc<Route>>,
 }
 
-static ERA: AtomicU64 = AtomicU64::new(0);
+static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 /// Calls `work` with this thread's own, if it can have any. It is no `thread_local!`: to register that one's destructor
 /// takes the loader's lock, whose holder may be waiting for this thread.
@@ -55,13 +55,16 @@ static ERA: AtomicU64 = AtomicU64::new(0);
 fn with_remembered<R>(work: impl FnOnce(&mut Remembered) -> R) -> Option<R> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     unsafe extern "C" fn free(remembered: *mut c_void) {
-        // SAFETY: the box below, at its thread's end.
+        // SAFETY: the key holds only the box that is made below, and the C library calls this once, as its thread ends.
         drop(unsafe { Box::from_raw(remembered.cast::<Remembered>()) });
     }
     // SAFETY: the key only ever holds null or this thread's box, and no `work` comes here again.
     unsafe {
-        let mut new = 0;
-        let key = (*KEY.get_or_init(|| (libc::pthread_key_create(&raw mut new, Some(free)) == 0).then_some(new)))?;
+        let key = KEY.get_or_init(|| {
+            let mut key = 0;
+            (libc::pthread_key_create(&raw mut key, Some(free)) == 0).then_some(key)
+        });
+        let key = (*key)?;
         let mut own = libc::pthread_getspecific(key);
         if own.is_null() {
             libc::pthread_setspecific(key, Box::into_raw(Box::<Remembered>::default()).cast());
@@ -73,23 +76,23 @@ fn with_remembered<R>(work: impl FnOnce(&mut Remembered) -> R) -> Option<R> {
 
 /// Makes every thread forget. Call it once all that routes are made from is forgotten.
 pub fn forget_all() {
-    ERA.fetch_add(1, Release);
+    GENERATION.fetch_add(1, Release);
 }
 
-impl Era {
+impl Generation {
     #[inline]
-    pub fn now() -> Era {
-        Era(ERA.load(Acquire))
+    pub fn now() -> Generation {
+        Generation(GENERATION.load(Acquire))
     }
 
     #[inline]
     pub fn recall(self, key: Key) -> Option<Rc<Route>> {
-        with_remembered(|Remembered { era, routes }| routes.get(&key).filter(|_| *era == self).cloned())?
+        with_remembered(|Remembered { generation, routes }| routes.get(&key).filter(|_| *generation == self).cloned())?
     }
 
     pub fn remember(self, key: Key, route: Rc<Route>) {
-        with_remembered(|Remembered { era, routes }| {
-            if std::mem::replace(era, self) != self || routes.len() >= MAX_ROUTES {
+        with_remembered(|Remembered { generation, routes }| {
+            if std::mem::replace(generation, self) != self || routes.len() >= MAX_ROUTES {
                 routes.clear();
             }
             routes.insert(key, route);

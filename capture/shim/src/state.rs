@@ -1,10 +1,9 @@
 //! What the shim knows in one process.
 
+use crate::attacher::Attacher;
 use crate::contexts::Contexts;
 use crate::follower::Follower;
-use crate::launches::Launches;
 use crate::loads::Loads;
-use gpulog_capture::cuda;
 use gpulog_capture::journal::Topic;
 use gpulog_capture::plan::Plan;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,18 +13,30 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 pub struct State {
-    pub loads: Loads,
-    pub launches: Launches,
-    pub contexts: Contexts,
+    pub loads: &'static Loads,
+    pub contexts: &'static Contexts,
+    pub attacher: &'static Attacher,
     pub follower: Follower,
 }
 
 impl State {
-    /// Handles are about to be used again for other functions and contexts.
+    fn new(plan: &'static Plan) -> State {
+        let loads = Box::leak(Box::new(Loads::new(plan)));
+        let contexts = Box::leak(Box::new(Contexts::new(plan, report_faults)));
+        let attacher = Box::leak(Box::new(Attacher::new(loads, contexts)));
+        State { loads, contexts, attacher, follower: Follower::new(plan, contexts, attacher) }
+    }
+
+    /// The driver is about to use handles again for other functions and contexts.
     pub fn forget_handles(&self) {
-        self.launches.forget_all();
+        self.attacher.forget_handles();
         self.follower.forget_handles();
     }
+}
+
+/// What the poller calls when it meets a fault.
+fn report_faults() {
+    with(|state| state.contexts.report_faults());
 }
 
 /// Without one, every call only passes through.
@@ -60,14 +71,12 @@ pub fn plan() -> Option<&'static Plan> {
 fn state() -> Option<&'static State> {
     if STATE.load(Acquire).is_null() {
         let plan = plan()?;
-        gpulog_host::driver::cuda::require_library_named(cuda::loaded_path()?.to_str().ok()?).ok()?;
+        gpulog_cuda::load_past_shim().ok()?;
         plan.journal.add(Topic::UsedCuda, "");
         // SAFETY: the handler takes nothing and does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        let (loads, contexts, follower) = (Loads::new(plan), Contexts::new(plan), Follower::new(plan));
-        let state = State { loads, launches: Launches::default(), contexts, follower };
         // A thread that loses this race leaks an empty one.
-        let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(state)), AcqRel, Acquire);
+        let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(State::new(plan))), AcqRel, Acquire);
     }
     // SAFETY: what was stored is never freed.
     unsafe { STATE.load(Acquire).as_ref() }

@@ -3,11 +3,11 @@
 use crate::files::ring_folder;
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulog_capture::cache::Cache;
-use gpulog_capture::compiler::Compiler;
-use gpulog_capture::cuda::{self, Refused, check};
-use gpulog_capture::gpu::Gpu;
+use gpulog_capture::compiler::arch_of;
 use gpulog_capture::trial::{self, Answer, Scope};
 use gpulog_capture::{interface, trust};
+use gpulog_cuda::compiler::PtxCompiler;
+use gpulog_cuda::{self as cuda, Device, OrRefused};
 use gpulog_log::render::wording::escaped;
 use gpulog_run::preload::{find_driver, install_shim, preload};
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -53,11 +53,11 @@ pub fn run() -> Result<bool> {
         if let Ok((_, shim)) = &installed {
             findings.add("lookup", lookup(shim))?;
         }
-        let compiler = Compiler::load().map_err(|why| anyhow!("{why}, so modules that come as PTX run unchanged"));
+        let compiler = PtxCompiler::load().map_err(|why| anyhow!("{why}, so modules that come as PTX run unchanged"));
         findings.add("PTX", compiler.map(|_| "the driver's compiler is there".to_owned()))?;
         findings.add("rings", rings())?;
         if let Ok((cache, _)) = &installed {
-            for gpu in Gpu::all().map_err(words)? {
+            for gpu in Device::all().or_refused("count the GPUs")? {
                 findings.add(&format!("GPU {}", gpu.0), try_on(gpu, cache))?;
             }
         }
@@ -71,14 +71,9 @@ fn install() -> Result<(Cache, PathBuf)> {
     Ok((cache, shim))
 }
 
-fn words(refused: Refused) -> anyhow::Error {
-    anyhow!(refused.text)
-}
-
 fn driver() -> Result<String> {
     let path = find_driver()?;
-    // SAFETY: `cuInit` has no precondition.
-    check("start", unsafe { cuda::cuInit(0) }).map_err(words)?;
+    cuda::init().or_refused("start")?;
     let version = cuda::version().context("the driver would not give its version")?;
     Ok(format!("{}, for CUDA {}.{}", path.display(), version / 1_000, version % 1_000 / 10))
 }
@@ -94,19 +89,18 @@ fn lookup(shim: &Path) -> Result<String> {
 
 /// Finds the driver's functions as the CUDA runtime does, and fails unless they are the shim's.
 pub fn try_lookup() -> Result<bool> {
-    type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64) -> cuda::Code;
+    type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64) -> cuda::Status;
     let version = cuda::version().context("the driver would not give its version")?;
     // SAFETY: the signature is that of `cuda.h`, and each call writes only to a local.
     unsafe {
-        let driver = libc::dlopen(cuda::SONAME.as_ptr(), libc::RTLD_LAZY);
+        let driver = libc::dlopen(cuda::library::SONAME.as_ptr(), libc::RTLD_LAZY);
         let shim = library_of(libc::dlsym(driver, interface::SYMBOL.as_ptr())).context("dlopen passes the shim by")?;
         let get_address: Option<GetProcAddress> =
             std::mem::transmute(libc::dlsym(driver, c"cuGetProcAddress".as_ptr()));
         let get_address = get_address.context("the driver has no cuGetProcAddress")?;
         for (name, _) in LOOKED_UP.into_iter().filter(|&(_, since)| since <= version) {
             let mut found = std::ptr::null_mut();
-            let code = get_address(name.as_ptr(), &raw mut found, version, 0);
-            check("look a function up", code).map_err(words)?;
+            get_address(name.as_ptr(), &raw mut found, version, 0).or_refused("look a function up")?;
             ensure!(
                 library_of(found) == Some(shim),
                 "cuGetProcAddress passes the shim by for {}",
@@ -137,8 +131,8 @@ fn rings() -> Result<String> {
     Ok(format!("{} is a tmpfs", folder.display()))
 }
 
-fn try_on(gpu: Gpu, cache: &Cache) -> Result<String> {
-    let name = format!("{}, {}", gpu.name(), gpu.arch());
+fn try_on(gpu: Device, cache: &Cache) -> Result<String> {
+    let name = format!("{}, {}", gpu.name(), arch_of(gpu));
     match trust::try_now(gpu, Scope::WithTrap, &env::current_exe()?, cache) {
         Answer::Works { .. } if gpu.may_share_faults() => {
             Ok(format!("{name}: printf is captured; assert was not tried, since a fault may reach other processes"))
@@ -150,9 +144,9 @@ fn try_on(gpu: Gpu, cache: &Cache) -> Result<String> {
 }
 
 pub fn self_test(driver: &Path, gpu: u128, answer: &Path, trap: bool) -> Result<bool> {
-    // SAFETY: a plain system call. Under `ulimit -f` a write then fails, and is not taken for a crash.
+    // SAFETY: no handler is installed, so no code runs on the signal. Under `ulimit -f` a write then fails, and is not taken for a crash.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     trial::run(driver, gpu, if trap { Scope::WithTrap } else { Scope::Harmless }, answer)?;
-    // SAFETY: it has no precondition. The hooks of `exit` would wait for a GPU that may have hung.
+    // SAFETY: nothing is left to write out. The hooks of `exit` would wait for a GPU that may have hung.
     unsafe { libc::_exit(0) }
 }

@@ -39,7 +39,7 @@ impl CpuDriver {
 /// # Safety
 /// The words must be mapped and aligned, and be reached only by atomics.
 unsafe fn atomics<'a>(address: u64, words: usize) -> &'a [AtomicU64] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller promises mapped and aligned words, to which no access is other than atomic.
     unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address as usize), words) }
 }
 
@@ -70,14 +70,14 @@ impl Driver for CpuDriver {
     }
 
     unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises an aligned range of this device's memory, which kernels reach by atomics.
         let source = unsafe { atomics(address, words.len()) };
         words.iter_mut().zip(source).for_each(|(word, source)| *word = source.load(Ordering::Acquire));
         Ok(())
     }
 
     unsafe fn write(&self, address: u64, words: &[u64]) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises an aligned range of this device's memory, which kernels reach by atomics.
         let target = unsafe { atomics(address, words.len()) };
         target.iter().zip(words).for_each(|(target, &word)| target.store(word, Ordering::Release));
         Ok(())

@@ -160,7 +160,7 @@ pub trait Driver: Any + Send + Sync {
     /// # Safety
     /// The stream must be valid until its kernels have ended.
     unsafe fn wait_stream_within(self: Arc<Self>, stream: Handle, limit: Duration) -> Option<Result<(), DriverError>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the stream valid until its kernels have ended, and the thread's wait ends with them.
         Background::start(move || unsafe { self.wait_stream(stream) }).wait(limit).ok()
     }
 

@@ -103,7 +103,7 @@ impl Core {
     pub unsafe fn wait(&self, stream: Option<Handle>, limit: Option<Duration>) -> Result<Waited, Error> {
         self.usable()?;
         let in_time = |waited: Option<_>, limit| waited.ok_or_else(|| self.timed_out(limit));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the stream valid, which is all that these waits require.
         Ok(unsafe {
             match (stream, limit) {
                 (None, None) => Waited::Device(self.driver.wait_idle()),

@@ -2,10 +2,10 @@
 
 use crate::events::Batch;
 use crossbeam_channel::RecvTimeoutError;
-use gpulog_capture::cuda;
 use gpulog_capture::interface::{self, Interface, Reply};
 use gpulog_capture::options::{FILTER, Flags, Name};
 use gpulog_capture::tap::Receiver;
+use gpulog_cuda::library;
 use gpulog_log::model::settings::{SWITCH, choose};
 use gpulog_process::sync::Mutex;
 use gpulog_protocol::filter::Filter;
@@ -50,7 +50,7 @@ pub fn check_settings(given: HashMap<String, OsString>) -> PyResult<()> {
 /// Whether anything has loaded the driver, or a shim.
 #[pyfunction]
 pub fn is_driver_loaded() -> bool {
-    gpulog_host::driver::cuda::is_library_loaded()
+    library::is_loaded()
 }
 
 #[pyclass(frozen, module = "gpulog._native")]
@@ -103,7 +103,7 @@ impl Shim {
             return Err(PyOSError::new_err(format!("the shim could not be loaded: {}", why.unwrap_or_default())));
         }
         // As it is loaded, the shim loads the driver and takes its name.
-        Shim::open(cuda::SONAME, libc::RTLD_NOLOAD).ok_or_else(|| {
+        Shim::open(library::SONAME, libc::RTLD_NOLOAD).ok_or_else(|| {
             PyOSError::new_err("the shim could not get in front of the driver: start Python with `gpulog run`")
         })
     }

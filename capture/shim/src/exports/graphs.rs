@@ -1,116 +1,123 @@
-//! Calls that build a graph, or change one that is ready to launch.
+//! Calls that build a graph, or make or change an executable graph.
 
 use super::waits::report_if_failed;
-use crate::arguments::{HostNode, KernelNode, Node};
-use crate::callbacks;
+use crate::callbacks::{self, with_wrapped_host_node, with_wrapped_node};
 use crate::graphs::Change;
-use crate::kernels::Kernel;
-use crate::launches::Target;
+use crate::kernels::{Kernel, Target};
 use crate::state;
-use gpulog_capture::cuda::{Code, Object, SUCCESS};
+use gpulog_cuda::params::{HostNodeParams, KernelNodeParams, NodeKind, NodeParams};
+use gpulog_cuda::{Graph, Opaque, Status};
 use std::sync::Arc;
 
 exports! {
     [cuGraphAddKernelNode cuGraphAddKernelNode_v2] (
-        node: Object, graph: Object, before: Object, count: usize, kernel: *const KernelNode
+        node: Opaque, graph: Graph, before: Opaque, count: usize, params: *const KernelNodeParams
     ) => real {
-        put_in_graph(KernelNode::target(kernel), real)
+        put_in_graph(Target::of_given_node(params), real)
     }
-    [cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2] (node: Object, kernel: *const KernelNode) => real {
-        put_in_graph(KernelNode::target(kernel), real)
+    [cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2] (node: Opaque, params: *const KernelNodeParams) => real {
+        put_in_graph(Target::of_given_node(params), real)
     }
-    [cuGraphAddNode] (node: Object, graph: Object, before: Object, count: usize, any: *const Node) => (_real, _null, with) {
-        put_in_graph(Node::target(any), || Node::wrapped(any, |any| with(node, graph, before, count, any)))
+    [cuGraphAddNode] (
+        node: Opaque, graph: Graph, before: Opaque, count: usize, params: *mut NodeParams
+    ) => (_real, _default, real_with) {
+        let add = |params| real_with(node, graph, before, count, params);
+        put_in_graph(target_of(params.as_ref()), || with_wrapped_node(params, add))
     }
     [cuGraphAddNode_v2; cuGraphAddNode_v3] (
-        node: Object, graph: Object, before: Object, edges: Object, count: usize, any: *const Node
-    ) => (_real, _null, with) {
-        put_in_graph(Node::target(any), || Node::wrapped(any, |any| with(node, graph, before, edges, count, any)))
+        node: Opaque, graph: Graph, before: Opaque, edges: Opaque, count: usize, params: *mut NodeParams
+    ) => (_real, _default, real_with) {
+        let add = |params| real_with(node, graph, before, edges, count, params);
+        put_in_graph(target_of(params.as_ref()), || with_wrapped_node(params, add))
     }
-    [cuGraphNodeSetParams; cuGraphNodeSetParams_v2] (node: Object, any: *const Node) => (_real, _null, with) {
-        put_in_graph(Node::target(any), || Node::wrapped(any, |any| with(node, any)))
+    [cuGraphNodeSetParams; cuGraphNodeSetParams_v2] (node: Opaque, params: *mut NodeParams) => (_real, _default, real_with) {
+        put_in_graph(target_of(params.as_ref()), || with_wrapped_node(params, |params| real_with(node, params)))
     }
-    [; cuGraphNodeGetParams] (node: Object, any: *mut Node) => real {
-        let code = real();
-        any.as_mut().filter(|_| code == SUCCESS).into_iter().for_each(Node::unwrap);
-        code
+    [; cuGraphNodeGetParams] (node: Opaque, params: *mut NodeParams) => real {
+        real().map(|()| unwrap_function(params.as_mut().and_then(NodeParams::host_mut)))
     }
 
     [cuGraphAddHostNode] (
-        node: Object, graph: Object, before: Object, count: usize, host: *const HostNode
-    ) => (_real, _null, with) {
-        HostNode::wrapped(host, |host| with(node, graph, before, count, host))
+        node: Opaque, graph: Graph, before: Opaque, count: usize, params: Option<&HostNodeParams>
+    ) => (_real, _default, real_with) {
+        with_wrapped_host_node(params, |params| real_with(node, graph, before, count, params))
     }
-    [cuGraphHostNodeSetParams] (node: Object, host: *const HostNode) => (_real, _null, with) {
-        HostNode::wrapped(host, |host| with(node, host))
+    [cuGraphHostNodeSetParams] (node: Opaque, params: Option<&HostNodeParams>) => (_real, _default, real_with) {
+        with_wrapped_host_node(params, |params| real_with(node, params))
     }
-    [cuGraphExecHostNodeSetParams] (ready: Object, node: Object, host: *const HostNode) => (_real, _null, with) {
-        HostNode::wrapped(host, |host| with(ready, node, host))
+    [cuGraphExecHostNodeSetParams] (
+        executable: Opaque, node: Opaque, params: Option<&HostNodeParams>
+    ) => (_real, _default, real_with) {
+        with_wrapped_host_node(params, |params| real_with(executable, node, params))
     }
-    [cuGraphHostNodeGetParams] (node: Object, host: *mut HostNode) => real {
-        let code = real();
-        if let Some(host) = host.as_mut().filter(|_| code == SUCCESS) {
-            host.function = callbacks::unwrap(host.function);
-        }
-        code
+    [cuGraphHostNodeGetParams] (node: Opaque, params: *mut HostNodeParams) => real {
+        real().map(|()| unwrap_function(params.as_mut()))
     }
 
     [cuGraphInstantiateWithFlags cuGraphInstantiateWithParams cuGraphInstantiateWithParams_ptsz] (
-        ready: *mut Object, graph: Object, more: usize
+        executable: *mut Opaque, graph: Graph, more: usize
     ) => real {
-        change_graph(real(), || (*ready, Change::Becomes(graph)))
+        real().map(|()| note_change(*executable, Change::Becomes(graph)))
     }
     [cuGraphInstantiate cuGraphInstantiate_v2] (
-        ready: *mut Object, graph: Object, node: Object, log: Object, bytes: usize
+        executable: *mut Opaque, graph: Graph, node: Opaque, log: Opaque, bytes: usize
     ) => real {
-        change_graph(real(), || (*ready, Change::Becomes(graph)))
+        real().map(|()| note_change(*executable, Change::Becomes(graph)))
     }
-    [cuGraphExecUpdate] (ready: Object, graph: Object, node: Object, result: Object) => real {
-        change_graph(real(), || (ready, Change::Becomes(graph)))
+    [cuGraphExecUpdate] (executable: Opaque, graph: Graph, node: Opaque, result: Opaque) => real {
+        real().map(|()| note_change(executable, Change::Becomes(graph)))
     }
-    [cuGraphExecUpdate_v2] (ready: Object, graph: Object, result: Object) => real {
-        change_graph(real(), || (ready, Change::Becomes(graph)))
+    [cuGraphExecUpdate_v2] (executable: Opaque, graph: Graph, result: Opaque) => real {
+        real().map(|()| note_change(executable, Change::Becomes(graph)))
     }
     [cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2] (
-        ready: Object, node: Object, kernel: *const KernelNode
+        executable: Opaque, node: Opaque, params: *const KernelNodeParams
     ) => real {
-        let target = KernelNode::target(kernel);
-        change_graph(report_if_failed(real()), || (ready, Change::NodeRuns { node, target }))
+        let target = Target::of_given_node(params);
+        report_if_failed(real()).map(|()| note_change(executable, Change::NodeRuns { node, target }))
     }
-    [cuGraphExecNodeSetParams] (ready: Object, node: Object, any: *const Node) => (_real, _null, with) {
-        let code = report_if_failed(Node::wrapped(any, |any| with(ready, node, any)));
-        change_graph(code, || match (*any).kind {
-            Node::KERNEL => (ready, Change::NodeRuns { node, target: Node::target(any) }),
-            Node::CHILD_GRAPH => (ready, Change::NodeIsUnknown(node)),
-            _ => (ready, Change::Nothing),
-        })
+    [cuGraphExecNodeSetParams] (executable: Opaque, node: Opaque, params: *mut NodeParams) => (_real, _default, real_with) {
+        report_if_failed(with_wrapped_node(params, |params| real_with(executable, node, params)))?;
+        match (*params).kind() {
+            NodeKind::KERNEL => note_change(executable, Change::NodeRuns { node, target: target_of(params.as_ref()) }),
+            NodeKind::CHILD_GRAPH => note_change(executable, Change::NodeIsUnknown(node)),
+            _ => {}
+        }
+        Ok(())
     }
-    [cuGraphExecChildGraphNodeSetParams] (ready: Object, node: Object, graph: Object) => real {
-        change_graph(real(), || (ready, Change::NodeIsUnknown(node)))
+    [cuGraphExecChildGraphNodeSetParams] (executable: Opaque, node: Opaque, graph: Graph) => real {
+        real().map(|()| note_change(executable, Change::NodeIsUnknown(node)))
     }
-    [cuGraphExecDestroy] (ready: Object) => real {
+    [cuGraphExecDestroy] (executable: Opaque) => real {
         // First, since another thread may get its handle before the driver has returned here.
-        change_graph(SUCCESS, || (ready, Change::Ends));
+        note_change(executable, Change::Destroyed);
         real()
     }
 }
 
-/// Attaches a function's module now, since the driver can't list the nodes within a conditional one later.
-unsafe fn put_in_graph(target: Target, real: impl FnOnce() -> Code) -> Code {
-    // SAFETY: the caller's promise that the call gives these handles to the driver.
-    state::with(|state| unsafe { state.launches.prepare(target, &state.loads, &state.contexts) });
+/// What a node of any kind launches.
+fn target_of<'a>(params: Option<&NodeParams<'a>>) -> Target<'a> {
+    // SAFETY: the pointer is made from a reference.
+    params.and_then(NodeParams::kernel).map(|kernel| unsafe { Target::of_given_node(kernel) }).unwrap_or_default()
+}
+
+/// Gives a host node that the driver has described its own function back.
+fn unwrap_function(params: Option<&mut HostNodeParams>) {
+    if let Some(host) = params {
+        host.function = callbacks::unwrap(host.function);
+    }
+}
+
+/// Attaches a function's module now, since the driver can't list the nodes within a conditional node later.
+fn put_in_graph(target: Target<'_>, real: impl FnOnce() -> Status) -> Status {
+    state::with(|state| state.attacher.attach(target));
     report_if_failed(real())
 }
 
-/// Lists a graph's new kernels, and attaches their modules. `change` is called only if `code` is a success.
-unsafe fn change_graph(code: Code, change: impl FnOnce() -> (Object, Change)) -> Code {
-    if code == SUCCESS {
-        // SAFETY: the driver has just taken the same handles, and gives only valid ones for a graph's nodes.
-        state::with(|state| unsafe {
-            let prepare = |target| state.launches.prepare(target, &state.loads, &state.contexts);
-            let (ready, change) = change();
-            state.follower.graphs.change(ready, change, &|target| prepare(target).unwrap_or(Arc::new(Kernel::UNKNOWN)));
-        });
-    }
-    code
+/// Lists an executable graph's new kernels, and attaches their modules.
+fn note_change(executable: Opaque, change: Change<'_>) {
+    state::with(|state| {
+        let attach = |target: Target<'_>| state.attacher.attach(target).unwrap_or_else(|| Arc::new(Kernel::UNKNOWN));
+        state.follower.graphs.change(executable, change, &attach);
+    });
 }

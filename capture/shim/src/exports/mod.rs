@@ -2,9 +2,13 @@
 //! another image in its place.
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
-/// Defines functions, and lists them in `EXPORTS`. Those in one pair of brackets share a signature and a body, in which
-/// the closure that is named behind the arrow calls the driver's function with the same arguments. A second name there
-/// is for what that function takes a null stream for, and a third for a closure that takes other arguments.
+/// Defines functions, and lists them in `HOOKS`. The names in one pair of brackets share a signature and a body. Behind
+/// the arrow the body names up to three things that it is given:
+/// 1. a closure that calls the driver's function with the program's arguments;
+/// 2. the [`DefaultStream`](crate::streams::DefaultStream) of that function;
+/// 3. a closure that calls the driver's function with other arguments.
+///
+/// A signature's typed handles are where the shim takes the program's word that they are valid during the call.
 ///
 /// Names behind a semicolon get no symbol, and are handed out only by `cuGetProcAddress`. Most drivers lack them, and a
 /// program that tries `dlsym` first must find that out.
@@ -15,32 +19,39 @@ macro_rules! exports {
             $($(exports!(@one [] $newer $arguments $names $body);)*)?
         )*
 
-        pub(super) static EXPORTS: &[crate::lookup::Export] = &[$(
-            $((&$name::REAL, || $name as Object),)*
-            $($((&$newer::REAL, || $newer as Object),)*)?
+        pub(super) static HOOKS: &[crate::lookup::Hook] = &[$(
+            $(exports!(@hook $name),)*
+            $($(exports!(@hook $newer),)*)?
         )*];
     };
+    (@hook $name:ident) => {
+        crate::lookup::Hook { real: &$name::REAL, ours: || $name as gpulog_cuda::Opaque }
+    };
     (@one $symbol:tt $name:ident $arguments:tt $real:ident $body:block) => {
-        exports!(@one $symbol $name $arguments ($real, _null) $body);
+        exports!(@one $symbol $name $arguments ($real, _default) $body);
     };
-    (@one $symbol:tt $name:ident $arguments:tt ($real:ident, $null:ident) $body:block) => {
-        exports!(@one $symbol $name $arguments ($real, $null, _with) $body);
+    (@one $symbol:tt $name:ident $arguments:tt ($real:ident, $default:ident) $body:block) => {
+        exports!(@one $symbol $name $arguments ($real, $default, _real_with) $body);
     };
-    (@one [$($symbol:tt)*] $name:ident ($($argument:ident: $type:ty),*) ($real:ident, $null:ident, $with:ident) $body:block) => {
+    (
+        @one [$($symbol:tt)*] $name:ident ($($argument:ident: $type:ty),*)
+        ($real:ident, $default:ident, $real_with:ident) $body:block
+    ) => {
         mod $name {
-            use gpulog_capture::cuda::Function;
-            pub static REAL: Function = Function::named(concat!(stringify!($name), "\0"));
+            use gpulog_cuda::library::Export;
+            pub static REAL: Export = Export::named(concat!(stringify!($name), "\0"));
         }
 
         $($symbol)*
-        #[allow(unused_unsafe, reason = "only some bodies need it")]
+        #[allow(unused_unsafe, reason = "only the bodies that follow a pointer need it")]
         #[allow(clippy::too_many_arguments, reason = "they are the driver's")]
-        unsafe extern "C" fn $name($($argument: $type),*) -> Code {
-            let $null = const { crate::arguments::NullStream::in_function(stringify!($name)) };
+        unsafe extern "C" fn $name($($argument: $type),*) -> gpulog_cuda::Status {
+            let $default = const { crate::streams::DefaultStream::of_function(stringify!($name)) };
             // SAFETY: the signature is that of `cuda.h`, and the arguments are the program's or stand for those.
-            let $with = |$($argument: $type),*| unsafe { gpulog_capture::call!($name::REAL, $($argument: $type),*) };
-            let $real = || $with($($argument),*);
-            // SAFETY: the program has given these arguments to the driver, so they are as valid as that needs them.
+            let $real_with = |$($argument: $type),*| unsafe { gpulog_cuda::call!($name::REAL, $($argument: $type),*) };
+            let $real = || $real_with($($argument),*);
+            // SAFETY: a body follows only pointers that the program has given for the driver to follow, and reads an
+            // output only after a call that has succeeded.
             unsafe { $body }
         }
     };
@@ -53,31 +64,22 @@ mod modules;
 mod transfers;
 mod waits;
 
-use crate::lookup::{self, Export};
+use crate::lookup::{self, Hook};
 use crate::state;
-use gpulog_capture::cuda::{Code, Object};
+use gpulog_cuda::Opaque;
 use std::ffi::{c_char, c_int, c_uint};
 use std::sync::LazyLock;
 
-static ALL: LazyLock<Vec<Export>> = LazyLock::new(|| {
-    [
-        EXPORTS,
-        contexts::EXPORTS,
-        graphs::EXPORTS,
-        launches::EXPORTS,
-        modules::EXPORTS,
-        transfers::EXPORTS,
-        waits::EXPORTS,
-    ]
-    .concat()
+static ALL: LazyLock<Vec<Hook>> = LazyLock::new(|| {
+    [HOOKS, contexts::HOOKS, graphs::HOOKS, launches::HOOKS, modules::HOOKS, transfers::HOOKS, waits::HOOKS].concat()
 });
 
 exports! {
     // The runtime asks for every function this way, this one too.
-    [cuGetProcAddress] (name: *const c_char, found: *mut Object, version: c_int, flags: u64) => real {
+    [cuGetProcAddress] (name: *const c_char, found: *mut Opaque, version: c_int, flags: u64) => real {
         lookup::substitute(real(), name, found, version, flags, &ALL)
     }
-    [cuGetProcAddress_v2] (name: *const c_char, found: *mut Object, version: c_int, flags: u64, status: Object) => real {
+    [cuGetProcAddress_v2] (name: *const c_char, found: *mut Opaque, version: c_int, flags: u64, status: Opaque) => real {
         lookup::substitute(real(), name, found, version, flags, &ALL)
     }
     [cuInit] (flags: c_uint) => real {

@@ -5,11 +5,11 @@
 
 use super::launches::follow;
 use super::waits::{may_wait, wait};
-use crate::arguments::{Config, NullStream};
 use crate::follower::Launched;
-use gpulog_capture::cuda::{Code, Object};
+use crate::streams::DefaultStream;
+use gpulog_cuda::params::LaunchConfig;
+use gpulog_cuda::{Status, Stream};
 use gpulog_trail::Operation::{self, Copy, Memset};
-use std::ptr::null_mut;
 
 /// In place of the size of a transfer that a struct describes.
 const ANY_SIZE: usize = usize::MAX;
@@ -18,126 +18,123 @@ exports! {
     [
         cuMemcpy2D_v2 cuMemcpy2D_v2_ptds cuMemcpy2DUnaligned_v2 cuMemcpy2DUnaligned_v2_ptds
         cuMemcpy3D_v2 cuMemcpy3D_v2_ptds cuMemcpy3DPeer cuMemcpy3DPeer_ptds
-    ] (description: usize) => (real, null) {
-        wait(|| blocking(Copy, ANY_SIZE, null, real))
+    ] (description: usize) => (real, default) {
+        wait(|| blocking(Copy, ANY_SIZE, default, real))
     }
     [
         cuMemcpy cuMemcpy_ptds cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds
         cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_ptds
-    ] (to: usize, from: usize, bytes: usize) => (real, null) {
-        wait(|| blocking(Copy, bytes, null, real))
+    ] (to: usize, from: usize, bytes: usize) => (real, default) {
+        wait(|| blocking(Copy, bytes, default, real))
     }
     [
         cuMemcpyAtoH_v2 cuMemcpyAtoH_v2_ptds cuMemcpyHtoA_v2 cuMemcpyHtoA_v2_ptds
         cuMemcpyAtoD_v2 cuMemcpyAtoD_v2_ptds cuMemcpyDtoA_v2 cuMemcpyDtoA_v2_ptds
-    ] (first: usize, second: usize, third: usize, bytes: usize) => (real, null) {
-        wait(|| blocking(Copy, bytes, null, real))
+    ] (first: usize, second: usize, third: usize, bytes: usize) => (real, default) {
+        wait(|| blocking(Copy, bytes, default, real))
     }
     [cuMemcpyPeer cuMemcpyPeer_ptds cuMemcpyAtoA_v2 cuMemcpyAtoA_v2_ptds] (
         first: usize, second: usize, third: usize, fourth: usize, bytes: usize
-    ) => (real, null) {
-        wait(|| blocking(Copy, bytes, null, real))
+    ) => (real, default) {
+        wait(|| blocking(Copy, bytes, default, real))
     }
 
     [
         cuMemsetD8_v2 cuMemsetD8_v2_ptds cuMemsetD16_v2 cuMemsetD16_v2_ptds cuMemsetD32_v2 cuMemsetD32_v2_ptds
-    ] (to: usize, value: usize, count: usize) => (real, null) {
-        may_wait(|| blocking(Memset, count, null, real))
+    ] (to: usize, value: usize, count: usize) => (real, default) {
+        may_wait(|| blocking(Memset, count, default, real))
     }
     [
         cuMemsetD2D8_v2 cuMemsetD2D8_v2_ptds cuMemsetD2D16_v2 cuMemsetD2D16_v2_ptds cuMemsetD2D32_v2 cuMemsetD2D32_v2_ptds
-    ] (to: usize, pitch: usize, value: usize, width: usize, height: usize) => (real, null) {
-        may_wait(|| blocking(Memset, width.min(height), null, real))
+    ] (to: usize, pitch: usize, value: usize, width: usize, height: usize) => (real, default) {
+        may_wait(|| blocking(Memset, width.min(height), default, real))
     }
 
     [
         cuMemcpy2DAsync_v2 cuMemcpy2DAsync_v2_ptsz cuMemcpy3DAsync_v2 cuMemcpy3DAsync_v2_ptsz
         cuMemcpy3DPeerAsync cuMemcpy3DPeerAsync_ptsz
-    ] (description: usize, stream: Object) => (real, null) {
-        queued(Copy, ANY_SIZE, null.or(stream), real)
+    ] (description: usize, stream: Stream) => (real, default) {
+        queued(Copy, ANY_SIZE, default.resolve(stream), real)
     }
     [; cuMemcpy3DWithAttributesAsync cuMemcpy3DWithAttributesAsync_ptsz] (
-        description: usize, flags: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, ANY_SIZE, null.or(stream), real)
+        description: usize, flags: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, ANY_SIZE, default.resolve(stream), real)
     }
     [
         cuMemcpyAsync cuMemcpyAsync_ptsz cuMemcpyHtoDAsync_v2 cuMemcpyHtoDAsync_v2_ptsz
         cuMemcpyDtoHAsync_v2 cuMemcpyDtoHAsync_v2_ptsz cuMemcpyDtoDAsync_v2 cuMemcpyDtoDAsync_v2_ptsz
-    ] (to: usize, from: usize, bytes: usize, stream: Object) => (real, null) {
-        queued(Copy, bytes, null.or(stream), real)
+    ] (to: usize, from: usize, bytes: usize, stream: Stream) => (real, default) {
+        queued(Copy, bytes, default.resolve(stream), real)
     }
     [cuMemcpyHtoAAsync_v2 cuMemcpyHtoAAsync_v2_ptsz cuMemcpyAtoHAsync_v2 cuMemcpyAtoHAsync_v2_ptsz] (
-        first: usize, second: usize, third: usize, bytes: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, bytes, null.or(stream), real)
+        first: usize, second: usize, third: usize, bytes: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, bytes, default.resolve(stream), real)
     }
     [; cuMemcpyWithAttributesAsync cuMemcpyWithAttributesAsync_ptsz] (
-        to: usize, from: usize, bytes: usize, attributes: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, bytes, null.or(stream), real)
+        to: usize, from: usize, bytes: usize, attributes: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, bytes, default.resolve(stream), real)
     }
     [cuMemcpyPeerAsync cuMemcpyPeerAsync_ptsz] (
-        to: usize, to_context: usize, from: usize, from_context: usize, bytes: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, bytes, null.or(stream), real)
+        to: usize, to_context: usize, from: usize, from_context: usize, bytes: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, bytes, default.resolve(stream), real)
     }
 
     [; cuMemcpy3DBatchAsync_v2 cuMemcpy3DBatchAsync_v2_ptsz cuFabricCpyBatchAsync cuFabricCpyBatchAsync_ptsz] (
-        count: usize, copies: usize, flags: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, count, null.or(stream), real)
+        count: usize, copies: usize, flags: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, count, default.resolve(stream), real)
     }
     [; cuMemcpy3DBatchAsync cuMemcpy3DBatchAsync_ptsz cuMemBatchDecompressAsync cuMemBatchDecompressAsync_ptsz] (
-        first: usize, second: usize, third: usize, fourth: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, ANY_SIZE, null.or(stream), real)
+        first: usize, second: usize, third: usize, fourth: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, ANY_SIZE, default.resolve(stream), real)
     }
     [; cuMemcpyBatchAsync_v2 cuMemcpyBatchAsync_v2_ptsz] (
         to: usize, from: usize, sizes: usize, count: usize, attributes: usize, indices: usize, attribute_count: usize,
-        stream: Object
-    ) => (real, null) {
-        queued(Copy, count, null.or(stream), real)
+        stream: Stream
+    ) => (real, default) {
+        queued(Copy, count, default.resolve(stream), real)
     }
     [; cuMemcpyBatchAsync cuMemcpyBatchAsync_ptsz] (
         to: usize, from: usize, sizes: usize, count: usize, attributes: usize, indices: usize, attribute_count: usize,
-        failed_index: usize, stream: Object
-    ) => (real, null) {
-        queued(Copy, count, null.or(stream), real)
+        failed_index: usize, stream: Stream
+    ) => (real, default) {
+        queued(Copy, count, default.resolve(stream), real)
     }
 
     [
         cuMemsetD8Async cuMemsetD8Async_ptsz cuMemsetD16Async cuMemsetD16Async_ptsz cuMemsetD32Async cuMemsetD32Async_ptsz
-    ] (to: usize, value: usize, count: usize, stream: Object) => (real, null) {
-        queued(Memset, count, null.or(stream), real)
+    ] (to: usize, value: usize, count: usize, stream: Stream) => (real, default) {
+        queued(Memset, count, default.resolve(stream), real)
     }
     [
         cuMemsetD2D8Async cuMemsetD2D8Async_ptsz cuMemsetD2D16Async cuMemsetD2D16Async_ptsz
         cuMemsetD2D32Async cuMemsetD2D32Async_ptsz
-    ] (to: usize, pitch: usize, value: usize, width: usize, height: usize, stream: Object) => (real, null) {
-        queued(Memset, width.min(height), null.or(stream), real)
+    ] (to: usize, pitch: usize, value: usize, width: usize, height: usize, stream: Stream) => (real, default) {
+        queued(Memset, width.min(height), default.resolve(stream), real)
     }
     [cuStreamWriteValue32_v2 cuStreamWriteValue32_v2_ptsz cuStreamWriteValue64_v2 cuStreamWriteValue64_v2_ptsz] (
-        stream: Object, to: usize, value: usize, flags: usize
-    ) => (real, null) {
-        queued(Memset, ANY_SIZE, null.or(stream), real)
+        stream: Stream, to: usize, value: usize, flags: usize
+    ) => (real, default) {
+        queued(Memset, ANY_SIZE, default.resolve(stream), real)
     }
 }
 
 /// A transfer of no size puts nothing in its stream. An event there could make streams wait for each other.
-unsafe fn transfer(launched: Launched, size: usize, stream: Object, real: impl Fn() -> Code) -> Code {
-    // SAFETY: the caller's promise that the call gives this stream to the driver.
-    if size == 0 { real() } else { unsafe { follow(launched, Config::on(stream), real) } }
+fn transfer(launched: Launched<'_>, size: usize, stream: Stream<'_>, real: impl Fn() -> Status) -> Status {
+    if size == 0 { real() } else { follow(launched, LaunchConfig::on(stream), real).status }
 }
 
-/// One in the default stream, which may wait.
-fn blocking(operation: Operation, size: usize, null: NullStream, real: impl Fn() -> Code) -> Code {
-    // SAFETY: a default stream's handle is always valid.
-    unsafe { transfer(Launched::Transfer { operation, blocks: true }, size, null.or(null_mut()), real) }
+/// A transfer in the default stream, which may wait.
+fn blocking(operation: Operation, size: usize, default: DefaultStream, real: impl Fn() -> Status) -> Status {
+    transfer(Launched::Transfer { operation, blocks: true }, size, default.0, real)
 }
 
-/// An asynchronous one, which waits only for pageable memory.
-unsafe fn queued(operation: Operation, size: usize, stream: Object, real: impl Fn() -> Code) -> Code {
-    // SAFETY: the caller's promise that the call gives this stream to the driver.
-    may_wait(|| unsafe { transfer(Launched::Transfer { operation, blocks: operation == Copy }, size, stream, real) })
+/// An asynchronous transfer, which waits only for pageable memory.
+fn queued(operation: Operation, size: usize, stream: Stream<'_>, real: impl Fn() -> Status) -> Status {
+    may_wait(|| transfer(Launched::Transfer { operation, blocks: operation == Copy }, size, stream, real))
 }

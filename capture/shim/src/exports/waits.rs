@@ -3,19 +3,18 @@
 use crate::callbacks::{self, Callback};
 use crate::contexts::Awaited;
 use crate::state;
-use gpulog_capture::cuda::{Code, NOT_READY, Object, SUCCESS};
+use gpulog_cuda::{Context, Error, Opaque, Status, Stream};
 use std::ffi::c_uint;
-use std::ptr::null_mut;
 
 exports! {
     [cuCtxSynchronize] () => real {
-        wait_for(Awaited::Context(null_mut()), real)
+        wait_for(Awaited::Context(Context::NULL), real)
     }
-    [cuCtxSynchronize_v2] (context: Object) => real {
+    [cuCtxSynchronize_v2] (context: Context) => real {
         wait_for(Awaited::Context(context), real)
     }
-    [cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz] (stream: Object) => (real, null) {
-        wait_for(Awaited::Stream(null.or(stream)), real)
+    [cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz] (stream: Stream) => (real, default) {
+        wait_for(Awaited::Stream(default.resolve(stream)), real)
     }
     [cuEventSynchronize cuEventQuery cuMemFree_v2 cuMemFreeHost cuMemHostUnregister] (handle: usize) => real {
         wait(real)
@@ -23,56 +22,51 @@ exports! {
     [cuCtxSetLimit cuMemAlloc_v2] (first: usize, second: usize) => real {
         may_wait(real)
     }
-    [cuMemAllocAsync cuMemAllocAsync_ptsz] (address: Object, bytes: usize, stream: Object) => real {
+    [cuMemAllocAsync cuMemAllocAsync_ptsz] (address: Opaque, bytes: usize, stream: Stream) => real {
         may_wait(real)
     }
 
-    [cuLaunchHostFunc cuLaunchHostFunc_ptsz] (stream: Object, function: Callback, data: Object) => (_real, _null, with) {
-        with(stream, callbacks::wrap(function), data)
+    [cuLaunchHostFunc cuLaunchHostFunc_ptsz] (stream: Stream, function: Callback, data: Opaque) => (_real, _default, real_with) {
+        real_with(stream, callbacks::wrap(function), data)
     }
     [cuStreamAddCallback cuStreamAddCallback_ptsz; cuLaunchHostFunc_v2 cuLaunchHostFunc_v2_ptsz] (
-        stream: Object, function: Callback, data: Object, flags: c_uint
-    ) => (_real, _null, with) {
-        with(stream, callbacks::wrap(function), data, flags)
+        stream: Stream, function: Callback, data: Opaque, flags: c_uint
+    ) => (_real, _default, real_with) {
+        real_with(stream, callbacks::wrap(function), data, flags)
     }
 }
 
 /// A call may give the error of an earlier kernel, on which the program will abort.
 #[inline]
-pub(super) fn report_if_failed(code: Code) -> Code {
-    if code != SUCCESS {
-        state::with(|state| state.contexts.after_error(code));
+pub(super) fn report_if_failed(status: Status) -> Status {
+    if let Err(error) = status {
+        state::with(|state| state.contexts.after_error(error));
     }
-    code
+    status
 }
 
-pub(super) fn wait(real: impl FnOnce() -> Code) -> Code {
-    let code = real();
-    if code != NOT_READY {
-        state::with(|state| state.contexts.after_wait(code));
+/// A call that waits for kernels, or asks whether they have finished.
+pub(super) fn wait(real: impl FnOnce() -> Status) -> Status {
+    let status = real();
+    if status != Err(Error::NOT_READY) {
+        state::with(|state| state.contexts.after_wait(status));
     }
-    code
+    status
 }
 
 /// A call that waits only now and then.
-pub(super) fn may_wait(real: impl FnOnce() -> Code) -> Code {
-    let code = real();
-    state::with(|state| state.contexts.after_possible_wait(code));
-    code
+pub(super) fn may_wait(real: impl FnOnce() -> Status) -> Status {
+    let status = real();
+    state::with(|state| state.contexts.after_possible_wait(status));
+    status
 }
 
 /// A wait whose success shows which launches have finished.
-///
-/// # Safety
-/// The handle must be one that the program gives the driver.
-pub(super) unsafe fn wait_for(awaited: Awaited, real: impl FnOnce() -> Code) -> Code {
-    // SAFETY: the caller's promise.
-    let launches = state::with(|state| unsafe { state.contexts.unfinished(awaited) }).unwrap_or_default();
+fn wait_for(awaited: Awaited<'_>, real: impl FnOnce() -> Status) -> Status {
+    let launches = state::with(|state| state.contexts.unfinished(awaited)).unwrap_or_default();
     wait(|| {
-        let code = real();
-        if code == SUCCESS {
-            launches.into_iter().for_each(|(trail, point)| trail.note_passed(point));
-        }
-        code
+        real()?;
+        launches.into_iter().for_each(|(trail, point)| trail.note_passed(point));
+        Ok(())
     })
 }

@@ -5,7 +5,7 @@
 
 use super::facade;
 use super::loader::Library;
-use gpulog_capture::cuda::{self, SONAME};
+use gpulog_cuda::library::{self, SONAME};
 use std::arch::naked_asm;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
@@ -61,7 +61,7 @@ unsafe extern "C" fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void {
 fn next_dlopen() -> *mut c_void {
     static NEXT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
     if NEXT.load(Relaxed).is_null() {
-        // SAFETY: a lookup by a constant name.
+        // SAFETY: the name ends with a zero, and the handle is one of the loader's constants.
         NEXT.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"dlopen".as_ptr()) }, Relaxed);
     }
     NEXT.load(Relaxed)
@@ -73,12 +73,12 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
     if name.is_null() {
         return unchanged;
     }
-    // SAFETY: the real `dlopen` would read the same text.
+    // SAFETY: `dlopen` requires a name that is not null to end with a zero.
     let name = unsafe { CStr::from_ptr(name) };
     let file_name = name.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     if file_name.starts_with(b"libcuda.so") {
         let caller = Library::containing(return_address).or_else(Library::executable);
-        let profiler = Library::profiler();
+        let profiler = Library::nsight_compute();
         // With the facade, the profiler and the shim would call each other.
         if profiler.is_some() && caller == profiler {
             return unchanged;
@@ -99,7 +99,7 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
 /// For the driver, Nsight Compute's `dlopen` returns the first library that has a `dlopen`. It means its own, but here
 /// that is the shim.
 unsafe extern "C" fn open_past_the_profiler(name: *const c_char, flags: c_int) -> *mut c_void {
-    // SAFETY: the same as the call of `dlopen` that this stands for.
+    // SAFETY: this opens what the program's own call of `dlopen` asks for, in the same namespace.
     unsafe { libc::dlmopen(libc::LM_ID_BASE, name, flags) }
 }
 
@@ -113,7 +113,7 @@ fn facade_for(name: &CStr, flags: c_int, caller: Library) -> Option<Library> {
     };
     // Otherwise what was opened is no driver, and the facade would load one.
     facade::loaded_driver()?;
-    let (facade, driver) = (facade::load()?, find_loaded(&cuda::loaded_path()?)?);
+    let (facade, driver) = (facade::load()?, find_loaded(&library::loaded_path()?)?);
     // The shim stands in front of one driver only. A second one, opened by its path, is left alone.
     (opened == facade || opened == driver).then_some(facade)
 }
@@ -156,7 +156,7 @@ static AT_START: extern "C" fn() = at_start;
 /// Programs don't call the shim's `dlopen` if the shim was loaded late, as Python's `enable` loads it. They may not if a
 /// tool has put its own `dlopen` in front.
 extern "C" fn at_start() {
-    // SAFETY: a lookup by a constant name.
+    // SAFETY: the name ends with a zero, and the handle is one of the loader's constants.
     let first_dlopen = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr()) };
     if Library::containing(first_dlopen) != Library::shim() {
         load_usual_driver();

@@ -4,8 +4,8 @@
 //! functions first, and all others in the driver.
 
 use super::loader::Library;
-use gpulog_capture::cuda::SONAME;
 use gpulog_capture::install::FACADE_NAME;
+use gpulog_cuda::library::SONAME;
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;

@@ -1,6 +1,5 @@
 //! What glibc's dynamic loader says of the libraries in this process.
 
-use gpulog_capture::cuda;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{NonNull, null, null_mut};
 
@@ -52,17 +51,17 @@ impl Library {
         unsafe { Library::of_handle(libc::dlopen(null(), libc::RTLD_LAZY)) }
     }
 
-    /// See [`cuda::profiler`].
-    pub fn profiler() -> Option<Library> {
+    /// The library that Nsight Compute puts in front of the driver.
+    pub fn nsight_compute() -> Option<Library> {
         // SAFETY: the loader has just given that handle.
-        unsafe { Library::of_handle(cuda::profiler()?) }
+        unsafe { Library::of_handle(gpulog_cuda::library::nsight_compute()?.as_raw()) }
     }
 
     /// # Safety
     /// `handle` must be what `dlopen` has just returned.
     unsafe fn of_handle(handle: *mut c_void) -> Option<Library> {
         let mut map: *mut LinkMap = null_mut();
-        // SAFETY: the caller's promise, and this request writes one pointer.
+        // SAFETY: a handle that is not null is the loader's, and this request writes one pointer.
         unsafe {
             if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
                 libc::dlerror();
@@ -91,7 +90,7 @@ impl Library {
 
     /// What to add to an address in the library's file to get the address in memory.
     pub fn base(self) -> usize {
-        // SAFETY: the library stays loaded.
+        // SAFETY: the library stays loaded, and so does its link map.
         unsafe { self.0.as_ref().base }
     }
 

@@ -1,131 +1,109 @@
-//! Choosing a CUDA context, keeping it alive, and making calls in it.
+//! Choosing a CUDA context, and keeping it alive.
 
-use super::api::{self, Api, Code, Object, SUCCESS};
 use crate::driver::{DriverError, Handle};
-use gpulog_log::model::error::Error;
+use gpulog_cuda::{self as cuda, Device, LoadError, PrimaryContext};
+use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use std::any::Any;
 use std::ffi::c_int;
-use std::ptr::null_mut;
 
-/// What keeps a context alive.
-enum Keeper {
-    /// It is a device's primary context, which was retained here.
-    Retained,
-    /// The program, by this value or by its promise.
-    Program(Option<Box<dyn Any + Send + Sync>>),
+/// Loads the driver's library, or says that there is none.
+pub fn require_library() -> Result<(), Error> {
+    cuda::load().map_err(|why| {
+        let advice = if matches!(why, LoadError::NoDriver) { "; `cpu()` needs none" } else { "" };
+        Error::new(ErrorKind::Driver, format!("{why}{advice}"))
+    })
 }
 
-/// A context on one GPU.
+/// A context, with what keeps it alive.
+enum Keeper {
+    Primary(PrimaryContext),
+    /// The program keeps it alive, through `owner` or by its promise.
+    Program {
+        handle: cuda::Context<'static>,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    },
+}
+
+/// A context on one GPU, which is valid while this lives.
 pub struct Context {
-    pub(super) api: &'static Api,
-    pub(super) handle: Object,
-    pub(super) device: c_int,
+    pub(super) device: Device,
     keeper: Keeper,
 }
-
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Context {}
-// SAFETY: as above.
-unsafe impl Sync for Context {}
 
 impl Context {
     /// A context of the program's.
     ///
     /// # Safety
-    /// It must be valid while `owner` lives or, with none, while this does.
+    /// The context must be valid while `owner` lives or, with no owner, while the result is used.
     pub unsafe fn borrowed(handle: Handle, owner: Option<Box<dyn Any + Send + Sync>>) -> Result<Context, Error> {
-        let (api, keeper) = (Api::load()?, Keeper::Program(owner));
-        let (mut context, mut device) = (Context { api, handle: handle.0, device: 0, keeper }, 0);
-        // SAFETY: writes to a local.
-        let found = context.call(|| unsafe { (api.cuCtxGetDevice)(&raw mut device) });
-        found.map_err(|error| error.while_trying_to("use the context"))?;
-        context.device = device;
-        Ok(context)
+        require_library()?;
+        // SAFETY: the caller keeps the context valid for as long as `self`, and `handle` lends it for no longer.
+        let handle = unsafe { cuda::Context::from_raw(handle.0) };
+        let device = handle.enter_relaxed().and_then(|current| current.device());
+        let device = device.map_err(|error| DriverError::from(error).while_trying_to("use the context"))?;
+        Ok(Context { device, keeper: Keeper::Program { handle, owner } })
     }
 
     /// A GPU's primary context, which is the runtime's. No context is made on any other GPU.
     pub fn primary(ordinal: c_int) -> Result<Context, Error> {
-        let (api, mut device, mut handle) = (Api::load()?, 0, null_mut());
-        // SAFETY: each writes to a local.
-        let retained = unsafe {
-            api.checked((api.cuInit)(0))
-                .and_then(|()| api.checked((api.cuDeviceGet)(&raw mut device, ordinal)))
-                .and_then(|()| api.checked((api.cuDevicePrimaryCtxRetain)(&raw mut handle, device)))
+        require_library()?;
+        let open = || {
+            cuda::init()?;
+            let device = Device::get(ordinal)?;
+            Ok(Context { device, keeper: Keeper::Primary(PrimaryContext::retain(device)?) })
         };
-        retained.map_err(|error| error.while_trying_to(&format!("open GPU {ordinal}")))?;
-        Ok(Context { api, handle, device, keeper: Keeper::Retained })
+        open().map_err(|error: DriverError| error.while_trying_to(&format!("open GPU {ordinal}")))
     }
 
     /// This thread's current context if that is on this GPU, and otherwise the GPU's primary one.
     ///
     /// # Safety
-    /// A context that the program created must be valid while this lives.
+    /// A context that the program created must be valid while the result is used.
     pub unsafe fn current_or_primary(ordinal: c_int) -> Result<Context, Error> {
-        let (api, mut current, mut device, mut flags, mut primary_is_active) = (Api::load()?, null_mut(), 0, 0, 0);
-        // SAFETY: each writes to locals.
-        let is_current = unsafe {
-            (api.cuCtxGetCurrent)(&raw mut current) == SUCCESS
-                && (api.cuCtxGetDevice)(&raw mut device) == SUCCESS
-                && device == ordinal
-                && (api.cuDevicePrimaryCtxGetState)(device, &raw mut flags, &raw mut primary_is_active) == SUCCESS
-        };
-        if !is_current || primary_is_active != 0 {
+        require_library()?;
+        let device = Device(ordinal);
+        // SAFETY: the caller keeps a context that the program created valid. Of the primary one only the address is used.
+        let current = unsafe { cuda::Context::current() }.filter(|_| Device::current() == Some(device));
+        let Some(current) = current else { return Context::primary(ordinal) };
+        // To retain a primary context that does not exist would make it.
+        if device.has_primary_context() != Ok(false) {
             let primary = Context::primary(ordinal)?;
-            if !is_current || primary.handle == current {
+            if primary.handle() == current {
                 return Ok(primary);
             }
         }
-        // SAFETY: the caller's promise.
-        unsafe { Context::borrowed(Handle(current), None) }
+        // SAFETY: the current context is not the primary one, so the program created it, and the caller keeps it valid.
+        unsafe { Context::borrowed(Handle(current.as_raw()), None) }
     }
 
     /// Its GPU.
     pub fn ordinal(&self) -> u32 {
-        self.device as u32
+        self.device.0 as u32
     }
 
     /// The value that keeps it alive, if the program gave one.
     pub fn owner(&self) -> Option<&(dyn Any + Send + Sync)> {
-        if let Keeper::Program(owner) = &self.keeper { owner.as_deref() } else { None }
+        if let Keeper::Program { owner, .. } = &self.keeper { owner.as_deref() } else { None }
     }
 
     /// Its address, unless it is known to be the primary one.
     pub fn own_address(&self) -> Option<usize> {
-        matches!(self.keeper, Keeper::Program(_)).then(|| self.handle.addr())
+        matches!(self.keeper, Keeper::Program { .. }).then(|| self.handle().addr())
     }
 
-    /// Runs `body` in this context, and leaves the thread's own as it was.
-    pub(super) fn enter<R>(&self, body: impl FnOnce() -> R) -> Result<R, Code> {
-        // Relaxed, or these calls would ruin a graph that some thread is capturing.
-        let (api, mut mode) = (self.api, api::CAPTURE_MODE_RELAXED);
-        // SAFETY: the keeper keeps the context valid; the rest are locals.
-        unsafe {
-            let pushed = (api.cuCtxPushCurrent_v2)(self.handle);
-            if pushed != SUCCESS {
-                return Err(pushed);
-            }
-            (api.cuThreadExchangeStreamCaptureMode)(&raw mut mode);
-            let result = body();
-            (api.cuThreadExchangeStreamCaptureMode)(&raw mut mode);
-            (api.cuCtxPopCurrent_v2)(&mut null_mut());
-            Ok(result)
+    pub(super) fn handle(&self) -> cuda::Context<'_> {
+        match &self.keeper {
+            Keeper::Primary(primary) => primary.context(),
+            Keeper::Program { handle, .. } => *handle,
         }
     }
 
-    pub(super) fn code(&self, call: impl FnOnce() -> Code) -> Code {
-        self.enter(call).unwrap_or_else(|code| code)
-    }
-
-    pub(super) fn call(&self, call: impl FnOnce() -> Code) -> Result<(), DriverError> {
-        self.api.checked(self.code(call))
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        if matches!(self.keeper, Keeper::Retained) {
-            // SAFETY: it undoes the retain in `primary`.
-            unsafe { (self.api.cuDevicePrimaryCtxRelease_v2)(self.device) };
-        }
+    /// Makes calls in this context. They leave the thread's own context as it was, and ruin no thread's capture merely
+    /// by allocating.
+    pub(super) fn call<'a, T>(
+        &'a self,
+        calls: impl FnOnce(&cuda::Current<'a>) -> Result<T, cuda::Error>,
+    ) -> Result<T, cuda::Error> {
+        calls(&self.handle().enter_relaxed()?)
     }
 }

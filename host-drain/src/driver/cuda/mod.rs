@@ -1,41 +1,32 @@
 //! A CUDA context as a [`Driver`], over the driver's library alone. Rust, C and C++ all use this one.
 //!
-//! `api` loads the library, `context` holds the context, and `graphs` says which way to wait for it.
+//! `context` holds the context, and `graphs` says which way to wait for it.
 
-mod api;
 mod context;
 mod graphs;
 
-use super::{Clock, Driver, DriverError, Handle, Symbol};
-use api::{Api, Code, Object, SUCCESS};
-pub use context::Context;
+use super::{Clock, Driver, DriverError, DriverErrorKind, Handle, Symbol};
+pub use context::{Context, require_library};
+pub use gpulog_cuda::library::is_loaded as is_library_loaded;
+use gpulog_cuda::{self as cuda, Current, DevicePtr, Event, EventWait, Function, Module, Stream};
 use gpulog_log::model::error::Error;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
-use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-/// Loads the driver's library, or says that there is none.
-pub fn require_library() -> Result<(), Error> {
-    Api::load().map(drop)
-}
-
-/// The same by another name, for code that itself stands in front of the driver. It must come before any other call.
-pub fn require_library_named(name: &str) -> Result<(), Error> {
-    Api::load_first_from(name).map(drop)
-}
-
-/// Whether anything in this process has loaded the driver's library.
-pub fn is_library_loaded() -> bool {
-    // SAFETY: with `RTLD_NOLOAD` this only looks the name up. The driver is never unloaded, so the handle may stay.
-    !unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
-}
-
-/// What a `CUresult` means.
-pub fn describe(code: Code) -> DriverError {
-    Api::load().map_or_else(|_| DriverError::passing(format!("CUDA error {code}")), |api| api.describe(code))
+impl From<cuda::Error> for DriverError {
+    fn from(error: cuda::Error) -> DriverError {
+        let kind = match error {
+            cuda::Error::CONTEXT_IS_DESTROYED => DriverErrorKind::Destroyed,
+            cuda::Error::DEINITIALIZED => DriverErrorKind::ShutDown,
+            _ if error.is_trap() => DriverErrorKind::Trap,
+            _ if error.is_fault() => DriverErrorKind::Fault,
+            _ => DriverErrorKind::Passing,
+        };
+        DriverError { kind, words: error.to_string() }
+    }
 }
 
 /// The name of a module's symbol.
@@ -49,9 +40,8 @@ pub const fn symbol_name(symbol: Symbol) -> &'static str {
 /// See the module.
 pub struct CudaDriver {
     context: Context,
-    api: &'static Api,
-    /// For copies. It is non-blocking, so they wait for no kernel.
-    stream: Object,
+    /// For copies. It is non-blocking, so they wait for no kernel. It is used only within `call`.
+    stream: Stream<'static>,
     /// The ring, while it is registered.
     registered: AtomicPtr<u8>,
     /// The threads that are waiting for kernels in `cuMemFree`.
@@ -62,24 +52,24 @@ pub struct CudaDriver {
     fault: OnceLock<DriverError>,
 }
 
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for CudaDriver {}
-// SAFETY: as above.
-unsafe impl Sync for CudaDriver {}
-
-/// A point in a stream.
+/// An event that [`CudaDriver::record`] has put in a stream.
 #[derive(Debug)]
-pub struct Point(Handle);
+pub struct RecordedEvent(Event<'static>);
 
 impl CudaDriver {
     /// A driver for this context.
     pub fn new(context: Context) -> Result<CudaDriver, Error> {
-        let (api, mut stream) = (context.api, null_mut());
-        // SAFETY: writes to a local.
-        let created = context.call(|| unsafe { (api.cuStreamCreate)(&raw mut stream, api::STREAM_NON_BLOCKING) });
-        created.map_err(|error| error.while_trying_to("use the context"))?;
-        let (registered, freeing, destroyed, fault) = Default::default();
-        Ok(CudaDriver { context, api, stream, registered, freeing, destroyed, fault })
+        let stream = context.call(Current::new_stream);
+        let stream = stream.map_err(|error| DriverError::from(error).while_trying_to("use the context"))?;
+        Ok(CudaDriver {
+            // SAFETY: the stream lasts as long as the context, and `call` refuses once that has ended.
+            stream: unsafe { Stream::from_raw(stream.as_raw()) },
+            context,
+            registered: AtomicPtr::default(),
+            freeing: AtomicUsize::new(0),
+            destroyed: AtomicBool::new(false),
+            fault: OnceLock::new(),
+        })
     }
 
     /// The program has destroyed the context, or reset its device. No call is made in it from now on.
@@ -100,6 +90,11 @@ impl CudaDriver {
 
     /// Runs other bindings' calls in this context, and leaves the thread's own as it was.
     pub fn enter<R>(&self, body: impl FnOnce() -> R) -> Result<R, DriverError> {
+        self.call(|_| Ok(body()))
+    }
+
+    /// Makes calls in the context, unless it has ended.
+    fn call<'a, T>(&'a self, calls: impl FnOnce(&Current<'a>) -> Result<T, cuda::Error>) -> Result<T, DriverError> {
         // After a reset the stream and every address are stale, though the context's handle works again.
         if self.was_reset() {
             return Err(DriverError::reset());
@@ -107,70 +102,54 @@ impl CudaDriver {
         if let Some(fault) = self.fault.get() {
             return Err(fault.clone());
         }
-        self.context.enter(body).map_err(|code| self.api.describe(code))
-    }
-
-    fn call(&self, call: impl FnOnce() -> Code) -> Result<(), DriverError> {
-        self.api.checked(self.enter(call)?)
-    }
-
-    fn copy(&self, start: impl FnOnce() -> Code) -> Result<(), DriverError> {
-        self.call(|| match start() {
-            // SAFETY: the stream is this driver's own.
-            SUCCESS => unsafe { (self.api.cuStreamSynchronize)(self.stream) },
-            error => error,
-        })
+        Ok(self.context.call(calls)?)
     }
 
     /// Waiting for a stream that captures would ruin the capture.
-    unsafe fn refuse_capturing(&self, stream: Handle) -> Result<(), DriverError> {
-        let mut status = api::CAPTURE_STATUS_NONE;
-        // SAFETY: the caller vouches for the stream.
-        self.call(|| unsafe { (self.api.cuStreamIsCapturing)(stream.0, &raw mut status) })?;
-        if status == api::CAPTURE_STATUS_NONE { Ok(()) } else { Err(DriverError::passing("it is capturing a graph")) }
-    }
-
-    /// Notes the end of `stream` now, on this thread: its default stream may be another thread's.
-    ///
-    /// # Safety
-    /// The stream must be valid.
-    pub unsafe fn record(&self, stream: Handle) -> Result<Point, DriverError> {
-        let (api, mut event) = (self.api, null_mut());
-        // SAFETY: the caller's promise, and an event that is made here.
-        unsafe {
-            self.refuse_capturing(stream)?;
-            self.call(|| (api.cuEventCreate)(&raw mut event, api::EVENT_BLOCKING_SYNC | api::EVENT_DISABLE_TIMING))?;
-            let recorded = self.call(|| (api.cuEventRecord)(event, stream.0));
-            recorded.map(|()| Point(Handle(event))).inspect_err(|_| drop(self.call(|| (api.cuEventDestroy_v2)(event))))
+    fn refuse_capturing(&self, stream: Stream<'_>) -> Result<(), DriverError> {
+        if self.call(|_| stream.is_capturing())? {
+            Err(DriverError::passing("it is capturing a graph"))
+        } else {
+            Ok(())
         }
     }
 
-    /// Waits until its stream has come to `point`.
-    pub fn wait_for(&self, Point(event): Point) -> Result<(), DriverError> {
-        // SAFETY: `record` made the event, and this is its only use.
-        unsafe {
-            let waited = self.call(|| (self.api.cuEventSynchronize)(event.0));
-            let _ = self.call(|| (self.api.cuEventDestroy_v2)(event.0));
-            waited
+    /// Marks the end of `stream` now, on this thread: each thread has a default stream of its own.
+    pub fn record(&self, stream: Stream<'_>) -> Result<RecordedEvent, DriverError> {
+        self.refuse_capturing(stream)?;
+        let event = self.call(|current| current.new_event(EventWait::Sleep))?;
+        // SAFETY: the event lasts as long as the context, and is used only within `call`.
+        let event = RecordedEvent(unsafe { Event::from_raw(event.as_raw()) });
+        if let Err(error) = self.call(|_| event.0.record(stream)) {
+            self.destroy(event);
+            return Err(error);
         }
+        Ok(event)
     }
 
-    /// The module of a `CUfunction`.
-    ///
-    /// # Safety
-    /// The function must be valid.
-    pub unsafe fn module_of(&self, function: Handle) -> Result<Handle, DriverError> {
-        let mut module = null_mut();
-        // SAFETY: the caller's promise.
-        self.call(|| unsafe { (self.api.cuFuncGetModule)(&raw mut module, function.0) }).map(|()| Handle(module))
+    /// Waits until its stream has come to an event of this driver's.
+    pub fn wait_for(&self, event: RecordedEvent) -> Result<(), DriverError> {
+        let waited = self.call(|_| event.0.synchronize());
+        self.destroy(event);
+        waited
+    }
+
+    fn destroy(&self, event: RecordedEvent) {
+        // SAFETY: a `RecordedEvent` has the only copy of its handle, and ends here.
+        let _ = self.call(|_| unsafe { event.0.destroy() });
+    }
+
+    /// The module that has a function.
+    pub fn module_of(&self, function: Function<'_>) -> Result<Handle, DriverError> {
+        self.call(|_| function.module()).map(|module| Handle(module.as_raw()))
     }
 
     /// `cuMemFree` waits for every stream and leaves captures alone. Meanwhile other threads can't launch or copy.
     fn wait_idle_by_freeing(&self) -> Result<(), DriverError> {
-        let scratch = self.allocate(1)?;
+        let scratch = self.call(|current| current.allocate(1))?;
         self.freeing.fetch_add(1, Relaxed);
-        // SAFETY: nothing else knows of it.
-        let waited = self.call(|| unsafe { (self.api.cuMemFree_v2)(scratch) });
+        // SAFETY: nothing else knows of this allocation.
+        let waited = self.call(|_| unsafe { scratch.free() });
         self.freeing.fetch_sub(1, Relaxed);
         waited
     }
@@ -178,11 +157,7 @@ impl CudaDriver {
 
 impl Driver for CudaDriver {
     fn device(&self) -> (Option<u32>, String) {
-        let mut name = [0u8; 256];
-        // SAFETY: writes to a local, of this length.
-        unsafe { (self.api.cuDeviceGetName)(name.as_mut_ptr().cast(), name.len() as c_int, self.context.device) };
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
-        (Some(self.context.ordinal()), name.to_string_lossy().into_owned())
+        (Some(self.context.ordinal()), self.context.device.name())
     }
 
     /// `%globaltimer` is set from the wall clock when the driver starts.
@@ -191,95 +166,85 @@ impl Driver for CudaDriver {
     }
 
     unsafe fn register(&self, host: *mut u8, bytes: usize) -> Result<u64, DriverError> {
-        let mut address = 0;
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.call(|| (self.api.cuMemHostRegister_v2)(host, bytes, api::HOST_REGISTER_DEVICE_MAP))?;
-            let found = self.call(|| (self.api.cuMemHostGetDevicePointer_v2)(&raw mut address, host, 0));
-            found.inspect_err(|_| self.unregister(host))?;
-        }
+        // SAFETY: the caller keeps the memory mapped until `unregister`.
+        self.call(|_| unsafe { cuda::register_host_memory(host, bytes) })?;
+        let address = self.call(|_| cuda::device_address_of(host));
+        // SAFETY: with no address, no kernel can have used the memory.
+        let DevicePtr(address) = address.inspect_err(|_| unsafe { self.unregister(host) })?;
         self.registered.store(host, Relaxed);
         Ok(address)
     }
 
+    /// It fails only in a dead context, which holds nothing that matters.
     unsafe fn unregister(&self, host: *mut u8) {
-        // SAFETY: the caller's promise. It fails only in a dead context, which holds nothing that matters.
-        if self.call(|| unsafe { (self.api.cuMemHostUnregister)(host) }).is_ok() {
+        // SAFETY: the caller promises that no kernel uses the memory any more.
+        if self.call(|_| unsafe { cuda::unregister_host_memory(host) }).is_ok() {
             self.registered.store(null_mut(), Relaxed);
         }
     }
 
     fn allocate(&self, bytes: usize) -> Result<u64, DriverError> {
-        let mut address = 0;
-        // SAFETY: writes to a local.
-        self.call(|| unsafe { (self.api.cuMemAlloc_v2)(&raw mut address, bytes) }).map(|()| address)
+        self.call(|current| current.allocate(bytes)).map(|address| address.0)
     }
 
     unsafe fn free(&self, address: u64) {
-        // SAFETY: as for `unregister`.
-        let _ = self.call(|| unsafe { (self.api.cuMemFree_v2)(address) });
+        // SAFETY: the caller promises that no kernel uses the memory any more.
+        let _ = self.call(|_| unsafe { DevicePtr(address).free() });
     }
 
     unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
-        let bytes = size_of_val(words);
-        // SAFETY: the caller's promise; `copy` waits for it.
-        self.copy(|| unsafe { (self.api.cuMemcpyDtoHAsync_v2)(words.as_mut_ptr(), address, bytes, self.stream) })
+        self.call(|_| self.stream.read(DevicePtr(address), words))
     }
 
     unsafe fn write(&self, address: u64, words: &[u64]) -> Result<(), DriverError> {
-        // SAFETY: as above.
-        self.copy(|| unsafe {
-            (self.api.cuMemcpyHtoDAsync_v2)(address, words.as_ptr(), size_of_val(words), self.stream)
-        })
+        // SAFETY: the caller promises a range within one of gpulog's allocations or symbols.
+        self.call(|_| unsafe { self.stream.write(DevicePtr(address), words) })
     }
 
     fn wait_idle(&self) -> Result<(), DriverError> {
-        if self.may_have_graphs() {
-            return self.wait_idle_by_freeing();
-        }
-        // SAFETY: takes no argument.
-        self.call(|| unsafe { (self.api.cuCtxSynchronize)() })
+        if self.may_have_graphs() { self.wait_idle_by_freeing() } else { self.call(Current::synchronize) }
     }
 
     unsafe fn wait_stream(&self, stream: Handle) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
-        unsafe { self.refuse_capturing(stream).and_then(|()| self.call(|| (self.api.cuStreamSynchronize)(stream.0))) }
+        // SAFETY: the caller keeps the stream valid during this call.
+        let stream = unsafe { Stream::from_raw(stream.0) };
+        self.refuse_capturing(stream)?;
+        self.call(|_| stream.synchronize())
     }
 
     unsafe fn wait_stream_within(self: Arc<Self>, stream: Handle, limit: Duration) -> Option<Result<(), DriverError>> {
+        // SAFETY: the caller keeps the stream valid during this call, and no thread is left behind with it.
+        let stream = unsafe { Stream::from_raw(stream.0) };
         let began = Instant::now();
         loop {
-            // SAFETY: the caller's promise.
-            match unsafe {
-                self.refuse_capturing(stream).and_then(|()| self.enter(|| (self.api.cuStreamQuery)(stream.0)))
-            } {
-                Ok(api::NOT_READY) if began.elapsed() >= limit => return None,
-                Ok(api::NOT_READY) => std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(1))),
-                answer => return Some(answer.and_then(|code| self.api.checked(code))),
+            match self.refuse_capturing(stream).and_then(|()| self.enter(|| stream.query())) {
+                Ok(Err(cuda::Error::NOT_READY)) if began.elapsed() >= limit => return None,
+                Ok(Err(cuda::Error::NOT_READY)) => {
+                    std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(1)))
+                }
+                Ok(status) => return Some(status.map_err(DriverError::from)),
+                Err(refusal) => return Some(Err(refusal)),
             }
         }
     }
 
     unsafe fn find_symbol(&self, module: Handle, symbol: Symbol) -> Result<Option<u64>, DriverError> {
-        let (name, mut address, mut bytes) = (CString::new(symbol_name(symbol)).unwrap_or_default(), 0, 0);
-        // SAFETY: the caller's promise; the rest are locals.
-        let find =
-            || unsafe { (self.api.cuModuleGetGlobal_v2)(&raw mut address, &raw mut bytes, module.0, name.as_ptr()) };
-        match self.enter(find)? {
-            api::NOT_FOUND => Ok(None),
-            code => self.api.checked(code).map(|()| Some(address)),
-        }
+        // SAFETY: the caller keeps the module loaded during this call.
+        let module = unsafe { Module::from_raw(module.0) };
+        self.call(|_| match module.global(symbol_name(symbol)) {
+            Err(cuda::Error::NOT_FOUND) => Ok(None),
+            found => found.map(|address| Some(address.0)),
+        })
     }
 
     fn is_foreign(&self, address: u64) -> bool {
-        let (mut context, attribute) = (null_mut(), api::POINTER_ATTRIBUTE_CONTEXT);
-        // SAFETY: that attribute is a context handle, and it is written to a local.
-        let asked = self.call(|| unsafe { (self.api.cuPointerGetAttribute)(&raw mut context, attribute, address) });
-        asked.is_ok() && !context.is_null() && context != self.context.handle
+        // SAFETY: the handle is only compared.
+        let owner = self.enter(|| unsafe { DevicePtr(address).context() });
+        matches!(owner, Ok(Some(owner)) if owner != self.context.handle())
     }
 
     fn may_have_graphs(&self) -> bool {
-        self.enter(|| graphs::may_exist(self.api)).unwrap_or(true)
+        self.call(|current| Ok(graphs::may_exist(current))).unwrap_or(true)
     }
 
     fn is_held_up(&self) -> bool {
@@ -291,16 +256,14 @@ impl Driver for CudaDriver {
             return true;
         }
         let host = self.registered.load(Relaxed);
-        // SAFETY: it only looks the address up.
-        let look_up = || unsafe { (self.api.cuMemHostGetDevicePointer_v2)(&mut 0, host, 0) };
         // Behind a wait in `cuMemFree` the lookup could block, and so could a reset.
-        !host.is_null()
-            && self.fault.get().is_none()
-            && !self.is_held_up()
-            && matches!(
-                self.context.code(look_up),
-                api::INVALID_VALUE | api::INVALID_CONTEXT | api::CONTEXT_IS_DESTROYED
-            )
+        if host.is_null() || self.fault.get().is_some() || self.is_held_up() {
+            return false;
+        }
+        matches!(
+            self.context.call(|_| cuda::device_address_of(host)),
+            Err(cuda::Error::INVALID_VALUE | cuda::Error::INVALID_CONTEXT | cuda::Error::CONTEXT_IS_DESTROYED)
+        )
     }
 }
 
@@ -308,8 +271,8 @@ impl Drop for CudaDriver {
     fn drop(&mut self) {
         // A ring that is still registered means a context that died or was reset, and took the stream with it.
         if self.registered.get_mut().is_null() && !*self.destroyed.get_mut() {
-            // SAFETY: the stream is this driver's own, and idle.
-            self.context.code(|| unsafe { (self.api.cuStreamDestroy_v2)(self.stream) });
+            // SAFETY: no copy of the stream's handle leaves this struct, which ends here.
+            let _ = self.context.call(|_| unsafe { self.stream.destroy() });
         }
     }
 }

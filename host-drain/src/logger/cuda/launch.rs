@@ -1,10 +1,15 @@
 //! Explaining a launch from the attributes of its function and its device.
 
-use super::describe;
 use crate::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
 use cudarc::driver::sys::{self, CUdevice_attribute as Device, CUfunction_attribute as Function, CUresult};
 use cudarc::driver::{CudaFunction, DriverError, LaunchConfig, result};
 use gpulog_log::model::error::Error;
+
+/// One of cudarc's errors as gpulog's own.
+pub(super) fn describe(error: DriverError) -> crate::driver::DriverError {
+    let known = gpulog_cuda::Error::from_code(error.0 as u32).map(Into::into);
+    known.unwrap_or_else(|| crate::driver::DriverError::passing("no error (CUDA_SUCCESS)"))
+}
 
 fn limits(function: &CudaFunction) -> Result<(DeviceLimits, FunctionLimits), DriverError> {
     // This also makes the function's context current, which the lines below rely on.
@@ -16,7 +21,7 @@ fn limits(function: &CudaFunction) -> Result<(DeviceLimits, FunctionLimits), Dri
         dynamic_shared_bytes: of_function(Function::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into(),
     };
     let mut device = 0;
-    // SAFETY: writes to a local.
+    // SAFETY: the driver writes one `CUdevice`, to a local of that type.
     unsafe { sys::cuCtxGetDevice(&raw mut device) }.result()?;
     // SAFETY: the driver has just named this device.
     let get = |attribute: Device| unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as u32);
@@ -52,7 +57,7 @@ fn shape(config: LaunchConfig) -> LaunchShape {
 /// [`ErrorKind::Launch`](crate::ErrorKind::Launch), with the numbers and what would fit.
 pub fn check_launch(function: &CudaFunction, config: LaunchConfig) -> Result<(), Error> {
     let (device, function) =
-        limits(function).map_err(|error| describe(error.0).while_trying_to("read the kernel's attributes"))?;
+        limits(function).map_err(|error| describe(error).while_trying_to("read the kernel's attributes"))?;
     device.check(Some(function), shape(config))
 }
 
@@ -61,7 +66,7 @@ pub fn check_launch(function: &CudaFunction, config: LaunchConfig) -> Result<(),
 pub fn explain_launch(error: DriverError, function: &CudaFunction, config: LaunchConfig) -> Error {
     let about_shape =
         matches!(error.0, CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-    let words = describe(error.0).words;
+    let words = describe(error).words;
     match limits(function) {
         Ok((device, function)) => device.explain(function, shape(config), words, about_shape),
         Err(_) => unexplained(&words),

@@ -11,15 +11,13 @@ use crate::driver::modules::Owner;
 use crate::driver::{Driver, DriverError, Handle, Symbol};
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, DevicePtr};
+use gpulog_cuda::{Function, Stream};
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
+use launch::describe;
 pub use launch::{check_launch, explain_launch};
 use std::any::Any;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-
-fn describe(code: CUresult) -> DriverError {
-    cuda::describe(code as u32)
-}
 
 /// The primary context of a GPU, as `CudaContext::new` gives it. Where there is no driver that panics, and this
 /// returns an error, so a program can fall back to the CPU.
@@ -28,7 +26,7 @@ fn describe(code: CUresult) -> DriverError {
 /// [`ErrorKind::Driver`] if there is no driver, or no such GPU.
 pub fn cuda_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
     cuda::require_library()?;
-    CudaContext::new(ordinal).map_err(|error| describe(error.0).while_trying_to(&format!("open GPU {ordinal}")))
+    CudaContext::new(ordinal).map_err(|error| describe(error).while_trying_to(&format!("open GPU {ordinal}")))
 }
 
 impl Builder {
@@ -37,10 +35,9 @@ impl Builder {
     /// # Errors
     /// A setting is not valid, or the driver or the system refuses what the ring needs.
     pub fn cuda(self, context: &Arc<CudaContext>) -> Result<Logger, Error> {
-        // SAFETY: this holds the context's owner.
-        self.in_context(unsafe {
-            Context::borrowed(Handle(context.cu_ctx().cast()), Some(Box::new(Arc::clone(context))))
-        }?)
+        let owner = Box::new(Arc::clone(context));
+        // SAFETY: cudarc keeps the context valid while `owner` lives.
+        self.in_context(unsafe { Context::borrowed(Handle(context.cu_ctx().cast()), Some(owner)) }?)
     }
 
     /// The same for a `CUcontext` of other bindings, or one that a framework owns.
@@ -51,7 +48,7 @@ impl Builder {
     /// # Safety
     /// The context must be valid until the `Logger`, and any future that it returned, is done.
     pub unsafe fn cuda_raw(self, context: sys::CUcontext) -> Result<Logger, Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the context valid until the `Logger` is done.
         self.in_context(unsafe { Context::borrowed(Handle(context.cast()), None) }?)
     }
 
@@ -71,15 +68,15 @@ impl Core {
     /// The stream must be valid.
     unsafe fn synchronize(&self, stream: sys::CUstream, limit: Option<Duration>) -> Result<(), Error> {
         self.cuda()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the stream valid.
         self.conclude(unsafe { self.wait(Some(Handle(stream.cast())), limit) }?)
     }
 
     fn module_of(&self, function: &CudaFunction) -> Result<Handle, Error> {
         self.usable()?;
         // SAFETY: the borrow keeps the function valid.
-        let module = unsafe { self.cuda()?.module_of(Handle(function.cu_function().cast())) };
-        module.map_err(|error| self.refusal("find the function's module", error))
+        let function = unsafe { Function::from_raw(function.cu_function().cast()) };
+        self.cuda()?.module_of(function).map_err(|error| self.refusal("find the function's module", error))
     }
 }
 
@@ -94,7 +91,7 @@ fn find_symbol(driver: &CudaDriver, module: &Arc<CudaModule>, symbol: Symbol) ->
     };
     match driver.enter(find)? {
         Err(error) if error.0 == CUresult::CUDA_ERROR_NOT_FOUND => Ok(None),
-        found => found.map(Some).map_err(|error| describe(error.0)),
+        found => found.map(Some).map_err(|error| describe(error)),
     }
 }
 
@@ -119,7 +116,7 @@ impl Logger {
     /// The module must be valid, and stay loaded until it is detached or this `Logger` is dropped.
     pub unsafe fn attach_raw(&self, module: sys::CUmodule) -> Result<(), Error> {
         self.core.cuda()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module loaded for as long as it is attached.
         unsafe { self.core.attach_module(Handle(module.cast())) }
     }
 
@@ -155,7 +152,7 @@ impl Logger {
     /// The module must be valid.
     pub unsafe fn detach_raw(&self, module: sys::CUmodule) -> Result<(), Error> {
         self.core.cuda()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module loaded during this call.
         unsafe { self.core.detach_module(Handle(module.cast())) }
     }
 
@@ -187,7 +184,7 @@ impl Logger {
     /// # Safety
     /// The stream must be valid, or null for the default stream of this `Logger`'s context.
     pub unsafe fn synchronize_raw(&self, stream: sys::CUstream) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the stream valid during this call.
         unsafe { self.core.synchronize(stream, None) }
     }
 
@@ -206,11 +203,12 @@ impl Logger {
     /// starts at once. If the future is dropped, its error still reaches the console and subscribers.
     pub fn synchronize_async(&self, stream: &CudaStream) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let driver = self.core.usable().and_then(|()| self.core.cuda());
-        // SAFETY: the borrow keeps the stream valid.
-        let point = driver.map(|driver| unsafe { driver.record(Handle(stream.cu_stream().cast())) });
+        // SAFETY: the borrow keeps the stream valid, and the future does not use it.
+        let stream = unsafe { Stream::from_raw(stream.cu_stream().cast()) };
+        let recorded = driver.map(|driver| driver.record(stream));
         self.in_background(move |core| {
-            let (point, driver) = (point?, core.cuda()?);
-            core.conclude(Waited::Stream(point.and_then(|point| driver.wait_for(point))))
+            let (event, driver) = (recorded?, core.cuda()?);
+            core.conclude(Waited::Stream(event.and_then(|event| driver.wait_for(event))))
         })
     }
 }

@@ -7,37 +7,35 @@ use crate::poller::Polled;
 use crate::{exiting, settings};
 use gpulog_capture::catalogue::{Assertions, Catalogue, Reads, adopt, is_unattached};
 use gpulog_capture::catch_up::CatchUp;
-use gpulog_capture::cuda::{self, Object, SUCCESS};
 use gpulog_capture::frontend::trail_of;
 use gpulog_capture::journal::Topic;
 use gpulog_capture::options::{CORES, RECORD};
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::tools;
+use gpulog_cuda::{Context, Device, PrimaryContext};
 use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::{Context, CudaDriver};
+use gpulog_host::driver::cuda::{self, CudaDriver};
 use gpulog_host::logger::core::Core;
 use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
 use gpulog_log::Error;
 use gpulog_process::files;
 use gpulog_trail::TrailWriter;
-use std::ffi::c_int;
-use std::ptr::null_mut;
 use std::sync::{Arc, RwLock};
 
-pub struct Guest {
-    pub context: usize,
-    /// Whether that is its device's primary context.
+pub struct ContextState {
+    /// The context's address.
+    pub addr: usize,
+    /// Whether it is its device's primary context.
     pub is_primary: bool,
     pub driver: Arc<CudaDriver>,
     lease: Lease,
     catalogue: Catalogue,
     pub catch_up: CatchUp,
     pub polled: Arc<Polled>,
-    /// Only under `--cores`.
-    pub dump_guard: Option<DumpGuard>,
-    /// Shared by those who may call the driver for it, and held alone by a call that may end the context.
-    pub in_use: RwLock<()>,
+    /// Read-locked by those who may call the driver for the context, and write-locked by a call that may end it. Under
+    /// `--cores` it holds the dump guard, until the context ends.
+    pub in_use: RwLock<Option<DumpGuard<'static>>>,
 }
 
 /// Whether the program has gpulog in it, and so may make a `Logger` that reads the variables too.
@@ -50,29 +48,17 @@ fn has_own_copy() -> bool {
 fn logger_settings(plan: &Plan) -> Result<Settings, String> {
     let flags = settings::flags(plan);
     let mut settings = flags.settings()?;
-    // That one would be refused a file that exists.
+    // The program's own `Logger` would be refused a file that exists.
     if let Some(path) = settings.record.as_mut().filter(|_| flags.get(RECORD).is_none() && has_own_copy()) {
         path.add_extension("run");
     }
     Ok(settings)
 }
 
-/// Whether a device has a primary context at this moment.
-pub fn has_primary_context(device: c_int) -> bool {
-    let mut is_active = 0;
-    // SAFETY: writes to locals.
-    unsafe { cuda::cuDevicePrimaryCtxGetState(device, &mut 0, &raw mut is_active) == SUCCESS && is_active != 0 }
-}
-
-fn is_primary(context: Object, device: c_int) -> bool {
-    let mut primary = null_mut();
-    // SAFETY: writes to a local. The context is active already, so this only counts a reference up and down again.
-    unsafe {
-        if has_primary_context(device) && cuda::cuDevicePrimaryCtxRetain(&raw mut primary, device) == SUCCESS {
-            cuda::cuDevicePrimaryCtxRelease_v2(device);
-        }
-    }
-    primary == context
+fn is_primary(context: Context<'_>, device: Device) -> bool {
+    // To retain a primary context that does not exist would make it.
+    device.has_primary_context() == Ok(true)
+        && PrimaryContext::retain(device).is_ok_and(|primary| primary.context() == context)
 }
 
 /// Whether a fault ends this process with a core dump.
@@ -82,13 +68,32 @@ fn dumps_core(plan: &Plan) -> bool {
         && std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|value| value == "1")
 }
 
-impl Guest {
+/// Only under `--cores`.
+fn dump_guard<'a>(context: Context<'a>, plan: &Plan) -> Option<DumpGuard<'a>> {
+    if !dumps_core(plan) {
+        return None;
+    }
+    let warn = |why: &_| plan.journal.say(&format!("a wait may succeed after a fault, before the core dump: {why}"));
+    DumpGuard::new(context).inspect_err(warn).ok()
+}
+
+/// A driver for a context of the program's.
+///
+/// # Safety
+/// Once the context has ended, the driver must not be used before `note_destroyed` is called.
+pub unsafe fn driver_for(context: Context<'_>) -> Result<CudaDriver, Error> {
+    // SAFETY: the context is valid now, and the caller keeps the driver from using it after its end.
+    CudaDriver::new(unsafe { cuda::Context::borrowed(Handle(context.as_raw()), None) }?)
+}
+
+impl ContextState {
     /// # Safety
-    /// The context must be valid.
-    pub unsafe fn new(context: Object, plan: &Plan) -> Result<Guest, Why> {
-        // SAFETY: the caller's promise, and the driver is told when the context ends.
-        let driver = Arc::new(unsafe { Context::borrowed(Handle(context), None) }.and_then(CudaDriver::new)?);
+    /// When the context ends, the caller must tell `driver`, pause `polled` forever, and empty `in_use`.
+    pub unsafe fn new(context: Context<'_>, plan: &Plan) -> Result<ContextState, Why> {
+        // SAFETY: the three that keep the handle are those that the caller tells of the context's end.
+        let (context, driver) = unsafe { (Context::from_raw(context.as_raw()), Arc::new(driver_for(context)?)) };
         let ordinal = driver.context().ordinal();
+        let device = Device(ordinal.cast_signed());
         let id = DeviceId { vendor: Vendor::Nvidia, ordinal, context: Some(context.addr()) };
         // First, so that the `Logger`'s own hook, which waits for the kernels, still learns of each that ends.
         exiting::watch();
@@ -96,34 +101,23 @@ impl Guest {
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
         let assertions = if dumps_core(plan) { Assertions::Trap } else { Assertions::PassOn };
         let catalogue = Catalogue::new(lease.core(), reads, assertions)?;
-        lease.core().path().inspect(|path| _ = plan.journal.add(Topic::Ring, path));
+        if let Some(path) = lease.core().path() {
+            plan.journal.add(Topic::Ring, path);
+        }
         if plan.has_parent {
             lease.core().hand_over_file();
         }
         let trail = trail_of(lease.core()).ok_or("its ring was made without a trail")?;
-        Ok(Guest {
-            context: context.addr(),
-            is_primary: is_primary(context, ordinal as c_int),
+        Ok(ContextState {
+            addr: context.addr(),
+            is_primary: is_primary(context, device),
             driver,
             lease,
             catalogue,
             catch_up: CatchUp::new(Arc::clone(&trail)),
-            polled: Arc::new(Polled::new(Events::new(context.expose_provenance(), trail), ordinal)),
-            // SAFETY: the caller's promise.
-            dump_guard: unsafe { Guest::dump_guard(context, plan) },
-            in_use: RwLock::default(),
+            polled: Arc::new(Polled::new(Events::new(context, trail), device)),
+            in_use: RwLock::new(dump_guard(context, plan)),
         })
-    }
-
-    /// The context must be valid.
-    unsafe fn dump_guard(context: Object, plan: &Plan) -> Option<DumpGuard> {
-        if !dumps_core(plan) {
-            return None;
-        }
-        let complain =
-            |text| plan.journal.say(&format!("a wait may succeed after a fault, before the core dump: {text}"));
-        // SAFETY: the caller's promise.
-        unsafe { DumpGuard::new(context) }.map_err(|refused| complain(refused.text)).ok()
     }
 
     pub fn core(&self) -> &Core {
@@ -134,8 +128,8 @@ impl Guest {
         &self.polled.events.trail
     }
 
-    pub fn device(&self) -> c_int {
-        self.polled.device as c_int
+    pub fn device(&self) -> Device {
+        self.polled.device
     }
 
     /// A link that leads somewhere is left alone: a program's own `Logger` keeps its modules.
@@ -144,7 +138,7 @@ impl Guest {
     /// The link must be that of a module of this context, which stays loaded meanwhile.
     pub unsafe fn attach(&self, link: Link) -> Result<(), Error> {
         let core = self.core();
-        // SAFETY: the caller's promise, and this ends only with its context or the process.
+        // SAFETY: the caller keeps the link's module loaded, and this `Logger` ends only with its context or the process.
         unsafe {
             match link {
                 Link::Captured(link) if is_unattached(core.driver(), link)? => self.catalogue.attach(core, link),

@@ -1,0 +1,162 @@
+//! The structs of `cuda.h` that describe a launch or a graph's node. Each is valid for as long as its handles are.
+
+use crate::handles::{Context, Function, Kernel, Opaque, Stream};
+use std::ffi::{c_int, c_uint};
+use std::ptr::null;
+
+/// `CUlaunchAttribute`.
+#[derive(Debug)]
+#[repr(C, align(8))]
+struct LaunchAttribute {
+    name: c_uint,
+    padding: c_uint,
+    value: [c_uint; 16],
+}
+
+/// `CUlaunchConfig`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct LaunchConfig<'a> {
+    /// The blocks of the grid. Zeros if they are unknown.
+    pub grid: [c_uint; 3],
+    /// The threads of a block. Zeros if they are unknown.
+    pub block: [c_uint; 3],
+    /// The dynamic shared memory of a block.
+    pub shared_bytes: c_uint,
+    /// Where the launch is queued.
+    pub stream: Stream<'a>,
+    attributes: *const LaunchAttribute,
+    attribute_count: c_uint,
+}
+
+impl<'a> LaunchConfig<'a> {
+    /// For a launch with no attributes.
+    #[inline]
+    pub fn new(grid: [c_uint; 3], block: [c_uint; 3], shared_bytes: c_uint, stream: Stream<'a>) -> LaunchConfig<'a> {
+        LaunchConfig { grid, block, shared_bytes, stream, attributes: null(), attribute_count: 0 }
+    }
+
+    /// For work of which only the stream is known.
+    #[inline]
+    pub fn on(stream: Stream<'a>) -> LaunchConfig<'a> {
+        LaunchConfig::new([0; 3], [0; 3], 0, stream)
+    }
+
+    /// Whether it is a programmatic dependent launch, which may start before the launch in front of it has ended.
+    #[inline]
+    pub fn may_start_early(&self) -> bool {
+        const PROGRAMMATIC_STREAM_SERIALIZATION: c_uint = 6;
+        if self.attributes.is_null() {
+            return false;
+        }
+        // SAFETY: only C code can set the pointer, and the driver requires that many attributes behind it.
+        let attributes = unsafe { std::slice::from_raw_parts(self.attributes, self.attribute_count as usize) };
+        attributes
+            .iter()
+            .any(|attribute| attribute.name == PROGRAMMATIC_STREAM_SERIALIZATION && attribute.value[0] != 0)
+    }
+}
+
+/// `CUDA_LAUNCH_PARAMS`: one GPU's part of a launch on several.
+#[derive(Debug)]
+#[repr(C)]
+pub struct LaunchParams<'a> {
+    /// What is launched.
+    pub function: Function<'a>,
+    grid: [c_uint; 3],
+    block: [c_uint; 3],
+    shared_bytes: c_uint,
+    stream: Stream<'a>,
+    arguments: Opaque,
+}
+
+impl<'a> LaunchParams<'a> {
+    /// How and where it is launched.
+    pub fn config(&self) -> LaunchConfig<'a> {
+        LaunchConfig::new(self.grid, self.block, self.shared_bytes, self.stream)
+    }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS`. Its first version ends before `kernel`, and always has a function.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct KernelNodeParams<'a> {
+    /// What the node launches. If this is null, the node launches `kernel` in `context`.
+    pub function: Function<'a>,
+    sizes: [c_uint; 7],
+    arguments: [Opaque; 2],
+    /// See `function`.
+    pub kernel: Kernel<'a>,
+    /// Null stands for the current context.
+    pub context: Context<'a>,
+}
+
+/// `CUDA_HOST_NODE_PARAMS`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct HostNodeParams {
+    /// The `CUhostFn` that the node calls.
+    pub function: Opaque,
+    data: Opaque,
+}
+
+/// `CUgraphNodeType`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct NodeKind(c_uint);
+
+impl NodeKind {
+    /// It launches a kernel.
+    pub const KERNEL: NodeKind = NodeKind(0);
+    const HOST: NodeKind = NodeKind(3);
+    /// It runs another graph.
+    pub const CHILD_GRAPH: NodeKind = NodeKind(4);
+    const CONDITIONAL: NodeKind = NodeKind(13);
+    const COPY_BATCH: NodeKind = NodeKind(14);
+    const FABRIC_COPY_BATCH: NodeKind = NodeKind(18);
+
+    /// Whether a node of this kind is known to run no kernel. A kind that is newer than gpulog may run one.
+    pub fn runs_no_kernel(self) -> bool {
+        match self {
+            NodeKind::KERNEL | NodeKind::CHILD_GRAPH => false,
+            NodeKind::COPY_BATCH | NodeKind::FABRIC_COPY_BATCH => true,
+            NodeKind(kind) => kind < NodeKind::CONDITIONAL.0,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+union ParamsOfKind<'a> {
+    kernel: KernelNodeParams<'a>,
+    host: HostNodeParams,
+    all: [u64; 30],
+}
+
+/// `CUgraphNodeParams`: the parameters of a node of any kind.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct NodeParams<'a> {
+    kind: NodeKind,
+    reserved: [c_int; 3],
+    params: ParamsOfKind<'a>,
+}
+
+impl<'a> NodeParams<'a> {
+    /// What the node does.
+    pub fn kind(&self) -> NodeKind {
+        self.kind
+    }
+
+    /// `None` unless it is a kernel node.
+    pub fn kernel(&self) -> Option<&KernelNodeParams<'a>> {
+        // SAFETY: the kind says which field of the union is in use.
+        (self.kind == NodeKind::KERNEL).then(|| unsafe { &self.params.kernel })
+    }
+
+    /// `None` unless it is a host node.
+    pub fn host_mut(&mut self) -> Option<&mut HostNodeParams> {
+        // SAFETY: the kind says which field of the union is in use.
+        (self.kind == NodeKind::HOST).then(|| unsafe { &mut self.params.host })
+    }
+}
