@@ -1,7 +1,11 @@
-//! The device side of the C++ header, as one text.
+//! The device side of the C++ header as one text, and the name of the library that the host side calls.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![no_std]
+
+/// The library's name as programs ask for it. Its number rises whenever a program has to be rebuilt: with the wire
+/// version, and with any change to a struct or a function of `gpulog.h`. `python/gpulog/_headers.py` names it too.
+pub const SONAME: &str = "libgpulog.so.1";
 
 macro_rules! parts {
     ($($part:literal)*) => { concat!($(include_str!(concat!("../include/gpulog/device/", $part, ".hpp")), "\n"),*) };

@@ -47,7 +47,6 @@ pub mod types;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod vendor_format;
 
-/// The version of everything in this crate. A module and a ring file each state theirs.
-pub const WIRE_VERSION: u32 = 2;
-/// The earliest, whose modules and files still work. It has a shorter gate, and no lone records or grants.
-pub const FIRST_WIRE_VERSION: u32 = 1;
+/// The version of all that a module and the library exchange. The two must have exactly the same. Files have versions
+/// of their own.
+pub const WIRE_VERSION: u32 = 3;

@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
-_LIBRARY = _PACKAGE / "lib" / "libgpulog.so.0"
+_LIBRARY = _PACKAGE / "lib" / "libgpulog.so.1"
 
 
 def include_dir() -> str:

@@ -1,4 +1,4 @@
-# A release serves what was written for an earlier one of the same major version.
+# A release can build the sources that were written for an earlier one of the same major version.
 set(PACKAGE_VERSION "@VERSION@")
 string(REGEX MATCH "^[0-9]+" _gpulog_major "${PACKAGE_VERSION}")
 

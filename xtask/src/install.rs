@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use gpulog_cpp_tests::SONAME;
+use gpulog_headers::SONAME;
 use xshell::{Shell, cmd};
 
 use crate::{cpp, workspace};

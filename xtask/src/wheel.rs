@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use gpulog_cpp_tests::SONAME;
+use gpulog_headers::SONAME;
 use xshell::{Shell, cmd};
 
 use crate::{install, python, setup, workspace};

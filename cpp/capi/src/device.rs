@@ -24,8 +24,8 @@ pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, settings: 
     let found = unsafe { (unit.current_device)(&raw mut current) };
     found.checked().map_err(|error| error.while_trying_to("find a GPU"))?;
     let ordinal = ordinal.unwrap_or(current);
-    // That call has made CUDA's runtime load the driver. Over the driver, code that was compiled with any release's
-    // header gets all of this one's behaviour.
+    // That call has made CUDA's runtime load the driver. Calls of the driver can leave another thread's graph
+    // capture intact, which the runtime's wait for the device can't.
     if unit.vendor() == Vendor::Nvidia && cuda::is_library_loaded() {
         return over_the_driver(Context::primary(ordinal)?, settings);
     }

@@ -61,10 +61,11 @@ impl gpulog_logger {
             .into_iter()
             .flatten()
             .for_each(loader::keep_loaded);
-        // SAFETY: the caller's promise.
-        let (settings, wanted, ordinal) = unsafe { (options.settings()?, options.unit.as_ref(), options.device()?) };
-        let needs_no_unit = options.cpu || (ordinal.is_some() && wanted.is_none());
-        let unit = if needs_no_unit { None } else { units::runtime(wanted) };
+        // SAFETY: the caller vouches for the options' texts.
+        let (settings, ordinal) = (unsafe { options.settings() }?, options.device()?);
+        let needs_no_unit = options.cpu || (ordinal.is_some() && options.unit.is_null());
+        // SAFETY: the caller vouches for the options' unit.
+        let unit = if needs_no_unit { None } else { unsafe { units::runtime(options.unit) }? };
         let mut lease = match (unit, ordinal) {
             // SAFETY: `units::runtime` keeps the code loaded.
             (Some(unit), _) => unsafe { device::of_unit(unit, ordinal, &settings) },

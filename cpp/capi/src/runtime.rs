@@ -54,7 +54,10 @@ pub struct gpulog_device {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct gpulog_unit {
-    vendor: u32,
+    /// This field and the next come first in every release, so that a unit of another can be refused.
+    pub(crate) vendor: u32,
+    /// The wire version of the header that it was compiled with.
+    pub(crate) wire_version: u32,
     pub(crate) current_device: unsafe extern "C" fn(ordinal: *mut c_int) -> gpulog_status,
     /// Fills in all but the ordinal.
     open: unsafe extern "C" fn(device: *mut gpulog_device) -> gpulog_status,
@@ -114,9 +117,14 @@ impl gpulog_device {
     }
 }
 
+/// For one of the `GPULOG_VENDOR_` values.
+pub(crate) fn vendor_of(value: u32) -> Vendor {
+    if value == GPULOG_VENDOR_AMD { Vendor::Amd } else { Vendor::Nvidia }
+}
+
 impl gpulog_unit {
     pub(crate) fn vendor(&self) -> Vendor {
-        if self.vendor == GPULOG_VENDOR_AMD { Vendor::Amd } else { Vendor::Nvidia }
+        vendor_of(self.vendor)
     }
 
     /// The addresses of the link and the gate of `module` or, with null, of this unit, if the runtime knows them.

@@ -2,11 +2,12 @@
 
 use crate::boundary::{from_c, infallible};
 use crate::device::call_unit;
-use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_unit};
-use gpulog_host::driver::{Driver, DriverError};
+use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_unit, vendor_of};
+use gpulog_host::driver::Driver;
 use gpulog_host::registry::units::{self, Pinned, Unit};
 use gpulog_host::registry::{Vendor, loader};
-use gpulog_log::{Error, ErrorKind};
+use gpulog_log::{Error, ErrorExt, ErrorKind};
+use gpulog_protocol::WIRE_VERSION;
 use std::any::Any;
 use std::ffi::c_char;
 use std::ptr::null_mut;
@@ -17,24 +18,71 @@ impl Unit for gpulog_unit {
         self.vendor()
     }
 
-    fn locate(&self, driver: &dyn Driver) -> Result<Option<[u64; 2]>, DriverError> {
+    fn locate(&self, driver: &dyn Driver) -> Result<Option<[u64; 2]>, Error> {
         // SAFETY: the registry calls a unit only while it is loaded.
-        call_unit(driver, |device| unsafe { self.find(device, null_mut()) })
+        let found = call_unit(driver, |device| unsafe { self.find(device, null_mut()) });
+        found.map_err(|error| error.while_trying_to("find its kernels"))
     }
 }
 
-fn calls(pinned: &Pinned) -> Option<&gpulog_unit> {
+/// A unit that was compiled with another release's header. None of its functions is ever called.
+struct MismatchedUnit {
+    vendor: Vendor,
+    /// Names its shared object, and says to rebuild that.
+    error: Error,
+}
+
+impl Unit for MismatchedUnit {
+    fn vendor(&self) -> Vendor {
+        self.vendor
+    }
+
+    fn locate(&self, _: &dyn Driver) -> Result<Option<[u64; 2]>, Error> {
+        Err(self.error.clone())
+    }
+}
+
+/// Copies a unit, if it has this library's wire version.
+///
+/// # Safety
+/// `unit` must lead to a `gpulog_unit` of any release.
+unsafe fn read(unit: *const gpulog_unit) -> Result<gpulog_unit, MismatchedUnit> {
+    // SAFETY: the units of every release open with these two fields.
+    let (vendor, wire_version) = unsafe { ((*unit).vendor, (*unit).wire_version) };
+    if wire_version == WIRE_VERSION {
+        // SAFETY: a unit of this version has this layout.
+        return Ok(unsafe { *unit });
+    }
+    // SAFETY: the object that holds the unit is loaded, or the unit could not be read.
+    let object = unsafe { loader::path_of(unit.addr()) }.unwrap_or_else(|| "a part of this program".to_owned());
+    let text = format!("{object} was built with another release of gpulog: rebuild it with this release's headers");
+    Err(MismatchedUnit { vendor: vendor_of(vendor), error: Error::new(ErrorKind::Module, text) })
+}
+
+fn downcast<T: Unit>(pinned: &Pinned) -> Option<&T> {
     (&*pinned.unit as &dyn Any).downcast_ref()
 }
 
-/// The calls of `wanted`, or else of the oldest unit, with their code kept loaded for ever.
-pub(crate) fn runtime(wanted: Option<&gpulog_unit>) -> Option<gpulog_unit> {
-    let (address, calls) = match wanted {
-        Some(unit) => (std::ptr::from_ref(unit).addr(), *unit),
-        None => units::each().find_map(|pinned| Some((pinned.address, *calls(&pinned)?)))?,
+/// The calls of `wanted` or, if that is null, of the oldest unit. Their code is kept loaded for ever.
+///
+/// # Errors
+/// The wanted unit, or every unit that there is, was compiled with another release's header.
+///
+/// # Safety
+/// `wanted` must be null, or lead to a `gpulog_unit` of any release.
+pub(crate) unsafe fn runtime(wanted: *const gpulog_unit) -> Result<Option<gpulog_unit>, Error> {
+    let found = if wanted.is_null() {
+        units::each().find_map(|pinned| Some((pinned.address, *downcast::<gpulog_unit>(&pinned)?)))
+    } else {
+        // SAFETY: it is not null, so the caller vouches that it leads to a unit.
+        Some((wanted.addr(), unsafe { read(wanted) }.map_err(|mismatched| mismatched.error)?))
+    };
+    let Some((address, calls)) = found else {
+        let mismatch = units::each().find_map(|pinned| Some(downcast::<MismatchedUnit>(&pinned)?.error.clone()));
+        return mismatch.map_or(Ok(None), Err);
     };
     loader::keep_loaded(address);
-    Some(calls)
+    Ok(Some(calls))
 }
 
 pub(crate) fn any() -> bool {
@@ -51,7 +99,7 @@ pub(crate) enum LastError {
 /// The launch that a runtime last refused on this thread. Each shared object may have a runtime of its own.
 pub(crate) fn refused_launch(then: LastError) -> Option<Error> {
     units::each().find_map(|pinned| {
-        let last_error = calls(&pinned)?.last_error;
+        let last_error = downcast::<gpulog_unit>(&pinned)?.last_error;
         // SAFETY: the unit is pinned, and so loaded.
         let ask = |then: LastError| unsafe { last_error(then == LastError::IsCleared) };
         let status = ask(LastError::Stays);
@@ -71,29 +119,24 @@ pub(crate) fn refused_launch(then: LastError) -> Option<Error> {
 /// the source `file`, unless that is null.
 ///
 /// # Safety
-/// Its functions must stay loaded until it is removed.
+/// The unit and its functions must stay loaded until it is removed. `file` is read only if the unit has this library's
+/// wire version.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpulog_unit_add_named(unit: Option<&gpulog_unit>, file: *const c_char) {
-    let Some(unit) = unit else { return };
-    // SAFETY: the caller's promise.
+pub unsafe extern "C" fn gpulog_unit_add(unit: *const gpulog_unit, file: *const c_char) {
+    if unit.is_null() {
+        return;
+    }
+    // SAFETY: the caller keeps the unit loaded, and a unit of this version comes with a valid `file`.
     infallible(|| unsafe {
-        let file = from_c(file).map(|file| file.to_string_lossy().into());
-        units::add(std::ptr::from_ref(unit).addr(), file, Arc::new(*unit));
+        match read(unit) {
+            Ok(calls) => {
+                units::add(unit.addr(), from_c(file).map(|file| file.to_string_lossy().into()), Arc::new(calls))
+            }
+            Err(mismatched) => units::add(unit.addr(), None, Arc::new(mismatched)),
+        }
     });
-}
-
-/// The same with no file.
-///
-/// # Safety
-/// As for `gpulog_unit_add_named`.
-///
-/// cbindgen:prefix=GPULOG_WEAK
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn gpulog_unit_add(unit: Option<&gpulog_unit>) {
-    // SAFETY: the caller's promise.
-    unsafe { gpulog_unit_add_named(unit, std::ptr::null()) }
 }
 
 /// For gpulog's own headers: undoes `gpulog_unit_add`. The unit's symbols may be gone already, so they are left

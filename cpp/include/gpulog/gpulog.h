@@ -3,9 +3,8 @@
 // A function that can fail returns null, or an error for `gpulog_error_free`. Any thread may call any function. Texts
 // are UTF-8 and end with a zero byte.
 //
-// A program that was compiled with this header works with every later library. So `gpulog_options`, which states its
-// size, and the structs that the library hands out one at a time by pointer may gain fields at their end. Every other
-// struct stays exactly as it is, and what it lacks comes with a new struct and a new function.
+// A program must be compiled with the header of the library that it runs with. The number in the library's soname
+// rises when that takes a rebuild.
 
 #ifndef GPULOG_H
 #define GPULOG_H
@@ -285,7 +284,10 @@ typedef struct gpulog_device {
 // For gpulog's own headers: a translation unit, and the runtime that it was compiled with. Each call leaves the
 // thread's current device as it found it.
 typedef struct gpulog_unit {
+    // This field and the next come first in every release, so that a unit of another can be refused.
     uint32_t vendor;
+    // The wire version of the header that it was compiled with.
+    uint32_t wire_version;
     struct gpulog_status (*current_device)(int *ordinal);
     // Fills in all but the ordinal.
     struct gpulog_status (*open)(struct gpulog_device *device);
@@ -553,16 +555,10 @@ void gpulog_postmortem_free(struct gpulog_postmortem *postmortem);
 // the source `file`, unless that is null.
 //
 // # Safety
-// Its functions must stay loaded until it is removed.
+// The unit and its functions must stay loaded until it is removed. `file` is read only if the unit has this library's
+// wire version.
 //
-GPULOG_WEAK void gpulog_unit_add_named(const struct gpulog_unit *unit, const char *file);
-
-// The same with no file.
-//
-// # Safety
-// As for `gpulog_unit_add_named`.
-//
-GPULOG_WEAK void gpulog_unit_add(const struct gpulog_unit *unit);
+GPULOG_WEAK void gpulog_unit_add(const struct gpulog_unit *unit, const char *file);
 
 // For gpulog's own headers: undoes `gpulog_unit_add`. The unit's symbols may be gone already, so they are left
 // as they are, and a kernel of its that still runs goes on printing.

@@ -4,7 +4,7 @@
 use super::devices::{self, Attachment, Device, Vendor};
 use super::loader;
 use crate::driver::modules::{Owner, Symbols};
-use crate::driver::{Driver, DriverError};
+use crate::driver::Driver;
 use gpulog_log::model::error::Error;
 use gpulog_process::fork::Inherited;
 use std::any::Any;
@@ -16,7 +16,7 @@ pub trait Unit: Any + Send + Sync {
     fn vendor(&self) -> Vendor;
 
     /// The addresses of its link and its gate on this device; `None` if its runtime does not know them yet.
-    fn locate(&self, driver: &dyn Driver) -> Result<Option<[u64; 2]>, DriverError>;
+    fn locate(&self, driver: &dyn Driver) -> Result<Option<[u64; 2]>, Error>;
 }
 
 /// While anyone else holds this, the unit does not leave.
@@ -128,7 +128,7 @@ fn attach(pinned: &Pinned, device: &Device) -> bool {
             // SAFETY: the symbols are loaded until `remove` has seen the last of that presence.
             unsafe { device.core.attach_symbols(Symbols { link, gate, owner }) }
         }
-        Err(error) => Err(error.while_trying_to("find its kernels")),
+        Err(error) => Err(error),
     };
     device.units.lock().insert(pinned.serial, Attachment::Settled);
     if let Some(error) = attached.as_ref().err().filter(|_| device.core.usable().is_ok()) {

@@ -8,13 +8,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use gpulog_headers::SONAME;
 use xshell::{Cmd, Shell, cmd};
 
 /// What g++, clang and hipcc get.
 pub const STRICT: [&str; 4] = ["-std=c++17", "-Wall", "-Wextra", "-Werror"];
-
-/// The library's name as programs ask for it.
-pub const SONAME: &str = "libgpulog.so.0";
 
 /// Where a tool really is. It may be named by a path already.
 pub fn on_path(tool: impl AsRef<Path>) -> Option<PathBuf> {

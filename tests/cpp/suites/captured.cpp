@@ -57,7 +57,7 @@ void in_one_lane(const std::function<void()>& body) {
 }
 
 struct Attached : Recorder {
-    explicit Attached(gpulog::Options options = {}) : Recorder((gpulog_unit_add(&fake), options)) {}
+    explicit Attached(gpulog::Options options = {}) : Recorder((gpulog_unit_add(&fake, nullptr), options)) {}
 };
 
 /// A format, its arguments, and what the C library makes of them.
@@ -165,6 +165,18 @@ TEST(whole_warps_send_short_messages_round_a_small_ring) {
     log.synchronize();
     CHECK(log.texts() == expected);
     for (const gpulog::Event& event : log.all) CHECK(event.args[0] == gpulog::Value(std::uint64_t(event.thread.x)));
+}
+
+TEST(a_known_format_takes_its_space_from_the_grant) {
+    Attached log;
+    alignas(8) static const char format[16] = "%u";
+    for (u32 round = 0; round < 2; ++round) run_waves(1, ~0u, [](u32 thread) { Calls::print(format, &thread); });
+    log.synchronize();
+    CHECK_EQ(log.all.size(), 64);
+    // With no grant, each record would have taken a second atomic, on the head.
+    const u64 admitted = Threads::load(Threads::control() + ctl::kAdmitted);
+    CHECK((admitted & grant::kOpen) != 0 && u32(admitted) == 2 * (record::kHeaderCells + record::kLanes));
+    CHECK_EQ(Threads::load(Threads::control() + ctl::kHead), 0);
 }
 
 TEST(what_is_no_conversion_stands_for_itself) {

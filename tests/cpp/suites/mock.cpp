@@ -27,6 +27,7 @@ static bool has_context(int ordinal) {
 static void* unit_module;
 static gpulog_unit make_unit() {
     gpulog_unit unit{};
+    unit.wire_version = gpulog::detail::wire::kVersion;
     unit.current_device = [](int* ordinal) { return *ordinal = 3, gpulog_status{}; };
     unit.last_error = [](bool) { return gpulog_status{}; };
     unit.locate = [](const gpulog_device*, void*, void** symbols) {
@@ -43,7 +44,7 @@ TEST(a_logger_for_gpu_3_touches_no_other) {
     const Kernels kernels(3);
     static const gpulog_unit unit = make_unit();
     unit_module = kernels.module;
-    gpulog_unit_add(&unit);
+    gpulog_unit_add(&unit, nullptr);
     std::thread([&] {
         Recorder log;
         CHECK_EQ(gpulog::Logger::on_device(3).path(), log.path());
@@ -60,12 +61,31 @@ TEST(a_unit_for_another_gpu_is_named) {
     unit.locate = [](const gpulog_device*, void*, void**) {
         return gpulog_status{GPULOG_CAUSE_LAUNCH, "cudaErrorNoKernelImageForDevice", "no kernel image is available"};
     };
-    gpulog_unit_add_named(&unit, "old.cu");
+    gpulog_unit_add(&unit, "old.cu");
     Recorder log;
     log.flush();
     CHECK_EQ(log.text(gpulog::Event::Kind::notice),
              "the kernels of old.cu will print nothing: gpulog could not find its kernels: no kernel image is available "
              "(cudaErrorNoKernelImageForDevice)");
+}
+
+TEST(a_module_of_another_wire_version_is_refused) {
+    setenv("MOCK_CUDA_WIRE_VERSION", "2", 1);
+    const Kernels kernels;
+    const auto error = THROWN(gpulog::Error, gpulog::Logger::on_device(0).attach(kernels.module));
+    CHECK(error.kind() == gpulog::Error::Kind::bad_module);
+    CHECK_HAS(error.what(), "wire version 2");
+    CHECK_HAS(error.what(), "rebuild the kernels");
+
+    gpulog_options options{};
+    options.size = sizeof options;
+    options.on_device = true;
+    gpulog_logger* logger = nullptr;
+    CHECK(!gpulog_logger_new(&options, &logger));
+    const gpulog::detail::OwnedError in_c(gpulog_logger_attach(logger, kernels.module));
+    CHECK(in_c && in_c->kind == GPULOG_ERROR_MODULE);
+    CHECK_EQ(error.text(), in_c->event->text);
+    gpulog_logger_free(logger);
 }
 
 TEST(errors_and_events_say_which_gpu) {
@@ -131,7 +151,7 @@ static std::thread churn_units(const std::atomic<bool>& stop) {
         static const gpulog_unit unit = make_unit();
         static const gpulog_exception exception{};
         while (!stop) {
-            gpulog_unit_add(&unit);
+            gpulog_unit_add(&unit, nullptr);
             gpulog_exception_add(&exception);
             gpulog_exception_remove(&exception);
             gpulog_unit_remove(&unit);
@@ -162,7 +182,7 @@ TEST(a_child_that_is_forked_while_units_load_can_end) {
     unit_module = kernels.module;
     Listener listener(kernels, 3);
     static const gpulog_unit lasting = make_unit();
-    gpulog_unit_add(&lasting);
+    gpulog_unit_add(&lasting, nullptr);
     std::atomic<bool> stop{false};
     std::thread loader = churn_units(stop), asker([&] {
         while (!stop) listener.log->attach();

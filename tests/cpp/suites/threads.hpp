@@ -114,6 +114,7 @@ gpulog_status status(u32 cause = GPULOG_CAUSE_NONE) { return {cause, "fakeError"
 using Device = const gpulog_device*;
 gpulog_unit fake = {
     GPULOG_VENDOR_NVIDIA,
+    wire::kVersion,
     [](int* ordinal) { return *ordinal = 0, status(); },
     [](gpulog_device*) { return status(); },
     [](Device) { return status(); },

@@ -74,7 +74,7 @@ gpulog::Options small_ring(gpulog::WhenFull policy = gpulog::WhenFull::wait) {
 }  // namespace
 
 TEST(a_wave_of_64_writes_a_record_for_each_half) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log;
     launch_number = 0x1234'00000007;
     run_waves(1, 0x80000001'00000007, [](u32 thread) { write<One>(thread); });
@@ -94,7 +94,7 @@ TEST(a_wave_of_64_writes_a_record_for_each_half) {
 }
 
 TEST(one_lane_of_a_known_site_writes_a_lone_record) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log;
     for (const u32 word : {7u, 8u}) run_waves(1, 1 << 5, [=](u32 thread) { write<Two>(thread, word); });
     log.synchronize();
@@ -104,7 +104,7 @@ TEST(one_lane_of_a_known_site_writes_a_lone_record) {
 }
 
 TEST(each_half_of_a_whole_wave_is_packed) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log;
     run_waves(1, ~0ull, [](u32 thread) { write<Two>(thread, thread + 1'000); });
     log.synchronize();
@@ -142,7 +142,7 @@ TEST(both_writers_give_the_same_cells) {
         send<Fails>(9u, +"why");
     }));
 
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder cpp(exiting());
     run_waves(1, 1ull << (101 - 64), [&](u32) {
         Writer<Cpu>::mark(Site<Kernel>::entry());
@@ -162,7 +162,7 @@ TEST(both_writers_give_the_same_cells) {
 }
 
 TEST(lanes_of_different_sites_and_sizes_arrive_together) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     // A record takes 32 cells at the most, so groups are split, and the longest strings are too large.
     Recorder log(small_ring());
     const auto text_of = [](u32 thread) { return std::string(thread == 70 ? 400 : thread % 5 * 13, 'x'); };
@@ -183,7 +183,7 @@ TEST(lanes_of_different_sites_and_sizes_arrive_together) {
 }
 
 TEST(a_full_ring_loses_nothing_uncounted) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     for (const auto policy : {gpulog::WhenFull::wait, gpulog::WhenFull::drop, gpulog::WhenFull::overwrite}) {
         Recorder log(small_ring(policy));
         run_waves(3, 0x0000001f'00000003, [](u32) {
@@ -196,7 +196,7 @@ TEST(a_full_ring_loses_nothing_uncounted) {
 }
 
 TEST(a_wave_is_filtered_by_thread_place_and_limit) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log(filtered("thread=94..100,file=suites/WAVE.cpp,limit=5"));
     run_waves(1, ~0ull, [](u32 thread) { write<One>(thread); });
     log.synchronize();
@@ -208,7 +208,7 @@ TEST(a_wave_is_filtered_by_thread_place_and_limit) {
 }
 
 TEST(failures_fold_by_site_and_launch) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log(exiting());
     run_waves(2, ~0ull, [](u32 thread) { thread % 4 ? report<Fails>(thread, "a") : report<FailsToo>(thread, "b"); });
     ++launch_number;
@@ -220,7 +220,7 @@ TEST(failures_fold_by_site_and_launch) {
 }
 
 TEST(loggers_of_a_device_share_a_ring) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     std::optional<Recorder> first(std::in_place), second(filtered("warn"));
     CHECK_EQ(first->path(), second->path());
     CHECK_HAS(THROWN(gpulog::Error, Recorder{exiting()}).what(), "its on_throw is another");
@@ -239,7 +239,7 @@ TEST(a_unit_that_loads_late_is_attached) {
     gpulog::Logger early;
     gpulog_unit first = fake;
     first.locate = [](Device, void*, void**) { return status(GPULOG_CAUSE_SYMBOL); };
-    gpulog_unit_add(&first);
+    gpulog_unit_add(&first, nullptr);
     CHECK_HAS(THROWN(gpulog::Error, early.synchronize()).what(), "no code for a GPU was loaded when it was made");
 
     Recorder log;
@@ -247,7 +247,7 @@ TEST(a_unit_that_loads_late_is_attached) {
         gpulog_unit_remove(&fake);
         device_link[1] = 0;
         symbols_known = known_at_once;
-        gpulog_unit_add(&fake);
+        gpulog_unit_add(&fake, nullptr);
         symbols_known = true;
         CHECK_EQ(device_link[1] != 0, known_at_once);
     };
@@ -262,8 +262,32 @@ TEST(a_unit_that_loads_late_is_attached) {
     CHECK_HAS(log.text(Kind::notice), "call its attach()");
 }
 
+TEST(a_unit_of_another_release_is_never_called) {
+    // Its functions are null, and the file that comes with it is no address.
+    static const gpulog_unit stale{};
+    gpulog_unit_add(&stale, reinterpret_cast<const char*>(1));
+    const std::string advice = " was built with another release of gpulog: rebuild it";
+    const auto check_refused = [&](const gpulog_unit* wanted) {
+        const auto error = THROWN(gpulog::Error, gpulog::Logger{wanted});
+        CHECK(error.kind() == gpulog::Error::Kind::bad_module);
+        CHECK_HAS(error.text(), program_invocation_name + advice);
+    };
+    check_refused(nullptr);
+    gpulog_unit_add(&fake, nullptr);
+    check_refused(&stale);
+
+    Recorder log;
+    run_waves(1, 1, [](u32 thread) { write<One>(thread); });
+    log.synchronize();
+    log.attach();
+    log.synchronize();
+    CHECK_EQ(log.text(), "one 64");
+    CHECK_EQ(log.of(Kind::notice).size(), 1);
+    CHECK_HAS(log.text(Kind::notice), "will print nothing: " + (program_invocation_name + advice));
+}
+
 TEST(a_unit_that_left_at_exit_never_writes_to_freed_memory) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     {
         Recorder log;
         gpulog_unit_remove(&fake);
@@ -279,7 +303,7 @@ TEST(exit_waits_for_kernels_before_the_runtime_ends) {
         // The kernel gets to print only if it is waited for.
         fake.wait = [](Device, void* const*) { return run_waves(1, 1, write<One, u32>), status(); };
         fake.open = [](gpulog_device*) { return atexit([] { _exit(0); }), status(); };
-        gpulog_unit_add(&fake);
+        gpulog_unit_add(&fake, nullptr);
         gpulog::Logger log;
         exit(1);
     });
@@ -287,7 +311,7 @@ TEST(exit_waits_for_kernels_before_the_runtime_ends) {
 }
 
 TEST(a_reset_device_is_left_alone) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     {
         Recorder log;
         mapped.clear();
@@ -298,7 +322,7 @@ TEST(a_reset_device_is_left_alone) {
 }
 
 TEST(a_refused_launch_waits_behind_a_failure) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     Recorder log(exiting());
     next_cause = GPULOG_CAUSE_LAUNCH;
     run_waves(1, 1, [](u32 thread) { report<Fails>(thread, "a"); });
@@ -311,13 +335,13 @@ TEST(a_refused_launch_waits_behind_a_failure) {
 
 TEST(hip_refuses_to_end_one_thread) {
     fake.vendor = GPULOG_VENDOR_AMD;
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     CHECK_HAS(THROWN(gpulog::Error, Recorder{exiting()}).what(), "can't end one thread of a wave");
     CHECK(allocated.empty());
 }
 
 TEST(a_forked_child_leaves_the_ring_alone) {
-    gpulog_unit_add(&fake);
+    gpulog_unit_add(&fake, nullptr);
     std::optional<Recorder> log(std::in_place);
     output_of([&] {
         CHECK_HAS(THROWN(gpulog::Error, log->synchronize()).what(), "belongs to the parent process");

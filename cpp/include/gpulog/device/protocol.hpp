@@ -2,7 +2,7 @@
 // Generated from protocol/: `GPULOG_BLESS=1 cargo test -p gpulog-capi` writes it again.
 
 namespace gpulog::detail::wire {
-[[maybe_unused]] constexpr u32 kVersion = 2;
+[[maybe_unused]] constexpr u32 kVersion = 3;
 }  // namespace gpulog::detail::wire
 
 namespace gpulog::detail::ctl {

@@ -59,7 +59,6 @@ struct Event {
     /// False if `count` is a lower bound.
     bool count_is_exact = true;
     /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
-    // It lies in what was padding: objects of several releases share this type's inline functions, and so its size.
     int device = GPULOG_NO_DEVICE;
 };
 

@@ -52,7 +52,6 @@ struct Options {
 };
 
 /// Where events go beside the console and the sink. One that is left alone comes from its environment variable.
-// Apart from `Options`, whose size must stay that which units built with an earlier header know.
 struct Outputs {
     /// A file that records every event. `GPULOG_RECORD`.
     std::optional<std::string> record;

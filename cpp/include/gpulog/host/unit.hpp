@@ -261,9 +261,10 @@ gpulog_status last_error(bool take) {
 
 }  // namespace calls
 
-constexpr gpulog_unit kUnit = {kVendor,          calls::current_device, calls::open,      calls::close,   calls::map,
-                               calls::mapped_at, calls::unmap,          calls::allocate,  calls::release, calls::copy,
-                               calls::wait,      calls::locate,         calls::last_error};
+constexpr gpulog_unit kUnit = {kVendor,         wire::kVersion, calls::current_device, calls::open,
+                               calls::close,    calls::map,     calls::mapped_at,      calls::unmap,
+                               calls::allocate, calls::release, calls::copy,           calls::wait,
+                               calls::locate,   calls::last_error};
 
 /// Where the program does not link the library, it does nothing.
 struct UnitEntry {
@@ -272,11 +273,7 @@ struct UnitEntry {
         // It does nothing, but a linker that drops unneeded libraries does not count weak references.
         gpulog_error_free(nullptr);
 #endif
-        if (gpulog_unit_add_named) {
-            gpulog_unit_add_named(&kUnit, __BASE_FILE__);
-        } else if (gpulog_unit_add) {
-            gpulog_unit_add(&kUnit);
-        }
+        if (gpulog_unit_add) gpulog_unit_add(&kUnit, __BASE_FILE__);
     }
     ~UnitEntry() {
         if (gpulog_unit_remove) gpulog_unit_remove(&kUnit);
