@@ -7,7 +7,7 @@
 //! - `nvptx` and `cpu`: the back ends, which find the `Logger` and give the writer its machine.
 //! - `writer`: from words to cells in the ring, or to an error slot.
 //!
-//! [`thread`] tells a kernel where it is.
+//! [`thread`] tells a kernel where it is, and `grid` numbers its blocks.
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(allow_internal_unstable, asm_experimental_arch), allow(internal_features))]
 
@@ -25,6 +25,7 @@ pub mod cpu;
 pub mod describe;
 pub mod encode;
 mod format;
+mod grid;
 mod macros;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;

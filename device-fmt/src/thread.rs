@@ -4,6 +4,7 @@
 //! the only one of a grid of one block.
 
 use crate::backend;
+use crate::grid::linear;
 
 /// The thread's coordinates in its block: CUDA's `threadIdx`.
 #[inline(always)]
@@ -68,9 +69,4 @@ pub fn sync_block() {
 #[inline(always)]
 pub fn trap() -> ! {
     backend::trap()
-}
-
-#[inline(always)]
-pub(crate) fn linear([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
-    u64::from(z * height + y) * u64::from(width) + u64::from(x)
 }

@@ -195,7 +195,7 @@ impl Platform for Gpu {
 
     #[inline(always)]
     fn block(self) -> u64 {
-        crate::thread::linear(block(), grid_dim())
+        crate::grid::linear(block(), grid_dim())
     }
 
     #[inline(always)]

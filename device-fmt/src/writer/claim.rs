@@ -2,13 +2,11 @@
 
 use super::announce::announce;
 use super::cells::Shape;
-use super::reserve::{Request, count_lost, reserve};
+use super::reserve::{NOWHERE, Request, count_lost, reserve};
 use super::{Entry, Platform, filter};
 use gpulog_protocol::control::{self as ctl, NO_SITE};
 use gpulog_protocol::record::record_cells;
 
-/// In place of a position: this lane has none.
-pub(super) const NOWHERE: u64 = u64::MAX;
 /// In place of a position: this lane goes in a later record.
 pub(super) const LATER: u64 = u64::MAX - 1;
 

@@ -2,8 +2,9 @@
 
 use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_lone, store_packed};
 use super::claim::{
-    LATER, NOWHERE, claim_at_once, claim_first_group, claim_for_one_group, leads_one_group, request_for_one_group,
+    LATER, claim_at_once, claim_first_group, claim_for_one_group, leads_one_group, request_for_one_group,
 };
+use super::reserve::NOWHERE;
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
 use core::mem::transmute_copy;

@@ -2,10 +2,12 @@
 
 use super::Platform;
 use super::cells::Shape;
-use super::claim::NOWHERE;
 use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gpulog_protocol::{control as ctl, file, grant};
+
+/// In place of a position: this lane has none.
+pub(super) const NOWHERE: u64 = u64::MAX;
 
 /// Whether `size` cells from `start` end within `limit`. The two are never 2^31 cells apart, so their low halves tell.
 #[inline(always)]
