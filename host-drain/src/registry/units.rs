@@ -3,8 +3,8 @@
 
 use super::devices::{self, Attachment, Device, Vendor};
 use super::loader;
-use crate::driver::modules::{Owner, Symbols};
 use crate::driver::Driver;
+use crate::driver::modules::{Owner, Symbols};
 use gpulog_log::model::error::Error;
 use gpulog_process::fork::Inherited;
 use std::any::Any;

@@ -3,8 +3,10 @@
 //! - `suites`: the programs that test themselves.
 //! - `compiling`: what must compile, link or be refused.
 //! - `formats`: random formats, against `-Wformat` and `snprintf`.
+//! - `differential`: random calls of the C++ writer, against the Rust writer.
 
 mod compiling;
+mod differential;
 mod formats;
 mod suites;
 
