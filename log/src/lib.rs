@@ -3,12 +3,15 @@
 //! - [`model`]: events and errors. [`render`]: those as text and JSON.
 //! - [`ring`]: the ring file, the walk over its records, and the assembly of its errors.
 //! - [`recording`]: a stream of events in a file.
+//! - `legacy`: the earlier versions of both, for readers.
 //! - [`postmortem`]: reading either file from outside its process. [`select`]: choosing among its messages.
 //! - [`stderr`]: what the tools that read them say for themselves.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`, which re-exports the stable types. What gpulog's other crates
 //! need of those types is in traits whose names end in `Ext`.
 
+mod input;
+mod legacy;
 pub mod model;
 pub mod postmortem;
 pub mod recording;

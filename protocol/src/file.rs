@@ -1,4 +1,5 @@
-//! The ring file: a header, the site table, launch marks, error slots and the ring, in that order.
+//! The ring file: a header, the site table, launch marks, error slots and the ring, in that order. Sections that
+//! only the host touches follow the ring.
 //!
 //! Constants are byte offsets into the header unless they say otherwise. Each word has one writing side.
 
@@ -110,7 +111,7 @@ constants! {
 }
 
 /// The version of the ring files that this gpulog writes. It is independent of the wire's version.
-pub const CURRENT_VERSION: u32 = 2;
+pub const CURRENT_VERSION: u32 = 3;
 
 /// Host's `u64`: not zero once it has found that the process uses graphs, whose replays share a launch number. No
 /// writer needs it, so it is not in the C++ header.
@@ -118,9 +119,20 @@ pub const MAY_HAVE_GRAPHS: u64 = 448;
 
 /// Host's `u64`: the time of the newest mark when a wait last succeeded with no error, in a process that uses graphs.
 pub const MARKED_BEFORE_WAIT: u64 = 456;
-/// `u64`: [`LAST_WORDS_BYTES`] if the file ends with the last words of silent warps, and otherwise zero.
-pub const LAST_WORDS: u64 = 120;
-/// The size of that part.
+
+/// Host's `u64`: the number of sections, below a CRC-32 of that `u32` and their entries.
+pub const DIRECTORY: u64 = 2_048;
+/// An entry for each section, in their order: its name, padded with zeros, and its size as a `u64`.
+pub const SECTION_ENTRIES: u64 = 2_080;
+/// The bytes of a name.
+pub const SECTION_NAME_BYTES: u64 = 24;
+/// The most sections. Their entries fill the header.
+pub const MAX_SECTIONS: u64 = (HEADER_BYTES - SECTION_ENTRIES) / (SECTION_NAME_BYTES + 8);
+/// A section's size is a multiple of this, so that each starts on a page boundary.
+pub const SECTION_ALIGN: u64 = 4_096;
+/// The most bytes of a section: 16 GiB.
+pub const MAX_SECTION_BYTES: u64 = 1 << 34;
+/// The size of the section with the last words of silent warps.
 pub const LAST_WORDS_BYTES: u64 = 128 << 10;
 
 /// The sizes of a ring file's parts.
@@ -175,7 +187,7 @@ impl Geometry {
         (self.slots_at() + self.slots * SLOT_BYTES).next_multiple_of(4_096)
     }
 
-    /// The bytes of the file, but for a trail and last words.
+    /// The bytes of the file without its sections, which is where those start.
     pub const fn file_bytes(&self) -> u64 {
         self.ring_at() + self.ring_cells * CELL_BYTES
     }

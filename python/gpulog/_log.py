@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._events import KernelError, Lost, other_event
+from ._events import KernelError, Lost, Notice, other_event
 from ._native import Batch, Message
 from ._tensors import Tensor, tensor_of
 
@@ -45,6 +45,11 @@ class Log:
     def losses(self) -> list[Lost]:
         """The messages that are missing. Those that a filter leaves out are no loss, but for its `limit`."""
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, Lost)]
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What gpulog has to say about the log, such as that it has skipped parts from a newer release."""
+        return [event for event in map(other_event, self._all_batches()) if isinstance(event, Notice)]
 
     def tensors(self) -> list[Tensor]:
         """Triton's `device_print` as NumPy arrays: by launch, by program, and then in the order of its prints."""

@@ -12,9 +12,8 @@ use gpulog_log::model::batch::{Batch, BatchExt};
 use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
 use gpulog_log::model::origin::Origin;
 use gpulog_log::model::settings::LineFormat;
-use gpulog_log::recording::decoder::Meaning;
+use gpulog_log::recording::decoder::Decoder;
 use gpulog_log::recording::encoder::Encoder;
-use gpulog_log::recording::frame;
 use gpulog_process::fork::PerProcess;
 use gpulog_process::sync::{Condvar, Mutex};
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -93,7 +92,7 @@ fn new_number() -> u64 {
 
 impl Stream {
     fn new(origin: &Arc<Origin>) -> Stream {
-        Stream { origin: Arc::clone(origin), encoder: Encoder::new(origin, 0, frame::VERSION), missed: 0, messages: 0 }
+        Stream { origin: Arc::clone(origin), encoder: Encoder::new(origin, 0), missed: 0, messages: 0 }
     }
 
     fn tell_of_missed(&mut self) {
@@ -206,13 +205,24 @@ pub fn stop(listener: u64) -> Vec<(u64, Vec<u8>)> {
 
 /// A listener's own end, which makes events of its frames.
 #[derive(Debug, Default)]
-pub struct Receiver(HashMap<u64, Meaning>);
+pub struct Receiver {
+    /// By each `Logger`'s number.
+    decoders: HashMap<u64, Decoder>,
+    has_told_of_skipping: bool,
+}
 
 impl Receiver {
-    /// `None` if they are of a later release's format.
+    /// `None` if they are of a later version of the format. What a later release has only added is skipped, with one
+    /// notice.
     pub fn decode(&mut self, logger: u64, frames: &[u8]) -> Option<Vec<Batch>> {
-        let mut events = Vec::new();
-        self.0.entry(logger).or_insert_with(|| Meaning::new(Arc::default())).decode_all(frames, &mut events)?;
+        let (decoder, mut events) = (self.decoders.entry(logger).or_default(), Vec::new());
+        decoder.decode_all(frames, &mut events).ok()?;
+        if !self.has_told_of_skipping
+            && let Some(notice) = decoder.skipped.notice()
+        {
+            self.has_told_of_skipping = true;
+            events.push(Event::Notice(notice));
+        }
         Some(events.into_iter().map(Batch::starting_with).collect())
     }
 }
@@ -275,6 +285,30 @@ mod tests {
             Header { lanes: 1, launch, warp: Warp { block_dim: [1, 1], ..Warp::default() }, ..Header::default() };
         let message = Records::new(Arc::clone(origin)).into_single(Context::default(), header, &[7; 12 << 10]);
         Batch::starting_with(Event::Message(message))
+    }
+
+    #[test]
+    fn a_frame_from_a_newer_shim_is_skipped_with_one_notice() {
+        const FRAME_OF_KIND_40: &[u8] = b"\x03\x00\x00\x00\x03\x00\x00\x00\x06\x98\x18\xa8\x6b\x16\xb9\x0e\x81\x18\x28";
+        let (mut listener, mut receiver, origin) = (Listener::new(Role::Printer), Receiver::default(), Arc::default());
+        let mut received = Vec::new();
+        for launch in 0..2 {
+            listener.add(1, &origin, &large_message(launch, &origin));
+            let frames = [FRAME_OF_KIND_40, &listener.take(1)[0].1].concat();
+            received.extend(receiver.decode(1, &frames).unwrap());
+        }
+        let events: Vec<&Event> = received.iter().map(Batch::first).collect();
+        let [Event::Message(_), Event::Notice(notice), Event::Message(_)] = events[..] else { panic!("{events:?}") };
+        assert!(notice.ends_with("frames of kind 40"), "{notice}");
+    }
+
+    #[test]
+    fn frames_from_a_shim_of_an_earlier_release_are_read() {
+        // A shim sends what a recording has behind its header.
+        let frames = &include_bytes!("../../../host-drain/cli/tests/fixtures/fault.rec")[16..];
+        let batches = Receiver::default().decode(1, frames).unwrap();
+        assert_eq!(batches.iter().map(Batch::messages).sum::<usize>(), 6);
+        assert!(matches!(batches.last().unwrap().first(), Event::Error(_)));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use gpulog_capture::plan::Plan;
 use gpulog_cuda::params::LaunchConfig;
 use gpulog_cuda::{Context, Function, Opaque, OrRefused, Refused, Status, Stream};
 use gpulog_process::sync::Mutex;
-use gpulog_trail::{Call, Operation, Text, Traits, Work};
+use gpulog_trail::{Operation, Queueing, StoredLaunch, Text, Traits, Work};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -157,15 +157,18 @@ impl Follower {
         if *is_blocking && !is_legacy {
             followed.note_blocking_stream(*id);
         }
-        let ticket = followed.trail().begin(&Call {
-            stream: *id,
-            queue,
-            work: self.work(launched, &route),
+        let work = self.work(launched, &route);
+        let launch = StoredLaunch {
+            stream: *id as u32,
+            kernels: work.kernels,
+            caller: if self.notes_callers { followed.caller() } else { Text::default() },
+            traits: work.traits,
             grid: config.grid,
             block: config.block,
-            caller: if self.notes_callers { followed.caller() } else { Text::default() },
-            may_start_early: config.may_start_early(),
-        });
+            ..StoredLaunch::default()
+        };
+        let queueing = Queueing { stream: queue, may_start_early: config.may_start_early() };
+        let ticket = followed.trail().begin(launch, queueing, work.prints);
         self.contexts.poller.wake();
         let status = call();
         let Some(ticket) = ticket else { return };

@@ -11,6 +11,6 @@ mod printers;
 mod tracker;
 mod writer;
 
-pub use gpulog_protocol::trail::{Operation, Traits};
+pub use gpulog_log::model::trail::{Operation, StoredLaunch, Text, Traits};
 pub use looks::Look;
-pub use writer::{Call, Markers, Point, Prints, Text, Ticket, TrailWriter, Work};
+pub use writer::{Markers, Point, Prints, Queueing, Ticket, TrailWriter, Work};

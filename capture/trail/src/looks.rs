@@ -7,9 +7,9 @@ use super::writer::{Point, TrailWriter};
 use gpulog_log::ring::region::Memory;
 use gpulog_log::ring::trail::layout::{stood_at, stream_at};
 use gpulog_log::ring::trail::reader::{Moment, TrailReader};
-use gpulog_protocol::trail::{self, Entry, Marker, Traits, View, has_passed};
+use gpulog_process::clock::unix_nanos;
+use gpulog_protocol::trail::{self, View, has_passed};
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::UNIX_EPOCH;
 
 /// A look at every busy stream, which has begun.
 #[derive(Debug)]
@@ -34,8 +34,7 @@ impl TrailWriter {
 
     /// Before the first question of a look.
     pub fn begin_look(&self) -> Look {
-        let began = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        Look { began, is_after_failure: self.has_failure.load(Acquire) }
+        Look { began: unix_nanos(), is_after_failure: self.has_failure.load(Acquire) }
     }
 
     /// The driver has answered for every busy stream.
@@ -70,20 +69,11 @@ impl TrailWriter {
             self.note_gap();
         }
         for launch in theirs.candidates().filter(|launch| !launch.traits.is_foreign) {
-            self.add_foreign(Entry {
-                number: 0,
-                time: launch.time,
-                stream: launch.stream,
-                row: 0,
-                behind: 0,
-                marker: Marker::ToCome,
-                kernels: self.text(&launch.kernels.symbols).0,
-                caller: self.text(&launch.caller).0,
-                // An assertion is reported in the ring of its own context.
-                traits: Traits { is_foreign: true, can_fail: false, ..launch.traits },
-                grid: launch.grid,
-                block: launch.block,
-            });
+            let mut ours = launch.with_texts(self.text(&launch.kernels.symbols), self.text(&launch.caller));
+            ours.traits.is_foreign = true;
+            // An assertion is reported in the ring of its own context.
+            ours.traits.can_fail = false;
+            self.add_foreign(ours);
         }
     }
 }

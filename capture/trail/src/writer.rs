@@ -2,15 +2,16 @@
 
 use super::printers::{Printer, Printers};
 use foldhash::HashMap;
+use gpulog_log::model::trail::{StoredLaunch, Text, Traits};
 use gpulog_log::ring::region::{Memory, Region, Word};
-use gpulog_log::ring::trail::layout::{entry, entry_at, passed, stream_at};
+use gpulog_log::ring::trail::layout::{Place, entry_at, pack_entry, passed, read_entry, stream_at};
+use gpulog_process::clock::unix_nanos;
 use gpulog_process::sync::Mutex;
-use gpulog_protocol::trail::{self, Entry, Marker, Operation, Traits, View, has_passed};
+use gpulog_protocol::trail::{self, Marker, View, has_passed};
 use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use std::time::UNIX_EPOCH;
 
 /// A kernel's symbol is cut here.
 const MAX_SYMBOL: usize = 8 << 10;
@@ -25,10 +26,6 @@ pub enum Markers {
     /// They are only listed.
     Off,
 }
-
-/// A text in the trail. The default is the empty one, which also stands for any that found no room.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Text(pub(super) u32);
 
 /// Whose messages a launch may write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,21 +50,11 @@ pub struct Work {
     pub prints: Prints,
 }
 
-/// A launch call that is about to be made.
+/// What a launch has to wait for.
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
-    /// The driver's ID for its stream.
+pub struct Queueing {
+    /// The driver's ID for the stream in whose order it is noted. That is its own, or one that it is ordered with.
     pub stream: u64,
-    /// The same for the stream in whose order it is noted. That is its own, or one that it is ordered with.
-    pub queue: u64,
-    /// What it runs.
-    pub work: Work,
-    /// Zeros for a graph, or if unknown.
-    pub grid: [u32; 3],
-    /// Likewise.
-    pub block: [u32; 3],
-    /// The line of a script that makes it.
-    pub caller: Text,
     /// Whether it is a programmatic dependent launch, which may start before the one in front of it has ended.
     pub may_start_early: bool,
 }
@@ -80,11 +67,11 @@ struct Row {
     behind: u32,
 }
 
-/// The part of a row that needs no lock on the [`Book`].
+/// The issuing of one row's markers, which needs no lock on the [`Tables`].
 #[derive(Debug, Default)]
-struct Markings {
+struct Issuing {
     /// Held while a launch gets its marker and its event, so that both keep one order.
-    turn: Mutex<()>,
+    order: Mutex<()>,
     /// The marker of the last launch whose call has returned.
     issued: AtomicU32,
 }
@@ -98,9 +85,9 @@ pub struct Point {
     pub marker: u32,
 }
 
-/// What is known of the trail without reading it.
+/// The writer's own record of the trail's tables, so that it need not search them.
 #[derive(Debug, Default)]
-struct Book {
+struct Tables {
     launched: u64,
     /// The entry that is tried next, and the same for a row.
     next_entry: u64,
@@ -121,9 +108,9 @@ pub struct TrailWriter {
     pub(super) region: Region,
     markers: Markers,
     /// Taken before `printers`.
-    book: Mutex<Book>,
+    tables: Mutex<Tables>,
     /// For each row.
-    markings: Vec<Markings>,
+    issuing: Vec<Issuing>,
     /// The rows that have ever had a stream.
     rows_used: AtomicUsize,
     pub(super) printers: Mutex<Printers>,
@@ -150,7 +137,7 @@ pub struct Ticket<'a> {
     entry: Option<u64>,
     /// `None` if it is to have no marker.
     row: Option<u8>,
-    prints: bool,
+    may_print: bool,
 }
 
 impl TrailWriter {
@@ -160,8 +147,8 @@ impl TrailWriter {
         TrailWriter {
             region,
             markers,
-            book: Mutex::new(Book { text_bytes: 8, ..Book::default() }),
-            markings: (0..trail::MAX_STREAMS).map(|_| Markings::default()).collect(),
+            tables: Mutex::new(Tables { text_bytes: 8, ..Tables::default() }),
+            issuing: (0..trail::MAX_STREAMS).map(|_| Issuing::default()).collect(),
             rows_used: AtomicUsize::new(0),
             printers: Mutex::default(),
             printers_forgotten: AtomicU64::new(0),
@@ -176,13 +163,13 @@ impl TrailWriter {
         self.markers
     }
 
-    fn markings(&self, row: u8) -> &Markings {
-        &self.markings[usize::from(row)]
+    fn issuing(&self, row: u8) -> &Issuing {
+        &self.issuing[usize::from(row)]
     }
 
     /// The marker of a row's last launch whose call has returned.
     pub fn issued(&self, row: u8) -> u32 {
-        self.markings(row).issued.load(Acquire)
+        self.issuing(row).issued.load(Acquire)
     }
 
     /// The last marker that a row is known to have passed.
@@ -224,11 +211,11 @@ impl TrailWriter {
     }
 
     fn store(&self, text: &str, spare: u64) -> Text {
-        let mut book = self.book.lock();
-        if let Some(&known) = book.texts.get(text) {
+        let mut tables = self.tables.lock();
+        if let Some(&known) = tables.texts.get(text) {
             return known;
         }
-        let (at, length) = (trail::TEXTS + book.text_bytes, text.len() as u64);
+        let (at, length) = (trail::TEXTS + tables.text_bytes, text.len() as u64);
         if length == 0
             || length > trail::MAX_TEXT
             || at + 8 + length + spare > trail::BYTES
@@ -238,53 +225,54 @@ impl TrailWriter {
         }
         self.region.set(at, length);
         self.region.set_bytes(at + 8, text.as_bytes());
-        let stored = Text(book.text_bytes as u32);
-        book.text_bytes += 8 + length.next_multiple_of(8);
-        book.texts.insert(text.into(), stored);
+        let stored = Text(tables.text_bytes as u32);
+        tables.text_bytes += 8 + length.next_multiple_of(8);
+        tables.texts.insert(text.into(), stored);
         stored
     }
 
-    fn row_for(&self, book: &mut Book, stream: u64) -> Option<u8> {
-        if book.rows.get(usize::from(book.latest_row)).is_some_and(|latest| latest.stream == stream) {
-            return Some(book.latest_row);
+    fn row_for(&self, tables: &mut Tables, stream: u64) -> Option<u8> {
+        if tables.rows.get(usize::from(tables.latest_row)).is_some_and(|latest| latest.stream == stream) {
+            return Some(tables.latest_row);
         }
-        let row = book.row_of.get(&stream).copied().or_else(|| self.take_idle_row(book, stream))?;
-        book.latest_row = row;
+        let row = tables.row_of.get(&stream).copied().or_else(|| self.take_idle_row(tables, stream))?;
+        tables.latest_row = row;
         Some(row)
     }
 
-    fn take_idle_row(&self, book: &mut Book, stream: u64) -> Option<u8> {
-        if book.rows.len() < trail::MAX_STREAMS as usize {
-            book.rows.push(Row::default());
-            self.rows_used.store(book.rows.len(), SeqCst);
+    fn take_idle_row(&self, tables: &mut Tables, stream: u64) -> Option<u8> {
+        if tables.rows.len() < trail::MAX_STREAMS as usize {
+            tables.rows.push(Row::default());
+            self.rows_used.store(tables.rows.len(), SeqCst);
         }
-        let is_idle = |&row: &u8| usize::from(row) < book.rows.len() && !self.is_row_busy(row);
-        let row = (0..=u8::MAX).map(|step| book.next_row.wrapping_add(step)).find(is_idle)?;
-        book.next_row = row.wrapping_add(1);
-        book.row_of.retain(|_, other| *other != row);
-        book.row_of.insert(stream, row);
-        book.rows[usize::from(row)] = Row { stream, behind: self.issued(row) };
+        let is_idle = |&row: &u8| usize::from(row) < tables.rows.len() && !self.is_row_busy(row);
+        let row = (0..=u8::MAX).map(|step| tables.next_row.wrapping_add(step)).find(is_idle)?;
+        tables.next_row = row.wrapping_add(1);
+        tables.row_of.retain(|_, other| *other != row);
+        tables.row_of.insert(stream, row);
+        tables.rows[usize::from(row)] = Row { stream, behind: self.issued(row) };
         Some(row)
     }
 
     /// A hung stream's launches stay, however many others follow.
-    fn free_entry(&self, book: &mut Book) -> Option<u64> {
+    fn free_entry(&self, tables: &mut Tables) -> Option<u64> {
         let is_free = |index: &u64| {
-            entry(&self.region, *index).is_none_or(|old| match old.marker {
+            read_entry(&self.region, *index).is_none_or(|(_, place)| match place.marker {
                 Marker::ToCome => false,
-                Marker::Issued(marker) => has_passed(self.passed(old.row), marker),
+                Marker::Issued(marker) => has_passed(self.passed(place.row), marker),
                 Marker::Missing => true,
             })
         };
-        let mut indices = (0..trail::MAX_LAUNCHES).map(|step| (book.next_entry + step) % trail::MAX_LAUNCHES);
+        let mut indices = (0..trail::MAX_LAUNCHES).map(|step| (tables.next_entry + step) % trail::MAX_LAUNCHES);
         let index = indices.find(is_free)?;
-        book.next_entry = index + 1;
+        tables.next_entry = index + 1;
         self.region.expect(entry_at(index + 1), 1);
         Some(index)
     }
 
     fn write_entry(&self, index: u64, words: [u64; 8]) {
         let row = self.region.words(entry_at(index), 8);
+        // The launch's number stands in the first word and the last. They differ until the entry is whole.
         row[7].store(0, Relaxed);
         for word in [1, 2, 3, 4, 5, 6, 7, 0] {
             row[word].store(words[word], Release);
@@ -296,59 +284,61 @@ impl TrailWriter {
     }
 
     /// Lists a launch of another context's, which is a candidate for this one's fault. It has this trail's texts.
-    pub(super) fn add_foreign(&self, entry: Entry) {
-        let mut book = self.book.lock();
-        book.launched += 1;
-        match self.free_entry(&mut book) {
-            Some(index) => self.write_entry(index, Entry { number: book.launched, ..entry }.pack()),
+    pub(super) fn add_foreign(&self, mut launch: StoredLaunch) {
+        let mut tables = self.tables.lock();
+        tables.launched += 1;
+        launch.number = tables.launched;
+        let place = Place { row: 0, behind: 0, marker: Marker::ToCome };
+        match self.free_entry(&mut tables) {
+            Some(index) => self.write_entry(index, pack_entry(&launch, place)),
             None => self.note_gap(),
         }
-        self.region.set(trail::LAUNCHED, book.launched);
+        self.region.set(trail::LAUNCHED, tables.launched);
     }
 
-    /// Before the call, since one that blocks may never return. `None` once its `Logger` is ending.
-    pub fn begin(&self, call: &Call) -> Option<Ticket<'_>> {
-        let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let mut book = self.book.lock();
+    /// The place of a launch whose call begins now; `None` if it is to have no marker.
+    #[inline]
+    fn place_for(&self, tables: &mut Tables, queueing: Queueing) -> Option<Place> {
+        if self.markers == Markers::Off {
+            return None;
+        }
+        let row = self.row_for(tables, queueing.stream)?;
+        let known = &mut tables.rows[usize::from(row)];
+        if !queueing.may_start_early {
+            known.behind = self.issued(row);
+        }
+        self.count_call(row, 1);
+        Some(Place { row, behind: known.behind, marker: Marker::ToCome })
+    }
+
+    /// Notes a launch, and gives it its number and time. `None` once its `Logger` is ending.
+    ///
+    /// This comes before the driver's call, since a call that blocks may never return.
+    pub fn begin(&self, mut launch: StoredLaunch, queueing: Queueing, prints: Prints) -> Option<Ticket<'_>> {
+        launch.time = unix_nanos();
+        let mut tables = self.tables.lock();
         if self.is_closed() {
             return None;
         }
-        book.launched += 1;
-        self.region.set(trail::LAUNCHED, book.launched);
-        let row = (self.markers == Markers::On).then(|| self.row_for(&mut book, call.queue)).flatten();
-        let mut behind = 0;
-        if let Some(row) = row {
-            let known = &mut book.rows[usize::from(row)];
-            if !call.may_start_early {
-                known.behind = self.issued(row);
-            }
-            behind = known.behind;
-            self.count_call(row, 1);
-        } else {
+        tables.launched += 1;
+        launch.number = tables.launched;
+        self.region.set(trail::LAUNCHED, tables.launched);
+        let marked = self.place_for(&mut tables, queueing);
+        if marked.is_none() {
             self.note_gap();
         }
-        let entry = Entry {
-            number: book.launched,
-            time,
-            stream: call.stream as u32,
-            row: row.unwrap_or(0),
-            behind,
-            marker: if row.is_some() { Marker::ToCome } else { Marker::Missing },
-            kernels: call.work.kernels.0,
-            caller: call.caller.0,
-            traits: call.work.traits,
-            grid: call.grid,
-            block: call.block,
-        };
-        let index = self.free_entry(&mut book).inspect(|&index| self.write_entry(index, entry.pack()));
-        let prints = call.work.prints != Prints::Nothing;
-        if prints {
-            let Entry { number, row, marker, .. } = entry;
-            let is_graph = entry.traits.operation == Operation::Graph;
-            let kernel = if let Prints::As(text) = call.work.prints { Some(text.0) } else { None };
-            self.printers.lock().add(Printer { number, row, marker, kernel, is_graph });
+        let place = marked.unwrap_or(Place { row: 0, behind: 0, marker: Marker::Missing });
+        let entry = self.free_entry(&mut tables);
+        if let Some(index) = entry {
+            self.write_entry(index, pack_entry(&launch, place));
         }
-        Some(Ticket { writer: self, number: entry.number, entry: index, row, prints })
+        let (number, may_print) = (launch.number, prints != Prints::Nothing);
+        if may_print {
+            let Place { row, marker, .. } = place;
+            let kernel = if let Prints::As(text) = prints { Some(text.0) } else { None };
+            self.printers.lock().add(Printer { number, row, marker, kernel, is_graph: launch.is_graph() });
+        }
+        Some(Ticket { writer: self, number, entry, row: marked.map(|place| place.row), may_print })
     }
 
     /// Something may run that is no candidate here.
@@ -363,18 +353,18 @@ impl TrailWriter {
 
     /// No launch is noted from now on.
     pub(super) fn stop_noting(&self) {
-        let _book = self.book.lock();
+        let _tables = self.tables.lock();
         self.is_closed.store(true, Relaxed);
     }
 
     /// What a wait that begins now is for: the unfinished launches of one stream, or with none of all.
     pub fn awaited(&self, stream: Option<u64>) -> Vec<Point> {
-        let book = self.book.lock();
+        let tables = self.tables.lock();
         let last = |&row: &u8| Point { row, marker: self.issued(row) };
         let is_ahead = |point: &Point| !has_passed(self.passed(point.row), point.marker);
         match stream {
-            Some(stream) => book.row_of.get(&stream).map(last).into_iter().filter(is_ahead).collect(),
-            None => book.row_of.values().map(last).filter(is_ahead).collect(),
+            Some(stream) => tables.row_of.get(&stream).map(last).into_iter().filter(is_ahead).collect(),
+            None => tables.row_of.values().map(last).filter(is_ahead).collect(),
         }
     }
 }
@@ -398,15 +388,17 @@ impl Ticket<'_> {
     #[inline]
     pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
         let (Some(row), writer) = (self.row, self.writer) else { return };
-        let _turn = writer.markings(row).turn.lock();
+        let _order = writer.issuing(row).order.lock();
         let next = writer.issued(row).wrapping_add(1);
         let is_watched = watch(Point { row, marker: next });
         let marker = if is_watched { Marker::Issued(next) } else { Marker::Missing };
         // With no lock, since no other launch takes an entry whose marker is still to come.
-        self.entry.inspect(|&index| writer.region.set(entry_at(index) + Marker::AT, marker.pack()));
+        if let Some(index) = self.entry {
+            writer.region.set(entry_at(index) + Marker::AT, marker.pack());
+        }
         if is_watched {
             writer.region.set(stream_at(row) + trail::STREAM_ISSUED, next.into());
-            writer.markings(row).issued.store(next, Release);
+            writer.issuing(row).issued.store(next, Release);
         } else {
             writer.note_gap();
         }
@@ -415,18 +407,20 @@ impl Ticket<'_> {
 
     /// The call has failed, so nothing was launched.
     pub fn refused(self) {
-        let (book, region) = (self.writer.book.lock(), &self.writer.region);
+        let (tables, region) = (self.writer.tables.lock(), &self.writer.region);
         // One with no marker may have been overwritten meanwhile.
         if let Some(index) = self.entry.filter(|&index| region.get(entry_at(index)) == self.number) {
             region.set(entry_at(index), 0);
         }
-        drop(book);
+        drop(tables);
         self.end_call(None);
     }
 
     fn end_call(&self, marker: Option<Marker>) {
-        self.row.inspect(|&row| self.writer.count_call(row, -1));
-        if self.prints {
+        if let Some(row) = self.row {
+            self.writer.count_call(row, -1);
+        }
+        if self.may_print {
             self.writer.printers.lock().settle(self.number, marker);
         }
     }

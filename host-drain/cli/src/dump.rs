@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use gpulog_coredump::Core;
 use gpulog_coredump::report::{self, Warps};
 use gpulog_export::otlp::settings::Settings;
+use gpulog_log::postmortem::{self, verdict};
 use gpulog_log::render::wording::{Count, Grouped, escaped};
 use gpulog_log::select::excerpt::{self, Excerpt};
 use gpulog_log::select::merge;
@@ -103,7 +104,7 @@ fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
     let mut printer = Printer::new(dump.look, &logs);
     for log in &logs {
         // Before anything is shown, so that a closed pipe can't prevent it.
-        dump.save.iter().try_for_each(|path| log.save(path))?;
+        dump.save.iter().try_for_each(|path| save(log, path))?;
         let report = dump.whereabouts.then(|| selection.whereabouts(log));
         printer.verdict(log, report.transpose()?.as_ref())?;
     }
@@ -114,6 +115,14 @@ fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
         say_if_none_matched(selected, logs.iter().map(Postmortem::messages).sum());
     }
     Ok(logs.len() == paths.len())
+}
+
+fn save(log: &Postmortem, path: &Path) -> Result<()> {
+    log.save(path)?;
+    if let Some(parts) = postmortem::skipped(log) {
+        say(format!("{} lacks what this gpulog does not know ({parts}): keep the original too", path.display()));
+    }
+    Ok(())
 }
 
 /// Silence could otherwise be taken for code that never ran.
@@ -142,6 +151,7 @@ pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, p
                 matched += u64::from(is_selected);
                 is_selected && matched > to_skip
             }
+            Event::Notice(_) if verdict::has_said(&logs[file], event) => false,
             // In text the verdict has said it.
             _ => matched >= to_skip || (printer.is_json() && matches!(event, Event::Error(_))),
         };

@@ -8,7 +8,7 @@ use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_log::model::event::Event;
 use gpulog_log::model::state::{self, State};
 use gpulog_log::recording::encoder::Encoder;
-use gpulog_log::recording::frame::{Ending, FIRST_VERSION, VERSION, few};
+use gpulog_log::recording::frame::Ending;
 use gpulog_log::recording::path;
 use gpulog_log::recording::writer::Writer;
 use gpulog_log::render::wording::escaped;
@@ -46,29 +46,38 @@ fn create(wanted: &Path) -> io::Result<(PathBuf, KeptFile)> {
     Ok((path, file))
 }
 
+/// Why a recording could not be started.
+pub(crate) enum NotStarted {
+    /// The disk has no room, which must not stop the program. The text is a notice.
+    NoRoom(String),
+    Failed(Error),
+}
+
 impl Recorder {
-    /// The inner error is a notice: a full disk must not stop the program.
-    pub(crate) fn start(pattern: &Path, file: &FileHeader, region: &Region) -> Result<Result<Recorder, String>, Error> {
+    /// `pattern` is the path, with `%p` and its kin.
+    pub(crate) fn start(pattern: &Path, file: &FileHeader, region: &Region) -> Result<Recorder, NotStarted> {
         let explain = |path: &Path, why: String| format!("gpulog can't record to {}: {why}", path.display());
-        let wanted = path::expand(pattern, &file.origin)
-            .map_err(|why| Error::new(ErrorKind::Setting, escaped(&explain(pattern, why))))?;
-        let started = create(&wanted).and_then(|(path, log)| {
-            // Some network file systems have no locks. The state then reads as unknown until it is set.
-            let _lock = Lock::hold(&path).ok();
-            let version = if file.has_trail { VERSION } else { FIRST_VERSION };
-            let writer = Writer::start(log, Encoder::new(&file.origin, file.created, version))?;
-            let sites = SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(region));
-            Ok(Recorder { path, writer: Some(writer), region: region.clone(), sites, _lock })
-        });
-        started.map(Ok).or_else(|error| {
-            let hint =
-                if error.kind() == io::ErrorKind::AlreadyExists { "; remove it, or put %p in the name" } else { "" };
-            let why = explain(&wanted, format!("{error}{hint}"));
-            match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => Ok(Err(why)),
-                _ => Err(Error::new(ErrorKind::Io, escaped(&why))),
+        let failed = |kind, text: String| NotStarted::Failed(Error::new(kind, escaped(&text)));
+        let wanted =
+            path::expand(pattern, &file.origin).map_err(|why| failed(ErrorKind::Setting, explain(pattern, why)))?;
+        Recorder::start_at(&wanted, file, region).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+                NotStarted::NoRoom(explain(&wanted, error.to_string()))
             }
+            io::ErrorKind::AlreadyExists => {
+                failed(ErrorKind::Io, explain(&wanted, format!("{error}; remove it, or put %p in the name")))
+            }
+            _ => failed(ErrorKind::Io, explain(&wanted, error.to_string())),
         })
+    }
+
+    fn start_at(wanted: &Path, file: &FileHeader, region: &Region) -> io::Result<Recorder> {
+        let (path, log) = create(wanted)?;
+        // Some network file systems have no locks. The state then reads as unknown until it is set.
+        let _lock = Lock::hold(&path).ok();
+        let writer = Writer::start(log, Encoder::new(&file.origin, file.created))?;
+        let sites = SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(region));
+        Ok(Recorder { path, writer: Some(writer), region: region.clone(), sites, _lock })
     }
 
     fn state(&self) -> State {
@@ -100,7 +109,7 @@ impl Drop for Recorder {
         let Some(mut writer) = self.writer.take() else { return };
         writer.encoder.set_trail(self.sites.read_trail().as_ref());
         let last_launch = self.sites.last_launch();
-        let ending = Ending { last_kernels: few(self.sites.last_kernels()), last_launch, ..Ending::default() };
+        let ending = Ending { last_kernels: self.sites.last_kernels(), last_launch, ..Ending::default() };
         // The stream has ended, so there is nobody to tell. A reader sees that the last frame is missing.
         let _ = writer.end(self.state(), ending).or_else(|_| writer.set_state(self.state()));
     }

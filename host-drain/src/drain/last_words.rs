@@ -8,7 +8,7 @@ use gpulog_log::model::event::Event;
 use gpulog_log::model::message::{Message, MessageExt};
 use gpulog_log::model::records::{Head, Records};
 use gpulog_log::recording::encoder::Encoder;
-use gpulog_log::recording::frame::FIRST_VERSION;
+use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::header::FileHeader;
 use gpulog_log::ring::last_words::{self, MAX_BYTES};
 use gpulog_log::ring::region::Region;
@@ -97,8 +97,10 @@ impl LastWords {
             return;
         }
         let (some_spoke, some_fell_silent) = (self.forget_those_that_spoke(), self.find_silent());
-        if some_spoke || some_fell_silent {
-            last_words::write(region, file, &self.frames(file));
+        if (some_spoke || some_fell_silent)
+            && let Some(section) = file.section_in(Section::LAST_WORDS, region)
+        {
+            last_words::write(&section, &self.frames(file));
         }
         self.batches.drain(..(self.young_from - self.old_from) as usize);
         (self.old_from, self.young_from) = (self.young_from, batch + 1);
@@ -162,7 +164,7 @@ impl LastWords {
     fn frames(&self, file: &FileHeader) -> Vec<u8> {
         let mut groups: Vec<&Silent> = self.silent.values().collect();
         groups.sort_by_key(|silent| silent.warps.len());
-        let mut encoder = Encoder::new(&file.origin, file.created, FIRST_VERSION);
+        let mut encoder = Encoder::new(&file.origin, file.created);
         let mut fitting = 0;
         for (_, message) in groups.into_iter().flat_map(|silent| silent.warps.iter().take(WRITTEN_OF_A_SITE)) {
             encoder.write(&Batch::starting_with(Event::Message(message.clone())));

@@ -11,7 +11,7 @@ use super::modules::{Attached, parse_filter};
 use crate::delivery::console::Console;
 use crate::delivery::outlet::Consumer;
 use crate::delivery::output::Output;
-use crate::delivery::recorder::Recorder;
+use crate::delivery::recorder::{NotStarted, Recorder};
 use crate::delivery::sink::{Sink, SinkOutput};
 use crate::delivery::text::TextOutput;
 use crate::drain::Drain;
@@ -21,6 +21,7 @@ use crate::driver::modules::Modules;
 use crate::driver::{Clock, Driver};
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_log::model::settings::{self, LineFormat, OnThrow, WhenFull, choose};
+use gpulog_log::ring::directory::{Directory, Section};
 use gpulog_log::ring::header::FileHeader;
 use gpulog_process::sync::Mutex;
 use gpulog_process::{sigpipe, threads};
@@ -177,10 +178,10 @@ impl Builder {
         let when_full = setting(self.when_full, "GPULOG_WHEN_FULL", |text| choose(settings::WHEN_FULL, text))?;
         let on_throw = setting(self.on_throw, "GPULOG_ON_THROW", |text| choose(settings::ON_THROW, text))?;
         let (device, device_name) = driver.device();
+        let trail = self.frontend.is_some().then_some(Section::TRAIL);
         Ok(FileHeader {
             geometry,
-            has_trail: self.frontend.is_some(),
-            has_last_words: true,
+            sections: Directory::of(trail.into_iter().chain([Section::LAST_WORDS])),
             start: self.start,
             when_full: when_full.unwrap_or_default(),
             on_throw: on_throw.unwrap_or_default(),
@@ -251,10 +252,10 @@ impl Builder {
         }
         if let Some(pattern) = self.record.or_else(|| environment::path_from_env("GPULOG_RECORD")) {
             match Recorder::start(&pattern, &core.file, &core.memory.region) {
-                Ok(Ok(recorder)) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
-                Ok(Err(notice)) => core.notice(notice),
-                Err(error) if self.frontend.is_some() => core.notice(error.text()),
-                Err(error) => return Err(error),
+                Ok(recorder) => self.outputs.push((Consumer::Sink("the recording"), Box::new(recorder))),
+                Err(NotStarted::NoRoom(notice)) => core.notice(notice),
+                Err(NotStarted::Failed(error)) if self.frontend.is_some() => core.notice(error.text()),
+                Err(NotStarted::Failed(error)) => return Err(error),
             }
         }
         for (consumer, output) in self.outputs {

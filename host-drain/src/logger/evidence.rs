@@ -91,13 +91,15 @@ impl Core {
         if let Err(error) = &result {
             self.drain.lock().notice(format!("the log was not saved: {error}"));
         }
-        saved.insert(Saved { header, path: result.ok().map(|()| path) }).path.clone()
+        let path = result.is_ok().then_some(path);
+        *saved = Some(Saved { header, path: path.clone() });
+        path
     }
 
     /// After a trap or a fault, saves the ring and has `error` name that file.
     pub(super) fn save_for(&self, mut error: Error) -> Error {
-        let stopped = self.drain.lock().has_stopped();
-        if let Some(path) = stopped.then(|| self.save()).flatten() {
+        let has_stopped = self.drain.lock().has_stopped();
+        if has_stopped && let Some(path) = self.save() {
             error.details_mut().kept_file = Some(path);
         }
         error

@@ -24,17 +24,17 @@ pub(super) enum Size {
 }
 
 fn create_file(folder: &Path, header: &FileHeader, size: Size) -> Result<(Geometry, RingFile, Region), String> {
-    let (wanted, behind_ring) = (header.geometry, header.bytes() - header.geometry.file_bytes());
+    let (wanted, section_bytes) = (header.geometry, header.sections.bytes());
     // A folder that can't be read may still take the file.
     let room = Room::of(folder).ok().filter(|_| size == Size::Default);
     let geometry = match room.as_ref().and_then(Room::free_bytes) {
-        Some(free) => within(wanted, (free / 2).saturating_sub(behind_ring)).ok_or_else(|| {
+        Some(free) => within(wanted, (free / 2).saturating_sub(section_bytes)).ok_or_else(|| {
             format!("it would take more than half of the {} bytes that are free there", Grouped(free))
         })?,
         None => wanted,
     };
     let (file, region) =
-        RingFile::create(folder, geometry.file_bytes() + behind_ring).map_err(|error| error.to_string())?;
+        RingFile::create(folder, geometry.file_bytes() + section_bytes).map_err(|error| error.to_string())?;
     Ok((geometry, file, region))
 }
 
@@ -95,8 +95,15 @@ impl Memory {
             file.iter().for_each(RingFile::remove);
             error.while_trying_to("allocate its counters on the device")
         })?;
-        let (unreachable, pinned) = Default::default();
-        Ok((Memory { driver: Arc::clone(driver), file, region, control, unreachable, pinned }, notice))
+        let memory = Memory {
+            driver: Arc::clone(driver),
+            file,
+            region,
+            control,
+            unreachable: AtomicBool::new(false),
+            pinned: AtomicBool::new(false),
+        };
+        Ok((memory, notice))
     }
 
     pub(super) fn pin(&self) {

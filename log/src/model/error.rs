@@ -8,6 +8,10 @@ use gpulog_protocol::site::{Kind, Syntax};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// The most last messages and last kernels of an error. Readers of recordings refuse longer lists.
+pub(crate) const MAX_LAST_MESSAGES: usize = 8;
+pub(crate) const MAX_LAST_KERNELS: usize = 4;
+
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -134,6 +134,18 @@ impl Message {
     }
 }
 
+impl Records {
+    /// Makes these, which are empty, a message that stands alone. `header` has one lane, and its `lane_cells` is set
+    /// here.
+    pub fn into_single(mut self, context: Context, header: Header, words: &[u32]) -> Message {
+        self.contexts.push(context);
+        self.cells.resize(words.len().div_ceil(3), [0; 3]);
+        self.cells.as_flattened_mut()[..words.len()].copy_from_slice(words);
+        self.push(Header { lane_cells: self.cells.len() as u32, ..header }, 0, 0);
+        Message::first_of(Arc::new(self), 0)
+    }
+}
+
 /// What gpulog's other crates need of a [`Message`]. `gpulog` does not re-export it.
 pub trait MessageExt {
     /// The first message of the record at this index.

@@ -7,5 +7,6 @@ pub mod message;
 pub mod origin;
 pub mod records;
 pub mod settings;
+pub mod skipped;
 pub mod state;
 pub mod trail;

@@ -1,6 +1,5 @@
 //! Records that have left the ring: what every reader makes, and every output and subscriber shares.
 
-use super::message::{Message, MessageExt};
 use super::origin::Origin;
 use gpulog_decode::Site;
 use gpulog_process::fork::PerProcess;
@@ -122,16 +121,6 @@ impl Records {
         let cells_at = self.heads.last().map_or(0, behind);
         self.heads.push(Head { header, end, context: context as u32, cells_at });
         self.messages += u64::from(header.lanes.count_ones());
-    }
-
-    /// Makes these, which are empty, a message that stands alone. `header` has one lane, and its `lane_cells` is set
-    /// here.
-    pub fn into_single(mut self, context: Context, header: Header, words: &[u32]) -> Message {
-        self.contexts.push(context);
-        self.cells.resize(words.len().div_ceil(3), [0; 3]);
-        self.cells.as_flattened_mut()[..words.len()].copy_from_slice(words);
-        self.push(Header { lane_cells: self.cells.len() as u32, ..header }, 0, 0);
-        Message::first_of(Arc::new(self), 0)
     }
 
     /// A copy of those whose site is `wanted`, or unknown.

@@ -7,6 +7,8 @@ use super::source::Source;
 use super::{Postmortem, ring};
 use crate::model::trail::{Launch, Progress, Trail};
 use crate::render::symbols::readable;
+use crate::ring::directory::Section;
+use crate::ring::header::FileHeader;
 use gpulog_protocol::trail::{self, View};
 use std::collections::HashMap;
 use std::fs::OpenOptions;
@@ -21,9 +23,11 @@ fn launch_of<'a>(trail: &'a Trail, symbol: &str) -> Option<&'a Launch> {
         trail.launches.iter().filter(|launch| launch.progress == Progress::Finished && !launch.is_transfer());
     let last_finished: HashMap<u32, &Launch> = finished.map(|launch| (launch.stream, launch)).collect();
     let name = readable(symbol);
-    let mut possible = last_finished.into_values().chain(trail.candidates());
-    let runs_it = |launch: &&Launch| launch.kernels.names().contains(&name);
-    possible.find(runs_it).filter(|_| possible.find(runs_it).is_none())
+    let possible = last_finished.into_values().chain(trail.candidates());
+    match possible.filter(|launch| launch.kernels.names().contains(&name)).collect::<Vec<_>>()[..] {
+        [only] => Some(only),
+        _ => None,
+    }
 }
 
 /// Writes in the ring file of `log` that its process has dumped core after a fault, in the kernel with this symbol if
@@ -36,7 +40,8 @@ pub fn note_core_dump(log: &Postmortem, symbol: Option<&str>) -> io::Result<()> 
     let blamed = symbol.and_then(|symbol| launch_of(launches, symbol)).map_or(0, |launch| launch.number);
     let file = Arc::new(OpenOptions::new().read(true).write(true).open(log.path())?);
     let source = Source::File(Arc::clone(&file));
-    let start = ring::read_header(&ring::read_words(&source)?, source.length()?)?.geometry.file_bytes();
+    let header = FileHeader::read(&ring::read_words(&source)?, source.length()?)?;
+    let Some(start) = header.section_at(Section::TRAIL) else { return Ok(()) };
     file.write_all_at(&blamed.to_le_bytes(), start + trail::BLAMED)?;
     file.write_all_at(&(View::Dumped as u64).to_le_bytes(), start + trail::VIEW)
 }

@@ -1,14 +1,17 @@
 //! Following a live ring. Nothing is written to it, so writers never wait for this, and can leave it behind.
 
-use super::ring::{self, Ring};
+use super::ring;
 use super::source::{Activity, Source, Window};
+use super::survey::survey;
 use super::{Body, Postmortem, open_log, unusable};
 use crate::model::batch::{Batch, BatchExt};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::event::{Event, LossCause, Lost, LostExt};
 use crate::model::records::BATCH_CELLS;
 use crate::model::settings::WhenFull;
+use crate::model::skipped::Skipped;
 use crate::model::state::State;
+use crate::ring::directory::Section;
 use crate::ring::gather::Gather;
 use crate::ring::header::{COUNTED, FileHeader, mirrored_losses};
 use crate::ring::lock::Lock;
@@ -40,6 +43,8 @@ pub struct Follower {
     lost: [u64; COUNTED.len()],
     /// After writers have passed it, a copy of the ring to catch up from.
     copy: Option<Window>,
+    /// What the file has so far had that a newer gpulog wrote.
+    skipped: Skipped,
     queued: VecDeque<Event>,
     ended: Option<State>,
 }
@@ -51,7 +56,7 @@ impl Follower {
             let (log, true) = open_log(path)? else {
                 return Err(io::Error::other("this is a recording, and only a ring file can be followed: dump it"));
             };
-            let (ring, summary) = Ring::survey(Source::File(Arc::clone(&log)), &mut |_| {})?;
+            let (ring, summary) = survey(Source::File(Arc::clone(&log)), &mut |_| {})?;
             let tables = Region::anonymous(ring.file.geometry.ring_at())?;
             let trail = ring::copy_trail(&Source::File(Arc::clone(&log)), &ring.file)?;
             let known = |cause| summary.losses.iter().find(|lost| lost.cause == cause).map_or(0, |lost| lost.count);
@@ -67,6 +72,7 @@ impl Follower {
                 failures: ring.sequences.iter().copied().collect(),
                 lost: COUNTED.map(known),
                 copy: None,
+                skipped: summary.skipped.clone(),
                 queued: VecDeque::new(),
                 ended: (!summary.in_use).then_some(summary.state),
             };
@@ -83,7 +89,7 @@ impl Follower {
     /// The next events, or `None` if there are none for now.
     pub fn poll(&mut self) -> Result<Option<Batch>, Error> {
         if self.queued.is_empty() && self.ended.is_none() {
-            self.look().map_err(|why| unusable(&self.path, why))?;
+            self.read_more().map_err(|why| unusable(&self.path, why))?;
         }
         Ok(self.queued.pop_front().map(|first| Batch { first }))
     }
@@ -92,7 +98,7 @@ impl Follower {
         Source::File(Arc::clone(&self.log))
     }
 
-    fn look(&mut self) -> io::Result<()> {
+    fn read_more(&mut self) -> io::Result<()> {
         let alive = Lock::is_held(&self.log) == Some(true);
         let words = ring::read_words(&self.source())?;
         self.file.clock_offset = words.get(file::CLOCK_OFFSET);
@@ -105,7 +111,9 @@ impl Follower {
         }
         // After the cells, so that they explain every record.
         ring::copy_tables(&self.source(), self.file.geometry, &self.tables)?;
-        self.trail.iter().try_for_each(|trail| self.source().copy_part(trail, self.file.geometry.file_bytes()))?;
+        if let (Some(copy), Some(at)) = (&self.trail, self.file.section_at(Section::TRAIL)) {
+            self.source().copy_part(copy, at)?;
+        }
         if !batch.is_empty() {
             let records = batch.finish(self.file.clock(), |source| self.sites.context(source));
             self.passed = self.passed.saturating_add(records.messages);
@@ -113,11 +121,15 @@ impl Follower {
         } else if self.queued.is_empty() {
             self.report_losses_and_failures(&words);
             if !alive {
-                let (_, summary) = Ring::survey(self.source(), &mut |_| {})?;
+                let (_, summary) = survey(self.source(), &mut |_| {})?;
                 let faults = summary.errors.into_iter().filter(|error| error.kind() == ErrorKind::Fault);
                 self.queued.extend(faults.map(Event::Error));
                 self.ended = Some(summary.state);
             }
+        }
+        if self.sites.has_met_unknown && self.skipped.is_empty() {
+            self.skipped.add_site();
+            self.queued.extend(self.skipped.notice().map(Event::Notice));
         }
         Ok(())
     }
@@ -163,7 +175,7 @@ impl Follower {
 
     /// Goes on at the oldest record that is left, and says what was missed since the position `from`.
     fn catch_up(&mut self, from: u64) -> io::Result<()> {
-        let (ring, summary) = Ring::survey(self.source(), &mut |_| {})?;
+        let (ring, summary) = survey(self.source(), &mut |_| {})?;
         let missed = summary.overwritten.saturating_sub(self.passed).max(1);
         self.passed = self.passed.saturating_add(missed);
         self.report(LossCause::Slow, missed);

@@ -3,8 +3,8 @@
 //! In the order that data flows:
 //! - `gzip`: a compressed file's contents.
 //! - `source`: a ring's bytes, copied and never mapped. `liveness`: whether its process lives.
-//! - `runs`: where the tags say that records are. `ring`: what the header adds. `replay`: those as events.
-//! - `summary`: what one pass over the events found, and `verdict`: how that reads.
+//! - `runs`: where the tags say that records are. `ring`: copies of the other parts. `replay`: those as events.
+//! - `survey`: the first pass over a ring. `summary`: what that pass over either file found, and `verdict`: how that reads.
 //! - `whereabouts`: each warp's last message. `follow`: the events of a live ring, as they come.
 //! - `ranks`: several processes side by side. `pulse`: whether a live ring's streams move.
 //! - `blame`: what a core dump adds to a ring.
@@ -22,17 +22,19 @@ mod ring;
 mod runs;
 mod source;
 mod summary;
+mod survey;
 pub mod verdict;
 pub mod whereabouts;
 
+use crate::input::cut_in_header;
 use crate::model::batch::{Batch, BatchExt};
 use crate::model::error::{Error, ErrorExt, ErrorKind};
 use crate::model::event::{Event, Lost};
 use crate::model::origin::Origin;
+use crate::model::skipped::Skipped;
 use crate::model::state::State;
 use crate::model::trail::Trail;
-use crate::recording::input::cut_in_header;
-use crate::recording::{self, decoder::Decoder, encoder::Encoder, frame, writer::Writer};
+use crate::recording::{self, encoder::Encoder, layout, reader::Reader, writer::Writer};
 use crate::render::wording::escaped;
 use crate::ring::region::Region;
 use gpulog_process::files;
@@ -93,7 +95,7 @@ fn identify(path: &Path) -> io::Result<(File, bool)> {
     let is_ring = file::MAGIC.to_le_bytes().starts_with(&magic);
     match magic.len() {
         0 if opened.metadata()?.len() == 0 => Err(io::Error::other("the file is empty")),
-        _ if !is_ring && !frame::MAGIC.starts_with(&magic) => {
+        _ if !is_ring && !layout::MAGIC.starts_with(&magic) => {
             Err(io::Error::other("this is not a gpulog ring file or recording"))
         }
         8 => Ok((opened, is_ring)),
@@ -110,16 +112,17 @@ fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
 impl Postmortem {
     /// Reads a ring file or a recording through once. It may be compressed with gzip.
     ///
-    /// Damage and a missing end are no errors: they show as losses.
+    /// Damage and a missing end are no errors: they show as losses. Nor are parts that a newer gpulog has added to
+    /// the format: they are skipped, and the verdict and a last notice among the events say so.
     ///
     /// # Errors
-    /// [`ErrorKind::Io`] if it can't be read, is no log, has another version's format, or has no usable header.
+    /// [`ErrorKind::Io`] if it can't be read, is no log, has a later version's format, or has no usable header.
     pub fn open(path: impl AsRef<Path>) -> Result<Postmortem, Error> {
         open_with_progress(path.as_ref(), &mut |_| {})
     }
 
     fn of_ring(path: &Path, source: Source, progress: &mut dyn FnMut(u64)) -> io::Result<Postmortem> {
-        let (ring, summary) = Ring::survey(source, progress)?;
+        let (ring, summary) = survey::survey(source, progress)?;
         Ok(Postmortem { path: path.to_owned(), body: Body::Ring(ring), summary })
     }
 
@@ -170,40 +173,54 @@ impl Postmortem {
 
     /// The file's events in order, with the messages that were delivered too. It ends behind an error in reading.
     pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> + Send + use<> {
-        let (mut batches, mut rest) = (self.batches(), None::<Batch>);
+        let mut batches = self.batches();
+        let mut rest_of_batch: Option<Batch> = None;
         std::iter::from_fn(move || {
-            Some(rest.take().map(Ok).or_else(|| batches.next())?.map(|batch| {
-                let event;
-                (event, rest) = batch.split_first();
-                event
-            }))
+            let batch = match rest_of_batch.take().map(Ok).or_else(|| batches.next())? {
+                Ok(batch) => batch,
+                Err(error) => return Some(Err(error)),
+            };
+            let (event, rest) = batch.split_first();
+            rest_of_batch = rest;
+            Some(Ok(event))
         })
     }
 
     /// The same in batches, which is the quickest way to read. Memory does not grow with the file.
     pub fn batches(&self) -> impl Iterator<Item = Result<Batch, Error>> + Send + use<> {
-        let mut next: Box<dyn FnMut() -> io::Result<Option<Batch>> + Send> = match &self.body {
+        self.batches_ending_with(self.summary.notices_of_unknown_parts())
+    }
+
+    fn batches_ending_with(&self, notices: Vec<String>) -> impl Iterator<Item = Result<Batch, Error>> + Send + use<> {
+        let mut next: Box<dyn FnMut() -> io::Result<Option<Event>> + Send> = match &self.body {
             Body::Ring(ring) => {
-                let (mut replay, mut closing) =
-                    (Replay::new(Arc::clone(ring)), self.summary.closing.clone().into_iter());
-                Box::new(move || {
-                    let replay = replay.as_mut().map_err(|error| io::Error::from(error.kind()))?;
-                    Ok(replay.next()?.or_else(|| closing.next()).map(|first| Batch { first }))
-                })
+                let mut replay = Replay::new(Arc::clone(ring));
+                Box::new(move || replay.as_mut().map_err(|error| io::Error::from(error.kind()))?.next())
             }
             Body::Recording(file, length) => {
-                let mut decoder = Decoder::new(Arc::clone(file), *length, Arc::clone(&self.summary.origin));
-                Box::new(move || Ok(decoder.next()?.map(|first| Batch { first })))
+                let mut reader = Reader::new(Arc::clone(file), *length);
+                Box::new(move || reader.next())
             }
         };
-        let mut path = Some(self.path.clone());
+        let mut closing = self.summary.closing.clone().into_iter().chain(notices.into_iter().map(Event::Notice));
+        let (path, mut has_failed) = (self.path.clone(), false);
         std::iter::from_fn(move || {
-            path.as_ref()?;
-            next().map_err(|why| unusable(&path.take().unwrap_or_default(), why)).transpose()
+            if has_failed {
+                return None;
+            }
+            match next() {
+                Ok(event) => event.or_else(|| closing.next()).map(|first| Ok(Batch { first })),
+                Err(why) => {
+                    has_failed = true;
+                    Some(Err(unusable(&path, why)))
+                }
+            }
         })
     }
 
     /// Writes all of it to a new recording, which holds on any disk and is smaller than a ring file.
+    ///
+    /// Parts that this gpulog has skipped are left out. The copy lists them, and its readers say so.
     ///
     /// # Errors
     /// [`ErrorKind::Io`] if the file exists, which is then left alone, or can't be written.
@@ -211,19 +228,18 @@ impl Postmortem {
         let path = path.as_ref();
         let file = recording::path::create(path).map_err(|why| unusable(path, why))?;
         let write = || {
-            let Summary { origin, created, trail, has_replays, last_words, .. } = &self.summary;
-            let needs_later_frames = trail.is_some() || *has_replays || !last_words.is_empty();
-            let version = if needs_later_frames { frame::VERSION } else { frame::FIRST_VERSION };
-            let mut writer = Writer::start(file, Encoder::new(origin, *created, version))?;
-            for batch in self.batches() {
+            let Summary { origin, created, trail, has_replays, last_words_frames, .. } = &self.summary;
+            let mut writer = Writer::start(file, Encoder::new(origin, *created))?;
+            // The ending names the unknown parts, from which each reader makes its own notice.
+            for batch in self.batches_ending_with(Vec::new()) {
                 writer.write(&batch.map_err(io::Error::other)?)?;
             }
             writer.encoder.set_trail(trail.as_ref());
             if *has_replays {
                 writer.encoder.set_starts(&self.summary.starts);
             }
-            if !last_words.is_empty() {
-                writer.encoder.set_last_words(last_words);
+            if !last_words_frames.is_empty() {
+                writer.encoder.set_last_words(last_words_frames);
             }
             writer.end(self.summary.state, self.summary.ending())?;
             writer.sync()
@@ -299,6 +315,11 @@ pub fn has_unseen_failure(log: &Postmortem) -> bool {
 /// How many of its messages the program may not have written out.
 pub fn unwritten(log: &Postmortem) -> u64 {
     log.summary.unwritten
+}
+
+/// The parts of it that this gpulog does not know, and that a saved copy therefore lacks; `None` if there are none.
+pub fn skipped(log: &Postmortem) -> Option<&Skipped> {
+    Some(&log.summary.skipped).filter(|skipped| !skipped.is_empty())
 }
 
 /// Its latest launches, if it is of `gpulog run`.

@@ -2,6 +2,8 @@
 
 use super::source::Source;
 use super::{liveness, open_log, ring};
+use crate::ring::directory::Section;
+use crate::ring::header::FileHeader;
 use crate::ring::lock::Lock;
 use crate::ring::region::Region;
 use crate::ring::trail::reader::{self, Stream};
@@ -22,11 +24,13 @@ pub fn take(path: &Path) -> Option<Pulse> {
     let (log, true) = open_log(path).ok()? else { return None };
     let source = Source::File(log.clone());
     let words = ring::read_words(&source).ok()?;
-    let header = ring::read_header(&words, source.length().ok()?).ok()?;
+    let header = FileHeader::read(&words, source.length().ok()?).ok()?;
     // A process that has called `exit` may still wait for its kernels.
-    let is_live = words.get(file::STATE) != file::STATE_FAULTED && Lock::is_held(&log) == Some(true);
-    let copy = Region::anonymous(trail::LAUNCHES).ok().filter(|_| header.has_trail && is_live)?;
-    source.copy_part(&copy, header.geometry.file_bytes()).ok()?;
+    if words.get(file::STATE) == file::STATE_FAULTED || Lock::is_held(&log) != Some(true) {
+        return None;
+    }
+    let copy = Region::anonymous(trail::LAUNCHES).ok()?;
+    source.copy_part(&copy, header.section_at(Section::TRAIL)?).ok()?;
     Some(Pulse { heartbeat: copy.get(trail::LOOKED_AT), streams: reader::streams(&copy) })
 }
 

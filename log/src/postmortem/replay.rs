@@ -66,7 +66,7 @@ impl Told {
 pub(super) struct Replay {
     ring: Arc<Ring>,
     window: Window,
-    sites: SiteTable,
+    pub(super) sites: SiteTable,
     walk: Walk,
     /// The index of the run that the walk is in.
     run: usize,

@@ -1,6 +1,6 @@
 //! A ring file's bytes. They are copied, never mapped: a mapped file that is cut would kill its reader with `SIGBUS`.
 
-use crate::recording::input::read_at;
+use crate::input::read_at;
 use crate::ring::region::{Memory, Region, Word};
 use gpulog_protocol::record::{CELL_BYTES, MAX_RECORD_CELLS};
 use std::cell::{Cell, RefCell};

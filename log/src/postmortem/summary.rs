@@ -2,16 +2,18 @@
 
 use super::liveness;
 use super::whereabouts::tracker::{Starts, shows_replay};
-use crate::model::error::{Error, ErrorExt};
+use crate::model::error::{Error, ErrorExt, MAX_LAST_KERNELS};
 use crate::model::event::{Event, Lost, LostExt};
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
+use crate::model::skipped::Skipped;
 use crate::model::state::{self, State};
 use crate::model::trail::Trail;
-use crate::recording::decoder::{self, Decoder, Stage};
-use crate::recording::frame::{Ending, few};
+use crate::recording::decoder::Decoder;
+use crate::recording::frame::Ending;
+use crate::recording::layout::Stage;
+use crate::recording::reader::{self, Opening, Reader};
 use crate::ring::lock::Lock;
-use crate::ring::site_table::LAST_KERNELS;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
@@ -50,8 +52,13 @@ pub(crate) struct Summary {
     /// Those of them that the program may not have written out.
     pub(crate) unwritten: u64,
     pub(crate) overwritten: u64,
-    /// Frames with the last messages of warps, which may be among those.
-    pub(crate) last_words: Vec<u8>,
+    /// Frames with the last messages of warps, which may be among those, and the events of these frames.
+    pub(crate) last_words_frames: Vec<u8>,
+    pub(crate) last_words: Vec<Event>,
+    /// The parts of this file that a newer gpulog added.
+    pub(crate) skipped: Skipped,
+    /// Such parts of the file that this one was saved from.
+    pub(crate) left_out: Skipped,
     pub(crate) losses: Vec<Lost>,
     /// For a ring, the events that come from its header, and so behind all others.
     pub(crate) closing: Vec<Event>,
@@ -87,7 +94,10 @@ impl Summary {
             messages: 0,
             unwritten: 0,
             overwritten: 0,
+            last_words_frames: Vec::new(),
             last_words: Vec::new(),
+            skipped: Skipped::default(),
+            left_out: Skipped::default(),
             losses: Vec::new(),
             closing: Vec::new(),
         }
@@ -97,30 +107,48 @@ impl Summary {
     pub(crate) fn of_recording(file: &Arc<File>, progress: &mut dyn FnMut(u64)) -> io::Result<(Summary, u64)> {
         // In this order: a recorder writes its last frame, then the state, and then lets go of the lock.
         let in_use = Lock::is_held(file) == Some(true);
-        let opening = decoder::read_opening(file)?;
+        let opening = Opening::read(file)?;
         let alive = if in_use { Some(true) } else { liveness::is_alive(file, opening.origin.pid, opening.created) };
         // A live recorder may be in the middle of a frame, which is no damage.
-        let length = if in_use { decoder::whole_length(file, opening.length)? } else { opening.length };
-        let mut decoder = Decoder::new(Arc::clone(file), length, Arc::clone(&opening.origin));
+        let length = if in_use { reader::whole_length(file, opening.length)? } else { opening.length };
+        let mut reader = Reader::new(Arc::clone(file), length);
         let mut summary = Summary::new(opening.origin, opening.created);
-        while let Some(event) = decoder.next()? {
+        while let Some(event) = reader.next()? {
             summary.note(&event);
-            progress(decoder.offset());
+            progress(reader.offset());
         }
-        (summary.in_use, summary.trail) = (in_use, decoder.take_trail());
-        summary.last_words = decoder.take_last_words();
-        summary.starts = decoder.take_starts();
+        let Reader { decoder, was_cut, .. } = reader;
+        summary.in_use = in_use;
+        summary.trail = decoder.trail;
+        summary.skipped = decoder.skipped;
+        summary.set_last_words(decoder.last_words);
+        summary.starts = decoder.starts;
         summary.has_replays = !summary.starts.is_empty();
         summary.state = match opening.stage {
             Stage::Open => state::of_ring(gpulog_protocol::file::STATE_RUNNING, alive),
             Stage::OpenAfterFault => State::Faulted,
             Stage::Ended(state) => state,
         };
-        match decoder.take_ending() {
+        match decoder.ending {
             Some(ending) => summary.end_with(ending),
-            None => summary.incomplete = decoder.was_cut() || matches!(opening.stage, Stage::Ended(_)),
+            None => summary.incomplete = was_cut || matches!(opening.stage, Stage::Ended(_)),
         }
         Ok((summary, length))
+    }
+
+    pub(crate) fn set_last_words(&mut self, frames: Vec<u8>) {
+        let mut decoder = Decoder::default();
+        // Damage there only leaves warps out, and the report says in any case that some may be missing.
+        let _ = decoder.decode_all(&frames, &mut self.last_words);
+        self.skipped.add_all(decoder.skipped.names());
+        self.last_words_frames = frames;
+    }
+
+    /// The notices about parts that are unknown here, or were unknown to the gpulog that saved the file.
+    pub(crate) fn notices_of_unknown_parts(&self) -> Vec<String> {
+        let left_out = (!self.left_out.is_empty())
+            .then(|| format!("this copy lacks what the gpulog that saved it did not know: {}", self.left_out));
+        left_out.into_iter().chain(self.skipped.notice()).collect()
     }
 
     /// Counts an event; for a message, its whole batch.
@@ -161,32 +189,32 @@ impl Summary {
         if self.last_kernels.first().is_none_or(|newest| newest != kernel) {
             self.last_kernels.retain(|other| other != kernel);
             self.last_kernels.insert(0, kernel.to_owned());
-            self.last_kernels.truncate(LAST_KERNELS);
+            self.last_kernels.truncate(MAX_LAST_KERNELS);
         }
     }
 
-    /// What a recording's events don't tell.
+    /// The last frame of a saved copy.
     pub(crate) fn ending(&self) -> Ending {
+        let mut left_out = self.left_out.clone();
+        left_out.add_all(self.skipped.names());
         Ending {
             saved: self.saved || self.in_use,
             incomplete: self.incomplete,
-            last_kernels: few(self.last_kernels.iter().cloned()),
+            last_kernels: self.last_kernels.clone(),
             last_launch: self.last_launch,
             unwritten: self.unwritten,
             overwritten: self.overwritten,
+            left_out: left_out.names().to_vec(),
         }
     }
 
     fn end_with(&mut self, ending: Ending) {
-        let kernels;
-        Ending {
-            saved: self.saved,
-            incomplete: self.incomplete,
-            last_kernels: kernels,
-            last_launch: self.last_launch,
-            unwritten: self.unwritten,
-            overwritten: self.overwritten,
-        } = ending;
-        self.last_kernels = kernels.into_iter().flatten().collect();
+        self.saved = ending.saved;
+        self.incomplete = ending.incomplete;
+        self.last_kernels = ending.last_kernels;
+        self.last_launch = ending.last_launch;
+        self.unwritten = ending.unwritten;
+        self.overwritten = ending.overwritten;
+        self.left_out.add_all(&ending.left_out);
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Postmortem;
 use crate::model::error::ErrorKind;
+use crate::model::event::Event;
 use crate::model::state::State;
 use crate::render::json::Object;
 use crate::render::wording::{Count, Grouped, escaped};
@@ -29,6 +30,11 @@ impl Postmortem {
     }
 }
 
+/// Whether an event is a notice about unknown parts, which has nothing to add to the verdict.
+pub fn has_said(log: &Postmortem, event: &Event) -> bool {
+    matches!(event, Event::Notice(notice) if log.summary.notices_of_unknown_parts().contains(notice))
+}
+
 /// Appends the `summary` event.
 pub fn write_json(log: &Postmortem, out: &mut Vec<u8>) {
     let summary = &log.summary;
@@ -48,6 +54,8 @@ pub fn write_json(log: &Postmortem, out: &mut Vec<u8>) {
         .field("started", humantime::format_rfc3339_nanos(log.started()).to_string())
         .field("state", log.state().as_str())
         .field("incomplete", summary.incomplete)
+        .field("skipped", summary.skipped.names())
+        .field("left_out", summary.left_out.names())
         .field("errors", errors.collect::<Vec<_>>())
         .field("last_kernels", log.last_kernels())
         .field("launches", summary.trail.as_ref().map(|trail| trail.to_json()))
@@ -108,6 +116,15 @@ impl fmt::Display for Postmortem {
         }
         row(f, "messages", &messages)?;
         let losses: Vec<String> = self.losses().iter().map(ToString::to_string).collect();
-        row(f, "losses", &if losses.is_empty() { "none known".to_owned() } else { losses.join("\n") })
+        row(f, "losses", &if losses.is_empty() { "none known".to_owned() } else { losses.join("\n") })?;
+        if !summary.left_out.is_empty() {
+            let parts = escaped(&summary.left_out.to_string());
+            row(f, "left out", &format!("{parts}\nthe gpulog that saved this copy did not know these parts"))?;
+        }
+        if !summary.skipped.is_empty() {
+            let parts = &summary.skipped;
+            row(f, "skipped", &format!("{parts}\nthis gpulog does not know these parts, and a newer one may"))?;
+        }
+        Ok(())
     }
 }

@@ -1,353 +1,198 @@
-//! Frames as events. What is damaged or missing becomes a loss, and reading goes on at the next good frame.
+//! Frames as events. No byte of a frame is trusted.
 
-use super::frame::{self, CAUSES, Ending, Failure, Frame, HEAD_BYTES, KINDS, STATES, Single, Start, words};
-use super::input::{cut_in_header, other_version, read_at};
+use super::frame::{Damaged, ERROR_KINDS, Ending, Failure, Frame, LOSS_CAUSES, LoneMessage, Start, StoredTrail};
+use super::layout::{Head, words};
+use crate::legacy;
 use crate::model::error::{Error, ErrorExt, Thread};
-use crate::model::event::{Event, LossCause, Lost, LostExt};
+use crate::model::event::{Event, Lost, LostExt};
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
 use crate::model::records::{Context, Records};
-use crate::model::state::State;
-use crate::model::trail::Trail;
+use crate::model::skipped::Skipped;
+use crate::model::trail::{Kernels, Trail};
 use crate::render::wording::escaped;
 use gpulog_decode::Site;
-use gpulog_protocol::capture::MAX_ASSERTION_TEXTS;
 use gpulog_protocol::file::{LAST_WORDS_BYTES, MAX_MARKS, MAX_SITE_BYTES};
 use gpulog_protocol::record::{Header, MAX_RECORD_CELLS};
+use gpulog_protocol::trail;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
-/// The bytes that are read at once, unless a frame needs more.
-const CHUNK: usize = 64 << 10;
-/// The most bytes of a frame of records, of the threads of an error, and of a text.
-const MAX_RECORDS: usize = 256 << 10;
-const MAX_THREADS: usize = 2_048 * 24;
+/// The most bytes of a frame of records.
+const MAX_RECORDS_BYTES: usize = 256 << 10;
+/// The most threads that an error lists.
+const MAX_THREADS: usize = 2_048;
+/// Texts are cut at these sizes. In a trail, what was not UTF-8 in a damaged ring has grown threefold.
 const MAX_TEXT: usize = 64 << 10;
+const MAX_ORIGIN_TEXT: usize = 1_024;
+const MAX_TRAIL_TEXT: usize = 3 * trail::MAX_TEXT as usize;
+/// The latest contexts of a batch that are searched before a new one is added.
+const CONTEXTS_SEARCHED: usize = 8;
 
-/// The frames of the first `length` bytes of a file.
-#[derive(Debug)]
-struct Frames {
-    file: Arc<File>,
-    length: u64,
-    at: u64,
-    buffer: Vec<u8>,
-    buffer_at: u64,
-}
-
-enum Next {
-    /// Where it is in the buffer.
-    Payload(Range<usize>),
-    Damage,
-    /// The file ends within a frame.
-    Cut,
-    End,
-}
-
-impl Frames {
-    fn new(file: Arc<File>, length: u64) -> Frames {
-        Frames { file, length, at: frame::FRAMES_AT, buffer: Vec::new(), buffer_at: frame::FRAMES_AT }
-    }
-
-    /// Where in the buffer the next `count` bytes are, if the file has that many.
-    fn peek(&mut self, count: usize) -> io::Result<Option<Range<usize>>> {
-        if self.at + count as u64 > self.buffer_at + self.buffer.len() as u64 {
-            self.buffer.resize((self.length.saturating_sub(self.at) as usize).min(count.max(CHUNK)), 0);
-            let filled = read_at(&self.file, self.at, &mut self.buffer)?;
-            self.buffer.truncate(filled);
-            self.buffer_at = self.at;
-        }
-        let start = (self.at - self.buffer_at) as usize;
-        Ok(Some(start..start + count).filter(|range| range.end <= self.buffer.len()))
-    }
-
-    fn next(&mut self) -> io::Result<Next> {
-        if self.at >= self.length {
-            return Ok(Next::End);
-        }
-        let Some(head) = self.peek(HEAD_BYTES)? else { return Ok(self.cut()) };
-        let Some((length, crc)) = self.buffer[head].first_chunk().and_then(frame::parse_head) else {
-            self.at += 1;
-            return Ok(Next::Damage);
-        };
-        self.at += HEAD_BYTES as u64;
-        let Some(payload) = self.peek(length)? else { return Ok(self.cut()) };
-        self.at += length as u64;
-        Ok(if crc32fast::hash(&self.buffer[payload.clone()]) == crc { Next::Payload(payload) } else { Next::Damage })
-    }
-
-    fn cut(&mut self) -> Next {
-        self.at = self.length;
-        Next::Cut
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Decoder {
-    frames: Frames,
-    meaning: Meaning,
-    /// Whether the last thing passed was damage, so that a run of it counts once.
-    in_damage: bool,
-    cut: bool,
-}
-
-/// What it takes to understand a frame.
-#[derive(Debug)]
-pub struct Meaning {
-    origin: Arc<Origin>,
+/// Turns the frames of one stream into events. It remembers what earlier frames have said, such as their sites.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    pub(crate) origin: Arc<Origin>,
+    /// From the `Start` frame, in nanoseconds since 1970.
+    pub(crate) created: Option<u64>,
     sites: HashMap<u32, Arc<Site>>,
-    /// The descriptor bytes that may still come. A ring's table holds no more.
-    room: u64,
-    ending: Option<Ending>,
-    trail: Option<Arc<Trail>>,
-    starts: BTreeMap<u64, u64>,
-    last_words: Vec<u8>,
+    /// The size of their descriptors.
+    site_bytes: u64,
+    /// What the latest frame of each kind has said.
+    pub(crate) trail: Option<Arc<Trail>>,
+    pub(crate) starts: BTreeMap<u64, u64>,
+    pub(crate) last_words: Vec<u8>,
+    pub(crate) ending: Option<Ending>,
+    /// What it has met that a newer gpulog wrote.
+    pub skipped: Skipped,
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+fn owned(text: &str) -> String {
+    cut(text, MAX_TEXT).to_owned()
+}
+
+fn trail(stored: &StoredTrail<'_>) -> Option<Trail> {
+    let texts = stored.texts.iter().map(|text| cut(text, MAX_TRAIL_TEXT));
+    let (kernels, callers): (Vec<_>, Vec<Arc<str>>) = texts.map(|text| (Kernels::new(text), text.into())).unzip();
+    let mut launches = Vec::with_capacity(stored.launches.len());
+    for launch in &stored.launches {
+        let (kernels, caller) = (kernels.get(launch.kernels.0 as usize)?, callers.get(launch.caller.0 as usize)?);
+        launches.push(launch.with_texts(Arc::clone(kernels), Arc::clone(caller)));
+    }
+    Some(Trail { launches, has_gaps: stored.has_gaps, basis: stored.basis })
 }
 
 impl Decoder {
-    pub(crate) fn new(file: Arc<File>, length: u64, origin: Arc<Origin>) -> Decoder {
-        Decoder { frames: Frames::new(file, length), meaning: Meaning::new(origin), in_damage: false, cut: false }
-    }
-
-    /// The bytes that it has read.
-    pub(crate) fn offset(&self) -> u64 {
-        self.frames.at
-    }
-
-    /// Whether the file has ended within a frame.
-    pub(crate) fn was_cut(&self) -> bool {
-        self.cut
-    }
-
-    /// The last frame, once that is read.
-    pub(crate) fn take_ending(&mut self) -> Option<Ending> {
-        self.meaning.ending.take()
-    }
-
-    /// The launches, as the last frame of them has it.
-    pub(crate) fn take_trail(&mut self) -> Option<Arc<Trail>> {
-        self.meaning.trail.take()
-    }
-
-    /// When each marked launch last started, if the recording says.
-    pub(crate) fn take_starts(&mut self) -> BTreeMap<u64, u64> {
-        std::mem::take(&mut self.meaning.starts)
-    }
-
-    /// The frames with the last words of silent warps, if the recording has any.
-    pub(crate) fn take_last_words(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.meaning.last_words)
-    }
-
-    /// For messages, the first of a batch.
-    pub(crate) fn next(&mut self) -> io::Result<Option<Event>> {
-        loop {
-            let understood = match self.frames.next()? {
-                Next::Payload(payload) => {
-                    postcard::from_bytes(&self.frames.buffer[payload]).ok().and_then(|frame| self.meaning.decode(frame))
-                }
-                Next::Damage => None,
-                Next::Cut => {
-                    self.cut = true;
-                    None
-                }
-                Next::End => return Ok(None),
-            };
-            match (std::mem::replace(&mut self.in_damage, understood.is_none()), understood) {
-                (_, Some(Some(event))) => return Ok(Some(event)),
-                (false, None) => {
-                    return Ok(Some(Event::Lost(Lost::at_least(1, LossCause::Incomplete, &self.meaning.origin))));
-                }
-                _ => {}
-            }
+    /// Appends the events of whole frames in memory, which follow those of the last call.
+    ///
+    /// # Errors
+    /// A frame is cut, damaged or of a later version. The events before it are appended.
+    pub fn decode_all(&mut self, mut frames: &[u8], events: &mut Vec<Event>) -> Result<(), Damaged> {
+        while !frames.is_empty() {
+            let (head, rest) = frames.split_first_chunk().ok_or(Damaged)?;
+            let head = Head::parse(head).ok_or(Damaged)?;
+            let (payload, rest) = rest.split_at_checked(head.length).ok_or(Damaged)?;
+            events.extend(self.decode(head.version, payload)?);
+            frames = rest;
         }
-    }
-}
-
-/// What a recording says before its events.
-#[derive(Debug)]
-pub(crate) struct Opening {
-    pub(crate) origin: Arc<Origin>,
-    pub(crate) created: u64,
-    pub(crate) stage: Stage,
-    /// The file's bytes, as of after the stage was read.
-    pub(crate) length: u64,
-}
-
-/// The first `length` bytes of a recording, less a last frame that they cut. For one that is still being written.
-pub(crate) fn whole_length(file: &Arc<File>, length: u64) -> io::Result<u64> {
-    let mut frames = Frames::new(Arc::clone(file), length);
-    loop {
-        let start = frames.at;
-        if matches!(frames.next()?, Next::Cut | Next::End) {
-            return Ok(start);
-        }
-    }
-}
-
-/// How far a recording's writer has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
-    Open,
-    OpenAfterFault,
-    Ended(State),
-}
-
-pub(crate) fn read_opening(file: &Arc<File>) -> io::Result<Opening> {
-    let mut bytes = [0; frame::FRAMES_AT as usize + 4];
-    if read_at(file, 0, &mut bytes)? < bytes.len() {
-        return Err(cut_in_header());
-    }
-    let ([_, _, state, _, version], length) = (words(&bytes), file.metadata()?.len());
-    if !frame::is_known(version) {
-        return Err(other_version("recording", version.into(), frame::VERSION));
-    }
-    let stage = match state {
-        0 => Stage::Open,
-        frame::OPEN_AND_FAULTED => Stage::OpenAfterFault,
-        ended => Stage::Ended(STATES.get(ended as usize - 1).copied().unwrap_or(State::Unknown)),
-    };
-    let mut frames = Frames::new(Arc::clone(file), length);
-    let start = match frames.next()? {
-        Next::Payload(payload) => postcard::from_bytes(&frames.buffer[payload]).ok(),
-        Next::Cut | Next::End => return Err(cut_in_header()),
-        Next::Damage => None,
-    };
-    let Some(Frame::Start(start)) = start else {
-        return Err(io::Error::other("the header is damaged: its frame fails its CRC, or passes the limit of 8 MiB"));
-    };
-    if start.wire != frame::RECORD_LAYOUT {
-        return Err(other_version("recording's wire", start.wire.into(), frame::RECORD_LAYOUT));
-    }
-    Ok(Opening { origin: origin_of(&start), created: start.created, stage, length })
-}
-
-fn origin_of(start: &Start<'_>) -> Arc<Origin> {
-    let [program, host, device_name] =
-        [start.program, start.host, start.device_name].map(|text| text[..text.floor_char_boundary(1_024)].to_owned());
-    let origin = Origin { program, host, pid: start.pid, rank: start.rank, device: start.device, device_name };
-    Arc::new(origin)
-}
-
-fn text(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
-}
-
-impl Meaning {
-    /// For frames of this origin, of which none has been read.
-    pub fn new(origin: Arc<Origin>) -> Meaning {
-        Meaning {
-            origin,
-            sites: HashMap::new(),
-            room: MAX_SITE_BYTES,
-            ending: None,
-            trail: None,
-            starts: BTreeMap::new(),
-            last_words: Vec::new(),
-        }
+        Ok(())
     }
 
-    /// Appends the events of whole frames that follow the last in memory. `None` if one is not of a known version.
-    pub fn decode_all(&mut self, mut frames: &[u8], events: &mut Vec<Event>) -> Option<()> {
-        while let Some((head, rest)) = frames.split_first_chunk() {
-            let payload;
-            (payload, frames) = rest.split_at_checked(frame::parse_head(head)?.0)?;
-            match postcard::from_bytes(payload).ok()? {
-                Frame::Start(start) => *self = Meaning::new(origin_of(&start)),
-                frame => events.extend(self.decode(frame)?),
-            }
-        }
-        Some(())
-    }
-
-    /// `None` for a frame that no recorder writes.
-    fn decode(&mut self, frame: Frame<'_>) -> Option<Option<Event>> {
-        Some(match frame {
-            Frame::Start(_) => None,
-            Frame::Site { number, descriptor } => {
-                self.room = self.room.checked_sub(descriptor.len() as u64)?;
-                self.sites.insert(number, Arc::new(Site::parse(descriptor).ok()?));
-                None
-            }
-            Frame::Records(bytes) => Some(Event::Message(self.records(bytes)?)),
+    /// The event of one frame, if it holds one. For messages, that is the first of a batch.
+    pub(super) fn decode(&mut self, version: u32, payload: &[u8]) -> Result<Option<Event>, Damaged> {
+        let frame = if version <= legacy::LAST_VERSION {
+            legacy::frame(payload).ok_or(Damaged)?
+        } else {
+            let Some(frame) = Frame::from_payload(payload, &mut self.skipped)? else { return Ok(None) };
+            frame
+        };
+        match frame {
+            Frame::Records(cells) => return Ok(Some(Event::Message(self.records(cells).ok_or(Damaged)?))),
+            Frame::Error(failure) => return Ok(Some(Event::Error(self.error(&failure).ok_or(Damaged)?))),
+            Frame::Notice(notice) => return Ok(Some(Event::Notice(owned(notice)))),
             Frame::Lost { cause, count, exact, place } => {
-                let lost = Lost::exactly(count, *CAUSES.get(usize::from(cause))?, &self.origin);
-                Some(Event::Lost(Lost { exact, place: place.map(|(file, line)| (text(file), line)), ..lost }))
+                let cause = *LOSS_CAUSES.get(usize::from(cause)).ok_or(Damaged)?;
+                let place = place.map(|(file, line)| (owned(file), line));
+                return Ok(Some(Event::Lost(Lost { exact, place, ..Lost::exactly(count, cause, &self.origin) })));
             }
-            Frame::Error(failure) => Some(Event::Error(self.error(&failure)?)),
-            Frame::Notice(notice) => Some(Event::Notice(text(notice))),
-            Frame::End(ending) => {
-                self.ending = Some(ending);
-                None
-            }
+            Frame::Start(start) => self.start(&start),
+            Frame::Site { number, descriptor } => self.add_site(number, descriptor)?,
+            Frame::Trail(None) => self.trail = None,
+            Frame::Trail(Some(stored)) => self.trail = Some(Arc::new(trail(&stored).ok_or(Damaged)?)),
             Frame::Starts(bytes) => {
                 let pairs = bytes.as_chunks::<8>().0.as_chunks::<2>().0.iter().take(MAX_MARKS as usize);
                 self.starts = pairs.map(|pair| pair.map(u64::from_le_bytes).into()).collect();
-                None
             }
-            Frame::LastWords(frames) => {
-                self.last_words = (frames.len() as u64 <= LAST_WORDS_BYTES).then(|| frames.to_vec())?;
-                None
-            }
-            Frame::Trail(None) => {
-                self.trail = None;
-                None
-            }
-            Frame::Trail(Some(launches)) => {
-                self.trail = Some(Arc::new(super::trail::decode(&launches)?));
-                None
-            }
-        })
+            Frame::LastWords(frames) if frames.len() as u64 > LAST_WORDS_BYTES => return Err(Damaged),
+            Frame::LastWords(frames) => self.last_words = frames.to_vec(),
+            Frame::End(ending) => self.ending = Some(ending),
+        }
+        Ok(None)
+    }
+
+    /// A stream in memory may start again, and then numbers its sites anew.
+    fn start(&mut self, start: &Start<'_>) {
+        let [program, host, device_name] =
+            [start.program, start.host, start.device_name].map(|text| cut(text, MAX_ORIGIN_TEXT).to_owned());
+        let origin = Origin { program, host, pid: start.pid, rank: start.rank, device: start.device, device_name };
+        let skipped = std::mem::take(&mut self.skipped);
+        *self = Decoder { origin: Arc::new(origin), created: Some(start.created), skipped, ..Decoder::default() };
+    }
+
+    fn add_site(&mut self, number: u32, descriptor: &[u8]) -> Result<(), Damaged> {
+        // A ring's table holds no more.
+        if self.site_bytes + descriptor.len() as u64 > MAX_SITE_BYTES {
+            return Err(Damaged);
+        }
+        self.site_bytes += descriptor.len() as u64;
+        if let Some(site) = self.parse_site(descriptor) {
+            self.sites.insert(number, site);
+        }
+        Ok(())
+    }
+
+    fn parse_site(&mut self, descriptor: &[u8]) -> Option<Arc<Site>> {
+        let site = Site::parse(descriptor).ok();
+        if site.is_none() && !descriptor.is_empty() {
+            self.skipped.add_site();
+        }
+        site.map(Arc::new)
     }
 
     fn records(&self, bytes: &[u8]) -> Option<Message> {
-        let (mut cells, []) = (bytes.len() <= MAX_RECORDS).then_some(bytes)?.as_chunks::<12>() else { return None };
-        let (mut records, mut keys) = (Records::new(Arc::clone(&self.origin)), Vec::new());
+        let (mut cells, rest) = bytes.as_chunks::<12>();
+        if bytes.len() > MAX_RECORDS_BYTES || !rest.is_empty() {
+            return None;
+        }
+        let mut records = Records::new(Arc::clone(&self.origin));
         records.cells.reserve(cells.len());
+        // For each of the batch's contexts, the cell with its sites' numbers.
+        let mut contexts: Vec<&[u8; 12]> = Vec::new();
         while !cells.is_empty() {
-            let ([key, head @ ..], rest) = cells.split_first_chunk::<4>()?;
-            let header = Header::unpack(head.map(|cell| words(&cell)))?;
-            let data;
-            (data, cells) = rest.split_at_checked((header.lanes.count_ones() * header.lane_cells) as usize)?;
-            let known = keys.iter().rev().take(8).position(|other| other == key);
-            if known.is_none() {
-                let [site, kernel] = words(key).map(|number| self.sites.get(&number).cloned());
+            let ([numbers, header @ ..], rest) = cells.split_first_chunk::<4>()?;
+            let header = Header::unpack(header.map(|cell| words(&cell)))?;
+            let (messages, rest) = rest.split_at_checked((header.lanes.count_ones() * header.lane_cells) as usize)?;
+            let from_last = contexts.iter().rev().take(CONTEXTS_SEARCHED).position(|other| *other == numbers);
+            if from_last.is_none() {
+                let [site, kernel] = words(numbers).map(|number| self.sites.get(&number).cloned());
                 records.contexts.push(Context { site, kernel });
-                keys.push(*key);
+                contexts.push(numbers);
             }
-            records.cells.extend(data.iter().map(|cell| words::<3>(cell)));
-            records.push(header, keys.len() - 1 - known.unwrap_or(0), 0);
+            records.cells.extend(messages.iter().map(|cell| words::<3>(cell)));
+            records.push(header, contexts.len() - 1 - from_last.unwrap_or(0), 0);
+            cells = rest;
         }
         (records.messages != 0).then(|| Message::first_of(Arc::new(records), 0))
     }
 
-    fn single(&self, single: &Single<'_>) -> Option<Message> {
-        let header = Header::unpack(single.header).filter(|header| header.lanes.is_power_of_two())?;
-        let [site, kernel] = [single.site, single.kernel].map(|bytes| Site::parse(bytes).ok().map(Arc::new));
-        let words: Vec<u32> = single.words.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-        (words.len() <= MAX_RECORD_CELLS as usize * 3)
-            .then(|| Records::new(Arc::clone(&self.origin)).into_single(Context { site, kernel }, header, &words))
+    fn lone_message(&mut self, lone: &LoneMessage<'_>) -> Option<Message> {
+        let header = Header::unpack(lone.header)?;
+        let words: Vec<u32> = lone.words.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        if header.lanes.count_ones() != 1 || words.len() > MAX_RECORD_CELLS as usize * 3 {
+            return None;
+        }
+        let context = Context { site: self.parse_site(lone.site), kernel: self.parse_site(lone.kernel) };
+        Some(Records::new(Arc::clone(&self.origin)).into_single(context, header, &words))
     }
 
-    fn error(&self, failure: &Failure<'_>) -> Option<Error> {
+    fn error(&mut self, failure: &Failure<'_>) -> Option<Error> {
         let thread = |bytes: &[u8; 24]| Thread { block: words(bytes), thread: words(&bytes[12..]) };
-        let threads = failure.threads.get(..MAX_THREADS).unwrap_or(&failure.threads).as_chunks().0.iter().map(thread);
+        let threads = failure.threads.as_chunks().0.iter().take(MAX_THREADS).map(thread);
         let mut error = match &failure.message {
-            Some(message) => Error::failure(self.single(message)?, threads.collect(), 0),
+            Some(message) => Error::failure(self.lone_message(message)?, threads.collect(), 0),
             // Such a text is gpulog's own, and is shown as it stands.
-            None => Error::new(*KINDS.get(usize::from(failure.kind))?, escaped(&text(failure.text))),
+            None => Error::new(*ERROR_KINDS.get(usize::from(failure.kind))?, escaped(cut(failure.text, MAX_TEXT))),
         };
         let details = error.details_mut();
-        if failure.message.is_some() {
-            details.other_texts =
-                failure.text.split_terminator('\0').take(MAX_ASSERTION_TEXTS as usize).map(text).collect();
-        }
+        details.other_texts = failure.other_texts.iter().copied().map(owned).collect();
         (details.count, details.exact) = (failure.count, failure.exact);
-        details.driver_error = failure.driver_error.map(text);
-        details.last_messages = failure.last_messages.iter().flatten().filter_map(|last| self.single(last)).collect();
-        details.last_kernels = failure.last_kernels.into_iter().flatten().map(text).collect();
+        details.driver_error = failure.driver_error.map(owned);
+        details.last_messages = failure.last_messages.iter().filter_map(|last| self.lone_message(last)).collect();
+        details.last_kernels = failure.last_kernels.iter().copied().map(owned).collect();
         details.origin = Some(Arc::clone(&self.origin));
         error.set_trail(self.trail.clone());
         Some(error)

@@ -1,12 +1,13 @@
 //! Events as frames.
 
-use super::frame::{self, CAUSES, Ending, Failure, Frame, KINDS, Single, Start, few, index_in};
+use super::frame::{ERROR_KINDS, Ending, Failure, Frame, LOSS_CAUSES, LoneMessage, Start, StoredTrail};
+use super::layout::{Head, index_in};
 use crate::model::batch::Batch;
 use crate::model::error::{Error, ErrorExt};
 use crate::model::event::Event;
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
-use crate::model::trail::Trail;
+use crate::model::trail::{Text, Trail};
 use gpulog_decode::Site;
 use gpulog_protocol::record::Header;
 use std::collections::{BTreeMap, HashMap};
@@ -15,35 +16,27 @@ use std::sync::Arc;
 /// A frame of records ends once it has this many bytes. Damage then costs little, and so does a merge of many files.
 const RECORDS_BYTES: usize = 32 << 10;
 
-/// It keeps its frames until they are taken.
+/// Makes the frames of one stream of events, and keeps them until they are taken.
 #[derive(Debug)]
 pub struct Encoder {
-    pending: Pending,
-    /// The one that was last written.
+    /// The frames that have not been taken.
+    pending: Vec<u8>,
+    /// The trail that was last written.
     trail: Option<Arc<Trail>>,
+    /// The cells of the next frame of records.
     records: Vec<u8>,
-    /// The sites that were written, by address. Each is kept, so that no other takes its address.
+    /// The numbers of the sites that were written, by address. Each site is kept, so that no other takes its address.
     sites: HashMap<usize, (u32, Arc<Site>)>,
 }
 
-fn put(out: &mut Vec<u8>, words: &[u32]) {
+fn put_words(out: &mut Vec<u8>, words: &[u32]) {
     out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
 }
 
-/// What is not written yet.
-#[derive(Debug)]
-struct Pending {
-    version: u32,
-    bytes: Vec<u8>,
-}
-
-impl Pending {
-    fn append(&mut self, frame: &Frame<'_>) {
-        // Neither a `Vec` nor these types can fail.
-        let payload = postcard::to_stdvec(frame).unwrap_or_default();
-        self.bytes.extend_from_slice(&frame::head(self.version, &payload));
-        self.bytes.extend_from_slice(&payload);
-    }
+fn put_frame(out: &mut Vec<u8>, frame: &Frame<'_>) {
+    let payload = frame.to_payload();
+    out.extend_from_slice(&Head::bytes_for(&payload));
+    out.extend_from_slice(&payload);
 }
 
 /// The header of a message's record, as a recording holds it.
@@ -51,126 +44,151 @@ fn header(message: &Message) -> Header {
     Header { packed: false, time: message.nanoseconds(), ..message.head().header }
 }
 
-fn single(message: &Message) -> Single<'_> {
-    let header = Header { lanes: 1 << message.lane(), ..header(message) };
-    let [site, kernel] = [&message.context().site, &message.context().kernel]
-        .map(|site| site.as_deref().map_or(&[][..], Site::descriptor));
-    let mut words = Vec::new();
-    put(&mut words, message.words());
-    Single { site, kernel, header: header.pack(), words }
+fn descriptor(site: Option<&Site>) -> &[u8] {
+    site.map_or(&[], Site::descriptor)
 }
 
-/// `other_texts` are the error's, each with a zero behind it.
-fn failure<'a>(error: &'a Error, other_texts: &'a str) -> Failure<'a> {
+fn lone_message(message: &Message) -> LoneMessage<'_> {
+    let mut words = Vec::new();
+    put_words(&mut words, message.words());
+    LoneMessage {
+        site: descriptor(message.site()),
+        kernel: descriptor(message.context().kernel.as_deref()),
+        header: Header { lanes: 1 << message.lane(), ..header(message) }.pack(),
+        words,
+    }
+}
+
+fn failure(error: &Error) -> Failure<'_> {
     let (details, mut threads) = (error.details(), Vec::new());
-    details.threads.iter().for_each(|at| put(&mut threads, [at.block, at.thread].as_flattened()));
+    for thread in &details.threads {
+        put_words(&mut threads, [thread.block, thread.thread].as_flattened());
+    }
     Failure {
-        kind: index_in(&KINDS, details.kind),
-        text: if details.message.is_some() { other_texts } else { &details.text },
-        message: details.message.as_ref().map(single),
+        kind: index_in(&ERROR_KINDS, details.kind),
+        text: if details.message.is_some() { "" } else { &details.text },
+        other_texts: details.other_texts.iter().map(String::as_str).collect(),
+        message: details.message.as_ref().map(lone_message),
         threads,
         count: details.count,
         exact: details.exact,
         driver_error: error.driver_error(),
-        last_messages: few(details.last_messages.iter().map(single)),
-        last_kernels: few(details.last_kernels.iter().map(String::as_str)),
+        last_messages: details.last_messages.iter().map(lone_message).collect(),
+        last_kernels: details.last_kernels.iter().map(String::as_str).collect(),
     }
+}
+
+fn stored_trail<'a>(trail: &'a Trail) -> StoredTrail<'a> {
+    let (mut texts, mut numbers) = (Vec::new(), HashMap::new());
+    let mut number_of = |text: &'a str| {
+        *numbers.entry(text).or_insert_with(|| {
+            texts.push(text);
+            Text(texts.len() as u32 - 1)
+        })
+    };
+    let launches = (trail.launches.iter())
+        .map(|launch| launch.with_texts(number_of(&launch.kernels.symbols), number_of(&launch.caller)))
+        .collect();
+    StoredTrail { texts, launches, has_gaps: trail.has_gaps, basis: trail.basis }
 }
 
 impl Encoder {
     /// Begins with the `Start` frame. `created` is in nanoseconds since 1970.
-    pub fn new(origin: &Origin, created: u64, version: u32) -> Encoder {
-        let mut pending = Pending { version, bytes: Vec::new() };
+    pub fn new(origin: &Origin, created: u64) -> Encoder {
         let &Origin { ref program, ref host, pid, rank, device, ref device_name } = origin;
-        let start = Start { wire: frame::RECORD_LAYOUT, created, program, host, pid, rank, device, device_name };
-        pending.append(&Frame::Start(start));
+        let mut pending = Vec::new();
+        put_frame(&mut pending, &Frame::Start(Start { created, program, host, pid, rank, device, device_name }));
         Encoder { pending, trail: None, records: Vec::new(), sites: HashMap::new() }
     }
 
     /// The size of the frames that have not been taken.
     pub fn pending_bytes(&self) -> usize {
-        self.pending.bytes.len()
+        self.pending.len()
     }
 
     /// The frames that have not been taken.
     pub fn pending_frames(&self) -> &[u8] {
-        &self.pending.bytes
+        &self.pending
     }
 
     /// Calls `take` with the frames since the last call.
     pub fn take_frames<R>(&mut self, take: impl FnOnce(&[u8]) -> R) -> R {
-        let taken = take(&self.pending.bytes);
-        self.pending.bytes.clear();
+        let taken = take(&self.pending);
+        self.pending.clear();
         taken
     }
 
-    /// `batch` starts with a record's first message.
+    /// Adds the frames of a batch, which starts with a record's first message or is another event.
     pub fn write(&mut self, batch: &Batch) {
         match &batch.first {
-            Event::Message(first) => self.messages(first.clone()),
+            Event::Message(first) => self.write_messages(first.clone()),
             Event::Lost(lost) => {
                 let place = lost.place.as_ref().map(|(file, line)| (file.as_str(), *line));
-                let cause = index_in(&CAUSES, lost.cause);
-                self.pending.append(&Frame::Lost { cause, count: lost.count, exact: lost.exact, place });
+                let cause = index_in(&LOSS_CAUSES, lost.cause);
+                put_frame(&mut self.pending, &Frame::Lost { cause, count: lost.count, exact: lost.exact, place });
             }
             Event::Error(error) => {
                 self.set_trail(error.details().trail.as_ref());
-                let other_texts: String = error.details().other_texts.iter().flat_map(|text| [text, "\0"]).collect();
-                self.pending.append(&Frame::Error(Box::new(failure(error, &other_texts))));
+                put_frame(&mut self.pending, &Frame::Error(failure(error)));
             }
-            Event::Notice(notice) => self.pending.append(&Frame::Notice(notice)),
+            Event::Notice(notice) => put_frame(&mut self.pending, &Frame::Notice(notice)),
         }
     }
 
     /// Says how the launches stand from here on, unless that is said already.
     pub fn set_trail(&mut self, trail: Option<&Arc<Trail>>) {
         if trail.map(Arc::as_ptr) != self.trail.as_ref().map(Arc::as_ptr) {
-            let mut texts = String::new();
-            self.pending.append(&Frame::Trail(trail.map(|trail| super::trail::encode(trail, &mut texts))));
+            put_frame(&mut self.pending, &Frame::Trail(trail.map(|trail| stored_trail(trail))));
             self.trail = trail.cloned();
         }
     }
 
     pub(crate) fn set_starts(&mut self, starts: &BTreeMap<u64, u64>) {
-        let bytes: Vec<u8> =
-            starts.iter().flat_map(|(launch, time)| [launch, time]).flat_map(|word| word.to_le_bytes()).collect();
-        self.pending.append(&Frame::Starts(&bytes));
+        let words = starts.iter().flat_map(|(&launch, &time)| [launch, time]);
+        let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
+        put_frame(&mut self.pending, &Frame::Starts(&bytes));
     }
 
     pub(crate) fn set_last_words(&mut self, frames: &[u8]) {
-        self.pending.append(&Frame::LastWords(frames));
+        put_frame(&mut self.pending, &Frame::LastWords(frames));
     }
 
-    fn messages(&mut self, mut message: Message) {
-        let (mut more, mut last) = (true, (u32::MAX, [0; 2]));
-        while more {
+    pub(super) fn end(&mut self, ending: Ending) {
+        put_frame(&mut self.pending, &Frame::End(ending));
+    }
+
+    /// Writes `message` and the rest of its batch.
+    fn write_messages(&mut self, mut message: Message) {
+        // Consecutive records mostly share their context, whose numbers are then looked up once.
+        let (mut known_context, mut numbers) = (None, [0; 3]);
+        let mut has_more = true;
+        while has_more {
             let (head, context) = (*message.head(), message.context());
-            if last.0 != head.context {
-                last = (head.context, [self.number(context.site.as_ref()), self.number(context.kernel.as_ref())]);
+            if known_context != Some(head.context) {
+                known_context = Some(head.context);
+                numbers = [self.site_number(context.site.as_ref()), self.site_number(context.kernel.as_ref()), 0];
             }
-            put(&mut self.records, &[last.1[0], last.1[1], 0]);
-            put(&mut self.records, header(&message).pack().as_flattened());
+            put_words(&mut self.records, &numbers);
+            put_words(&mut self.records, header(&message).pack().as_flattened());
             for _ in 0..head.header.lanes.count_ones() {
-                put(&mut self.records, message.words());
-                more = message.advance();
+                put_words(&mut self.records, message.words());
+                has_more = message.advance();
             }
-            if !more || self.records.len() >= RECORDS_BYTES {
-                self.pending.append(&Frame::Records(&self.records));
+            if !has_more || self.records.len() >= RECORDS_BYTES {
+                put_frame(&mut self.pending, &Frame::Records(&self.records));
                 self.records.clear();
             }
         }
     }
 
-    fn number(&mut self, site: Option<&Arc<Site>>) -> u32 {
-        let (Some(site), number) = (site, self.sites.len() as u32 + 1) else { return 0 };
+    /// Zero for an unknown site. A site that is new gets its frame.
+    fn site_number(&mut self, site: Option<&Arc<Site>>) -> u32 {
+        let Some(site) = site else { return 0 };
+        let number = self.sites.len() as u32 + 1;
         let announce = || {
-            self.pending.append(&Frame::Site { number, descriptor: site.descriptor() });
+            put_frame(&mut self.pending, &Frame::Site { number, descriptor: site.descriptor() });
             (number, Arc::clone(site))
         };
         self.sites.entry(Arc::as_ptr(site).addr()).or_insert_with(announce).0
-    }
-
-    pub(crate) fn end(&mut self, ending: Ending) {
-        self.pending.append(&Frame::End(ending));
     }
 }

@@ -1,33 +1,29 @@
-//! A recording's format: the magic, a state word, then frames. Any change to a type here needs a new [`VERSION`],
-//! except for a field at the very end of a frame that is read with `or_default`.
+//! What a recording's frames hold. A payload is one [`Frame`] in CBOR, where variants and fields go by their numbers.
+//!
+//! The format grows without a new version, by these rules:
+//! - A new kind of frame takes the next number, and a name in `NAMES`.
+//! - A new field takes the next number of its struct or variant, at any depth, and is an `Option`.
+//! - No number is ever reused, and an existing field gets no new value, since an older reader would take that value for
+//!   damage. Store the nearest old value there, and the exact one in a new field.
+//!
+//! An older reader then skips what it does not know, and says so.
 
-use crate::model::error::ErrorKind;
+use crate::model::error::{ErrorKind, MAX_LAST_KERNELS, MAX_LAST_MESSAGES};
 use crate::model::event::LossCause;
-use crate::model::state::State;
-use crate::model::trail::Progress;
-use serde::{Deserialize, Deserializer, Serialize};
+use crate::model::skipped::Skipped;
+use crate::model::trail::{Basis, StoredLaunch};
+use gpulog_protocol::{capture, trail};
+use minicbor::{Decode, Decoder, Encode, decode};
 
-pub(crate) const MAGIC: [u8; 8] = *b"GPULOGRC";
-/// The version of the recordings that this gpulog writes.
-pub const VERSION: u32 = 2;
-/// That of a recording with no frame from behind `End`, so that the first release still reads it.
-pub const FIRST_VERSION: u32 = 1;
-/// The version of the layout of a recording's descriptors and records.
-pub(crate) const RECORD_LAYOUT: u32 = 1;
-/// A `u64`: zero while the recording is open, then one more than an index in [`STATES`]. It is rewritten in place, so
-/// that neither a full disk nor a cut copy can pass for a kill.
-pub(crate) const STATE_AT: u64 = 8;
-/// That word while the recording is open after a fault.
-pub(crate) const OPEN_AND_FAULTED: u32 = 7;
-pub(crate) const FRAMES_AT: u64 = 16;
-/// Four `u32`: the version, the payload's length, its CRC-32, and the CRC-32 of those three.
-pub(crate) const HEAD_BYTES: usize = 16;
-pub(crate) const MAX_PAYLOAD: usize = 8 << 20;
+/// The kinds of frame that this gpulog knows, by their numbers.
+const NAMES: [&str; 10] =
+    ["Start", "Site", "Records", "Lost", "Error", "Notice", "End", "Trail", "Starts", "LastWords"];
 
-pub(crate) const STATES: [State; 6] =
-    [State::Exited, State::Faulted, State::Abandoned, State::Killed, State::Running, State::Unknown];
-pub(crate) const KINDS: [ErrorKind; 4] = [ErrorKind::Throw, ErrorKind::Assertion, ErrorKind::Panic, ErrorKind::Fault];
-pub(crate) const CAUSES: [LossCause; 7] = [
+/// Each is stored as its index here.
+pub(super) const ERROR_KINDS: [ErrorKind; 4] =
+    [ErrorKind::Throw, ErrorKind::Assertion, ErrorKind::Panic, ErrorKind::Fault];
+/// Each is stored as its index here.
+pub(super) const LOSS_CAUSES: [LossCause; 7] = [
     LossCause::RingFull,
     LossCause::TooLarge,
     LossCause::SiteTableFull,
@@ -36,175 +32,193 @@ pub(crate) const CAUSES: [LossCause; 7] = [
     LossCause::Limit,
     LossCause::Slow,
 ];
-pub(crate) const PROGRESS: [Progress; 4] =
-    [Progress::Finished, Progress::Candidate, Progress::Queued, Progress::Unknown];
 
-/// Lists of many things are bytes, so that a frame can't unfold into much more than its own size.
-#[derive(Debug, Serialize, Deserialize)]
+/// The most items of each list. With these limits, a small frame can't make its reader allocate much.
+pub(crate) const MAX_LAUNCHES: usize = trail::MAX_LAUNCHES as usize;
+pub(crate) const MAX_TRAIL_TEXTS: usize = 2 * MAX_LAUNCHES;
+const MAX_OTHER_TEXTS: usize = capture::MAX_ASSERTION_TEXTS as usize;
+const MAX_LEFT_OUT: usize = Skipped::MAX;
+
+#[derive(Debug, Encode, Decode)]
+#[cbor(flat)]
 pub(crate) enum Frame<'a> {
-    Start(#[serde(borrow)] Start<'a>),
+    #[n(0)]
+    Start(#[b(0)] Start<'a>),
     /// A descriptor, before the first record that needs it. Numbers start at one.
+    #[n(1)]
     Site {
+        #[n(0)]
         number: u32,
-        #[serde(with = "serde_bytes")]
+        #[cbor(b(1), with = "minicbor::bytes")]
         descriptor: &'a [u8],
     },
     /// For each record, cells of three little-endian words: the numbers of its site and its kernel's, with zero for
     /// unknown, and a zero; its header, with the time since 1970; then one message after another, never packed.
-    Records(#[serde(with = "serde_bytes")] &'a [u8]),
+    #[n(2)]
+    Records(#[cbor(b(0), with = "minicbor::bytes")] &'a [u8]),
+    #[n(3)]
     Lost {
+        /// An index in [`LOSS_CAUSES`].
+        #[n(0)]
         cause: u8,
+        #[n(1)]
         count: u64,
+        #[n(2)]
         exact: bool,
+        #[b(3)]
         place: Option<(&'a str, u32)>,
     },
-    Error(#[serde(borrow)] Box<Failure<'a>>),
-    Notice(&'a str),
-    End(Ending),
+    #[n(4)]
+    Error(#[b(0)] Failure<'a>),
+    #[n(5)]
+    Notice(#[b(0)] &'a str),
+    #[n(6)]
+    End(#[n(0)] Ending),
     /// The launches as they stand for the errors that follow, and for the end.
-    Trail(#[serde(borrow)] Option<Launches<'a>>),
+    #[n(7)]
+    Trail(#[b(0)] Option<StoredTrail<'a>>),
     /// For each marked launch, two little-endian `u64`: its number, and when it last started, since 1970.
-    Starts(#[serde(with = "serde_bytes")] &'a [u8]),
+    #[n(8)]
+    Starts(#[cbor(b(0), with = "minicbor::bytes")] &'a [u8]),
     /// Frames of their own, with the last messages of warps that a saved ring had lapped over.
-    LastWords(#[serde(with = "serde_bytes")] &'a [u8]),
+    #[n(9)]
+    LastWords(#[cbor(b(0), with = "minicbor::bytes")] &'a [u8]),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Launches<'a> {
-    /// Each ends with a zero.
-    pub(crate) texts: &'a str,
-    pub(crate) launches: Vec<Launch>,
-    pub(crate) has_gaps: bool,
-    #[serde(deserialize_with = "or_default")]
-    pub(crate) details: LaunchDetails,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct LaunchDetails {
-    pub(crate) basis: Basis,
-    /// For each launch, its traits as the ring file packs them.
-    #[serde(with = "serde_bytes")]
-    pub(crate) traits: Vec<u8>,
-}
-
-/// As the model's.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) enum Basis {
-    #[default]
-    Exact,
-    SeenAt(u64),
-    Unseen,
-    CoreDump,
-}
-
-/// For a last field, in front of which the frames of earlier releases end.
-fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(frame: D) -> Result<T, D::Error> {
-    Ok(T::deserialize(frame).unwrap_or_default())
-}
-
-/// As the model's, with the indices of its texts and of its progress in [`PROGRESS`].
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Launch {
-    pub(crate) number: u64,
-    pub(crate) time: u64,
-    pub(crate) stream: u32,
-    pub(crate) kernels: u32,
-    pub(crate) caller: u32,
-    pub(crate) is_graph: bool,
-    pub(crate) can_fail: bool,
-    pub(crate) grid: [u32; 3],
-    pub(crate) block: [u32; 3],
-    pub(crate) progress: u8,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+/// When the `Logger` started, in nanoseconds since 1970, and its `Origin`.
+#[derive(Debug, Encode, Decode)]
 pub(crate) struct Start<'a> {
-    /// Always [`RECORD_LAYOUT`].
-    pub(crate) wire: u32,
+    #[n(0)]
     pub(crate) created: u64,
+    #[b(1)]
     pub(crate) program: &'a str,
+    #[b(2)]
     pub(crate) host: &'a str,
+    #[n(3)]
     pub(crate) pid: u32,
+    #[n(4)]
     pub(crate) rank: Option<u32>,
+    #[n(5)]
     pub(crate) device: Option<u32>,
+    #[b(6)]
     pub(crate) device_name: &'a str,
 }
 
-/// A message that stands alone, with its descriptors; an empty one is unknown.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Single<'a> {
-    #[serde(with = "serde_bytes")]
+/// A message that brings its own descriptors. An empty descriptor stands for an unknown one.
+#[derive(Debug, Encode, Decode)]
+pub(crate) struct LoneMessage<'a> {
+    #[cbor(b(0), with = "minicbor::bytes")]
     pub(crate) site: &'a [u8],
-    #[serde(with = "serde_bytes")]
+    #[cbor(b(1), with = "minicbor::bytes")]
     pub(crate) kernel: &'a [u8],
+    #[n(2)]
     pub(crate) header: [[u32; 3]; 3],
-    #[serde(with = "serde_bytes")]
+    #[cbor(n(3), with = "minicbor::bytes")]
     pub(crate) words: Vec<u8>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// An `Error`.
+#[derive(Debug, Encode, Decode)]
 pub(crate) struct Failure<'a> {
+    /// An index in [`ERROR_KINDS`].
+    #[n(0)]
     pub(crate) kind: u8,
-    /// With a message, which has the text: the other texts of the same assertion, each ended by a zero.
+    /// Empty beside a message, which gives the text.
+    #[b(1)]
     pub(crate) text: &'a str,
-    #[serde(borrow)]
-    pub(crate) message: Option<Single<'a>>,
+    #[cbor(b(2), decode_with = "list::<_, _, MAX_OTHER_TEXTS>")]
+    pub(crate) other_texts: Vec<&'a str>,
+    #[b(3)]
+    pub(crate) message: Option<LoneMessage<'a>>,
     /// Six little-endian words each: the block, then the thread.
-    #[serde(with = "serde_bytes")]
+    #[cbor(n(4), with = "minicbor::bytes")]
     pub(crate) threads: Vec<u8>,
+    #[n(5)]
     pub(crate) count: u64,
+    #[n(6)]
     pub(crate) exact: bool,
+    #[b(7)]
     pub(crate) driver_error: Option<&'a str>,
-    pub(crate) last_messages: [Option<Single<'a>>; 8],
-    pub(crate) last_kernels: [Option<&'a str>; 4],
+    #[cbor(b(8), decode_with = "list::<_, _, MAX_LAST_MESSAGES>")]
+    pub(crate) last_messages: Vec<LoneMessage<'a>>,
+    #[cbor(b(9), decode_with = "list::<_, _, MAX_LAST_KERNELS>")]
+    pub(crate) last_kernels: Vec<&'a str>,
+}
+
+/// A `Trail`, whose launches give their texts as indices in `texts`.
+#[derive(Debug, Encode, Decode)]
+pub(crate) struct StoredTrail<'a> {
+    #[cbor(b(0), decode_with = "list::<_, _, MAX_TRAIL_TEXTS>")]
+    pub(crate) texts: Vec<&'a str>,
+    #[cbor(n(1), decode_with = "list::<_, _, MAX_LAUNCHES>")]
+    pub(crate) launches: Vec<StoredLaunch>,
+    #[n(2)]
+    pub(crate) has_gaps: bool,
+    #[n(3)]
+    pub(crate) basis: Basis,
 }
 
 /// What a recording's events don't tell. It is the last frame.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Encode, Decode)]
 pub struct Ending {
     /// Whether this is a ring that was saved while it was in use.
+    #[n(0)]
     pub saved: bool,
-    /// Whether the file that it was saved from was.
+    /// Whether the file that it was saved from lacked its end.
+    #[n(1)]
     pub incomplete: bool,
     /// The marked kernels that last started, newest first.
-    pub last_kernels: [Option<String>; 4],
+    #[cbor(n(2), decode_with = "list::<_, _, MAX_LAST_KERNELS>")]
+    pub last_kernels: Vec<String>,
     /// The number of the launch that was marked last.
+    #[n(3)]
     pub last_launch: Option<u64>,
     /// The messages that the program may not have written out.
+    #[n(4)]
     pub unwritten: u64,
     /// The older messages that a saved ring no longer held.
+    #[n(5)]
     pub overwritten: u64,
+    /// The parts of the original that this copy lacks, because the gpulog that saved it did not know them.
+    #[cbor(n(6), decode_with = "list::<_, _, MAX_LEFT_OUT>")]
+    pub left_out: Vec<String>,
 }
 
-/// The first `N` of `items`.
-pub fn few<T, const N: usize>(items: impl IntoIterator<Item = T>) -> [Option<T>; N] {
-    let mut items = items.into_iter().fuse();
-    std::array::from_fn(|_| items.next())
+/// Decodes a list, and refuses one of more than `MAX` items.
+fn list<'b, C, T: Decode<'b, C>, const MAX: usize>(
+    decoder: &mut Decoder<'b>,
+    context: &mut C,
+) -> Result<Vec<T>, decode::Error> {
+    match decoder.probe().array()? {
+        Some(length) if length <= MAX as u64 => Vec::decode(decoder, context),
+        _ => Err(decode::Error::message("a list is too long")),
+    }
 }
 
-pub(crate) fn index_in<T: PartialEq>(known: &[T], item: T) -> u8 {
-    known.iter().position(|other| *other == item).unwrap_or(known.len()) as u8
-}
+/// A frame that no gpulog wrote, of any version.
+#[derive(Clone, Copy, Debug)]
+pub struct Damaged;
 
-pub(crate) fn is_known(version: u32) -> bool {
-    (FIRST_VERSION..=VERSION).contains(&version)
-}
+impl<'a> Frame<'a> {
+    pub(super) fn to_payload(&self) -> Vec<u8> {
+        // Neither a `Vec` nor these types can fail.
+        minicbor::to_vec(self).unwrap_or_default()
+    }
 
-pub(crate) fn head(version: u32, payload: &[u8]) -> [u8; HEAD_BYTES] {
-    let mut words = [version, payload.len() as u32, crc32fast::hash(payload), 0].map(u32::to_le_bytes);
-    words[3] = crc32fast::hash(words[..3].as_flattened()).to_le_bytes();
-    std::array::from_fn(|at| words[at / 4][at % 4])
-}
-
-/// The payload's length and CRC, if this is a head of a known version and within the limit.
-pub(crate) fn parse_head(head: &[u8; HEAD_BYTES]) -> Option<(usize, u32)> {
-    let [version, length, crc, check] = words(head);
-    let valid = is_known(version) && length as usize <= MAX_PAYLOAD && check == crc32fast::hash(&head[..12]);
-    valid.then_some((length as usize, crc))
-}
-
-/// The first `N` little-endian words of `bytes`.
-#[inline]
-pub(crate) fn words<const N: usize>(bytes: &[u8]) -> [u32; N] {
-    std::array::from_fn(|at| u32::from_le_bytes(bytes.as_chunks().0[at]))
+    /// `None` for a kind of frame that this gpulog does not know. Such a frame, or unknown fields, go in `skipped`.
+    pub(super) fn from_payload(payload: &'a [u8], skipped: &mut Skipped) -> Result<Option<Frame<'a>>, Damaged> {
+        let mut start = Decoder::new(payload);
+        let kind = start.array().and_then(|_| start.u32()).map_err(|_| Damaged)?;
+        let Some(name) = NAMES.get(kind as usize) else {
+            skipped.add(&format!("frames of kind {kind}"));
+            return Ok(None);
+        };
+        let frame: Frame = minicbor::decode(payload).map_err(|_| Damaged)?;
+        // Decoding passes over unknown fields without a word. But a value has only one encoding, and absent fields at
+        // the end take no room, so the payload is longer than what was understood exactly if it has such fields.
+        if frame.to_payload().len() < payload.len() {
+            skipped.add(&format!("fields of `{name}` frames"));
+        }
+        Ok(Some(frame))
+    }
 }

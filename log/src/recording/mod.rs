@@ -1,12 +1,13 @@
-//! Recordings: a whole stream of events in a file, as frames. `docs/postmortem.md` gives the format.
+//! Recordings: a whole stream of events in a file, as frames. `docs/files.md` gives the format.
 //!
-//! - `frame`: the format. `encoder` writes events in it, and `decoder` reads them back, with `trail` for launches.
-//! - `path`: naming and creating the file. `writer`: filling it. `input`: reading a file that can't be trusted.
+//! - `layout`: the file's header, and the head of each frame. `frame`: what the frames hold.
+//! - `encoder` turns events into frames, and `decoder` turns frames into events. Neither does any I/O.
+//! - `path` names and creates the file, `writer` fills it, and `reader` reads it back.
 
 pub mod decoder;
 pub mod encoder;
 pub mod frame;
-pub(crate) mod input;
+pub(crate) mod layout;
 pub mod path;
-mod trail;
+pub(crate) mod reader;
 pub mod writer;

@@ -1,7 +1,8 @@
 //! Writing a recording's file.
 
 use super::encoder::Encoder;
-use super::frame::{self, Ending, STATES, index_in};
+use super::frame::Ending;
+use super::layout::{MAGIC, STAGE_AT, Stage};
 use crate::model::batch::Batch;
 use crate::model::state::State;
 use gpulog_process::files::KeptFile;
@@ -21,7 +22,7 @@ pub struct Writer {
 impl Writer {
     /// Starts an empty file.
     pub fn start(file: KeptFile, mut encoder: Encoder) -> io::Result<Writer> {
-        let opening = encoder.take_frames(|start| [&frame::MAGIC, &[0; 8], start].concat());
+        let opening = encoder.take_frames(|start| [&MAGIC, &Stage::Open.to_word().to_le_bytes(), start].concat());
         file.write_all_at(&opening, 0)?;
         Ok(Writer { file, length: opening.len() as u64, encoder })
     }
@@ -43,12 +44,16 @@ impl Writer {
 
     /// Says in the header that the recording has ended in this state.
     pub fn set_state(&self, state: State) -> io::Result<()> {
-        self.file.write_all_at(&(u64::from(index_in(&STATES, state)) + 1).to_le_bytes(), frame::STATE_AT)
+        self.set_stage(Stage::Ended(state))
     }
 
     /// Says in the header that a kernel has faulted, though the recording stays open.
     pub fn note_fault(&self) -> io::Result<()> {
-        self.file.write_all_at(&frame::OPEN_AND_FAULTED.to_le_bytes(), frame::STATE_AT)
+        self.set_stage(Stage::OpenAfterFault)
+    }
+
+    fn set_stage(&self, stage: Stage) -> io::Result<()> {
+        self.file.write_all_at(&stage.to_word().to_le_bytes(), STAGE_AT)
     }
 
     /// Writes the last frame, and then the state.

@@ -1,25 +1,30 @@
 //! The part of a ring file's header that describes it.
 
+use super::directory::{Directory, Section};
 use super::region::{Memory, Region};
+use crate::input::{check_version, cut_in_header};
+use crate::legacy;
 use crate::model::event::LossCause;
 use crate::model::origin::Origin;
 use crate::model::records::Calibration;
 use crate::model::settings::{OnThrow, WhenFull};
 use gpulog_protocol::control::LOST_CAUSES;
 use gpulog_protocol::file::{self, Geometry};
-use gpulog_protocol::trail;
+use gpulog_protocol::record::CELL_BYTES;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
+
+/// No ring gets this far, and sums of positions below it can't overflow.
+pub(crate) const MAX_POSITION: u64 = 1 << 62;
 
 /// What a ring file says about itself. The process that made the file keeps its own copy, and never reads it back.
 #[derive(Clone, Debug)]
 pub struct FileHeader {
     /// The sizes of its parts.
     pub geometry: Geometry,
-    /// Whether a trail follows them.
-    pub has_trail: bool,
-    /// Whether last words follow that.
-    pub has_last_words: bool,
+    /// The sections that follow them.
+    pub sections: Directory,
     /// The position of the first record.
     pub start: u64,
     /// What writers do when the ring is full.
@@ -49,27 +54,71 @@ impl FileHeader {
         Calibration { offset: self.clock_offset, earliest: 0 }
     }
 
-    /// The trail's size, or zero.
-    fn trail_bytes(&self) -> u64 {
-        if self.has_trail { trail::BYTES } else { 0 }
-    }
-
-    fn last_words_bytes(&self) -> u64 {
-        if self.has_last_words { file::LAST_WORDS_BYTES } else { 0 }
-    }
-
-    pub(crate) fn last_words_at(&self) -> u64 {
-        self.geometry.file_bytes() + self.trail_bytes()
-    }
-
     /// The file's size.
     pub fn bytes(&self) -> u64 {
-        self.last_words_at() + self.last_words_bytes()
+        self.geometry.file_bytes() + self.sections.bytes()
+    }
+
+    /// The offset of a section, if the file has it.
+    pub(crate) fn section_at(&self, section: Section) -> Option<u64> {
+        Some(self.geometry.file_bytes() + self.sections.offset_of(section)?)
+    }
+
+    /// A section in a mapping of the whole file, if the file has it.
+    pub fn section_in(&self, section: Section, region: &Region) -> Option<Region> {
+        Some(region.part(self.section_at(section)?, section.bytes))
     }
 
     /// The trail in a mapping of the whole file.
     pub fn trail_in(&self, region: &Region) -> Option<Region> {
-        self.has_trail.then(|| region.part(self.geometry.file_bytes(), trail::BYTES))
+        self.section_in(Section::TRAIL, region)
+    }
+
+    /// `words` is a copy of the header of a file that has `length` bytes, with zeros for what the file lacks.
+    pub(crate) fn read(words: &Region, length: u64) -> io::Result<FileHeader> {
+        let version = words.get(file::VERSION);
+        // First, since a later version may have a shorter header.
+        if length >= CELL_BYTES {
+            check_version("ring file", version, file::CURRENT_VERSION)?;
+        }
+        if length < file::HEADER_BYTES {
+            return Err(cut_in_header());
+        }
+        let [site_bytes, marks, slots, ring_cells] =
+            [file::SITE_BYTES, file::MARK_COUNT, file::SLOT_COUNT, file::RING_CELLS].map(|offset| words.get(offset));
+        let geometry = Geometry { site_bytes, marks, slots, ring_cells };
+        if !geometry.is_valid() {
+            return Err(io::Error::other(format!(
+                "the header is damaged: {site_bytes} bytes of sites, {marks} marks, {slots} error slots and \
+                 {ring_cells} cells are not within a ring file's limits"
+            )));
+        }
+        let sections = if version <= legacy::LAST_VERSION.into() {
+            legacy::directory(words)
+        } else {
+            let damaged = |why| io::Error::other(format!("the directory of sections is damaged: {why}"));
+            Directory::read(words).map_err(damaged)?
+        };
+        let number = |offset: u64| u32::try_from(words.get(offset)).ok();
+        let start = words.get(file::START);
+        let is_chosen = |policy: &WhenFull| *policy as u64 == words.get(file::WHEN_FULL);
+        Ok(FileHeader {
+            geometry,
+            sections,
+            start: if start < MAX_POSITION { start } else { 0 },
+            when_full: [WhenFull::Drop, WhenFull::Overwrite].into_iter().find(is_chosen).unwrap_or(WhenFull::Wait),
+            on_throw: if words.get(file::ON_THROW) == OnThrow::Exit as u64 { OnThrow::Exit } else { OnThrow::Trap },
+            created: words.get(file::CREATED),
+            clock_offset: words.get(file::CLOCK_OFFSET),
+            origin: Arc::new(Origin {
+                program: read_text(words, file::PROGRAM),
+                host: read_text(words, file::HOST),
+                pid: number(file::PID).unwrap_or(0),
+                rank: number(file::RANK),
+                device: number(file::DEVICE),
+                device_name: read_text(words, file::DEVICE_NAME),
+            }),
+        })
     }
 
     /// Sets up a zeroed file.
@@ -90,8 +139,6 @@ impl FileHeader {
             (file::DEVICE, origin.device.map_or(file::NONE, u64::from)),
             (file::CREATED, self.created),
             (file::CLOCK_OFFSET, self.clock_offset),
-            (trail::IN_HEADER, self.trail_bytes()),
-            (file::LAST_WORDS, self.last_words_bytes()),
             (file::LIMIT, self.start + ring_cells),
             (file::POSITION, self.start),
         ] {
@@ -100,6 +147,7 @@ impl FileHeader {
         write_text(region, file::PROGRAM, &origin.program);
         write_text(region, file::HOST, &origin.host);
         write_text(region, file::DEVICE_NAME, &origin.device_name);
+        self.sections.write(region);
         // Last, so that another process never takes half a header for a whole one.
         region.store(0, file::MAGIC, Release);
     }

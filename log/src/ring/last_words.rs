@@ -1,8 +1,7 @@
-//! The part of a ring file that holds the last words of silent warps, as a recording's frames.
+//! The section of a ring file that holds the last words of silent warps, as a recording's frames.
 //!
 //! It has two halves, which are written in turn, so that a kill in the middle of one leaves the other.
 
-use super::header::FileHeader;
 use super::region::Region;
 use gpulog_protocol::file::LAST_WORDS_BYTES;
 
@@ -14,26 +13,28 @@ const FRAMES: u64 = 16;
 /// The most bytes of frames.
 pub const MAX_BYTES: usize = (HALF - FRAMES) as usize;
 
-/// `region` is the whole file.
-pub fn write(region: &Region, file: &FileHeader, frames: &[u8]) {
-    let halves = [0, HALF].map(|half| file.last_words_at() + half);
-    let [older, newer] = by_age(region, halves);
-    region.set_bytes(older + FRAMES, frames);
-    region.set(older + CHECK, u64::from(crc32fast::hash(frames)) << 32 | frames.len() as u64);
-    region.set(older + NUMBER, region.get(newer + NUMBER).wrapping_add(1));
+/// Replaces the older half's frames. `frames` has no more than [`MAX_BYTES`].
+pub fn write(section: &Region, frames: &[u8]) {
+    let [older, newer] = halves_by_age(section);
+    section.set_bytes(older + FRAMES, frames);
+    section.set(older + CHECK, u64::from(crc32fast::hash(frames)) << 32 | frames.len() as u64);
+    section.set(older + NUMBER, section.get(newer + NUMBER).wrapping_add(1));
 }
 
-/// The newest frames that are whole. `part` is a copy of this part alone.
-pub(crate) fn read(part: &Region) -> Vec<u8> {
-    let whole = |half: u64| {
-        let [length, crc] = [0, 4].map(|word| part.get_u32(half + CHECK + word));
-        let frames = part.copy(half + FRAMES, u64::from(length).min(MAX_BYTES as u64));
+/// The newest frames that are whole.
+pub(crate) fn read(section: &Region) -> Vec<u8> {
+    let if_whole = |half: u64| {
+        let [length, crc] = [0, 4].map(|word| section.get_u32(half + CHECK + word));
+        let frames = section.copy(half + FRAMES, u64::from(length).min(MAX_BYTES as u64));
         (crc32fast::hash(&frames) == crc).then_some(frames)
     };
-    by_age(part, [0, HALF]).into_iter().rev().find_map(whole).unwrap_or_default()
+    let [older, newer] = halves_by_age(section);
+    if_whole(newer).or_else(|| if_whole(older)).unwrap_or_default()
 }
 
-fn by_age(region: &Region, mut halves: [u64; 2]) -> [u64; 2] {
-    halves.sort_by_key(|half| region.get(half + NUMBER));
+/// Their offsets, the older first.
+fn halves_by_age(section: &Region) -> [u64; 2] {
+    let mut halves = [0, HALF];
+    halves.sort_by_key(|half| section.get(half + NUMBER));
     halves
 }

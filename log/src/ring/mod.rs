@@ -1,14 +1,16 @@
 //! The ring file and its parts. Everything read from one is distrusted: a faulty kernel can write anywhere.
 //!
 //! - `file`, `lock` and `region`: making it, saying that its `Logger` lives, and reaching its words. `header`: the
-//!   part that describes it.
+//!   part that describes it. `directory`: the list of its sections.
 //! - `reader`: one record's cells. `walk`: one record after another, and the gaps between. `gather`: those as a batch,
 //!   with the sites of `site_table`.
 //! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
-//! - `trail`: the launches, under `gpulog run`. `last_words`: what silent warps said before the ring lapped.
+//! - The sections. `trail`: the launches, under `gpulog run`. `last_words`: what silent warps said before the ring
+//!   lapped.
 //!
 //! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
 
+pub mod directory;
 pub mod errors;
 pub mod file;
 pub mod gather;

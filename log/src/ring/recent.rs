@@ -1,5 +1,6 @@
 //! The latest messages, for an error to show those just before it.
 
+use crate::model::error::MAX_LAST_MESSAGES;
 use crate::model::message::{Message, MessageExt};
 use crate::model::records::Records;
 use std::collections::VecDeque;
@@ -7,8 +8,7 @@ use std::sync::Arc;
 
 /// The bytes of records that are kept, beside the newest batch.
 const KEPT: usize = 2 << 20;
-/// The messages that an error shows, and how many of them are the failing thread's own if it printed any.
-const SHOWN: usize = 8;
+/// How many of an error's last messages are the failing thread's own, if it printed any.
 const OWN: usize = 2;
 
 /// The latest batches.
@@ -43,7 +43,7 @@ impl Recent {
                 Some((failed, lane)) if (failed.launch, failed.warp) == (header.launch, header.warp) => Some(lane),
                 _ => None,
             };
-            if any.len() >= SHOWN && (own_lane.is_none() || own.len() == OWN) {
+            if any.len() >= MAX_LAST_MESSAGES && (own_lane.is_none() || own.len() == OWN) {
                 continue;
             }
             let mut message = Message::first_of(Arc::clone(batch), index);
@@ -56,7 +56,7 @@ impl Recent {
                 list.push((age, message));
             }
         }
-        any.truncate(SHOWN - own.len());
+        any.truncate(MAX_LAST_MESSAGES - own.len());
         any.append(&mut own);
         any.sort_by_key(|(age, message)| (std::cmp::Reverse(*age), message.lane()));
         any.iter().map(|(_, message)| message.detached()).collect()

@@ -3,6 +3,7 @@
 use super::gather::Source;
 use super::region::Region;
 use super::trail::reader::{Moment, TrailReader};
+use crate::model::error::MAX_LAST_KERNELS;
 use crate::model::records::{Calibration, Context};
 use crate::model::trail::Trail;
 use gpulog_decode::{Escaping, Site};
@@ -12,9 +13,6 @@ use gpulog_protocol::record::{CELL_BYTES, Mark};
 use gpulog_protocol::site::{self, ENTRY_ALIGN, ENTRY_DESCRIPTOR, ENTRY_LENGTH, Kind, Syntax};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-
-/// The kernels that a fault or a verdict lists.
-pub(crate) const LAST_KERNELS: usize = 4;
 
 /// The site table and the launch marks, with each site compiled once.
 #[derive(Debug)]
@@ -27,13 +25,30 @@ pub struct SiteTable {
     /// For a number that led to no site, the ID that stood there. It is tried again only once that has changed.
     refused: HashMap<u32, u64>,
     trail: Option<TrailReader>,
+    /// Whether it has met a site that a newer gpulog wrote.
+    pub(crate) has_met_unknown: bool,
+}
+
+/// Why an entry gives no site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BadEntry {
+    Damaged,
+    /// It is intact, but this gpulog does not understand its descriptor.
+    Unknown,
 }
 
 impl SiteTable {
     /// `region` is the whole file, and `geometry` is valid for it.
     pub fn new(region: Region, geometry: Geometry) -> SiteTable {
-        let (known, refused) = Default::default();
-        SiteTable { region, geometry, known, room: geometry.site_bytes, refused, trail: None }
+        SiteTable {
+            region,
+            geometry,
+            known: HashMap::new(),
+            room: geometry.site_bytes,
+            refused: HashMap::new(),
+            trail: None,
+            has_met_unknown: false,
+        }
     }
 
     /// The same for a file that may have a trail, which names the kernels that have no mark.
@@ -88,9 +103,13 @@ impl SiteTable {
         if self.refused.get(&number) == Some(&id) {
             return None;
         }
-        let Some(site) = read_entry(&self.region, at, room.min(self.room)) else {
-            self.refused.insert(number, id);
-            return None;
+        let site = match read_entry(&self.region, at, room.min(self.room)) {
+            Ok(site) => site,
+            Err(why) => {
+                self.has_met_unknown |= why == BadEntry::Unknown;
+                self.refused.insert(number, id);
+                return None;
+            }
         };
         self.room -= site.descriptor().len() as u64;
         self.known.insert(number, Arc::clone(&site));
@@ -154,7 +173,7 @@ impl SiteTable {
     pub fn last_kernels(&mut self) -> Vec<String> {
         let mut names: Vec<String> = Vec::new();
         for (_, kernel) in self.launches().iter().rev() {
-            if names.len() < LAST_KERNELS && !names.iter().any(|name| name == kernel.format()) {
+            if names.len() < MAX_LAST_KERNELS && !names.iter().any(|name| name == kernel.format()) {
                 names.push(kernel.format().to_owned());
             }
         }
@@ -163,14 +182,14 @@ impl SiteTable {
 }
 
 /// The site whose entry stands at `at`, if it lies within `room` bytes and has its own hash for an ID.
-pub(super) fn read_entry(region: &Region, at: u64, room: u64) -> Option<Arc<Site>> {
+pub(super) fn read_entry(region: &Region, at: u64, room: u64) -> Result<Arc<Site>, BadEntry> {
     let length = region.get_u32(at + ENTRY_LENGTH);
     if length > site::MAX_DESCRIPTOR || ENTRY_DESCRIPTOR + u64::from(length) > room {
-        return None;
+        return Err(BadEntry::Damaged);
     }
     let descriptor = region.copy(at + ENTRY_DESCRIPTOR, length.into());
     if site::id(&descriptor) != region.get(at) {
-        return None;
+        return Err(BadEntry::Damaged);
     }
-    Site::parse(&descriptor).ok().map(Arc::new)
+    Site::parse(&descriptor).map(Arc::new).map_err(|_| BadEntry::Unknown)
 }

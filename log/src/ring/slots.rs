@@ -2,7 +2,7 @@
 
 use super::header::FileHeader;
 use super::region::{Memory, Region};
-use super::site_table::{SiteTable, read_entry};
+use super::site_table::{BadEntry, SiteTable, read_entry};
 use crate::model::error::{Error, ErrorExt, ErrorKind, Thread};
 use crate::model::message::{Message, MessageExt};
 use crate::model::records::{Context, Records};
@@ -50,10 +50,10 @@ impl<'a> Slot<'a> {
 
     /// Whether the failure in a whole slot leads to a trap, as the vendor's `assert` always does.
     pub fn ends_context(&self) -> bool {
-        self.file.on_throw == OnThrow::Trap || self.site().is_some_and(|site| site.syntax() == Syntax::Vendor)
+        self.file.on_throw == OnThrow::Trap || self.site().is_ok_and(|site| site.syntax() == Syntax::Vendor)
     }
 
-    fn site(&self) -> Option<Arc<Site>> {
+    fn site(&self) -> Result<Arc<Site>, BadEntry> {
         read_entry(self.region, self.at() + slot::ENTRY, slot::SLOT_BYTES - slot::ENTRY)
     }
 
@@ -64,12 +64,7 @@ impl<'a> Slot<'a> {
 
     /// The failure in a whole slot, with a count that is a lower bound.
     pub fn read(&self, sites: &mut SiteTable) -> Error {
-        let Some(message) = self.message(sites) else {
-            let mut error = Error::new(ErrorKind::Throw, "a kernel failed, and its report was then overwritten")
-                .of(&self.file.origin);
-            error.details_mut().count = 1;
-            return error;
-        };
+        let Some(message) = self.message(sites) else { return self.unreadable(sites) };
         let groups =
             (0..slot::MAX_GROUPS).filter_map(|group| self.warp_cell(slot::GROUPS + u64::from(group) * CELL_BYTES));
         let mut threads: Vec<Thread> = groups
@@ -102,9 +97,22 @@ impl<'a> Slot<'a> {
         error
     }
 
+    /// The error of a slot that gives no message.
+    fn unreadable(&self, sites: &mut SiteTable) -> Error {
+        let text = if matches!(self.site(), Err(BadEntry::Unknown)) {
+            sites.has_met_unknown = true;
+            "a kernel failed, and this gpulog can't read its report"
+        } else {
+            "a kernel failed, and its report was then overwritten"
+        };
+        let mut error = Error::new(ErrorKind::Throw, text).of(&self.file.origin);
+        error.details_mut().count = 1;
+        error
+    }
+
     fn message(&self, sites: &mut SiteTable) -> Option<Message> {
         let at = self.at();
-        let site = self.site()?;
+        let site = self.site().ok()?;
         let (warp, lane) = self.warp_cell(slot::THREAD)?;
         let start = slot::ENTRY + u64::from(site::entry_words(site.descriptor().len() as u32)) * 4;
         let count = u64::from(self.region.get_u32(at + slot::WORDS)).min((slot::SLOT_BYTES - start) / 4);

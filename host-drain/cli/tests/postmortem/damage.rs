@@ -97,6 +97,7 @@ fn what_is_no_log_is_named_for_what_it_is() {
     for (bytes, what) in [
         (changed("trap.ring", file::VERSION), "ring file has a newer format, version 99"),
         (changed("trap.rec", 16), "recording has a newer format, version 99"),
+        ([&b"GPULOGRF"[..], &[0; 4_096]].concat(), "the header is damaged: no ring file has version 0"),
         (changed("trap.ring", file::RING_CELLS + 7), "not within a ring file's limits"),
         (changed("trap.rec", 23), "passes the limit of 8 MiB"),
         (b"hello\n".to_vec(), "not a gpulog ring file or recording"),
@@ -127,16 +128,17 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn no_bytes_upset_a_reader(seeds in prop::collection::vec(prop::collection::vec(any::<(usize, u64, u8)>(), 1..12), 8)) {
+    fn no_bytes_upset_a_reader(seeds in prop::collection::vec(prop::collection::vec(any::<(usize, u64, u8)>(), 1..12), 10)) {
         let bench = Bench::new();
-        for (changes, name) in seeds.iter().zip(["trap.ring", "trap.rec"].repeat(4)) {
+        let names = ["trap.ring", "trap.rec"].repeat(4).into_iter().chain(["fault.rec", "fault_v3.rec"]);
+        for (changes, name) in seeds.iter().zip(names) {
             let mut bytes = fs::read(fixture(name)).unwrap();
             let used: Vec<usize> = (0..bytes.len() - 8).filter(|&at| bytes[at] != 0 || (at < 560 && at % 8 == 0)).collect();
             for &(at, value, how) in changes {
                 let (value, width) = ([value, u64::MAX, 0, value % 4][usize::from(how % 4)], [1, 1, 4, 8][usize::from(how / 64)]);
                 bytes[used[at % used.len()]..][..width].copy_from_slice(&value.to_le_bytes()[..width]);
             }
-            if name == "trap.rec" {
+            if name.ends_with(".rec") {
                 reseal(&mut bytes);
             }
             let Ok(log) = bench.open_bytes(&bytes) else { continue };

@@ -1,7 +1,7 @@
-//! Files that a real GPU wrote stay readable. `docs/postmortem.md` says how they are made.
+//! Files of every version stay readable. `docs/files.md` says how they were made.
 
 use crate::bench::{Bench, assert_says, fixture, texts};
-use gpulog::{ErrorKind, Event, Postmortem, State};
+use gpulog::{ErrorKind, Event, LineFormat, LossCause, Postmortem, State};
 use std::fs::File;
 
 /// Unpacks a fixture into the bench's folder, under this name.
@@ -59,5 +59,52 @@ fn both_formats_read_exactly() {
         let [error] = log.errors() else { panic!("{log}") };
         assert_eq!((error.kind(), error.text(), error.count()), (ErrorKind::Assertion, "i < n: index 38 of 38", 2));
         assert_says(&log, &["GPU 0, NVIDIA H", "postmortem.rs:29, block (0,0,0), thread (38,0,0); also thread 39"]);
+    }
+}
+
+#[test]
+fn files_of_version_2_keep_their_last_words_and_losses() {
+    for name in ["lapped.ring.gz", "lapped.rec"] {
+        let log = Postmortem::open(fixture(name)).unwrap();
+        let found = texts(&log);
+        assert_eq!((found.len(), log.overwritten(), log.state()), (128, 478, State::Killed));
+        assert_eq!(found[125..], ["round 199", "step 0", "step 1"]);
+        let ([lost], [error]) = (log.losses(), log.errors()) else { panic!("{log}") };
+        assert_eq!((lost.cause, lost.count, error.text()), (LossCause::TooLarge, 1, "index < 100: index 444"));
+        assert_eq!(error.last_messages().len(), 8);
+        assert_eq!(log.last_kernels(), ["check", "step", "wide", "rounds"]);
+        // The ring itself has lapped over this message.
+        assert_says(log.whereabouts().unwrap(), &["block (2,0,0), warp 0: block 2 starts"]);
+    }
+}
+
+/// All that a reader can learn from a file, but for its path.
+fn contents(log: &Postmortem) -> String {
+    let verdict = log.to_string();
+    assert!(!verdict.contains("skipped") && !verdict.contains("incomplete"), "{verdict}");
+    let mut all =
+        verdict.split_once('\n').unwrap().1.replace(", or this is a copy from before its end", "").into_bytes();
+    all.extend(format!("\n{}\n{:?}\n", log.whereabouts().unwrap(), log.errors()).bytes());
+    log.batches().for_each(|batch| batch.unwrap().write_lines(LineFormat::Json, &mut all));
+    String::from_utf8(all).unwrap()
+}
+
+#[test]
+fn every_file_is_saved_whole_as_version_3() {
+    let bench = Bench::new();
+    for name in ["trap.ring", "trap.rec", "fault.ring.gz", "fault.rec", "lapped.ring.gz", "lapped.rec"] {
+        let (original, copy) = (Postmortem::open(fixture(name)).unwrap(), bench.path(name));
+        original.save(&copy).unwrap();
+        assert_eq!(std::fs::read(&copy).unwrap()[16], 3);
+        assert_eq!(contents(&Postmortem::open(copy).unwrap()), contents(&original));
+    }
+}
+
+#[test]
+fn recordings_of_version_3_read_as_the_rings_that_they_were_saved_from() {
+    for name in ["fault", "lapped"] {
+        let [recording, ring] = [format!("{name}_v3.rec"), format!("{name}.ring.gz")]
+            .map(|name| contents(&Postmortem::open(fixture(&name)).unwrap()));
+        assert_eq!(recording, ring);
     }
 }

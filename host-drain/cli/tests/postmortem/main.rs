@@ -8,6 +8,7 @@ mod command;
 mod damage;
 mod export;
 mod fixtures;
+mod growth;
 mod gzip;
 mod processes;
 mod replays;

@@ -82,8 +82,6 @@ fn a_block_that_never_printed_is_named() {
         report.ends_with("1 block or more with no message: (5,0,0)") && !report.contains("earlier replay"),
         "{report}"
     );
-    // The first release reads what has nothing newer in it.
-    assert_eq!(std::fs::read(bench.path("copy")).unwrap()[16], 1);
 }
 
 #[kernel]

@@ -11,7 +11,6 @@ use crate::model::error::Error;
 use crate::model::event::{Event, LossCause};
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
-use crate::recording::decoder::Meaning;
 use crate::render::wording::{Count, Grouped};
 pub use report::write_json;
 use std::collections::HashMap;
@@ -74,10 +73,8 @@ impl Postmortem {
 
     fn each_message(&self, mut visit: impl FnMut(&Message, u64)) -> Result<(), Error> {
         let mut ordinal = 0;
-        let mut last_words = Vec::new();
-        // Damage there only leaves warps out, and the report says in any case that some may be missing.
-        let _ = Meaning::new(Arc::clone(&self.summary.origin)).decode_all(&self.summary.last_words, &mut last_words);
-        for batch in last_words.into_iter().map(|first| Ok(Batch { first })).chain(self.batches()) {
+        let last_words = self.summary.last_words.iter().map(|first| Ok(Batch { first: first.clone() }));
+        for batch in last_words.chain(self.batches()) {
             batch?.for_each(|event| {
                 if let Event::Message(message) = event {
                     visit(message, ordinal);

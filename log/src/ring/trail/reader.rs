@@ -1,13 +1,13 @@
 //! Reading a trail, whose bytes are not trusted.
 
-use super::layout::{entry, named_at, passed, stood_at, stream_at};
-use crate::model::trail::{Basis, Kernels, Launch, Progress, Trail};
+use super::layout::{Place, named_at, passed, read_entry, stood_at, stream_at};
+use crate::model::trail::{Basis, Kernels, Launch, Progress, StoredLaunch, Trail};
 use crate::render::symbols::readable;
 use crate::ring::region::{Memory, Region};
 use gpulog_decode::Site;
 use gpulog_protocol::descriptor::Descriptor;
 use gpulog_protocol::site::Kind;
-use gpulog_protocol::trail::{self, Entry, Marker, View, has_passed};
+use gpulog_protocol::trail::{self, Marker, View, has_passed};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -47,6 +47,11 @@ impl Stream {
     /// Whether it has a launch that has not finished.
     pub fn is_busy(&self) -> bool {
         self.is_in_call || !has_passed(self.passed, self.issued)
+    }
+
+    /// The marker of its first unfinished launch, if it is busy.
+    fn next_marker(&self) -> Marker {
+        if has_passed(self.passed, self.issued) { Marker::ToCome } else { Marker::Issued(self.passed.wrapping_add(1)) }
     }
 }
 
@@ -91,7 +96,7 @@ impl<T: Clone> Texts<T> {
     }
 }
 
-/// See the module.
+/// Reads one trail, and keeps what it has read for the next call.
 #[derive(Debug)]
 pub struct TrailReader {
     region: Region,
@@ -118,17 +123,17 @@ impl Positions {
         self.view == View::Exact || (self.view == View::Polled && stream.was_seen_standing)
     }
 
-    fn progress(&self, entry: &Entry) -> Progress {
-        let stream = self.streams[usize::from(entry.row)];
+    fn progress(&self, launch: &StoredLaunch, place: Place) -> Progress {
+        let stream = self.streams[usize::from(place.row)];
         let is_dumped = self.view == View::Dumped;
-        match entry.marker {
-            _ if is_dumped && entry.number == self.blamed => Progress::Candidate,
-            _ if is_dumped && entry.number > self.blamed => Progress::Unknown,
-            _ if entry.traits.is_foreign => Progress::Candidate,
+        match place.marker {
+            _ if is_dumped && launch.number == self.blamed => Progress::Candidate,
+            _ if is_dumped && launch.number > self.blamed => Progress::Unknown,
+            _ if launch.traits.is_foreign => Progress::Candidate,
             Marker::Missing => Progress::Unknown,
             Marker::Issued(marker) if has_passed(stream.passed, marker) => Progress::Finished,
             _ if is_dumped => Progress::Unknown,
-            _ if has_passed(stream.passed, entry.behind) || !self.is_settled(stream) => Progress::Candidate,
+            _ if has_passed(stream.passed, place.behind) || !self.is_settled(stream) => Progress::Candidate,
             _ => Progress::Queued,
         }
     }
@@ -161,7 +166,7 @@ impl TrailReader {
     /// The kernel of the launch that records give this number, if the drain has found it.
     pub(crate) fn kernel_of(&mut self, launch: u64) -> Option<Arc<Site>> {
         let [key, text, again] = [0, 8, 0].map(|word| self.region.load(named_at(launch) + word, Acquire));
-        (key == launch + 1 && again == key).then(|| self.kernel_site(text as u32))?
+        if key == launch + 1 && again == key { self.kernel_site(text as u32) } else { None }
     }
 
     /// The launches as they stood at a moment.
@@ -177,31 +182,19 @@ impl TrailReader {
     }
 
     fn read_entries(&self, positions: &Positions) -> Trail {
-        let streams = &positions.streams;
         let (mut kernels, mut callers) = (Texts::new(), Texts::new());
-        let mut is_explained: Vec<bool> = streams.iter().map(|stream| !stream.is_busy()).collect();
-        let launch = |entry: Entry| {
-            let stream = streams[usize::from(entry.row)];
-            let next = if has_passed(stream.passed, stream.issued) {
-                Marker::ToCome
-            } else {
-                Marker::Issued(stream.passed.wrapping_add(1))
-            };
-            is_explained[usize::from(entry.row)] |= entry.marker == next && !entry.traits.is_foreign;
-            Launch {
-                number: entry.number,
-                time: entry.time,
-                stream: entry.stream,
-                kernels: kernels.get(&self.region, entry.kernels, Kernels::new),
-                caller: callers.get(&self.region, entry.caller, |text| Arc::from(text)),
-                traits: entry.traits,
-                grid: entry.grid,
-                block: entry.block,
-                progress: positions.progress(&entry),
-            }
-        };
-        let entries = (0..trail::MAX_LAUNCHES).filter_map(|index| entry(&self.region, index));
-        let mut launches: Vec<Launch> = entries.map(launch).collect();
+        // A busy stream is explained once its first unfinished launch is found.
+        let mut is_explained: Vec<bool> = positions.streams.iter().map(|stream| !stream.is_busy()).collect();
+        let mut launches = Vec::new();
+        for (stored, place) in (0..trail::MAX_LAUNCHES).filter_map(|index| read_entry(&self.region, index)) {
+            let row = usize::from(place.row);
+            is_explained[row] |= place.marker == positions.streams[row].next_marker() && !stored.traits.is_foreign;
+            let launch = stored.with_texts(
+                kernels.get(&self.region, stored.kernels.0, Kernels::new),
+                callers.get(&self.region, stored.caller.0, |text| Arc::from(text)),
+            );
+            launches.push(Launch { progress: positions.progress(&stored, place), ..launch });
+        }
         launches.sort_by_key(|launch| launch.number);
         let has_gaps = self.region.get(trail::ANY_UNMARKED) != 0 || is_explained.contains(&false);
         Trail { launches, has_gaps, basis: positions.basis() }

@@ -22,9 +22,15 @@ pub(crate) fn cut_in_header() -> io::Error {
     io::Error::other("the file is incomplete: it ends within its header")
 }
 
-pub(crate) fn other_version(what: &str, found: u64, known: u32) -> io::Error {
-    let age = if found > known.into() { "a newer" } else { "an older" };
-    io::Error::other(format!(
-        "this {what} has {age} format, version {found}, and this gpulog reads up to version {known}: use {age} gpulog"
-    ))
+/// Versions start at one, and every one up to `newest` can be read.
+pub(crate) fn check_version(what: &str, found: u64, newest: u32) -> io::Result<()> {
+    let why = match found {
+        0 => format!("the header is damaged: no {what} has version 0"),
+        _ if found <= newest.into() => return Ok(()),
+        _ => format!(
+            "this {what} has a newer format, version {found}, and this gpulog reads up to version {newest}: \
+             use a newer gpulog"
+        ),
+    };
+    Err(io::Error::other(why))
 }
