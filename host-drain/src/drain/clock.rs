@@ -6,15 +6,9 @@
 
 use crate::driver::Clock;
 use gpulog_log::model::records::Calibration;
-use std::time::UNIX_EPOCH;
 
 /// The nanoseconds that may pass between a stamp and its arrival.
 const TRANSIT: u64 = 100_000;
-
-/// Nanoseconds since 1970.
-pub(super) fn wall_clock() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
-}
 
 #[derive(Debug)]
 pub(super) struct Calibrator {

@@ -1,6 +1,7 @@
 //! Counting what is missing, and saying so.
 
-use super::Drain;
+use super::live_ring::LiveRing;
+use crate::delivery::fanout::Fanout;
 use crate::driver::control::Counters;
 use gpulog_log::model::event::{Event, LossCause, Lost, LostExt, Stats};
 use gpulog_log::ring::header::{COUNTED, mirrored_losses};
@@ -13,6 +14,8 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 
 const PASSED_ON: &str = "a printf with an odd format, or a string of over 4,096 bytes, was left to the vendor's: \
                          such lines come late, unfiltered and as plain text, and may be lost";
+
+const COUNT_OUT_OF_REACH: &str = "more messages may be lost than were reported: the device's own count is out of reach";
 
 /// The messages that were lost to one cause.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,12 +42,11 @@ pub(super) struct Losses {
 
 impl Losses {
     pub(super) fn new() -> Losses {
-        let (counts, limited) = Default::default();
         Losses {
             read: 0,
             delivered: 0,
-            counts,
-            limited,
+            counts: HashMap::new(),
+            limited: HashMap::new(),
             bounds_only: false,
             settled: 0,
             reported_at: Instant::now(),
@@ -72,90 +74,89 @@ impl Losses {
     pub(super) fn total(&self) -> u64 {
         self.counts.values().fold(0, |total, count| total.saturating_add(count.known))
     }
-}
 
-impl Drain {
-    pub(super) fn watch_losses(&mut self) {
-        if self.losses.reported_at.elapsed() >= REPORT_EVERY {
-            self.report_mirrored_losses();
+    pub(super) fn watch(&mut self, ring: &LiveRing, fanout: &mut Fanout) {
+        if self.reported_at.elapsed() >= REPORT_EVERY {
+            self.report_mirrored(ring, fanout);
         }
     }
 
     /// Reports the losses that the file knows of. The device's counts may add to them later.
-    pub(crate) fn report_mirrored_losses(&mut self) {
-        self.report_losses(mirrored_losses(&self.region));
+    pub(super) fn report_mirrored(&mut self, ring: &LiveRing, fanout: &mut Fanout) {
+        self.report(mirrored_losses(&ring.region), ring, fanout);
     }
 
     /// `counted` are the writers' totals.
-    fn report_losses(&mut self, counted: [u64; COUNTED.len()]) {
-        COUNTED.into_iter().zip(counted).for_each(|(cause, total)| self.losses.raise(cause, total));
-        self.losses.reported_at = Instant::now();
-        if self.region.get(file::PASSED_ON) != 0 && !std::mem::replace(&mut self.losses.told_of_passing_on, true) {
-            self.notice(PASSED_ON.to_owned());
+    fn report(&mut self, counted: [u64; COUNTED.len()], ring: &LiveRing, fanout: &mut Fanout) {
+        COUNTED.into_iter().zip(counted).for_each(|(cause, total)| self.raise(cause, total));
+        self.reported_at = Instant::now();
+        if ring.region.get(file::PASSED_ON) != 0 && !self.told_of_passing_on {
+            self.told_of_passing_on = true;
+            fanout.send(Event::Notice(PASSED_ON.to_owned()));
         }
         for cause in COUNTED.into_iter().chain([LossCause::Overwritten, LossCause::Incomplete]) {
-            let Some(Count { known, reported }) = self.losses.counts.get_mut(&cause) else { continue };
-            let count = *known - std::mem::replace(reported, *known);
+            let Some(Count { known, reported }) = self.counts.get_mut(&cause) else { continue };
+            let count = *known - *reported;
+            *reported = *known;
             if count != 0 {
-                let exact = !self.losses.bounds_only && cause != LossCause::Incomplete;
-                let mut lost = Lost::exactly(count, cause, &self.file.origin);
+                let exact = !self.bounds_only && cause != LossCause::Incomplete;
+                let mut lost = Lost::exactly(count, cause, &ring.file.origin);
                 lost.exact = exact;
-                self.fanout.send(Event::Lost(lost));
-                self.region.set(file::REPORTED_LOST, self.losses.total());
+                fanout.send(Event::Lost(lost));
+                ring.region.set(file::REPORTED_LOST, self.total());
             }
         }
     }
 
     /// Reports every loss, once the ring is read up to the head in `counters`.
-    pub(crate) fn settle_losses(&mut self, counters: &Counters) {
-        self.count_overwritten(counters.sent);
-        self.report_losses(counters.lost);
-        self.losses.settled = self.losses.total();
+    pub(super) fn settle(&mut self, counters: &Counters, ring: &LiveRing, fanout: &mut Fanout) {
+        self.count_overwritten(counters.sent, ring);
+        self.report(counters.lost, ring, fanout);
+        self.settled = self.total();
     }
 
     /// The same by the file's lower bounds, for a device whose counts will never be read again.
-    pub(crate) fn settle_losses_for_good(&mut self) {
-        let (was_bounded, reported) = (std::mem::replace(&mut self.losses.bounds_only, true), self.losses.reported());
-        self.count_overwritten(self.region.get(file::SENT));
-        self.report_mirrored_losses();
+    pub(super) fn settle_for_good(&mut self, ring: &LiveRing, fanout: &mut Fanout) {
+        let (had_only_bounds, reported_before) = (self.bounds_only, self.reported());
+        self.bounds_only = true;
+        self.count_overwritten(ring.region.get(file::SENT), ring);
+        self.report_mirrored(ring, fanout);
         // Earlier reports counted on a later one to add what the mirrors lack. With none, that has to be said.
-        if !was_bounded && self.losses.reported() == reported && reported != self.losses.settled {
-            self.notice(
-                "more messages may be lost than were reported: the device's own count is out of reach".to_owned(),
-            );
+        if !had_only_bounds && self.reported() == reported_before && reported_before != self.settled {
+            fanout.send(Event::Notice(COUNT_OUT_OF_REACH.to_owned()));
         }
     }
 
-    pub(crate) fn has_only_bounds(&self) -> bool {
-        self.losses.bounds_only
+    pub(super) fn has_only_bounds(&self) -> bool {
+        self.bounds_only
     }
 
-    fn count_overwritten(&mut self, sent: u64) {
-        if self.overwrites() {
-            let accounted = self.losses.read.saturating_add(self.losses.known(LossCause::Incomplete));
-            self.losses.raise(LossCause::Overwritten, sent.saturating_sub(accounted));
+    fn count_overwritten(&mut self, sent: u64, ring: &LiveRing) {
+        if ring.overwrites() {
+            let accounted = self.read.saturating_add(self.known(LossCause::Incomplete));
+            self.raise(LossCause::Overwritten, sent.saturating_sub(accounted));
         }
     }
 
     /// Reports the messages of one site that were over the limit, given all that ever were.
-    pub(crate) fn settle_limited(&mut self, site: u32, total: u64) {
-        let reported = self.losses.limited.entry(site).or_default();
+    pub(super) fn settle_limited(&mut self, site: u32, total: u64, ring: &mut LiveRing, fanout: &mut Fanout) {
+        let reported = self.limited.entry(site).or_default();
         if total > *reported {
-            let mut lost = Lost::exactly(total - *reported, LossCause::Limit, &self.file.origin);
+            let mut lost = Lost::exactly(total - *reported, LossCause::Limit, &ring.file.origin);
             *reported = total;
-            let site = self.sites.site(site).filter(|site| site.has_place());
+            let site = ring.sites.site(site).filter(|site| site.has_place());
             lost.place = site.map(|site| (site.file().to_owned(), site.line()));
-            self.fanout.send(Event::Lost(lost));
+            fanout.send(Event::Lost(lost));
         }
     }
 
-    pub(crate) fn stats(&mut self) -> Stats {
+    /// All but what consumers have skipped.
+    pub(super) fn stats(&self) -> Stats {
         let mut stats = Stats::default();
-        stats.delivered = self.losses.delivered;
-        stats.lost = self.losses.total();
-        stats.exact = !self.losses.bounds_only && self.losses.known(LossCause::Incomplete) == 0;
-        stats.limited = self.losses.limited.values().fold(0, |total, &count| total.saturating_add(count));
-        stats.skipped = self.free().skipped;
+        stats.delivered = self.delivered;
+        stats.lost = self.total();
+        stats.exact = !self.bounds_only && self.known(LossCause::Incomplete) == 0;
+        stats.limited = self.limited.values().fold(0, |total, &count| total.saturating_add(count));
         stats
     }
 }

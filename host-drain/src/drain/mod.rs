@@ -2,34 +2,37 @@
 //! so its own `thread` steps it, and so does a flush.
 //!
 //! `read_ahead` copies for it on more cores, `clock` dates its messages, and `losses` and `failures` count the rest.
-//! `last_words` keeps what a hung warp said.
+//! `last_words` keeps what a hung warp said, and `live_ring` is the file as these parts share it.
 
 mod clock;
 pub(crate) mod failures;
 mod last_words;
+mod live_ring;
 mod losses;
 mod read_ahead;
 pub(crate) mod thread;
 
 use crate::delivery::fanout::{Allowance, Fanout};
-use crate::driver::Clock;
+use crate::driver::control::Counters;
+use crate::driver::{Clock, DriverError};
 use crate::launch_tracker::{LaunchTracker, PrintingKernel};
-use clock::{Calibrator, wall_clock};
-use failures::Failures;
+use failures::{Failures, Findings, Then};
 use gpulog_decode::Site;
-use gpulog_log::model::event::{Event, LossCause};
+use gpulog_log::model::error::Error;
+use gpulog_log::model::event::{Event, LossCause, Stats};
 use gpulog_log::model::records::Records;
 use gpulog_log::model::settings::WhenFull;
 use gpulog_log::ring::gather::Gather;
 use gpulog_log::ring::header::FileHeader;
 use gpulog_log::ring::reader::Reader;
-use gpulog_log::ring::recent::Recent;
 use gpulog_log::ring::region::Region;
 use gpulog_log::ring::site_table::SiteTable;
 use gpulog_log::ring::walk::{Holes, Laps, Stop, Walk};
+use gpulog_process::clock::unix_nanos;
 use gpulog_protocol::file;
 use gpulog_protocol::site::Syntax;
 use last_words::LastWords;
+use live_ring::LiveRing;
 use losses::Losses;
 use read_ahead::{Ahead, ReadAhead};
 use std::path::PathBuf;
@@ -41,8 +44,7 @@ const MARK_WAIT: Duration = Duration::from_micros(100);
 
 #[derive(Debug)]
 pub(crate) struct Drain {
-    file: FileHeader,
-    region: Region,
+    ring: LiveRing,
     reader: Reader<Region>,
     /// The file's copies of this position and the next are for post-mortems, and never read back.
     walk: Walk,
@@ -50,8 +52,6 @@ pub(crate) struct Drain {
     ahead: ReadAhead,
     /// For the records that it reads alone.
     batch: Gather,
-    sites: SiteTable,
-    tracker: Option<Arc<dyn LaunchTracker>>,
     pub(crate) fanout: Fanout,
     /// The newest launch whose mark was looked for.
     newest_launch: Option<u64>,
@@ -59,10 +59,8 @@ pub(crate) struct Drain {
     caught_up: bool,
     /// Nobody is left to take a message, so none is read.
     closed: bool,
-    clock: Calibrator,
-    /// The wall clock before the last such step.
+    /// The wall clock before the last step that found nothing to read.
     empty_at: u64,
-    recent: Recent,
     last_words: LastWords,
     /// The filter's text. The macros' writers don't know that term, so their messages are tested here.
     pub(crate) wanted_text: Option<String>,
@@ -109,22 +107,17 @@ impl Drain {
             freed_below: file.start,
             ahead: ReadAhead::new(reader.clone(), &file.origin),
             batch: Gather::with_buffers(&file.origin),
-            sites: SiteTable::new(region.clone(), file.geometry).with_trail(file.trail_in(&region)),
-            tracker,
             fanout: Fanout::default(),
             newest_launch: None,
             caught_up: true,
             closed: false,
-            clock: Calibrator::new(clock),
             empty_at: file.created,
-            recent: Recent::default(),
             last_words: LastWords::new(&file),
             wanted_text: None,
             losses: Losses::new(),
             failures: Failures::new(path),
             reader,
-            file,
-            region,
+            ring: LiveRing::new(file, region, clock, tracker),
         }
     }
 
@@ -138,10 +131,6 @@ impl Drain {
         /// Some thirty records. All of them would have to be claimed and not begun to hide a later one.
         const CELLS_AHEAD: u64 = 1_024;
         self.reader.any_written(self.position(), self.position() + CELLS_AHEAD)
-    }
-
-    fn overwrites(&self) -> bool {
-        self.file.when_full == WhenFull::Overwrite
     }
 
     pub(crate) fn notice(&mut self, notice: String) {
@@ -159,29 +148,31 @@ impl Drain {
 
     /// Reads one batch.
     pub(crate) fn step(&mut self, holes: Holes) -> Step {
-        let (before, began_at) = ((self.position(), self.freed_below), wall_clock());
+        let (position_before, freed_before, began_at) = (self.position(), self.freed_below, unix_nanos());
         let blocked = self.free().blocked;
         if self.closed {
             return Step::Idle;
         }
         // Before the ring is read, so that it holds all that these have printed.
-        let finished = self.tracker.as_ref().map(|tracker| tracker.finished_printers()).unwrap_or_default();
+        let finished = self.ring.tracker.as_ref().map(|tracker| tracker.finished_printers()).unwrap_or_default();
         if !blocked {
             self.read_batch(holes);
         }
-        self.caught_up = !blocked && self.position() == before.0;
+        self.caught_up = !blocked && self.position() == position_before;
         if self.caught_up {
             self.empty_at = began_at;
         }
         if self.caught_up && !finished.is_empty() && !self.stands_at_a_hole() {
-            self.tracker.iter().for_each(|tracker| tracker.forget_printers(&finished));
+            self.ring.tracker.iter().for_each(|tracker| tracker.forget_printers(&finished));
         }
-        self.watch_losses();
-        self.watch_failures(began_at);
-        match (before != (self.position(), self.freed_below), blocked) {
-            (true, _) => Step::Moved,
-            (false, true) => Step::Blocked,
-            (false, false) => Step::Idle,
+        self.losses.watch(&self.ring, &mut self.fanout);
+        self.failures.watch(began_at, self.caught_up, &mut self.ring, &mut self.fanout);
+        if self.position() != position_before || self.freed_below != freed_before {
+            Step::Moved
+        } else if blocked {
+            Step::Blocked
+        } else {
+            Step::Idle
         }
     }
 
@@ -189,9 +180,9 @@ impl Drain {
     pub(crate) fn free(&mut self) -> Allowance {
         let allowance = self.fanout.allowance(self.position());
         // Before the space goes, or a kill in between would lose those messages uncounted.
-        self.region.set(file::UNWRITTEN, allowance.unwritten);
-        self.region.set(file::PENDING_FROM, allowance.pending_from);
-        self.region.set(file::PENDING, allowance.pending);
+        self.ring.region.set(file::UNWRITTEN, allowance.unwritten);
+        self.ring.region.set(file::PENDING_FROM, allowance.pending_from);
+        self.ring.region.set(file::PENDING, allowance.pending);
         if allowance.free_below != self.freed_below {
             self.freed_below = allowance.free_below;
             self.reader.free(self.freed_below);
@@ -209,13 +200,15 @@ impl Drain {
             Ahead::ReadAloneTo(end) => {
                 self.walk_to(end, holes);
                 (!self.batch.is_empty())
-                    .then(|| std::mem::replace(&mut self.batch, Gather::with_buffers(&self.file.origin)))
+                    .then(|| std::mem::replace(&mut self.batch, Gather::with_buffers(&self.ring.file.origin)))
             }
         };
         if self.position() != from {
-            self.region.set(file::POSITION, self.position());
+            self.ring.region.set(file::POSITION, self.position());
         }
-        batch.into_iter().for_each(|batch| self.send(batch));
+        if let Some(batch) = batch {
+            self.send(batch);
+        }
     }
 
     fn walk_to(&mut self, end: u64, holes: Holes) {
@@ -223,7 +216,7 @@ impl Drain {
             match self.walk.read(&self.reader, &mut self.batch, end, holes, |_, _| true) {
                 Stop::Overtaken => self.losses.note(LossCause::Overwritten, 1),
                 // The count of what was sent gives these, and the rest of those above, at the next flush.
-                Stop::Incomplete(_) if self.overwrites() && holes != Holes::AllDead => {}
+                Stop::Incomplete(_) if self.ring.overwrites() && holes != Holes::AllDead => {}
                 Stop::Incomplete(messages) => self.losses.note(LossCause::Incomplete, messages),
                 Stop::End | Stop::Hole | Stop::Before(_) => return,
             }
@@ -231,10 +224,10 @@ impl Drain {
     }
 
     fn send(&mut self, batch: Gather) {
-        self.calibrate(batch.newest(), self.empty_at);
-        let Drain { sites, newest_launch, caught_up, tracker, .. } = self;
+        self.ring.calibrate(batch.newest(), self.empty_at);
+        let Drain { ring: LiveRing { sites, tracker, clock, .. }, newest_launch, caught_up, .. } = self;
         let printing = tracker.as_deref().and_then(|tracker| Some((tracker, tracker.printing_kernel()?)));
-        let records = batch.finish(self.clock.calibration(), |source| {
+        let records = batch.finish(clock.calibration(), |source| {
             let is_new = *newest_launch < Some(source.launch);
             *newest_launch = (*newest_launch).max(Some(source.launch));
             // A drain that is behind reads records whose marks have long arrived.
@@ -254,11 +247,11 @@ impl Drain {
         let records = self.with_wanted_text(records);
         if records.messages != 0 {
             self.losses.delivered += records.messages;
-            self.recent.push(Arc::clone(&records));
+            self.ring.recent.push(Arc::clone(&records));
             self.fanout.send_records(Arc::clone(&records), span);
-            self.last_words.note(records, &self.file, &self.region);
+            self.last_words.note(records, &self.ring.file, &self.ring.region);
         }
-        self.region.set(file::DELIVERED, self.losses.read);
+        self.ring.region.set(file::DELIVERED, self.losses.read);
     }
 
     fn with_wanted_text(&self, records: Arc<Records>) -> Arc<Records> {
@@ -269,18 +262,74 @@ impl Drain {
         Arc::new(records.selected(is_wanted))
     }
 
-    /// Something that the device stamped with `device_time` has arrived since the wall clock read `absent_at`.
-    fn calibrate(&mut self, device_time: u64, absent_at: u64) {
-        self.clock.observe(device_time, absent_at, wall_clock());
-        let offset = self.clock.calibration().offset;
-        if std::mem::replace(&mut self.file.clock_offset, offset) != offset {
-            self.region.set(file::CLOCK_OFFSET, offset);
-        }
-    }
-
     /// Goes back to the writers' head. Only stray bytes that looked like cells can have led past it.
     pub(crate) fn rewind(&mut self, head: u64) {
         self.walk.resume_at(head);
         self.losses.note(LossCause::Incomplete, 1);
+    }
+}
+
+/// What the `Logger` asks about losses. [`Losses`] describes each.
+impl Drain {
+    pub(crate) fn report_mirrored_losses(&mut self) {
+        self.losses.report_mirrored(&self.ring, &mut self.fanout);
+    }
+
+    pub(crate) fn settle_losses(&mut self, counters: &Counters) {
+        self.losses.settle(counters, &self.ring, &mut self.fanout);
+    }
+
+    pub(crate) fn settle_losses_for_good(&mut self) {
+        self.losses.settle_for_good(&self.ring, &mut self.fanout);
+    }
+
+    pub(crate) fn settle_limited(&mut self, site: u32, total: u64) {
+        self.losses.settle_limited(site, total, &mut self.ring, &mut self.fanout);
+    }
+
+    pub(crate) fn has_only_bounds(&self) -> bool {
+        self.losses.has_only_bounds()
+    }
+
+    pub(crate) fn stats(&mut self) -> Stats {
+        let mut stats = self.losses.stats();
+        stats.skipped = self.free().skipped;
+        stats
+    }
+}
+
+/// What the `Logger` asks about failures. [`Failures`] describes each.
+impl Drain {
+    pub(crate) fn slots_freed(&self) -> u64 {
+        self.failures.slots_freed()
+    }
+
+    pub(crate) fn unlisted_returned(&self) -> u64 {
+        self.failures.unlisted_returned()
+    }
+
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.failures.has_stopped()
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.failures.has_errors(&self.ring)
+    }
+
+    pub(crate) fn note_end(&mut self, cause: &DriverError) {
+        self.failures.note_end(cause, &self.ring);
+    }
+
+    pub(crate) fn collect_errors(&mut self, findings: &Findings, then: Then) -> Option<Error> {
+        self.failures.collect(findings, then, self.losses.total(), &mut self.ring, &mut self.fanout)
+    }
+
+    /// A wait has succeeded in a process that uses graphs.
+    pub(crate) fn note_wait_among_graphs(&mut self) {
+        // In this order: a failure that is pending may be of any launch so far, and must keep its kernel.
+        let newest = self.ring.sites.newest_mark();
+        if !self.has_errors() {
+            self.ring.region.set(file::MARKED_BEFORE_WAIT, newest);
+        }
     }
 }

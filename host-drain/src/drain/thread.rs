@@ -50,8 +50,12 @@ pub(crate) struct SharedDrain {
 
 impl SharedDrain {
     pub(crate) fn new(drain: Drain) -> SharedDrain {
-        let (waiting, stopped, doorbell) = Default::default();
-        SharedDrain { drain: Mutex::new(drain), waiting, stopped, doorbell }
+        SharedDrain {
+            drain: Mutex::new(drain),
+            waiting: AtomicUsize::new(0),
+            stopped: AtomicBool::new(false),
+            doorbell: Arc::default(),
+        }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Drain> {
@@ -64,7 +68,7 @@ impl SharedDrain {
     /// The thread's body.
     pub(crate) fn run(&self) {
         self.doorbell.listen();
-        let mut heartbeat = Heartbeat { header: self.drain.lock().region.clone(), count: 0 };
+        let mut heartbeat = Heartbeat { header: self.drain.lock().ring.region.clone(), count: 0 };
         let (mut busy_at, mut yielded_at) = (Instant::now(), Instant::now());
         while !self.stopped.load(Relaxed) {
             let step = self.drain.lock().step(Holes::Wait);
