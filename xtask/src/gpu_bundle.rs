@@ -4,9 +4,9 @@
 //! - `commit`: what the rest was built from.
 //! - `files.tar.gz`: the folders below, which `run` unpacks beside itself.
 //! - `bin/`: every program of the workspace.
-//! - `lib/`: the library that the C++ programs link, what they load, and the wheel with its tests.
-//! - `tests/`: the suites. Each is a program that prints one test's name a line for `list gpu`, and for
-//!   `run NAME gpu` exits with 0 if that test passes, and with 77 if it is skipped.
+//! - `lib/`: the library that the C++ programs link, the programs and images that tests load, and the wheel.
+//! - `tests/`: the C++ suites.
+//! - `pytest/`: Python's tests, and those that start Rust's and C++'s. `run test` is pytest over this folder.
 
 use std::path::Path;
 
@@ -17,9 +17,6 @@ use crate::{cpp, python, setup, workspace};
 
 const MAX_BYTES: u64 = 52 << 20;
 
-/// The workspace's programs that are suites.
-const SUITES: &[&str] = &["gpulog-scenarios"];
-
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     let target = workspace::target_dir(sh)?;
@@ -28,25 +25,22 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     sh.write_file(bundle.join("commit"), workspace::commit(sh)? + "\n")?;
     sh.copy_file("xtask/bundle/run", &bundle)?;
 
-    let (bin, tests) = (sh.create_dir(files.join("bin"))?, sh.create_dir(files.join("tests"))?);
-    sh.copy_file("xtask/bundle/examples", &tests)?;
-    add_rust_programs(sh, &bin, &tests)?;
+    add_rust_programs(sh, &sh.create_dir(files.join("bin"))?)?;
     cpp::add_to_bundle(sh, &files)?;
     python::add_to_bundle(sh, &files)?;
 
     let archive = bundle.join("files.tar.gz");
-    cmd!(sh, "tar -czf {archive} -C {files} bin lib tests").quiet().run()?;
+    cmd!(sh, "tar -czf {archive} -C {files} bin lib pytest tests").quiet().run()?;
     let bytes = archive.metadata()?.len();
     println!("{}: {:.1} MiB", bundle.display(), bytes as f64 / f64::from(1 << 20));
     ensure!(bytes < MAX_BYTES, "the bundle must stay under {} MiB", MAX_BYTES >> 20);
     Ok(())
 }
 
-fn add_rust_programs(sh: &Shell, bin: &Path, tests: &Path) -> Result<()> {
+fn add_rust_programs(sh: &Shell, bin: &Path) -> Result<()> {
     for program in workspace::built(cmd!(sh, "cargo build --release --workspace --exclude xtask --bins"), "executable")?
     {
-        let name = program.file_name().context("a program has no name")?;
-        let stripped = if SUITES.iter().any(|suite| name == *suite) { tests } else { bin }.join(name);
+        let stripped = bin.join(program.file_name().context("a program has no name")?);
         cmd!(sh, "strip {program} -o {stripped}").quiet().run()?;
     }
     Ok(())

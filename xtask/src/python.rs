@@ -1,4 +1,4 @@
-//! The Python tools, in an environment of their own, and the package's tests.
+//! The Python tools, in an environment of their own, and the tests that pytest runs.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,6 +10,8 @@ use xshell::{Shell, cmd};
 use crate::{ptxas, setup, wheel, workspace};
 
 const REQUIREMENTS: &str = "python/requirements.txt";
+const PACKAGE_TESTS: &str = "python/tests";
+const CAPTURE_TESTS: &str = "tests/capture/suite";
 /// The oldest releases that the plugin is tested with.
 const OLDEST_PYTEST: [&str; 2] = ["pytest==6.2.5", "pluggy==1.0.0"];
 
@@ -39,11 +41,11 @@ fn oldest_pytest(sh: &Shell, python: &Path) -> Result<PathBuf> {
 fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
     let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(None) };
     let folder = sh.create_dir(target.join("python-tests/mock"))?;
-    cmd!(sh, "cargo build --profile test --package gpulog-mock-cuda").run()?;
+    // Rust's tests have built it. A build of this package alone would compile its dependencies with other features.
     for name in ["libcuda.so.1", "libnvidia-ptxjitcompiler.so.1"] {
-        sh.copy_file(target.join("debug/libgpulog_mock_cuda.so"), folder.join(name))?;
+        sh.copy_file(target.join("debug/deps/libgpulog_mock_cuda.so"), folder.join(name))?;
     }
-    gpulog_capture_tests::images(&nvcc, &folder)?;
+    gpulog_capture_tests::image(&nvcc, "kernels.cubin", &folder)?;
     Ok(Some(folder))
 }
 
@@ -53,18 +55,25 @@ pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
-    let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -q python/tests {chosen...}").into();
+    let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -p xtask.pytest_tally -q {chosen...}")
+        .args([PACKAGE_TESTS, CAPTURE_TESTS, "xtask/tests"])
+        .into();
     pytest.env("OLDEST_PYTEST", oldest_pytest(sh, &python)?);
     pytest.envs(mock_driver(sh, &target)?.map(|folder| ("MOCK_DRIVER", folder)));
     Ok(pytest)
 }
 
-/// Adds the wheel and its tests to the GPU bundle.
+/// Adds the wheel to the GPU bundle, and all that pytest runs there.
 pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
-    let folder = sh.create_dir(bundle.join("lib/python"))?;
-    sh.copy_file(wheel::portable(sh)?, &folder)?;
-    for test in sh.read_dir("python/tests")?.iter().filter(|path| path.is_file()) {
-        sh.copy_file(test, &folder)?;
+    sh.copy_file(wheel::portable(sh)?, sh.create_dir(bundle.join("lib"))?)?;
+    // The subfolders of the package's tests stay behind, since a GPU adds nothing to them.
+    for (source, target) in
+        [("xtask/bundle/pytest", "pytest"), (CAPTURE_TESTS, "pytest/capture"), (PACKAGE_TESTS, "pytest/python")]
+    {
+        let folder = sh.create_dir(bundle.join(target))?;
+        for file in sh.read_dir(source)?.iter().filter(|path| path.is_file()) {
+            sh.copy_file(file, &folder)?;
+        }
     }
-    Ok(std::fs::rename(folder.join("suite.py"), bundle.join("tests/python"))?)
+    Ok(())
 }

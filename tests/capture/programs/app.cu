@@ -14,14 +14,6 @@
 
 #include "scenarios.hpp"
 
-#define MUST(call)                                                          \
-    do {                                                                    \
-        if (const cudaError_t code = call) {                                \
-            fprintf(stderr, "%s gave %s\n", #call, cudaGetErrorName(code)); \
-            exit(2);                                                        \
-        }                                                                   \
-    } while (false)
-
 /// About ten seconds.
 constexpr long long kLongSpin = 17'000'000'000;
 

@@ -20,14 +20,6 @@
 
 #include "scenarios.hpp"
 
-#define MUST(call)                                             \
-    do {                                                       \
-        if (const CUresult code = call) {                      \
-            fprintf(stderr, "%s gave %d\n", #call, int(code)); \
-            exit(2);                                           \
-        }                                                      \
-    } while (false)
-
 namespace {
 
 std::string folder;

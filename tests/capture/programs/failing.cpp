@@ -23,15 +23,9 @@ constexpr unsigned kMoment = 500, kShortHang = 3'000, kLongHang = 20'000;
 CUcontext context;
 CUmodule module;
 
-void must(CUresult code) {
-    if (code == CUDA_SUCCESS) return;
-    printf("a call gave %d\n", int(code));
-    exit(1);
-}
-
 CUstream new_stream() {
     CUstream stream;
-    must(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     return stream;
 }
 
@@ -40,14 +34,14 @@ std::map<std::string, CUfunction> kernels;
 
 void launch(const char* kernel, CUstream stream = nullptr, unsigned argument = 0, unsigned times = 1) {
     void* arguments[] = {&argument};
-    while (times-- != 0) must(cuLaunchKernel(kernels.at(kernel), 3, 1, 1, 2, 1, 1, 0, stream, arguments, nullptr));
+    while (times-- != 0) MUST(cuLaunchKernel(kernels.at(kernel), 3, 1, 1, 2, 1, 1, 0, stream, arguments, nullptr));
 }
 
 CUgraph capture(CUstream stream, std::initializer_list<const char*> names) {
     CUgraph graph;
-    must(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
     for (const char* name : names) launch(name, stream);
-    must(cuStreamEndCapture(stream, &graph));
+    MUST(cuStreamEndCapture(stream, &graph));
     return graph;
 }
 
@@ -69,10 +63,10 @@ void fault_beside_a_kernel() {
 void fault_after_other_streams() {
     const CUstream awaited = new_stream();
     launch(kIdle, new_stream());
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
     launch(kIdle, new_stream());
     launch(kIdle, awaited);
-    must(cuStreamSynchronize(awaited));
+    MUST(cuStreamSynchronize(awaited));
     launch("stray", new_stream(), kMoment);
 }
 
@@ -81,11 +75,11 @@ void fault_in_a_graph() {
     const CUstream stream = new_stream();
     CUgraphExec ready;
     CUgraphExecUpdateResultInfo result;
-    must(cuGraphInstantiate(&ready, capture(stream, {kIdle, "hello", kIdle}), 0));
-    must(cuGraphLaunch(ready, stream));
-    must(cuStreamSynchronize(stream));
-    must(cuGraphExecUpdate(ready, capture(stream, {kIdle, "stray", kIdle}), &result));
-    must(cuGraphLaunch(ready, stream));
+    MUST(cuGraphInstantiate(&ready, capture(stream, {kIdle, "hello", kIdle}), 0));
+    MUST(cuGraphLaunch(ready, stream));
+    MUST(cuStreamSynchronize(stream));
+    MUST(cuGraphExecUpdate(ready, capture(stream, {kIdle, "stray", kIdle}), &result));
+    MUST(cuGraphLaunch(ready, stream));
 }
 
 /// Only one of the two that have not finished has an assertion.
@@ -99,7 +93,7 @@ void killed_behind_a_busy_stream() {
     const CUstream busy = new_stream();
     launch("stall", new_stream(), kLongHang);
     launch(kIdle, busy, 0, 9'000);
-    must(cuStreamSynchronize(busy));
+    MUST(cuStreamSynchronize(busy));
     raise(SIGKILL);
 }
 
@@ -115,7 +109,7 @@ void speak_in_turns() {
         launch(kIdle, nullptr, 0, 3);
         launch(round % 2 == 0 ? "hello" : "goodbye", nullptr, round);
         launch(kIdle, nullptr, 0, 3);
-        must(cuCtxSynchronize());
+        MUST(cuCtxSynchronize());
     }
 }
 
@@ -125,7 +119,7 @@ void speak_at_once() {
     std::vector<std::thread> threads;
     for (const char* kernel : {"hello", "goodbye", "hello", kIdle}) {
         threads.emplace_back([=] {
-            must(cuCtxPushCurrent(context));
+            MUST(cuCtxPushCurrent(context));
             const CUstream own = new_stream();
             for (unsigned round = 0; round < 100; ++round) launch(kernel, round % 2 == 0 ? shared : own, round);
         });
@@ -152,13 +146,13 @@ int main(int, char** args) {
         {"speak_at_once", speak_at_once},
     };
     const auto scenario = choose(scenarios, args[1]);
-    must(cuInit(0));
-    must(cuDevicePrimaryCtxRetain(&context, 0));
-    must(cuCtxPushCurrent(context));
-    must(cuModuleLoad(&module, (args[2] + std::string("/kernels.cubin")).c_str()));
+    MUST(cuInit(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    MUST(cuCtxPushCurrent(context));
+    MUST(cuModuleLoad(&module, (args[2] + std::string("/kernels.cubin")).c_str()));
     for (const char* name : {kIdle, "hello", "goodbye", "check_index", "stall", "stray"}) {
-        must(cuModuleGetFunction(&kernels[name], module, name));
+        MUST(cuModuleGetFunction(&kernels[name], module, name));
     }
     scenario();
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }

@@ -15,28 +15,22 @@ constexpr unsigned kMoment = 300, kLong = 20'000;
 
 std::string cubin;
 
-void must(CUresult code) {
-    if (code == CUDA_SUCCESS) return;
-    printf("a call gave %d\n", int(code));
-    exit(1);
-}
-
 CUcontext use_primary() {
     CUcontext context;
-    must(cuDevicePrimaryCtxRetain(&context, 0));
-    must(cuCtxPushCurrent(context));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    MUST(cuCtxPushCurrent(context));
     return context;
 }
 
 CUcontext use_new_context() {
     CUcontext context;
-    must(cuCtxCreate(&context, nullptr, 0, 0));
+    MUST(cuCtxCreate(&context, nullptr, 0, 0));
     return context;
 }
 
 CUstream new_stream(unsigned flags = CU_STREAM_NON_BLOCKING) {
     CUstream stream;
-    must(cuStreamCreate(&stream, flags));
+    MUST(cuStreamCreate(&stream, flags));
     return stream;
 }
 
@@ -44,8 +38,8 @@ CUstream new_stream(unsigned flags = CU_STREAM_NON_BLOCKING) {
 CUfunction function(const char* name) {
     CUmodule module;
     CUfunction found;
-    must(cuModuleLoad(&module, cubin.c_str()));
-    must(cuModuleGetFunction(&found, module, name));
+    MUST(cuModuleLoad(&module, cubin.c_str()));
+    MUST(cuModuleGetFunction(&found, module, name));
     return found;
 }
 
@@ -53,14 +47,14 @@ CUfunction function(const char* name) {
 CUfunction kernel(const char* name) {
     CUlibrary library;
     CUkernel found;
-    must(cuLibraryLoadFromFile(&library, cubin.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-    must(cuLibraryGetKernel(&found, library, name));
+    MUST(cuLibraryLoadFromFile(&library, cubin.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    MUST(cuLibraryGetKernel(&found, library, name));
     return reinterpret_cast<CUfunction>(found);
 }
 
 void launch(CUfunction function, unsigned argument, CUstream stream = nullptr) {
     void* arguments[] = {&argument};
-    must(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
+    MUST(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
 }
 
 /// The second detach ends each context.
@@ -68,11 +62,11 @@ void detach() {
     for (unsigned round = 0; round < 3; ++round) {
         CUcontext context = use_new_context();
         const CUfunction hello = function("hello");
-        must(cuCtxAttach(&context, 0));
+        MUST(cuCtxAttach(&context, 0));
         for (unsigned reference = 0; reference < 2; ++reference) {
             launch(hello, 2 * round + reference);
-            must(cuCtxSynchronize());
-            must(cuCtxDetach(context));
+            MUST(cuCtxSynchronize());
+            MUST(cuCtxDetach(context));
         }
     }
 }
@@ -82,7 +76,7 @@ void stream_of_another_context() {
     const CUstream stream = new_stream();
     use_primary();
     launch(kernel("hello"), 1, stream);
-    must(cuStreamSynchronize(stream));
+    MUST(cuStreamSynchronize(stream));
 }
 
 void callbacks() {
@@ -91,8 +85,8 @@ void callbacks() {
     const CUhostFn say = [](void* round) { printf("callback %zu\n", reinterpret_cast<size_t>(round)); };
     for (size_t round = 0; round < 50; ++round) {
         launch(hello, round);
-        must(cuLaunchHostFunc(nullptr, say, reinterpret_cast<void*>(round)));
-        must(cuCtxSynchronize());
+        MUST(cuLaunchHostFunc(nullptr, say, reinterpret_cast<void*>(round)));
+        MUST(cuCtxSynchronize());
     }
 }
 
@@ -115,8 +109,8 @@ void newest_graph_nodes() {
     const CUstream stream = new_stream();
     CUgraph graph;
     CUgraphExec ready;
-    must(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    must(cuStreamEndCapture(stream, &graph));
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    MUST(cuStreamEndCapture(stream, &graph));
     unsigned argument = 1;
     void* arguments[] = {&argument};
     const auto add_node = [&](int kind, CUfunction function) {
@@ -124,12 +118,12 @@ void newest_graph_nodes() {
         node.type = CUgraphNodeType(kind);
         node.kernel = {function, 1, 1, 1, 1, 1, 1, 0, arguments, nullptr, nullptr, nullptr};
         CUgraphNode added;
-        must(add(&added, graph, nullptr, nullptr, 0, &node));
+        MUST(add(&added, graph, nullptr, nullptr, 0, &node));
     };
     add_node(0, function("hello")), add_node(14, nullptr), add_node(18, nullptr), add_node(0, function("stray"));
-    must(cuGraphInstantiate(&ready, graph, 0));
-    must(cuGraphLaunch(ready, stream));
-    must(cuStreamSynchronize(stream));
+    MUST(cuGraphInstantiate(&ready, graph, 0));
+    MUST(cuGraphLaunch(ready, stream));
+    MUST(cuStreamSynchronize(stream));
 }
 
 /// Only a stand-in for the driver takes a copy to null, and faults on it.
@@ -138,9 +132,9 @@ void fault_in_a_copy(bool is_beside) {
     const CUfunction stall = function("stall");
     const CUstream stream = new_stream(), other = new_stream();
     launch(stall, is_beside ? kLong : kMoment, is_beside ? other : stream);
-    must(cuMemcpyDtoDAsync(0, 0, 8, stream));
+    MUST(cuMemcpyDtoDAsync(0, 0, 8, stream));
     launch(stall, 0, stream);
-    must(cuStreamSynchronize(stream));
+    MUST(cuStreamSynchronize(stream));
 }
 
 /// The copy waits for the kernel, since its stream is a blocking one.
@@ -148,9 +142,9 @@ void fault_before_a_copy() {
     use_primary();
     CUdeviceptr device;
     long host;
-    must(cuMemAlloc(&device, sizeof host));
+    MUST(cuMemAlloc(&device, sizeof host));
     launch(function("stray"), kMoment, new_stream(0));
-    must(cuMemcpyDtoH(&host, device, sizeof host));
+    MUST(cuMemcpyDtoH(&host, device, sizeof host));
 }
 
 void fault_in_another_context() {
@@ -160,13 +154,13 @@ void fault_in_another_context() {
     use_primary();
     launch(function("stall"), kLong);
     launch(stray, kMoment, stream);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 void past_a_fault() {
     use_primary();
     launch(function("stray"), 0);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
     puts("the wait has succeeded");
     fflush(stdout);
 }
@@ -178,14 +172,14 @@ void attach_after_a_fault() {
     launch(stray, 0);
     usleep(1000 * kMoment);
     launch(hello, 1);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 void unseen_fault() {
     use_primary();
     launch(function("stray"), 0);
     sleep(4);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 /// The process is stopped for longer than `--hang-after`, with a launch that it has not seen finish.
@@ -194,7 +188,7 @@ void stopped() {
     launch(function("stall"), kMoment);
     if (const pid_t self = getpid(); fork() == 0) sleep(4), kill(self, SIGCONT), _exit(0);
     raise(SIGSTOP);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 /// The same for one that is gone, while its child keeps its files open.
@@ -215,7 +209,7 @@ void leave(const char* last_kernel) {
 void no_call_fails() {
     use_primary();
     for (const char* name : {"hello", "stall"}) launch(function(name), 1), launch(kernel(name), 2);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 }  // namespace
@@ -242,6 +236,6 @@ int main(int, char** args) {
     };
     const auto scenario = choose(scenarios, args[1]);
     cubin = args[2] + std::string("/kernels.cubin");
-    must(cuInit(0));
+    MUST(cuInit(0));
     scenario();
 }

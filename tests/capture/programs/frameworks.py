@@ -1,8 +1,21 @@
 """Ordinary programs of each framework: `frameworks.py SCENARIO`."""
 
 import hashlib
+import importlib.util
 import os
 import sys
+
+
+def warm_up():
+    """Reads PyTorch's files, and fills its compilers' caches with what all programs share. No test has this graph."""
+    if not importlib.util.find_spec("torch"):
+        return
+    import torch
+    import torch.utils.cpp_extension
+    import torch.utils.data
+
+    torch.compile(lambda x: x.sin() + 3)(torch.ones(5, device="cuda"))
+    torch.cuda.synchronize()
 
 
 def torch_assert():

@@ -10,14 +10,6 @@
 
 #include "scenarios.hpp"
 
-#define MUST(call)                                           \
-    do {                                                     \
-        if (const int code = call) {                         \
-            fprintf(stderr, "%s gave %d\n", #call, code);    \
-            exit(2);                                         \
-        }                                                    \
-    } while (false)
-
 /// Milliseconds. It is far more than the launches behind a spinner take, even on a GPU that is shared.
 constexpr unsigned kLongSpin = 10'000;
 

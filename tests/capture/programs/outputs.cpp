@@ -15,20 +15,14 @@ namespace {
 
 CUfunction hello;
 
-void must(CUresult code) {
-    if (code == CUDA_SUCCESS) return;
-    fprintf(stderr, "the driver gave %d\n", int(code));
-    exit(2);
-}
-
 void launch(unsigned number, unsigned threads = 1) {
     void* arguments[] = {&number};
-    must(cuLaunchKernel(hello, 1, 1, 1, threads, 1, 1, 0, nullptr, arguments, nullptr));
+    MUST(cuLaunchKernel(hello, 1, 1, 1, threads, 1, 1, 0, nullptr, arguments, nullptr));
 }
 
 void say(unsigned number) {
     launch(number);
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
 }
 
 /// Its status is 3 if the wait for that line returns.
@@ -69,7 +63,7 @@ void assign_after_the_launch() {
     for (unsigned round = 0; round < 100; ++round) launch(round, 256);
     fclose(stdout);
     stdout = fopen("file", "w");
-    must(cuCtxSynchronize());
+    MUST(cuCtxSynchronize());
     fclose(stdout);
     stdout = original;
 }
@@ -103,10 +97,10 @@ int main(int, char** args) {
     const auto scenario = choose(scenarios, args[1]);
     CUcontext context;
     CUmodule module;
-    must(cuInit(0));
-    must(cuDevicePrimaryCtxRetain(&context, 0));
-    must(cuCtxPushCurrent(context));
-    must(cuModuleLoad(&module, args[2]));
-    must(cuModuleGetFunction(&hello, module, "hello"));
+    MUST(cuInit(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    MUST(cuCtxPushCurrent(context));
+    MUST(cuModuleLoad(&module, args[2]));
+    MUST(cuModuleGetFunction(&hello, module, "hello"));
     scenario();
 }

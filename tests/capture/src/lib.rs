@@ -1,9 +1,8 @@
-//! Builds the GPU suite of `gpulog run`.
+//! Builds the programs for the GPU suite of `gpulog run`.
 //!
 //! - `programs/`: ordinary CUDA and Python programs, which know nothing of gpulog.
-//! - `suite/`: runs them with and without it, on a GPU. `tests/`: what needs no GPU.
+//! - `suite/`: runs them with and without it, under pytest on a GPU. `tests/`: what needs no GPU.
 
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -54,20 +53,20 @@ pub fn driver_program(nvcc: &Path, name: &str, flags: &[&str], program: &Path) -
     Ok(build.args(["-pthread", "-ldl", "-o"]).arg(program).quiet().run()?)
 }
 
-/// Writes the images that it loads.
+/// Writes every image that those programs load.
 pub fn images(nvcc: &Path, folder: &Path) -> Result<()> {
-    let sh = shell()?;
-    sh.create_dir(folder.join("lineinfo"))?;
-    for &(name, flags) in IMAGES {
-        cmd!(sh, "{nvcc} -Werror=all-warnings {flags...} programs/kernels.cu -o")
-            .arg(folder.join(name))
-            .quiet()
-            .run()?;
-    }
-    Ok(())
+    IMAGES.iter().try_for_each(|(name, _)| image(nvcc, name, folder))
 }
 
-/// Adds the suite to the GPU bundle: `tests/run`, and what it runs in `lib/run`.
+/// Writes the image of this name.
+pub fn image(nvcc: &Path, name: &str, folder: &Path) -> Result<()> {
+    let (sh, path) = (shell()?, folder.join(name));
+    let &(_, flags) = IMAGES.iter().find(|(known, _)| *known == name).context("there is no such image")?;
+    sh.create_dir(path.with_file_name(""))?;
+    Ok(cmd!(sh, "{nvcc} -Werror=all-warnings {flags...} programs/kernels.cu -o {path}").quiet().run()?)
+}
+
+/// Adds what the suite runs to the GPU bundle, in `lib/run`.
 pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
     let sh = shell()?;
     let folder = sh.create_dir(bundle.join("lib/run"))?;
@@ -85,10 +84,7 @@ pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
     }
     add_harmless(nvcc, &folder)?;
     images(nvcc, &folder)?;
-    sh.copy_file("programs/frameworks.py", &folder)?;
-    let suite = sh.create_dir(folder.join("suite"))?;
-    sh.read_dir("suite")?.iter().filter(|path| path.is_file()).try_for_each(|path| sh.copy_file(path, &suite))?;
-    Ok(symlink("../lib/run/suite/main.py", sh.create_dir(bundle.join("tests"))?.join("run"))?)
+    Ok(sh.copy_file("programs/frameworks.py", &folder)?)
 }
 
 /// With its source, in which tests look up the lines that a core dump is to name.

@@ -1,6 +1,5 @@
 """What the tests of `gpulog run` share: its programs, and ways to run them."""
 
-import contextlib
 import glob
 import importlib.util
 import json
@@ -9,19 +8,14 @@ import subprocess
 import sys
 import tempfile
 
-PROGRAMS = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-BUNDLE = os.path.dirname(os.path.dirname(PROGRAMS))
+import pytest
+
+BUNDLE = os.environ.get("GPU_BUNDLE", "")
+PROGRAMS = f"{BUNDLE}/lib/run"
 GPULOG = f"{BUNDLE}/bin/gpulog"
 BUILDS = ["plain", "rdc", "debug", "shared", "ptx", "rdc-ptx", "sanitized"]
-SKIPPED = 77
 # Seconds for one command.
-TIME_LIMIT = int(os.environ.get("TIME_LIMIT", "60"))
-TESTS = {}
-
-
-def test(function):
-    TESTS[f"run:{function.__name__}"] = function
-    return function
+TIME_LIMIT = os.environ.get("TIME_LIMIT", "60")
 
 
 def app(scenario, build="plain"):
@@ -51,8 +45,7 @@ def scratch():
 
 def framework(module, scenario):
     if not importlib.util.find_spec(module):
-        print(f"{module} is not installed")
-        sys.exit(SKIPPED)
+        pytest.skip(f"{module} is not installed")
     return [sys.executable, f"{PROGRAMS}/frameworks.py", scenario]
 
 
@@ -60,33 +53,16 @@ def behind_gpulog(command, *flags):
     return [GPULOG, "run", *flags, "--", *command]
 
 
-def where_threads_wait(group):
-    """A line for each thread in a process group: its name, and its system call."""
-    for task in glob.glob("/proc/[0-9]*/task/*"):
-        with contextlib.suppress(OSError):
-            if os.getpgid(int(task.split("/")[2])) == group:
-                found = subprocess.run(["cat", "comm", "syscall", "wchan"], cwd=task, capture_output=True, text=True)
-                yield f"{task}: {' '.join(found.stdout.split())}"
-
-
 def outcome(command, folder=None):
     """Returns the status, stdout as bytes, and stderr as text."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": folder}
-    with subprocess.Popen(["timeout", "-s", "KILL", str(TIME_LIMIT), *command], **pipes) as process:
-        try:
-            output, errors = process.communicate(timeout=TIME_LIMIT / 2)
-        except subprocess.TimeoutExpired as late:
-            # Now, since the whole test may be killed before this command is.
-            print(f"{command} is slow or hangs:", (late.stderr or b"")[-1000:], flush=True)
-            print(*where_threads_wait(process.pid), sep="\n", flush=True)
-            output, errors = process.communicate()
-    return process.returncode, output, errors.decode(errors="replace")
+    ended = subprocess.run(["timeout", "-s", "KILL", TIME_LIMIT, *command], capture_output=True, cwd=folder)
+    return ended.returncode, ended.stdout, ended.stderr.decode(errors="replace")
 
 
 def run(command, status=0):
     """Returns stdout as bytes, and stderr as text."""
     found, output, errors = outcome(command)
-    assert found == status, f"status {found}: {errors[-2000:]}"
+    assert found == status, f"status {found} of {command}: {errors[-2000:]}"
     return output, errors
 
 
@@ -110,11 +86,19 @@ def cleanly(command, *flags):
     return output
 
 
-def same(command, messages, arrange=sorted):
-    """The vendor's bytes, and all of them through the ring."""
+def same_bytes(command, arrange=sorted):
     expect_lines(arrange(cleanly(command).split(b"\n")), arrange(run(command)[0].split(b"\n")))
+
+
+def captures(command, messages):
     found = len(events(command))
     assert found == messages, f"{found} messages were captured, and not {messages}"
+
+
+def same(command, messages, arrange=sorted):
+    """The vendor's bytes, and all of them through the ring."""
+    same_bytes(command, arrange)
+    captures(command, messages)
 
 
 def says(text, *parts):

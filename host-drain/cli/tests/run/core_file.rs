@@ -6,6 +6,7 @@ use object::{LittleEndian as LE, SymbolIndex};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Mutex, OnceLock};
 
 const R_CUDA_64: u32 = 2;
 /// Where each thread's stack starts in the dump.
@@ -27,22 +28,27 @@ fn put(bytes: &mut [u8], at: u64, value: u64) {
 
 impl Module {
     /// Of `tests/capture/programs/lines.cu`.
-    pub fn build(folder: &Path, flags: &[&str]) -> Module {
-        Module::of_program("lines.cu", folder, flags)
+    pub fn build(flags: &[&str]) -> &'static Module {
+        Module::of_program("lines.cu", flags)
     }
 
-    /// Of another file of that folder.
-    pub fn of_program(name: &str, folder: &Path, flags: &[&str]) -> Module {
+    /// Of another file of that folder. Tests that ask for the same share one build.
+    pub fn of_program(name: &str, flags: &[&str]) -> &'static Module {
+        static BUILT: Mutex<BTreeMap<String, &OnceLock<Module>>> = Mutex::new(BTreeMap::new());
+        let key = format!("{name} {flags:?}");
+        let built = *BUILT.lock().unwrap().entry(key).or_insert_with(|| Box::leak(Box::default()));
+        built.get_or_init(|| Module::compile(name, flags))
+    }
+
+    fn compile(name: &str, flags: &[&str]) -> Module {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/capture/programs").join(name);
-        let path = folder.join("module.cubin");
-        assert!(
-            Command::new("nvcc").arg("-cubin").args(flags).arg(source).arg("-o").arg(&path).status().unwrap().success()
-        );
-        let mut module = Module::load(&std::fs::read(&path).unwrap());
-        module.list(
-            &String::from_utf8(Command::new("nvdisasm").args(["-gi", "-c"]).arg(path).output().unwrap().stdout)
-                .unwrap(),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let cubin = folder.path().join("module.cubin");
+        let compiled = Command::new("nvcc").arg("-cubin").args(flags).arg(source).arg("-o").arg(&cubin).status();
+        assert!(compiled.unwrap().success());
+        let mut module = Module::load(&std::fs::read(&cubin).unwrap());
+        let listing = Command::new("nvdisasm").args(["-gi", "-c"]).arg(cubin).output().unwrap().stdout;
+        module.list(&String::from_utf8(listing).unwrap());
         module
     }
 

@@ -42,13 +42,12 @@ fn dump(machine: &Machine, core: &[u8]) -> String {
 
 #[test]
 fn every_instruction_has_the_lines_that_nvdisasm_gives_it() {
-    let machine = machine!();
+    machine!();
     for arch in ["-arch=sm_75", "-arch=sm_90", "-arch=sm_120"] {
-        let module = Module::build(machine.own.path(), &[arch, "-lineinfo"]);
+        let module = Module::build(&[arch, "-lineinfo"]);
         assert!(module.instructions.iter().any(|(.., lines)| lines.len() == 3));
         for (pc, text, expected) in &module.instructions {
-            let core =
-                Core::read(Cursor::new(core_file::write(&module, 0, &[], Some((ILLEGAL_ADDRESS, *pc))))).unwrap();
+            let core = Core::read(Cursor::new(core_file::write(module, 0, &[], Some((ILLEGAL_ADDRESS, *pc))))).unwrap();
             let lines: Vec<u64> =
                 core.faults.first[0].frames.iter().map(|frame| frame.line.as_ref().unwrap().1).collect();
             let compared = if expected.len() == 1 { &lines[..1] } else { &lines };
@@ -60,13 +59,13 @@ fn every_instruction_has_the_lines_that_nvdisasm_gives_it() {
 #[test]
 fn a_fault_has_its_kind_kernel_callers_and_warp() {
     let machine = machine!();
-    let module = Module::build(machine.own.path(), WITH_LINES);
+    let module = Module::build(WITH_LINES);
     let expected = "core\nkernel `second<2>` faulted on GPU 0: an illegal address\n  in `put` at lines.cu:4\n  \
                     inlined in `store` at lines.cu:13\n  called by `second<2>` at lines.cu:26\n  block (2,0,0), warp 1\n\n";
-    assert_eq!(dump(&machine, &fault(&module)), expected);
+    assert_eq!(dump(&machine, &fault(module)), expected);
     let json = events(&machine.dump(&["core", "--format=json"]), "core").remove(0);
     assert_eq!((&json["faults"][0]["frames"][1]["line"], &json["warps"]), (&13.into(), &6.into()));
-    let left = core_file::write(&module, 0, &[], Some((6, module.find("_Z5firstPf", "STG"))));
+    let left = core_file::write(module, 0, &[], Some((6, module.find("_Z5firstPf", "STG"))));
     assert_says(
         &dump(&machine, &left),
         &["kernel `first` faulted on GPU 0: a misaligned address", "inlined in `first` at lines.cu:17", "had left"],
@@ -76,7 +75,7 @@ fn a_fault_has_its_kind_kernel_callers_and_warp() {
 #[test]
 fn with_no_lineinfo_it_names_the_function_and_says_what_would_do() {
     let machine = machine!();
-    let report = dump(&machine, &fault(&Module::build(machine.own.path(), &["-arch=sm_90"])));
+    let report = dump(&machine, &fault(Module::build(&["-arch=sm_90"])));
     assert_says(&report, &["in `store`, 0x", "called by `second<2>`, 0x", "build the kernel with -lineinfo"]);
 }
 
@@ -86,7 +85,7 @@ fn a_hang_has_its_warps_by_line_and_the_smallest_group_first() {
     let expected = "core\n800 warps on the GPU, by where their threads stand:\n  \
                     1 warp of kernel `second<2>` on GPU 0, in `second<2>` at lines.cu:22\n    block (5,0,0), warp 2\n  \
                     800 warps of kernel `second<2>` on GPU 0, in `second<2>` at lines.cu:24\n    block (0,0,0), warp 0\n";
-    let report = dump(&machine, &hang(&Module::build(machine.own.path(), WITH_LINES)));
+    let report = dump(&machine, &hang(Module::build(WITH_LINES)));
     assert!(report.starts_with(expected), "{report}");
 }
 
@@ -121,16 +120,16 @@ const THE_WARP: &str = "  block (0,0,0), warp 0\n\n";
 #[test]
 fn an_assertion_has_its_line_and_the_callers_that_its_registers_give() {
     let machine = machine!();
-    let module = Module::of_program("callers.cu", machine.own.path(), WITH_LINES);
+    let module = Module::of_program("callers.cu", WITH_LINES);
     let mut registers = [0; 64];
     let [_, in_both] = ["_Z4bothi", "looks_up"].map(|caller| {
         // The caller moves the offset of its return address to a register.
-        let offset = return_address(&module, caller, 1) - module.functions["looks_up"];
-        let register = operand(&module, caller, &format!(", {offset:#x} ;"), "MOV R", 10);
+        let offset = return_address(module, caller, 1) - module.functions["looks_up"];
+        let register = operand(module, caller, &format!(", {offset:#x} ;"), "MOV R", 10);
         registers[register] = offset as u32;
         register
     });
-    let report = |registers: &[u32]| dump(&machine, &failed_assertion(&module, registers, &[]));
+    let report = |registers: &[u32]| dump(&machine, &failed_assertion(module, registers, &[]));
     assert_eq!(report(&registers), [ASSERTED, IN_BOTH, IN_KERNEL, THE_WARP].concat());
     // No call stands in front of this address.
     registers[in_both] += 16;
@@ -140,40 +139,40 @@ fn an_assertion_has_its_line_and_the_callers_that_its_registers_give() {
 #[test]
 fn a_caller_that_the_driver_takes_from_an_overwritten_register_is_left_out() {
     let machine = machine!();
-    let module = Module::of_program("callers.cu", machine.own.path(), WITH_LINES);
-    let (kernel, pc) = (module.functions["looks_up"], return_address(&module, "_Z7checkedi", 0));
+    let module = Module::of_program("callers.cu", WITH_LINES);
+    let (kernel, pc) = (module.functions["looks_up"], return_address(module, "_Z7checkedi", 0));
     let warp = Warp { pc, fault: Some((ASSERTION, 0)), returns_to: Some(kernel), ..Warp::default() };
-    assert_eq!(dump(&machine, &core_file::write(&module, kernel, &[vec![warp]], None)), [ASSERTED, THE_WARP].concat());
+    assert_eq!(dump(&machine, &core_file::write(module, kernel, &[vec![warp]], None)), [ASSERTED, THE_WARP].concat());
 }
 
 #[test]
 fn a_captured_assertion_that_traps_has_its_line_and_its_caller() {
     let machine = machine!();
-    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let module = Module::of_program("callers.cu", &[WITH_LINES, &["-rdc=true"]].concat());
     let mut registers = vec![0; 64];
     for (half, register) in ["R20", "R21"].into_iter().enumerate() {
-        let word = |caller, nth| (return_address(&module, caller, nth) >> (32 * half)) as u32;
+        let word = |caller, nth| (return_address(module, caller, nth) >> (32 * half)) as u32;
         registers[20 + half] = word("_Z7checkedi", 0);
-        registers[operand(&module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi", 1);
+        registers[operand(module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi", 1);
     }
     let pc = module.find("gpulog_assertfail_exit", "BPT") + 16;
     let warp = Warp { pc, has_trapped: true, registers, ..Warp::default() };
-    let report = dump(&machine, &core_file::write(&module, module.functions["looks_up"], &[vec![warp]], None));
+    let report = dump(&machine, &core_file::write(module, module.functions["looks_up"], &[vec![warp]], None));
     assert_says(&report, &["a failed assertion\n  in `checked` at callers.cu:11", IN_BOTH]);
 }
 
 #[test]
 fn a_return_address_on_the_stack_is_followed_if_the_dump_has_the_stack() {
     let machine = machine!();
-    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let module = Module::of_program("callers.cu", &[WITH_LINES, &["-rdc=true"]].concat());
     let (mut registers, mut stack) = ([0; 64], [0; 16]);
     registers[1] = STACK;
     for (half, register) in ["R20", "R21"].into_iter().enumerate() {
-        let word = |caller| (return_address(&module, caller, 1) >> (32 * half)) as u32;
-        registers[operand(&module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi");
-        stack[operand(&module, "_Z4bothi", &format!("], {register} ;"), "+0x", 16) / 4] = word("looks_up");
+        let word = |caller| (return_address(module, caller, 1) >> (32 * half)) as u32;
+        registers[operand(module, "_Z7checkedi", &format!(", {register} ;"), " R", 10)] = word("_Z4bothi");
+        stack[operand(module, "_Z4bothi", &format!("], {register} ;"), "+0x", 16) / 4] = word("looks_up");
     }
-    let report = |stack: &[u32]| dump(&machine, &failed_assertion(&module, &registers, stack));
+    let report = |stack: &[u32]| dump(&machine, &failed_assertion(module, &registers, stack));
     assert_eq!(report(&stack), [ASSERTED, IN_BOTH, IN_KERNEL, THE_WARP].concat());
     assert_eq!(report(&[]), [ASSERTED, IN_BOTH, THE_WARP].concat());
 }
@@ -181,9 +180,9 @@ fn a_return_address_on_the_stack_is_followed_if_the_dump_has_the_stack() {
 #[test]
 fn a_trap_is_a_fault_and_a_warp_in_the_writer_is_shown_at_its_call() {
     let machine = machine!();
-    let module = Module::of_program("callers.cu", machine.own.path(), &[WITH_LINES, &["-rdc=true"]].concat());
+    let module = Module::of_program("callers.cu", &[WITH_LINES, &["-rdc=true"]].concat());
     let report = |kernel: &str, warps: Vec<Warp>| {
-        let core = core_file::write(&module, module.functions[kernel], &[warps], None);
+        let core = core_file::write(module, module.functions[kernel], &[warps], None);
         fs::write(machine.own.path().join("core"), core).unwrap();
         machine.dump(&["core", "--where"])
     };
@@ -195,7 +194,7 @@ fn a_trap_is_a_fault_and_a_warp_in_the_writer_is_shown_at_its_call() {
     assert!(!once.contains("gpulog_writer") && !once.contains("-lineinfo"), "{once}");
 
     assert_says(&report("prints_twice", vec![printing.clone()]), &["the dump does not show which"]);
-    let second = return_address(&module, "prints_twice", 1);
+    let second = return_address(module, "prints_twice", 1);
     printing.registers = [&[0; 20][..], &[second as u32, (second >> 32) as u32]].concat();
     assert_says(&report("prints_twice", vec![printing]), &["callers.cu:32, within a call"]);
 }
@@ -203,7 +202,7 @@ fn a_trap_is_a_fault_and_a_warp_in_the_writer_is_shown_at_its_call() {
 #[test]
 fn a_cut_or_damaged_one_gets_an_error_and_no_panic() {
     let machine = machine!();
-    let whole = fault(&Module::build(machine.own.path(), WITH_LINES));
+    let whole = fault(Module::build(WITH_LINES));
     fs::write(machine.own.path().join("cut"), &whole[..whole.len() / 2]).unwrap();
     let ran = Ran::of(&mut machine.gpulog(&["dump", "cut"]));
     assert!(
@@ -230,19 +229,19 @@ fn a_cut_or_damaged_one_gets_an_error_and_no_panic() {
 #[test]
 fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
     let mut machine = machine!();
-    let (module, path) = (Module::build(machine.own.path(), WITH_LINES), machine.own.path().join("core"));
+    let (module, path) = (Module::build(WITH_LINES), machine.own.path().join("core"));
     machine.set("MOCK_CUDA_CORE", &path).set("CUDA_COREDUMP_GENERATION_FLAGS", "skip_abort");
     machine.run_cleanly(&["--cores", "--hang-after=1min"], "hello");
 
-    fs::write(&path, fault(&module)).unwrap();
+    fs::write(&path, fault(module)).unwrap();
     let ran = machine.run_failing(&["--cores", "--save=saved"], "fault");
     assert_eq!(ran.status.signal(), Some(libc::SIGABRT));
     assert_says(&ran.stderr, &["gpulog:   kernel `second<2>` faulted", "/saved/gpulog-cores-"]);
     assert_says(&machine.dump(&[]), &["only the core dump can name the kernel"]);
 
     // The launch at fault has finished, and the GPU stands in front of the next.
-    let stray = Module::build(machine.own.path(), &["-arch=sm_90", "-Dfirst=stray"]);
-    fs::write(&path, core_file::write(&stray, 0, &[], Some((ILLEGAL_ADDRESS, stray.find("_Z5strayPf", "STG")))))
+    let stray = Module::build(&["-arch=sm_90", "-Dfirst=stray"]);
+    fs::write(&path, core_file::write(stray, 0, &[], Some((ILLEGAL_ADDRESS, stray.find("_Z5strayPf", "STG")))))
         .unwrap();
     let ran = machine.run_failing(&["--cores", "--save=saved"], "fault");
     for report in [ran.stderr, machine.dump(&[])] {
@@ -250,7 +249,7 @@ fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
         assert_eq!(report.matches("> #").count(), 1, "{report}");
     }
 
-    fs::write(&path, hang(&module)).unwrap();
+    fs::write(&path, hang(module)).unwrap();
     let ran = machine.run_failing(&["--cores", "--hang-after=1s", "--kill"], "long_hang");
     assert_eq!(ran.status.code(), Some(124));
     assert_says(&ran.stderr, &["> #201 `stall`", "gpulog:     1 warp of kernel `second<2>`"]);

@@ -2,20 +2,12 @@
 
 use crate::machine;
 use crate::machine::{Machine, Ran, assert_says};
-use gpulog_cpp_tests::on_path;
-use std::path::PathBuf;
-use std::sync::OnceLock;
 
 const HANG_FLAGS: &[&str] = &["--hang-after=1500ms", "--kill"];
 
 /// A scenario of `tests/capture/programs/following.cpp`, for a shell.
 fn scenario(machine: &Machine, name: &str) -> String {
-    static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    let program = BUILT.get_or_init(|| {
-        let program = machine.shared.join("following");
-        gpulog_capture_tests::driver_program(&on_path("nvcc").unwrap(), "following", &[], &program).unwrap();
-        program
-    });
+    let program = machine.shared.join("following");
     format!("'{}' {name} '{}'", program.display(), machine.shared.display())
 }
 

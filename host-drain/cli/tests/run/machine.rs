@@ -1,5 +1,6 @@
 //! A machine with the mock for a driver, and folders of its own.
 
+use gpulog_capture_tests::driver_program;
 use gpulog_cpp_tests::on_path;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ macro_rules! machine {
     };
 }
 
-/// The driver, the program and its images, and a cache that most tests share.
+/// The driver, the programs and their images, and a cache that most tests share.
 fn shared() -> Option<&'static Path> {
     static BUILT: OnceLock<Option<PathBuf>> = OnceLock::new();
     let build = |nvcc: PathBuf| {
@@ -30,11 +31,14 @@ fn shared() -> Option<&'static Path> {
         for name in ["libcuda.so.1", "libcuda.so", "libnvidia-ptxjitcompiler.so.1"] {
             std::os::unix::fs::symlink(&mock, folder.join(name)).unwrap();
         }
-        gpulog_capture_tests::driver_program(&nvcc, "driver", &[], &folder.join("driver")).unwrap();
-        gpulog_capture_tests::driver_program(&nvcc, "failing", &[], &folder.join("failing")).unwrap();
-        gpulog_capture_tests::driver_program(&nvcc, "driver", &["-fsanitize=address"], &folder.join("sanitized"))
-            .unwrap();
-        gpulog_capture_tests::images(&nvcc, &folder).unwrap();
+        // Every test waits for these.
+        std::thread::scope(|scope| {
+            scope.spawn(|| gpulog_capture_tests::images(&nvcc, &folder).unwrap());
+            for name in ["driver", "failing", "following", "outputs"] {
+                driver_program(&nvcc, name, &[], &folder.join(name)).unwrap();
+            }
+            driver_program(&nvcc, "driver", &["-fsanitize=address"], &folder.join("sanitized")).unwrap();
+        });
         folder
     };
     BUILT.get_or_init(|| on_path("nvcc").map(build)).as_deref()

@@ -2,20 +2,12 @@
 
 use crate::machine;
 use crate::machine::{Machine, Ran, assert_says};
-use gpulog_cpp_tests::on_path;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::sync::OnceLock;
 
 /// Runs a scenario of `tests/capture/programs/outputs.cpp`.
 fn run(machine: &Machine, scenario: &str) -> Ran {
-    static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    let program = BUILT.get_or_init(|| {
-        let program = machine.shared.join("outputs");
-        gpulog_capture_tests::driver_program(&on_path("nvcc").unwrap(), "outputs", &[], &program).unwrap();
-        program
-    });
+    let program = machine.shared.join("outputs");
     Ran::of(machine.gpulog(&["run"]).arg(program).arg(scenario).arg(machine.shared.join("kernels.cubin")))
 }
 

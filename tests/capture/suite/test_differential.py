@@ -9,9 +9,10 @@ import glob
 import os
 import signal
 
+import pytest
 from support import (
+    BUNDLE,
     PROGRAMS,
-    TESTS,
     app,
     behind_gpulog,
     driver,
@@ -28,6 +29,10 @@ from support import (
 def outputs(scenario):
     return [f"{PROGRAMS}/outputs", scenario, f"{PROGRAMS}/kernels.cubin"]
 
+
+UNCHANGED_PROGRAMS = [app, driver, failing, following, harmless, outputs]
+# The statuses of a program that has met an error which is not its subject, and of one that needs a newer driver.
+BROKEN, UNSUPPORTED = 2, 77
 
 # Several warps or host threads print at once, in an order that differs between two runs of the vendor's too.
 UNORDERED = {
@@ -75,12 +80,42 @@ def observe(command):
     return status, output.split(b"\n"), errors
 
 
-def compare(program, scenario):
+def scenarios(program):
+    return run(program("list"))[0].decode().split()
+
+
+def cases():
+    if not BUNDLE:
+        # The programs name their scenarios. This case stands for them all, and is skipped.
+        yield pytest.param(None, None, id="scenarios")
+        return
+    for program in UNCHANGED_PROGRAMS:
+        found = scenarios(program)
+        assert found, f"{program.__name__} has no scenarios"
+        for scenario in found:
+            if scenario not in NOT_COMPARED.get(program.__name__, ()):
+                yield pytest.param(program, scenario, id=f"{program.__name__}_{scenario}")
+
+
+def test_each_exception_names_a_scenario():
+    known = {program.__name__: set(scenarios(program)) for program in UNCHANGED_PROGRAMS}
+    for table in [UNORDERED, LOSSY, CUT_OFF, NOT_COMPARED]:
+        for program, names in table.items():
+            assert set(names) <= known[program]
+
+
+@pytest.mark.parametrize("program, scenario", list(cases()))
+def test_same(program, scenario, monkeypatch):
     def is_in(table):
         return scenario in table.get(program.__name__, ())
 
-    os.environ.update(VARIABLES.get(scenario, {}))
-    expected_status, expected, _ = observe(program(scenario))
+    for name, value in VARIABLES.get(scenario, {}).items():
+        monkeypatch.setenv(name, value)
+    expected_status, expected, errors = observe(program(scenario))
+    if expected_status == UNSUPPORTED:
+        pytest.skip("it needs a newer driver")
+    # Two runs that break in the same way would show nothing.
+    assert expected_status != BROKEN, f"it fails without gpulog: {errors[-2000:]}"
     status, found, errors = observe(behind_gpulog(program(scenario)))
     assert status == expected_status, f"status {status}, and {expected_status} without gpulog: {errors[-2000:]}"
     assert status != -signal.SIGKILL or "killed" in scenario, "it does not end"
@@ -94,9 +129,3 @@ def compare(program, scenario):
         expect_lines(sorted(found), sorted(expected))
     else:
         expect_lines(found, expected)
-
-
-for program in [app, driver, failing, following, harmless, outputs]:
-    for scenario in run(program("list"))[0].decode().split():
-        if scenario not in NOT_COMPARED.get(program.__name__, ()):
-            TESTS[f"run:same_{program.__name__}_{scenario}"] = lambda one=program, name=scenario: compare(one, name)
