@@ -2,6 +2,7 @@
 
 use super::outlet::{Consumer, Outlet};
 use super::queue::Entry;
+use super::spill;
 use super::waiting::{Idleness, Pace, SLOW_CONSUMER_TIMEOUT};
 use gpulog_log::model::event::Event;
 use gpulog_log::model::records::Records;
@@ -14,9 +15,9 @@ const KEPT_NOTICES: usize = 16;
 /// What is measured of a consumer while kernels may have to wait.
 #[derive(Debug, Default)]
 struct Watch {
-    /// While any outlet presses.
+    /// While any outlet is nearly full.
     idleness: Option<Idleness>,
-    /// From when this one presses until it has caught up.
+    /// From when this one is nearly full until it has caught up.
     pace: Option<Pace>,
 }
 
@@ -76,30 +77,33 @@ impl Fanout {
     /// Looks at every outlet, for a drain that has read up to `position`.
     pub(crate) fn allowance(&mut self, position: u64) -> Allowance {
         for (gone, _) in self.outlets.extract_if(.., |(outlet, _)| outlet.is_abandoned()) {
-            let standing = gone.standing(position);
-            self.skipped_before += standing.missed + standing.pending;
+            let state = gone.backpressure(position);
+            self.skipped_before += state.missed + state.pending;
         }
         let (free_below, pending_from, skipped) = (position, position, self.skipped_before);
         let mut all = Allowance { free_below, pending_from, skipped, ..Allowance::default() };
-        let (mut pressed, mut reports) = (false, Vec::new());
+        let (mut any_nearly_full, mut reports) = (false, Vec::new());
         for (outlet, watch) in &mut self.outlets {
-            let standing = outlet.standing(position);
-            if standing.is_idle {
+            let state = outlet.backpressure(position);
+            if state.needs_spill_thread {
+                spill::thread::start_if_needed(outlet);
+            }
+            if state.is_idle {
                 watch.pace = None;
-            } else if standing.presses && watch.pace.get_or_insert_with(|| Pace::start(outlet)).is_slow(outlet) {
+            } else if state.nearly_full && watch.pace.get_or_insert_with(|| Pace::start(outlet)).is_slow(outlet) {
                 outlet.let_lag();
             }
-            reports.extend(standing.report);
-            pressed |= standing.presses;
-            all.blocked |= standing.blocks;
-            all.free_below = all.free_below.min(standing.holds.unwrap_or(position));
-            all.skipped += standing.missed;
-            all.unwritten += if outlet.consumer == Consumer::Subscriber { 0 } else { standing.missed };
-            all.pending = all.pending.max(standing.pending);
-            all.pending_from = all.pending_from.min(standing.pending_from.unwrap_or(position));
+            reports.extend(state.report);
+            any_nearly_full |= state.nearly_full;
+            all.blocked |= state.full;
+            all.free_below = all.free_below.min(state.oldest_position.unwrap_or(position));
+            all.skipped += state.missed;
+            all.unwritten += if outlet.consumer == Consumer::Subscriber { 0 } else { state.missed };
+            all.pending = all.pending.max(state.pending);
+            all.pending_from = all.pending_from.min(state.pending_from.unwrap_or(position));
         }
         reports.into_iter().for_each(|report| self.send(Event::Notice(report)));
-        if pressed {
+        if any_nearly_full {
             self.give_up_on_the_idle();
         } else {
             self.outlets.iter_mut().for_each(|(_, watch)| watch.idleness = None);

@@ -1,7 +1,7 @@
 //! The threads and buffers that turn batches into text, for every output of the process. They never write, so an
 //! output that is stuck holds none of them up.
 
-use super::text::Text;
+use super::pieces::Text;
 use crossbeam_channel::{Receiver, Sender};
 use gpulog_log::model::batch::Batch;
 use gpulog_log::model::settings::LineFormat;
@@ -77,8 +77,8 @@ impl FormatPool {
         static SHARED: PerProcess<Mutex<Weak<FormatPool>>> = PerProcess::new();
         let mut shared = SHARED.get().lock();
         shared.upgrade().unwrap_or_else(|| {
-            let ((jobs, queue), max_threads) =
-                (crossbeam_channel::unbounded(), (threads::cores() - 1).clamp(1, MAX_THREADS));
+            let (jobs, queue) = crossbeam_channel::unbounded();
+            let max_threads = (threads::cores() - 1).clamp(1, MAX_THREADS);
             let pool =
                 Arc::new(FormatPool { jobs, queue, threads: Mutex::new(0), max_threads, spare: Spare::default() });
             *shared = Arc::downgrade(&pool);

@@ -5,7 +5,7 @@
 //!   is waited for. `spill`: the disk behind the queue of one that is slow.
 //! - `subscription`: a subscriber's end of an outlet, with `waker` for an executor and `doorbell` for one that spins.
 //! - `output`: the thread at an output's end. `sink`, `tracing`, `recorder`, `exporter` and `text` are outputs.
-//! - `format_pool`: the threads that make text for all of them. `console` writes it, in order with `stdio`.
+//! - `format_pool`: the threads that make text, in `pieces`, for all of them. `console` writes it, in order with `stdio`.
 
 pub mod console;
 pub(crate) mod doorbell;
@@ -15,6 +15,7 @@ pub(crate) mod fanout;
 mod format_pool;
 pub mod outlet;
 pub mod output;
+mod pieces;
 pub(crate) mod queue;
 pub(crate) mod recorder;
 pub(crate) mod sink;

@@ -7,7 +7,7 @@
 //! has done nothing for a second.
 
 use super::queue::{Delegated, Entry, Goal, Item, Queue, Task};
-use super::spill::{self, store::Store};
+use super::spill::store::Store;
 use super::stdio;
 use gpulog_log::model::batch::{Batch, BatchExt};
 use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
@@ -87,13 +87,14 @@ pub struct Outlet {
 
 /// What the drain needs to know of an outlet.
 #[derive(Debug)]
-pub(crate) struct Standing {
+pub(crate) struct Backpressure {
     /// The lowest position that must stay in the ring.
-    pub(crate) holds: Option<u64>,
-    /// It is waited for, and has no room for more.
-    pub(crate) blocks: bool,
+    pub(crate) oldest_position: Option<u64>,
+    /// The drain must wait, since the queue has no room for more.
+    pub(crate) full: bool,
     /// It is waited for, and kernels may soon have to wait too.
-    pub(crate) presses: bool,
+    pub(crate) nearly_full: bool,
+    pub(crate) needs_spill_thread: bool,
     pub(crate) is_idle: bool,
     pub(crate) missed: u64,
     /// The messages that an output has yet to write, and a position that none of them lies below.
@@ -103,14 +104,9 @@ pub(crate) struct Standing {
     pub(crate) report: Option<String>,
 }
 
-/// Whether the disk will make room in a full queue.
-fn can_spill(queue: &Queue) -> bool {
-    queue.lags && !queue.closed && queue.spill.refusal.is_none() && spill::thread::has_unspilled(queue)
-}
-
 /// Whether the drain waits for room when the queue is full.
 fn is_waited_for(queue: &Queue) -> bool {
-    !queue.stuck || can_spill(queue)
+    !queue.stuck || queue.can_spill()
 }
 
 /// The drain's side.
@@ -158,7 +154,7 @@ impl Outlet {
             match entry.item {
                 _ if queue.broken => queue.missed += entry.messages,
                 _ if queue.bytes < ROOM => queue.append(entry),
-                // `standing` bounds such a queue, by holding the drain back.
+                // `backpressure` bounds such a queue, by holding the drain back.
                 _ if entry.messages != 0 && (is_waited_for(queue) || fits_ring) => queue.append(entry),
                 _ if entry.messages != 0 => self.miss(queue, entry.messages),
                 _ if self.has_room_for_others(queue) => queue.append(entry),
@@ -187,30 +183,26 @@ impl Outlet {
     }
 
     /// For a drain that has read up to `position`. A consumer that lags holds no more than half of the ring.
-    pub(crate) fn standing(self: &Arc<Self>, position: u64) -> Standing {
+    pub(crate) fn backpressure(&self, position: u64) -> Backpressure {
         let half_a_ring_back = position.saturating_sub(self.ring_cells / 2);
         let is_output = self.consumer != Consumer::Subscriber;
         let mut queue = self.queue.lock();
-        let starts = queue.in_hand.iter().copied().chain(queue.entries.iter().map(Entry::start));
-        let oldest = is_output.then(|| starts.flatten().next()).flatten();
-        let oldest = oldest.map(|from| from.max(self.written_to.load(Relaxed)));
-        if queue.lags {
-            spill::thread::start_if_needed(self, &mut queue);
-        }
+        let mut starts = queue.in_hand.iter().copied().chain(queue.entries.iter().map(Entry::start)).flatten();
+        let oldest = if is_output { starts.next().map(|from| from.max(self.written_to.load(Relaxed))) } else { None };
         // Once the disk takes no more the lead stays as it is, so that the ring is freed at the consumer's pace again.
-        let is_let_go = queue.stuck || (queue.lags && queue.spill.refusal.is_none());
-        if let Some(from) = oldest.filter(|_| is_let_go) {
+        let may_fall_behind = queue.stuck || (queue.lags && queue.spill.refusal.is_none());
+        if may_fall_behind && let Some(from) = oldest {
             queue.lead = queue.lead.max(half_a_ring_back.saturating_sub(from));
         }
-        let holds = oldest.map(|from| (from + queue.lead).min(position));
-        let is_far_behind = holds.is_some_and(|from| position - from >= self.ring_cells / 2);
-        let blocks = queue.bytes >= ROOM
-            && if can_spill(&queue) { spill::thread::is_to_be_awaited(&mut queue) } else { !queue.stuck };
+        let oldest_position = oldest.map(|from| (from + queue.lead).min(position));
+        let is_far_behind = oldest_position.is_some_and(|from| position - from >= self.ring_cells / 2);
+        let full = queue.bytes >= ROOM && if queue.can_spill() { queue.keeps_waiting_for_disk() } else { !queue.stuck };
         let kept_from = Some(self.kept_from.load(Relaxed)).filter(|&from| from != NOTHING_KEPT);
-        Standing {
-            holds,
-            blocks,
-            presses: blocks || (is_far_behind && !is_let_go),
+        Backpressure {
+            oldest_position,
+            full,
+            nearly_full: full || (is_far_behind && !may_fall_behind),
+            needs_spill_thread: queue.needs_spill_thread(),
             is_idle: queue.is_idle(),
             missed: queue.missed,
             pending: if is_output { queue.offered - queue.missed - self.written.load(Relaxed) } else { 0 },

@@ -2,8 +2,8 @@
 
 use super::format_pool::{FormatPool, Formatting};
 use super::outlet::{Consumer, Outlet, Taken};
+use super::pieces::Text;
 use super::queue::Task;
-use super::text::Text;
 use gpulog_log::model::batch::Batch;
 use gpulog_log::model::settings::LineFormat;
 use gpulog_process::threads;
@@ -101,7 +101,9 @@ impl Writer {
     fn format_ahead(&self, taken: &Taken) -> Option<Formatting> {
         let (Some((pool, format)), Task::Write(batch)) = (&self.pool, &taken.task) else { return None };
         let is_behind = taken.backlog || !self.in_hand.is_empty();
-        (is_behind && taken.messages >= WORTH_A_THREAD && Text::can_prepare(*format, batch))
-            .then(|| pool.start(*format, batch.clone()))?
+        if !is_behind || taken.messages < WORTH_A_THREAD || !Text::can_prepare(*format, batch) {
+            return None;
+        }
+        pool.start(*format, batch.clone())
     }
 }

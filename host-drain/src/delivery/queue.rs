@@ -1,18 +1,27 @@
 //! What an outlet holds under its lock: the entries, and the consumer's account.
 
 use super::spill::chunk::Chunk;
-use super::spill::thread::Spill;
+use super::spill::progress::Spill;
 use gpulog_log::model::batch::{Batch, BatchExt};
 use gpulog_log::model::event::{Event, LossCause, Lost, LostExt};
 use gpulog_log::model::origin::Origin;
 use gpulog_log::model::records::Records;
+use gpulog_process::stopwatch::Stopwatch;
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// More than there are causes of loss.
 const LOSSES_SEARCHED: usize = 8;
+/// A queue that takes less memory than this stays off the disk.
+const SPILL_ABOVE: usize = 16 << 20;
+/// The longest that the drain waits for the disk before it queues one more batch. Kernels give up when no room is freed
+/// for 2 s, and a busy disk can stand still for longer.
+const LONGEST_WAIT_FOR_DISK: Duration = Duration::from_millis(250);
+/// Once those batches have brought the queue to this size, the disk counts as too slow.
+const MOST_QUEUED: usize = 56 << 20;
 
 /// What a consumer is to do next.
 #[derive(Clone, Debug)]
@@ -207,5 +216,37 @@ impl Queue {
             Goal::Idle => self.is_idle(),
             Goal::Ended => self.ended,
         }
+    }
+}
+
+/// Spilling.
+impl Queue {
+    fn has_unspilled(&self) -> bool {
+        self.spill.passed < self.entries.len()
+    }
+
+    pub(super) fn should_spill(&self) -> bool {
+        self.lags && self.bytes >= SPILL_ABOVE && self.has_unspilled()
+    }
+
+    pub(super) fn needs_spill_thread(&self) -> bool {
+        self.should_spill() && !self.spill.has_thread && !self.closed
+    }
+
+    /// Whether the disk will make room in a full queue.
+    pub(super) fn can_spill(&self) -> bool {
+        self.lags && !self.closed && self.spill.refusal.is_none() && self.has_unspilled()
+    }
+
+    /// For a full queue that can spill: whether the drain is to go on waiting for room.
+    pub(super) fn keeps_waiting_for_disk(&mut self) -> bool {
+        if self.spill.awaited.get_or_insert_with(Stopwatch::start).elapsed() < LONGEST_WAIT_FOR_DISK {
+            return true;
+        }
+        if self.bytes < MOST_QUEUED {
+            return false;
+        }
+        self.spill.refusal = Some("the disk is too slow".to_owned());
+        true
     }
 }

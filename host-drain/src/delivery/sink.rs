@@ -2,7 +2,7 @@
 
 use super::outlet::Outlet;
 use super::output::Output;
-use super::text::Text;
+use super::pieces::Text;
 use gpulog_log::MessageExt;
 use gpulog_log::model::batch::Batch;
 use gpulog_log::model::event::Event;

@@ -2,6 +2,8 @@
 
 use super::outlet::Outlet;
 use super::output::Output;
+pub use super::pieces::{Channel, Text};
+use super::pieces::{PIECE_BYTES, channel};
 use gpulog_log::model::batch::Batch;
 use gpulog_log::model::event::Event;
 use gpulog_log::model::message::Message;
@@ -11,19 +13,6 @@ use gpulog_log::render::lines::LineWriter;
 use gpulog_log::{BatchExt, ErrorExt, MessageExt};
 use gpulog_protocol::site::Level;
 use std::io;
-
-/// Lines are written, and their space in the ring freed, in pieces of about this many bytes.
-const PIECE_BYTES: usize = 32 << 10;
-
-/// Which of the console's two streams a line belongs on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Channel {
-    /// Standard output.
-    #[default]
-    Out,
-    /// Standard error.
-    Err,
-}
 
 /// What became of some lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,80 +46,6 @@ impl<W: io::Write + Send> Destination for W {
     fn write(&mut self, _: Channel, lines: &[u8], _: &mut dyn FnMut(&[u8])) -> io::Result<Outcome> {
         self.write_all(lines).and_then(|()| self.flush()).map(|()| Outcome::Written)
     }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Piece {
-    channel: Channel,
-    /// Its end in the bytes.
-    end: usize,
-    /// The messages whose text ends in it.
-    messages: u64,
-    /// The position in the ring below which every message is in this piece, an earlier one, or an unfinished line.
-    position: u64,
-}
-
-/// Lines that are ready to write.
-#[derive(Debug, Default)]
-pub struct Text {
-    bytes: Vec<u8>,
-    pieces: Vec<Piece>,
-    open: Piece,
-    open_start: usize,
-}
-
-impl Text {
-    /// Gets ready for lines on `channel`.
-    #[inline]
-    fn on(&mut self, channel: Channel) -> &mut Vec<u8> {
-        if channel != self.open.channel || self.bytes.len() - self.open_start >= PIECE_BYTES {
-            self.close_piece();
-            self.open.channel = channel;
-        }
-        &mut self.bytes
-    }
-
-    fn close_piece(&mut self) {
-        if self.bytes.len() != self.open_start || self.open.messages != 0 {
-            self.pieces.push(Piece { end: self.bytes.len(), ..self.open });
-            (self.open.messages, self.open_start) = (0, self.bytes.len());
-        }
-    }
-
-    /// Whether formatting `batch` needs nothing of the batches before it, but that they have left no line open.
-    pub(super) fn can_prepare(format: LineFormat, batch: &Batch) -> bool {
-        let Event::Message(first) = batch.first() else { return false };
-        !joins_fragments(format) || first.batch_sites().all(|site| site.ends_its_line())
-    }
-
-    /// Formats such a batch, if it fits a bounded buffer. Returns whether it did.
-    pub(super) fn prepare(&mut self, format: LineFormat, batch: &Batch) -> bool {
-        const MAX_BYTES: usize = 4 << 20;
-        let Event::Message(first) = batch.first() else { return false };
-        let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
-        while self.bytes.len() < MAX_BYTES {
-            let out = self.on(channel(format, message.level()));
-            lines.record(&mut message, out);
-            self.open.messages += u64::from(message.rank()) + 1;
-            self.open.position = message.head().end;
-            if !message.advance() {
-                return true;
-            }
-        }
-        self.clear();
-        false
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.bytes.clear();
-        self.pieces.clear();
-        (self.open, self.open_start) = (Piece::default(), 0);
-    }
-}
-
-#[inline]
-fn channel(format: LineFormat, level: Level) -> Channel {
-    if level <= Level::Warn && format != LineFormat::Json { Channel::Err } else { Channel::Out }
 }
 
 /// Writes events to a [`Destination`].

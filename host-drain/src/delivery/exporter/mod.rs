@@ -5,10 +5,11 @@
 
 mod backlog;
 mod sender;
+mod shared;
 
 use super::outlet::Outlet;
 use super::output::{Output, Straggler};
-use super::text::Text;
+use super::pieces::Text;
 use super::waiting::LAST_SINK_TIMEOUT;
 use backlog::{Backlog, Lane};
 use gpulog_export::otlp::client::Client;
@@ -19,6 +20,7 @@ use gpulog_process::signals::sleep_is_interrupted;
 use gpulog_process::stopwatch::Stopwatch;
 use gpulog_process::sync::{Condvar, Mutex};
 use gpulog_process::threads;
+pub(crate) use shared::Exporter;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,13 +32,6 @@ const ERROR_TIMEOUT: Duration = Duration::from_millis(800);
 const UNREACHABLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often an end looks.
 const LOOK_EVERY: Duration = Duration::from_millis(2);
-
-/// What the output, the senders and the `Logger`'s end share.
-pub(crate) struct Exporter {
-    client: Client,
-    backlog: Mutex<Backlog>,
-    changed: Condvar,
-}
 
 /// The end at the outlet.
 struct Intake {
@@ -57,12 +52,6 @@ impl Exporter {
         }
         Ok((exporter, Box::new(intake)))
     }
-
-    fn change<R>(&self, change: impl FnOnce(&mut Backlog) -> R) -> R {
-        let result = change(&mut self.backlog.lock());
-        self.changed.notify_all();
-        result
-    }
 }
 
 impl Straggler for Exporter {
@@ -72,7 +61,8 @@ impl Straggler for Exporter {
         let (mut in_all, mut idle) = (Stopwatch::start(), Stopwatch::start());
         loop {
             let backlog = self.backlog.lock();
-            if std::mem::replace(&mut answers, backlog.answers()) != answers {
+            if backlog.answers() != answers {
+                answers = backlog.answers();
                 idle = Stopwatch::start();
             }
             let patience = if backlog.is_unreachable() { UNREACHABLE_TIMEOUT } else { LAST_SINK_TIMEOUT };

@@ -1,7 +1,7 @@
 //! The thread that takes one lane of the backlog to the collector, a request at a time.
 
-use super::Exporter;
 use super::backlog::{Backlog, InHand, Lane, Load, Trouble};
+use super::shared::Exporter;
 use gpulog_export::otlp::backoff::Backoff;
 use gpulog_export::otlp::client::Answer;
 use gpulog_export::otlp::records::Record;
@@ -74,7 +74,8 @@ impl Sender<'_> {
         let mut next_try = Instant::now();
         while self.wait(|backlog| Some(if backlog.nudges == nudges { next_try } else { Instant::now() })) {
             let latest = self.exporter.backlog.lock().nudges;
-            if std::mem::replace(&mut nudges, latest) != latest {
+            if latest != nudges {
+                nudges = latest;
                 backoff = Backoff::default();
             }
             let settle = |rejected| self.exporter.change(|all| all.settle(load, body.records(), rejected, in_hand));
