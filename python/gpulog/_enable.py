@@ -5,15 +5,21 @@ import contextlib
 import logging
 import os
 import warnings
-from typing import Literal
+from typing import Any, Literal
 
 from . import _printer, _shim, _stacks, _tracebacks
-from ._native import Shim, check_settings, wait_at_most
+from ._native import Shim, check_settings, setting_kinds, wait_at_most
 
 Output = Literal["auto", "console", "python", "logging"] | logging.Logger
 StrPath = str | os.PathLike[str]
 
 _OUTPUTS = ("auto", "console", "python", "logging")
+_TYPES_OF_KIND: dict[str, tuple[type, ...]] = {
+    "text": (str,),
+    "size": (int, str),
+    "path": (str, os.PathLike),
+    "switch": (bool,),
+}
 # The frames from a warning up to the caller of `enable`.
 _CALLER = 3
 # As long as a `Logger` waits at its end.
@@ -36,22 +42,21 @@ def _checked(name: str, value: object, *kinds: type) -> object:
     return value
 
 
-def _flags(
-    texts: dict[str, object], paths: dict[str, StrPath | None], switches: dict[str, object], capacity: object
-) -> dict[str, str]:
-    """The arguments that were given, as `gpulog run` takes them."""
-    flags = {name: str(text) for name, text in texts.items() if _checked(name, text, str) is not None}
-    if _checked("capacity", capacity, int, str) is not None:
-        flags["capacity"] = str(capacity)
-    for name, path in paths.items():
-        _checked(name, path, str, os.PathLike)
-        if path is not None:
+def _flags(arguments: dict[str, Any]) -> dict[str, str]:
+    """The settings that were given among `arguments`, with their values as `gpulog run` takes them."""
+    flags, kinds = {}, setting_kinds()
+    for name, value in arguments.items():
+        if name not in kinds or value is None:
+            continue
+        _checked(name, value, *_TYPES_OF_KIND[kinds[name]])
+        if kinds[name] == "path":
             # The program may change its folder.
-            flags[name] = os.path.abspath(path)
-    flags |= {
-        name: "on" if is_on else "off" for name, is_on in switches.items() if _checked(name, is_on, bool) is not None
-    }
-    return {name.replace("_", "-"): value for name, value in flags.items()}
+            flags[name] = os.path.abspath(value)
+        elif kinds[name] == "switch":
+            flags[name] = "on" if value else "off"
+        else:
+            flags[name] = str(value)
+    return flags
 
 
 def _set(shim: Shim, flag: str, value: str) -> None:
@@ -64,7 +69,7 @@ def _apply(shim: Shim, flags: dict[str, str]) -> None:
         try:
             _set(shim, flag, value)
         except RuntimeError as error:
-            warnings.warn(f"gpulog: {flag.replace('-', '_')} stays as it was, since {error}", RuntimeWarning, _CALLER)
+            warnings.warn(f"gpulog: {flag} stays as it was, since {error}", RuntimeWarning, _CALLER)
     try:
         _stacks.start_if_asked(shim)
     except RuntimeError as error:
@@ -86,12 +91,11 @@ def _route(shim: Shim, output: Output, *, tensors: bool) -> None:
 
 def enable(
     *,
-    filter: str | None = None,
-    format: str | None = None,
     output: Output = "auto",
     tensors: bool = False,
-    stacks: bool | None = None,
-    markers: bool | None = None,
+    # The rest are generated from settings/src/definitions.rs.
+    filter: str | None = None,
+    format: str | None = None,
     capacity: int | str | None = None,
     when_full: str | None = None,
     on_throw: str | None = None,
@@ -99,6 +103,8 @@ def enable(
     record: StrPath | None = None,
     save: StrPath | None = None,
     otlp: bool | None = None,
+    markers: bool | None = None,
+    stacks: bool | None = None,
 ) -> None:
     """Captures every kernel's `printf` and `assert`, in this process and in those that it starts later.
 
@@ -106,22 +112,28 @@ def enable(
     anywhere, and that command's flags win. With no NVIDIA driver it warns, and the program runs unchanged.
 
     Args:
-        filter: Which messages to take, as in "block=0,thread=0..4,text=loss,limit=100".
-        format: "raw" for printf's own text, "text", "plain", "full" or "json".
         output: "console" is descriptors 1 and 2, "python" is `sys.stdout` and `sys.stderr`, and "logging" is the
             logger "gpulog"; or give a Logger. "auto" is "python" in a notebook, and otherwise "console".
         tensors: Whether Triton's `device_print` is shown as arrays. It needs NumPy.
-        stacks: Whether a report has the line of Python that made the launch.
-        markers: Whether launches are followed, so that a fault or a message can name its kernel. They are by default.
-        capacity, when_full, on_throw, dir, record, save, otlp: As the flags of `gpulog run`.
+
+    Settings:
+        filter: Which messages to take, as in debug,block=3,thread=0..4,text=loss,limit=100.
+        format: How lines are written: raw (printf's own bytes), text, plain, full or json.
+        capacity: The size of each GPU's ring, from 4K to 16G.
+        when_full: What a thread does when the ring is full: wait, drop or overwrite.
+        on_throw: What a failure in gpulog's own macros does: trap or exit.
+        dir: Where the ring files go, in a tmpfs.
+        record: Record every event in this file; %p is the process, %r the rank and %h the host.
+        save: Save the ring in this folder after a fault.
+        otlp: Also send events to the OpenTelemetry collector that the OTEL_ variables name.
+        markers: Add an event behind each launch, so that a fault or a message can name its kernel. On by default.
+        stacks: Give the line of Python that made a failing launch; that Python needs the gpulog package.
 
     A setting that is left out comes from its `GPULOG_` variable. Once CUDA has started, only `output` and `tensors`
     can change.
     """
     global _is_enabled
-    texts: dict[str, object] = {"filter": filter, "format": format, "when_full": when_full, "on_throw": on_throw}
-    switches: dict[str, object] = {"stacks": stacks, "markers": markers, "otlp": otlp}
-    flags = _flags(texts, {"dir": dir, "record": record, "save": save}, switches, capacity)
+    flags = _flags(locals())
     check_settings(flags)
     _checked("tensors", tensors, bool)
     if isinstance(_checked("output", output, str, logging.Logger), str) and output not in _OUTPUTS:

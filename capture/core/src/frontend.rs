@@ -7,15 +7,17 @@ use gpulog_host::delivery::text::TextOutput;
 use gpulog_host::launch_tracker::LaunchTracker;
 use gpulog_host::logger::core::Core;
 use gpulog_host::logger::frontend::Frontend;
+use gpulog_host::logger::options::Options;
 use gpulog_log::LineFormat;
 use gpulog_log::ring::region::Region;
+use gpulog_settings::Settings;
 use gpulog_trail::{Markers, TrailWriter};
 use std::any::Any;
 use std::sync::Arc;
 
 #[derive(Debug)]
-pub(crate) struct Capture {
-    pub(crate) markers: Markers,
+struct Capture {
+    markers: Markers,
 }
 
 impl Frontend for Capture {
@@ -26,6 +28,13 @@ impl Frontend for Capture {
     fn track_launches(&self, trail: Region) -> Arc<dyn LaunchTracker> {
         Arc::new(TrailWriter::new(trail, self.markers))
     }
+}
+
+/// The options of a context's `Logger`, for a run with these settings.
+pub fn logger_options(mut settings: Settings) -> Options {
+    settings.format.get_or_insert(LineFormat::Raw);
+    let markers = if settings.markers == Some(false) { Markers::Off } else { Markers::On };
+    Options { settings, no_console: false, frontend: Some(Arc::new(Capture { markers })) }
 }
 
 /// The trail of a `Logger` that was made with a run's settings.

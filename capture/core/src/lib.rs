@@ -1,7 +1,7 @@
 //! What `gpulog run` and the shim that it puts in front of NVIDIA's driver share.
 //!
 //! In the order that data flows:
-//! - [`options`]: the user's settings. [`plan`]: how they reach the shim. [`journal`]: what comes back.
+//! - [`plan`]: how the user's settings reach the shim. [`journal`]: what comes back.
 //! - [`interface`]: what the shim offers the Python package.
 //! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
 //! - [`compiler`]: how a program's PTX and the writer are compiled.
@@ -23,7 +23,6 @@ mod hidden_child;
 pub mod install;
 pub mod interface;
 pub mod journal;
-pub mod options;
 pub mod plan;
 pub mod prepare;
 mod syscall_stack;

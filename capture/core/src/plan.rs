@@ -1,10 +1,9 @@
 //! What `gpulog run` tells the shim in every process below it.
 //!
-//! It travels in variables that only this build reads. The public ones are left alone: a program's own `Logger` keeps
-//! its settings, and one of an earlier release would refuse values that it does not know.
+//! It travels in private variables. The public ones are left alone, so a program's own `Logger` keeps its settings.
 
 use crate::journal::Journal;
-use crate::options::{self, Flags, Name};
+use gpulog_settings::{Flags, Setting};
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
@@ -33,8 +32,8 @@ pub struct Plan {
 }
 
 /// The private variable that carries a flag.
-pub fn variable(name: Name) -> String {
-    format!("GPULOG_RUN_{}", name.flag.to_ascii_uppercase().replace('-', "_"))
+pub fn variable(setting: &Setting) -> String {
+    format!("GPULOG_RUN_{}", setting.name.to_ascii_uppercase())
 }
 
 impl Plan {
@@ -46,17 +45,17 @@ impl Plan {
             .env(CACHE, &self.cache)
             .env(JOURNAL, self.journal.path());
         program.env(HAS_PARENT, self.has_parent.to_string());
-        for &name in options::ALL {
-            match self.flags.get(name) {
-                Some(value) => program.env(variable(name), value),
-                None => program.env_remove(variable(name)),
+        for &setting in gpulog_settings::ALL {
+            match self.flags.get(setting) {
+                Some(value) => program.env(variable(setting), value),
+                None => program.env_remove(variable(setting)),
             };
         }
     }
 
     /// The one that this process was given.
     pub fn given() -> Option<Plan> {
-        let flags = options::ALL.iter().filter_map(|&name| Some((name, env::var_os(variable(name))?)));
+        let flags = gpulog_settings::ALL.iter().filter_map(|&setting| Some((setting, env::var_os(variable(setting))?)));
         let journal = Journal::at(env::var_os(JOURNAL)?.into());
         Some(Plan {
             command: env::var_os(COMMAND)?.into(),
@@ -65,7 +64,7 @@ impl Plan {
             // `gpulog run` never learns of the rings of a process that outlives it, or that runs as another user.
             has_parent: env::var_os(HAS_PARENT)? == "true" && journal.is_writable(),
             journal,
-            flags: Flags(flags.collect()),
+            flags: flags.collect(),
         })
     }
 }

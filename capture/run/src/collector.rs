@@ -62,6 +62,11 @@ fn upload(parts: Vec<Part>, settings: Settings, taken: &AtomicU64) -> Result<(),
     result
 }
 
+/// The collector that a run with these settings has, if any.
+pub fn of(run: &gpulog_settings::Settings) -> Result<Option<Settings>, String> {
+    if run.otlp == Some(true) { Settings::from_env().map(Some) } else { Ok(None) }
+}
+
 /// Without a collector it does nothing.
 pub struct Reports {
     pub collector: Option<Settings>,

@@ -1,13 +1,13 @@
 //! The beginning, the sweeper and the end of a run that the Python package makes from inside its process.
 
-use crate::collector::Reports;
+use crate::collector::{self, Reports};
 use crate::preload::{behind_shim, make_plan};
 use crate::sweeper::{CleanRings, SWEEP_EVERY, Sweeper};
 use crate::{ending, rings};
 use anyhow::Result;
 use gpulog_capture::journal::Journal;
-use gpulog_capture::options::Flags;
 use gpulog_capture::plan::Plan;
+use gpulog_settings::Flags;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, parent_id};
@@ -64,7 +64,7 @@ pub fn sweep(journal: PathBuf, owner: u32) -> Result<bool> {
 /// A process that exits sees to its own ring. One that ends by `_exit`, as a forked worker does, can't.
 pub fn end(journal: PathBuf) -> Result<bool> {
     // `enable` has refused bad settings.
-    let collector = Plan::given().and_then(|plan| plan.flags.collector().ok()?);
+    let collector = Plan::given().and_then(|plan| collector::of(&plan.flags.settings().ok()?).ok()?);
     ending::judge_children(&Journal::at(journal.clone()), parent_id(), &Reports { collector });
     fs::remove_file(journal)?;
     Ok(true)

@@ -1,20 +1,21 @@
 //! A run, from the program's start to the verdict.
 
 use crate::child;
-use crate::collector::Reports;
+use crate::collector::{self, Reports};
 use crate::dumps::Dumps;
 use crate::ending::{self, Outcome};
 use crate::hangs::Watchdog;
 use crate::preload::{behind_shim, make_plan};
 use crate::sweeper::{CleanRings, SWEEP_EVERY, Sweeper};
 use anyhow::{Result, anyhow};
-use gpulog_capture::options::{Flags, Watch};
 use gpulog_capture::plan::Plan;
 use gpulog_log::stderr::say;
+use gpulog_settings::Flags;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 use std::{io, thread};
 
 /// The statuses that `env` and `timeout` have for these.
@@ -25,7 +26,8 @@ const NOT_FOUND: u8 = 127;
 
 /// What is done from outside the program.
 struct Supervisor {
-    watch: Watch,
+    hang_after: Option<Duration>,
+    kill: bool,
     reports: Reports,
     dumps: Option<Dumps>,
 }
@@ -34,17 +36,16 @@ impl Supervisor {
     /// It checks every flag and variable, so that no process of the program meets a bad one.
     fn new(flags: &Flags) -> Result<Supervisor> {
         let settings = flags.settings().map_err(|why| anyhow!(why))?;
-        let watch = flags.watch().map_err(|why| anyhow!(why))?;
-        let reports = Reports { collector: flags.collector().map_err(|why| anyhow!(why))? };
-        let dumps = if watch.cores { Some(Dumps::new(settings.save)?) } else { None };
-        Ok(Supervisor { watch, reports, dumps })
+        let reports = Reports { collector: collector::of(&settings).map_err(|why| anyhow!(why))? };
+        let dumps = if settings.cores == Some(true) { Some(Dumps::new(settings.save)?) } else { None };
+        Ok(Supervisor { hang_after: settings.hang_after, kill: settings.kill == Some(true), reports, dumps })
     }
 
     fn run_to_its_end(&self, command: &mut Command, plan: &Plan) -> io::Result<(ExitStatus, Outcome)> {
-        let (watch, reports, dumps) = (&self.watch, &self.reports, self.dumps.as_ref());
+        let (reports, dumps) = (&self.reports, self.dumps.as_ref());
         if let Some(dumps) = dumps {
             dumps.after_a_fault(command);
-            if watch.hang_after.is_some() {
+            if self.hang_after.is_some() {
                 dumps.on_request(command);
             }
         }
@@ -60,9 +61,9 @@ impl Supervisor {
                     sweeper.sweep();
                 }
             });
-            let watchdog = watch.hang_after.map(|hang_after| {
+            let watchdog = self.hang_after.map(|hang_after| {
                 let watchdog =
-                    Watchdog { hang_after, kill: watch.kill, reports, dumps, journal: &plan.journal, program };
+                    Watchdog { hang_after, kill: self.kill, reports, dumps, journal: &plan.journal, program };
                 scope.spawn(move || watchdog.watch(&stop_watching))
             });
             let status = program.wait();

@@ -9,7 +9,6 @@ use gpulog_capture::catalogue::{Assertions, Catalogue, Reads, adopt, is_unattach
 use gpulog_capture::catch_up::CatchUp;
 use gpulog_capture::frontend::trail_of;
 use gpulog_capture::journal::Topic;
-use gpulog_capture::options::{CORES, RECORD};
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::tools;
@@ -17,9 +16,11 @@ use gpulog_cuda::{Context, Device, PrimaryContext};
 use gpulog_host::driver::Handle;
 use gpulog_host::driver::cuda::{self, CudaDriver};
 use gpulog_host::logger::core::Core;
-use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
+use gpulog_host::logger::options::Options;
+use gpulog_host::registry::{DeviceId, Lease, Vendor};
 use gpulog_log::Error;
 use gpulog_process::files;
+use gpulog_settings::{CORES, RECORD};
 use gpulog_trail::TrailWriter;
 use std::sync::{Arc, RwLock};
 
@@ -45,14 +46,14 @@ fn has_own_copy() -> bool {
     mentions("/proc/self/maps", "/libgpulog.so") || mentions("/proc/self/exe", RECORD.variable)
 }
 
-fn logger_settings(plan: &Plan) -> Result<Settings, String> {
+fn logger_options(plan: &Plan) -> Result<Options, String> {
     let flags = settings::flags(plan);
     let mut settings = flags.settings()?;
     // The program's own `Logger` would be refused a file that exists.
     if let Some(path) = settings.record.as_mut().filter(|_| flags.get(RECORD).is_none() && has_own_copy()) {
         path.add_extension("run");
     }
-    Ok(settings)
+    Ok(gpulog_capture::frontend::logger_options(settings))
 }
 
 fn is_primary(context: Context<'_>, device: Device) -> bool {
@@ -64,7 +65,7 @@ fn is_primary(context: Context<'_>, device: Device) -> bool {
 /// Whether a fault ends this process with a core dump.
 fn dumps_core(plan: &Plan) -> bool {
     plan.has_parent
-        && settings::flags(plan).switch(CORES) == Ok(Some(true))
+        && settings::flags(plan).is_on(CORES)
         && std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|value| value == "1")
 }
 
@@ -97,7 +98,7 @@ impl ContextState {
         let id = DeviceId { vendor: Vendor::Nvidia, ordinal, context: Some(context.addr()) };
         // First, so that the `Logger`'s own hook, which waits for the kernels, still learns of each that ends.
         exiting::watch();
-        let lease = Lease::on_gpu(id, &logger_settings(plan)?, || Ok(driver.clone()))?;
+        let lease = Lease::on_gpu(id, &logger_options(plan)?, || Ok(driver.clone()))?;
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
         let assertions = if dumps_core(plan) { Assertions::Trap } else { Assertions::PassOn };
         let catalogue = Catalogue::new(lease.core(), reads, assertions)?;

@@ -8,7 +8,6 @@ use crate::handles::Link;
 use crate::poller::{Polled, Poller};
 use crate::{settings, streams};
 use gpulog_capture::catalogue::is_unattached;
-use gpulog_capture::options::HANG_AFTER;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::{catch_up, tools};
@@ -16,6 +15,7 @@ use gpulog_cuda::{self as cuda, Context, Device, DevicePtr, Status, Stream};
 use gpulog_host::logger::Waited;
 use gpulog_log::Error;
 use gpulog_process::sync::Mutex;
+use gpulog_settings::HANG_AFTER;
 use gpulog_trail::{Point, TrailWriter};
 use std::fs;
 use std::path::PathBuf;
@@ -174,7 +174,7 @@ impl Contexts {
     /// compute-sanitizer would count the query that a fault refuses as an error of the program's. It names the
     /// kernel itself, so under it the streams are polled only to find a hang.
     fn start_poller(&self) -> std::io::Result<()> {
-        if tools::is_sanitizer_loaded() && settings::flags(self.plan).path(HANG_AFTER).is_none() {
+        if tools::is_sanitizer_loaded() && settings::flags(self.plan).text(HANG_AFTER).is_none() {
             return Ok(());
         }
         self.poller.start(self.on_fault)

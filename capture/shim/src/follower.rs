@@ -8,11 +8,11 @@ use crate::kernels::{Kernel, Target};
 use crate::routes::{self, FollowedStream, Generation, Key, Route};
 use crate::{settings, streams};
 use foldhash::HashMap;
-use gpulog_capture::options::STACKS;
 use gpulog_capture::plan::Plan;
 use gpulog_cuda::params::LaunchConfig;
 use gpulog_cuda::{Context, Function, Opaque, OrRefused, Refused, Status, Stream};
 use gpulog_process::sync::Mutex;
+use gpulog_settings::STACKS;
 use gpulog_trail::{Operation, Queueing, StoredLaunch, Text, Traits, Work};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Follower {
             contexts,
             attacher,
             launches_block: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
-            notes_callers: settings::flags(plan).switch(STACKS) == Ok(Some(true)),
+            notes_callers: settings::flags(plan).is_on(STACKS),
             followed: Mutex::default(),
             graphs: Graphs::default(),
             has_warned: AtomicBool::new(false),

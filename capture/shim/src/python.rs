@@ -3,7 +3,6 @@
 use crate::contexts::LastError;
 use crate::{callers, settings, state};
 use gpulog_capture::interface::{self, Interface, OVERRULED, REFUSED, Reply, SET};
-use gpulog_capture::options::Name;
 use gpulog_capture::plan;
 use gpulog_capture::tap::{self, Role};
 use gpulog_log::render::json;
@@ -16,10 +15,10 @@ static INTERFACE: Interface =
     Interface { set, get, listen, wait, take, stop, flush, synchronize, last_error, note_line: callers::note_line };
 
 fn change(flag: &CStr, value: &OsStr) -> (u32, String) {
-    let (Some(plan), Some(name)) = (state::plan(), Name::of_flag(&flag.to_string_lossy())) else {
+    let (Some(plan), Some(name)) = (state::plan(), gpulog_settings::named(&flag.to_string_lossy())) else {
         return (REFUSED, "the gpulog that runs this process does not know it".to_owned());
     };
-    let is_new = settings::flags(plan).path(name).is_none_or(|old| old != value);
+    let is_new = settings::flags(plan).text(name).is_none_or(|old| old != value);
     if is_new && plan.has_parent && plan.flags.get(name).is_some() {
         return (OVERRULED, String::new());
     }
@@ -43,9 +42,9 @@ unsafe extern "C" fn set(flag: *const c_char, value: *const c_char, reply: Reply
 unsafe extern "C" fn get(flag: *const c_char, reply: Reply) {
     // SAFETY: the interface promises a text that ends with a zero, and this is the call that was given `reply`.
     unsafe {
-        let name = Name::of_flag(&CStr::from_ptr(flag).to_string_lossy());
-        let value = state::plan().zip(name).and_then(|(plan, name)| settings::flags(plan).path(name));
-        value.inspect(|value| reply.give(0, value.as_os_str().as_bytes()));
+        let name = gpulog_settings::named(&CStr::from_ptr(flag).to_string_lossy());
+        let value = state::plan().zip(name).and_then(|(plan, name)| settings::flags(plan).text(name));
+        value.inspect(|value| reply.give(0, value.as_bytes()));
     }
 }
 

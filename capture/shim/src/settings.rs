@@ -1,8 +1,8 @@
 //! The settings of this process: those of its plan, with what the Python package has changed.
 
-use gpulog_capture::options::{Flags, Name};
 use gpulog_capture::plan::Plan;
 use gpulog_process::fork::Inherited;
+use gpulog_settings::{Flags, Setting};
 use std::ffi::OsString;
 
 /// `None` until any is changed.
@@ -13,6 +13,6 @@ pub fn flags(plan: &Plan) -> Flags {
 }
 
 /// Before the program has reached the driver.
-pub fn change(plan: &Plan, name: Name, value: OsString) {
-    CHANGED.with(|changed| changed.get_or_insert_with(|| plan.flags.clone()).set(name, value));
+pub fn change(plan: &Plan, setting: &'static Setting, value: OsString) {
+    CHANGED.with(|changed| changed.get_or_insert_with(|| plan.flags.clone()).set(setting, value));
 }

@@ -3,22 +3,23 @@
 use crate::runtime::{Runtime, gpulog_device, gpulog_unit};
 use gpulog_host::driver::cuda::{self, Context, CudaDriver};
 use gpulog_host::driver::{Driver, DriverError};
-use gpulog_host::registry::{DeviceId, Lease, Settings, Vendor};
+use gpulog_host::logger::options::Options;
+use gpulog_host::registry::{DeviceId, Lease, Vendor};
 use gpulog_log::Error;
 use std::any::Any;
 use std::sync::Arc;
 
 /// A lease on the NVIDIA GPU of this context, with no runtime.
-pub(crate) fn over_the_driver(context: Context, settings: &Settings) -> Result<Lease, Error> {
+pub(crate) fn over_the_driver(context: Context, options: &Options) -> Result<Lease, Error> {
     let id = DeviceId { vendor: Vendor::Nvidia, ordinal: context.ordinal(), context: context.own_address() };
-    Lease::on_gpu(id, settings, || Ok(Arc::new(CudaDriver::new(context)?)))
+    Lease::on_gpu(id, options, || Ok(Arc::new(CudaDriver::new(context)?)))
 }
 
 /// A lease on a device of a unit's runtime: this one, or with none the thread's current one.
 ///
 /// # Safety
 /// The unit's code must stay loaded for ever.
-pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, settings: &Settings) -> Result<Lease, Error> {
+pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, options: &Options) -> Result<Lease, Error> {
     let mut current = 0;
     // SAFETY: the caller's promise.
     let found = unsafe { (unit.current_device)(&raw mut current) };
@@ -27,11 +28,11 @@ pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, settings: 
     // That call has made CUDA's runtime load the driver. Calls of the driver can leave another thread's graph
     // capture intact, which the runtime's wait for the device can't.
     if unit.vendor() == Vendor::Nvidia && cuda::is_library_loaded() {
-        return over_the_driver(Context::primary(ordinal)?, settings);
+        return over_the_driver(Context::primary(ordinal)?, options);
     }
     let id = DeviceId { vendor: unit.vendor(), ordinal: ordinal.cast_unsigned(), context: None };
     // SAFETY: as above.
-    Lease::on_gpu(id, settings, || Ok(Arc::new(unsafe { Runtime::open(unit, id.ordinal) }?)))
+    Lease::on_gpu(id, options, || Ok(Arc::new(unsafe { Runtime::open(unit, id.ordinal) }?)))
 }
 
 /// Makes a call of a unit's, for the device of `driver`.

@@ -3,10 +3,11 @@
 use crate::boundary::from_c;
 use crate::event::{gpulog_release, gpulog_sink};
 use crate::runtime::gpulog_unit;
-use gpulog_host::registry::Settings;
+use gpulog_host::logger::options::Options;
+use gpulog_host::logger::parse_filter;
 use gpulog_log::{Error, ErrorExt, ErrorKind, LineFormat, OnThrow, WhenFull};
+use gpulog_settings::Settings;
 use std::ffi::{OsStr, c_char, c_void};
-use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
 /// Formats of the console: lines that start with the block and the thread.
@@ -31,7 +32,7 @@ pub const GPULOG_ON_THROW_EXIT: u32 = 2;
 /// The settings of a logger. What is zero or null comes from its environment variable, or has its default.
 #[repr(C)]
 pub struct gpulog_options {
-    /// `sizeof(gpulog_options)`, by which later releases can add fields.
+    /// `sizeof(gpulog_options)`, by which the library notices a program that was built with another release's header.
     size: usize,
     /// Which messages leave the device, as in "debug,block=3,thread=0..4,file=solver.cu:40,limit=100".
     filter: *const c_char,
@@ -67,9 +68,6 @@ pub struct gpulog_options {
     otlp: bool,
 }
 
-/// The size of the first release's options.
-const FIRST_SIZE: usize = offset_of!(gpulog_options, on_device);
-
 fn choice<T: Copy>(name: &str, value: u32, choices: &[(u32, T)]) -> Result<Option<T>, Error> {
     match choices.iter().find(|&&(known, _)| known == value) {
         None if value != 0 => {
@@ -80,24 +78,26 @@ fn choice<T: Copy>(name: &str, value: u32, choices: &[(u32, T)]) -> Result<Optio
 }
 
 impl gpulog_options {
-    /// The options of any release up to this one, with zeros for the fields that they lack; with null, for all.
+    /// A copy of `given`, or with null all zeros.
     ///
     /// # Safety
     /// `given` must be null, or lead to as many bytes as its first field says.
     pub(crate) unsafe fn read(given: *const gpulog_options) -> Result<gpulog_options, Error> {
-        // SAFETY: zeros are valid for every field, and the options of every release open with their size.
-        let (mut options, size) = unsafe { (std::mem::zeroed::<gpulog_options>(), given.cast::<usize>().as_ref()) };
-        let Some(&size) = size else { return Ok(options) };
-        if ![FIRST_SIZE, size_of::<gpulog_options>()].contains(&size) {
-            let text = format!(
-                "the options' size is {size}, and this library's is {}: set it, and use a library as new as the header",
-                size_of::<gpulog_options>()
-            );
-            return Err(Error::new(ErrorKind::Setting, text));
+        // SAFETY: the options of every release open with their size.
+        match unsafe { given.cast::<usize>().as_ref() } {
+            // SAFETY: zeros are valid for every field.
+            None => Ok(unsafe { std::mem::zeroed() }),
+            // SAFETY: by the caller's promise, this size means that `given` leads to a whole struct.
+            Some(&size) if size == size_of::<gpulog_options>() => Ok(unsafe { given.read() }),
+            Some(size) => {
+                let text = format!(
+                    "the options' size is {size}, and this library's is {}: set it, and rebuild the program with this \
+                     release's header",
+                    size_of::<gpulog_options>()
+                );
+                Err(Error::new(ErrorKind::Setting, text))
+            }
         }
-        // SAFETY: the caller's promise, and the size is within that of the copy.
-        unsafe { std::ptr::copy_nonoverlapping(given.cast::<u8>(), (&raw mut options).cast(), size) };
-        Ok(options)
     }
 
     /// The GPU that was asked for, if any.
@@ -112,7 +112,7 @@ impl gpulog_options {
 
     /// # Safety
     /// Its texts must be valid.
-    pub(crate) unsafe fn settings(&self) -> Result<Settings, Error> {
+    pub(crate) unsafe fn settings(&self) -> Result<Options, Error> {
         let formats = [
             (GPULOG_FORMAT_TEXT, LineFormat::Text),
             (GPULOG_FORMAT_PLAIN, LineFormat::Plain),
@@ -129,8 +129,8 @@ impl gpulog_options {
         let [filter, dir, record, save] =
             [self.filter, self.dir, self.record, self.save].map(|text| unsafe { from_c(text) });
         let [dir, record, save] = [dir, record, save].map(|path| Some(OsStr::from_bytes(path?.to_bytes()).into()));
-        Ok(Settings {
-            filter: filter.map(|filter| filter.to_string_lossy().into_owned()),
+        let settings = Settings {
+            filter: filter.map(|filter| parse_filter(&filter.to_string_lossy())).transpose()?,
             format: choice("format", self.format, &formats)?,
             capacity: Some(self.capacity).filter(|&bytes| bytes != 0),
             when_full: choice("when_full", self.when_full, &policies)?,
@@ -139,8 +139,8 @@ impl gpulog_options {
             record,
             save,
             otlp: self.otlp.then_some(true),
-            no_console: self.no_console,
             ..Settings::default()
-        })
+        };
+        Ok(Options { settings, no_console: self.no_console, frontend: None })
     }
 }

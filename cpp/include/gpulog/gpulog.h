@@ -308,7 +308,7 @@ typedef struct gpulog_unit {
 
 // The settings of a logger. What is zero or null comes from its environment variable, or has its default.
 typedef struct gpulog_options {
-    // `sizeof(gpulog_options)`, by which later releases can add fields.
+    // `sizeof(gpulog_options)`, by which the library notices a program that was built with another release's header.
     size_t size;
     // Which messages leave the device, as in "debug,block=3,thread=0..4,file=solver.cu:40,limit=100".
     const char *filter;

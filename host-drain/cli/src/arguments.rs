@@ -1,20 +1,20 @@
 //! The command line.
 
 use crate::doctor;
+use crate::run_flags::RunFlags;
 use clap::error::ContextValue;
 use clap::{Args, Parser};
-use gpulog_capture::options::{self, Flags};
 use gpulog_capture::trust;
 use gpulog_log::LineFormat;
-use gpulog_log::model::settings::{FORMATS, choose};
 use gpulog_log::render::wording::escaped;
 use gpulog_log::select::selection::{Blocks, Selection};
 use gpulog_protocol::filter::{self, Place};
 use gpulog_protocol::site::Level;
 use gpulog_run::{inside, witness};
+use gpulog_settings::parse_format;
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -95,77 +95,11 @@ pub enum Verb {
 
 #[derive(Debug, Args)]
 pub struct Run {
-    /// Which messages to take: block=3,thread=0..4,text=loss,limit=100 [or GPULOG]
-    #[arg(long, value_name = "TERMS")]
-    filter: Option<OsString>,
-    /// raw (the vendor's bytes), text, plain, full or json [or GPULOG_FORMAT; default: raw]
-    #[arg(long)]
-    format: Option<OsString>,
-    /// The size of each GPU's ring [or GPULOG_CAPACITY; default: 16M]
-    #[arg(long, value_name = "BYTES")]
-    capacity: Option<OsString>,
-    /// wait, drop or overwrite [or GPULOG_WHEN_FULL; default: wait]
-    #[arg(long, value_name = "POLICY")]
-    when_full: Option<OsString>,
-    /// trap or exit, for gpulog's own macros [or GPULOG_ON_THROW; default: trap]
-    #[arg(long, value_name = "ACTION")]
-    on_throw: Option<OsString>,
-    /// Where the rings go, in a tmpfs [or GPULOG_DIR; default: /dev/shm]
-    #[arg(long, value_name = "FOLDER")]
-    dir: Option<PathBuf>,
-    /// Record everything; %p is the process, %r the rank and %h the host [or GPULOG_RECORD]
-    #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
-    /// Save the ring here after a fault [or GPULOG_SAVE]
-    #[arg(long, value_name = "FOLDER")]
-    save: Option<PathBuf>,
-    /// Also send events to the OpenTelemetry collector that the OTEL_ variables name [or GPULOG_OTLP=on]
-    #[arg(long)]
-    otlp: bool,
-    /// List the launches, and add nothing to any stream [or GPULOG_MARKERS=off]
-    #[arg(long)]
-    no_markers: bool,
-    /// Report a stream that has launches pending, and finishes none for this long: 30s [or GPULOG_HANG_AFTER]
-    #[arg(long, value_name = "TIME")]
-    hang_after: Option<OsString>,
-    /// Then end the program, with status 124 [or GPULOG_KILL=on]
-    #[arg(long)]
-    kill: bool,
-    /// Give the source line of a fault or a hang, from a core dump; that ends the process [or GPULOG_CORES=on]
-    #[arg(long)]
-    cores: bool,
-    /// Give the line of Python that made a failing launch; it needs the gpulog package [or GPULOG_STACKS=on]
-    #[arg(long)]
-    stacks: bool,
+    #[command(flatten)]
+    pub flags: RunFlags,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
-}
-
-impl Run {
-    /// Paths are made absolute, since the program may change its folder.
-    pub fn flags(&self) -> Flags {
-        let absolute =
-            |path: &Option<PathBuf>| path.as_ref().map(|path| path::absolute(path).unwrap_or(path.clone()).into());
-        let on = |is_given: bool| is_given.then(|| "on".into());
-        let all = [
-            (options::FILTER, self.filter.clone()),
-            (options::FORMAT, self.format.clone()),
-            (options::CAPACITY, self.capacity.clone()),
-            (options::FULL, self.when_full.clone()),
-            (options::THROW, self.on_throw.clone()),
-            (options::DIR, absolute(&self.dir)),
-            (options::RECORD, absolute(&self.record)),
-            (options::SAVE, absolute(&self.save)),
-            (options::OTLP, on(self.otlp)),
-            (options::MARKERS, self.no_markers.then(|| "off".into())),
-            (options::HANG_AFTER, self.hang_after.clone()),
-            (options::KILL, on(self.kill)),
-            (options::CORES, on(self.cores)),
-            (options::STACKS, on(self.stacks)),
-        ];
-        Flags(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
-    }
 }
 
 #[derive(Debug, Args)]
@@ -277,10 +211,6 @@ fn escape_arguments(mut error: clap::Error) -> clap::Error {
         };
     }
     error
-}
-
-fn parse_format(text: &str) -> Result<LineFormat, String> {
-    choose(FORMATS, text)
 }
 
 fn parse_level(text: &str) -> Result<Verbosity, String> {

@@ -4,9 +4,10 @@ use anyhow::{Context, Result, ensure};
 use gpulog_log::select::excerpt::Excerpt;
 use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, postmortem};
+use gpulog_settings::{DEFAULT_DIR, DIR};
 use indicatif::{ProgressBar, ProgressStyle};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 /// Files smaller than this are read before a bar could be seen.
 const LONG: u64 = 64 << 20;
@@ -14,8 +15,7 @@ const LONG: u64 = 64 << 20;
 const MANY_TO_CONVERT: u64 = 200_000;
 
 pub fn ring_folder(given: Option<PathBuf>) -> PathBuf {
-    let set = env::var_os("GPULOG_DIR").map(|folder| folder.to_str().map_or(folder.clone(), |text| text.trim().into()));
-    given.or(set.filter(|folder| !folder.is_empty()).map(PathBuf::from)).unwrap_or_else(|| "/dev/shm".into())
+    given.or_else(|| DIR.from_env().map(PathBuf::from)).unwrap_or_else(|| DEFAULT_DIR.into())
 }
 
 fn entries(folder: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {

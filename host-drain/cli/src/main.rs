@@ -1,7 +1,7 @@
 //! The `gpulog` command. It needs no CUDA.
 //!
 //! In the order that data flows:
-//! - `arguments`: what was asked for. `files`: finding and opening logs.
+//! - `arguments`: what was asked for, with `run_flags`. `files`: finding and opening logs.
 //! - `dump` (with `compare` for ranks, and `upload` for a collector), `tail` and `rings` (list and clean): the verbs that
 //!   read files. `printer`: their events as lines on stdout.
 //! - `doctor`: whether `gpulog run` works here. That verb itself is the crate `gpulog-run`.
@@ -13,6 +13,7 @@ mod dump;
 mod files;
 mod printer;
 mod rings;
+mod run_flags;
 mod tail;
 mod upload;
 
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     // Each returns whether all went well.
     let result = match Verb::from_command_line() {
-        Verb::Run(run) => return supervisor::run(run.flags(), &run.command[0], &run.command[1..]),
+        Verb::Run(run) => return supervisor::run(run.flags.0, &run.command[0], &run.command[1..]),
         Verb::Witness => witness::serve(),
         Verb::SweepInside { journal, owner } => inside::sweep(journal, owner),
         Verb::BeginInside => inside::begin(),

@@ -2,7 +2,6 @@
 
 use super::core::Core;
 use super::deliver::{Reading, Writers};
-use super::exit;
 use super::flush::Waited;
 use super::life::{HUNG_KERNEL_TIMEOUT, KERNEL_TIMEOUT, Life};
 use super::waits::Kernels;
@@ -107,7 +106,6 @@ impl Core {
         }
         let warning = warning.map(|text| Error::new(ErrorKind::Timeout, text).of(&self.file.origin));
         *self.life.lock() = Life::Closed { outcome: error.or(warning).map_or(Ok(()), Err) };
-        exit::forget(self);
     }
 
     /// Waits for the kernels and detaches their modules. With no doubt, nothing can write to the ring any more.
@@ -172,7 +170,7 @@ impl Core {
         self.tracker.as_ref().is_none_or(|tracker| tracker.printer_may_run())
     }
 
-    /// Nothing for a guest, whose file is kept or removed by how the whole run ends.
+    /// Nothing under `gpulog run`, where the file is kept or removed by how the whole run ends.
     pub(super) fn where_kept(&self) -> String {
         self.path()
             .filter(|_| self.tracker.is_none())
@@ -200,7 +198,9 @@ impl Core {
             outputs.iter().cloned().partition(|outlet| outlet.consumer == Consumer::Console);
         waiting::finish(&sinks, Goal::Idle);
         let straggler = self.straggler.lock().take();
-        straggler.and_then(|straggler| straggler.finish()).into_iter().for_each(|loss| self.notice(loss));
+        if let Some(loss) = straggler.and_then(|straggler| straggler.finish()) {
+            self.notice(loss);
+        }
         self.drain.lock().free();
         sinks.iter().filter_map(|sink| self.untold_loss(sink)).for_each(|loss| self.notice(loss));
         self.drain.lock().fanout.close();
@@ -218,17 +218,22 @@ impl Core {
         sink.close();
         waiting::finish(std::slice::from_ref(sink), Goal::Ended);
         self.drain.lock().free();
-        self.untold_loss(sink).into_iter().for_each(|loss| self.notice(loss));
+        if let Some(loss) = self.untold_loss(sink) {
+            self.notice(loss);
+        }
         sink.abandon();
         self.flush_outputs();
     }
 
     fn untold_loss(&self, outlet: &Outlet) -> Option<String> {
         let (lost, name) = (Count(outlet.untold(), "message"), outlet.consumer.name());
-        (lost.0 != 0).then(|| match outlet.is_written_off() {
-            true => format!("lost {lost}, which {name} had not written at its end{}", self.where_kept()),
+        if lost.0 == 0 {
+            None
+        } else if outlet.is_written_off() {
+            Some(format!("lost {lost}, which {name} had not written at its end{}", self.where_kept()))
+        } else {
             // An earlier notice has said which, and why.
-            false => format!("lost {lost}, which a broken output did not write"),
-        })
+            Some(format!("lost {lost}, which a broken output did not write"))
+        }
     }
 }

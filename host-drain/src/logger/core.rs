@@ -3,22 +3,32 @@
 use super::evidence::Evidence;
 use super::life::Life;
 use super::memory::Memory;
-use super::modules::Attached;
-use super::waits::IdleWait;
 use crate::delivery::outlet::{Consumer, Outlet};
 use crate::delivery::output::{self, Output, Straggler};
 use crate::delivery::subscription::Subscription;
 use crate::drain::thread::SharedDrain;
+use crate::driver::modules::Modules;
 use crate::driver::{Driver, DriverError};
 use crate::launch_tracker::LaunchTracker;
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_log::model::event::Stats;
 use gpulog_log::ring::header::FileHeader;
 use gpulog_process::sync::Mutex;
+use gpulog_process::threads::Background;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
+
+/// A wait for the whole device, which a hung kernel may keep for ever.
+pub(super) type IdleWait = Background<Result<(), DriverError>>;
+
+/// The modules, and what their filter has let through.
+pub(super) struct Attached {
+    pub(super) modules: Modules,
+    /// The messages that had passed any filter when this one was set; `None` once it has been judged.
+    pub(super) passed_before: Option<u64>,
+}
 
 /// A `Logger` without its ownership: it goes on existing after it has ended, and then refuses what it can't do.
 ///

@@ -62,7 +62,7 @@ impl Core {
             Err(error) => {
                 let end = cause.into_iter().chain([&error]).find(|error| error.is_sticky()).cloned();
                 match end {
-                    Some(end) => self.read_what_is_left(end),
+                    Some(end) => self.drain_ended_context(end),
                     None => {
                         self.drain_one_lap();
                         Reading::Unsettled(Some(self.refusal("read its counters on the device", error)))
@@ -90,7 +90,8 @@ impl Core {
         while let Some(step) = self.step_towards(counters.head, holes) {
             // The drain's own thread may be the one that moves.
             let position = self.drain.lock().position();
-            if std::mem::replace(&mut stood_at, position) != position || step == Step::Blocked {
+            if position != stood_at || step == Step::Blocked {
+                stood_at = position;
                 stood = Stopwatch::start();
             }
             if step != Step::Moved {
@@ -147,13 +148,13 @@ impl Core {
         self.drain.lock().report_mirrored_losses();
     }
 
-    /// The same without waiting for any consumer.
-    pub(super) fn read_what_is_taken(&self) {
+    /// The same, but it stops at a consumer that has no room.
+    pub(super) fn drain_without_waiting(&self) {
         let end = self.end_of_lap();
         while self.step_towards(end, Holes::Wait) == Some(Step::Moved) {}
     }
 
-    fn read_what_is_left(&self, end: DriverError) -> Reading {
+    fn drain_ended_context(&self, end: DriverError) -> Reading {
         if end.is_fault() {
             self.tracker.iter().for_each(|tracker| tracker.before_fault_report(end.kind == DriverErrorKind::Trap));
         }

@@ -1,35 +1,29 @@
-//! Keeping the evidence of a fault or a hang: the report of a time limit, and the ring saved to disk.
+//! What a `Logger` remembers of the evidence that it has kept.
 
-use super::core::Core;
-use crate::drain::failures::{Findings, Then};
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
-use gpulog_log::postmortem::{self, unusable};
-use gpulog_process::sigpipe;
 use gpulog_process::sync::Mutex;
-use gpulog_protocol::file;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 #[derive(Debug)]
 pub(super) struct Evidence {
     /// The folder to save the ring in.
-    folder: Option<PathBuf>,
+    pub(super) folder: Option<PathBuf>,
     /// The last save. A GPU's fault is returned again and again.
-    saved: Mutex<Option<Saved>>,
+    pub(super) saved: Mutex<Option<Saved>>,
     /// Whether the last synchronize ran out of time.
-    timed_out: AtomicBool,
+    pub(super) timed_out: AtomicBool,
     /// Whether someone else decides if the ring file is worth keeping.
     pub(super) is_left_to_others: AtomicBool,
 }
 
 #[derive(Debug)]
-struct Saved {
+pub(super) struct Saved {
     /// The header's words that change when there is more to save.
-    header: [u64; 4],
+    pub(super) header: [u64; 4],
     /// `None` if it failed.
-    path: Option<PathBuf>,
+    pub(super) path: Option<PathBuf>,
 }
 
 impl Evidence {
@@ -55,69 +49,5 @@ impl Evidence {
     /// Whether the last synchronize ran out of time. Its error names the ring file, which must then stay.
     pub(super) fn names_the_ring(&self) -> bool {
         self.timed_out.load(Relaxed)
-    }
-}
-
-impl sigpipe::Cleanup for Core {
-    /// A reader that has seen enough, as `head` has, is no reason to leave a ring file behind. That holds under
-    /// `gpulog run` too, which would take the refused lines for a loss to report.
-    fn before_sigpipe(&self) {
-        let has_failed = {
-            let drain = self.drain.lock();
-            drain.has_stopped() || drain.has_errors()
-        };
-        let is_wanted = has_failed || self.evidence.names_the_ring();
-        if let Some(file) = self.memory.file.as_ref().filter(|_| !is_wanted) {
-            file.remove();
-        }
-    }
-}
-
-impl Core {
-    /// Saves the ring if that was asked for, and returns the file. A `Logger` has one, which each save brings up to date.
-    pub(super) fn save(&self) -> Option<PathBuf> {
-        let (folder, origin, region) = (self.evidence.folder.as_ref()?, &self.file.origin, &self.memory.region);
-        let mut saved = self.evidence.saved.lock();
-        let header = [file::POSITION, file::STATE, file::FAULT, file::SLOTS_FREED].map(|word| region.get(word));
-        let has_faulted = region.get(file::STATE) == file::STATE_FAULTED;
-        if let Some(last) = saved.as_ref().filter(|last| last.header == header && has_faulted) {
-            return last.path.clone();
-        }
-        let name = format!("gpulog-{}-{}-{}", origin.host.replace('/', "_"), origin.pid, self.file.created);
-        let (path, partial) = (folder.join(format!("{name}.rec")), folder.join(format!("{name}.partial")));
-        let result = postmortem::of_region(region, self.path())
-            .and_then(|ring| ring.save(&partial))
-            .and_then(|()| fs::rename(&partial, &path).map_err(|why| unusable(&path, why)));
-        if let Err(error) = &result {
-            self.drain.lock().notice(format!("the log was not saved: {error}"));
-        }
-        let path = result.is_ok().then_some(path);
-        *saved = Some(Saved { header, path: path.clone() });
-        path
-    }
-
-    /// After a trap or a fault, saves the ring and has `error` name that file.
-    pub(super) fn save_for(&self, mut error: Error) -> Error {
-        let has_stopped = self.drain.lock().has_stopped();
-        if has_stopped && let Some(path) = self.save() {
-            error.details_mut().kept_file = Some(path);
-        }
-        error
-    }
-
-    /// The error of a wait for kernels that ran out after `limit`. It makes no driver call: one could block.
-    pub fn timed_out(&self, limit: Duration) -> Error {
-        self.evidence.timed_out.store(true, Relaxed);
-        self.drain_one_lap();
-        let failure = self.drain.lock().collect_errors(&Findings::default(), Then::StayPending);
-        let report = postmortem::of_region(&self.memory.region, self.path()).and_then(|ring| ring.whereabouts());
-        let report = report.map_or_else(|error| error.to_string(), |report| report.to_string());
-        let mut error = Error::new(ErrorKind::Timeout, format!("the kernels did not end within {limit:?}\n{report}"))
-            .of(&self.file.origin);
-        let details = error.details_mut();
-        details.others = failure.iter().flat_map(|first| [first].into_iter().chain(first.others())).cloned().collect();
-        details.kept_file = self.save().or_else(|| self.path().map(Path::to_owned));
-        self.flush_outputs();
-        error
     }
 }

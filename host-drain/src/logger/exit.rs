@@ -18,7 +18,7 @@ use gpulog_protocol::file;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
-/// The `Logger`s that are not closed.
+/// Every `Logger`. The hooks do nothing to one that has been closed.
 static WATCHED: PerProcess<Mutex<Vec<Weak<Core>>>> = PerProcess::new();
 
 #[used]
@@ -26,14 +26,13 @@ static WATCHED: PerProcess<Mutex<Vec<Weak<Core>>>> = PerProcess::new();
 static AFTER_DESTRUCTORS: extern "C" fn() = after_destructors;
 
 pub(super) fn watch(core: &Arc<Core>) {
-    WATCHED.get().lock().push(Arc::downgrade(core));
+    let mut watched = WATCHED.get().lock();
+    watched.retain(|other| other.strong_count() != 0);
+    watched.push(Arc::downgrade(core));
+    drop(watched);
     // For each `Logger`: hooks run in reverse, and this one's runtime may have registered its own since the last.
     // SAFETY: the hook takes nothing and does not unwind. If there is no room for it, the second hook remains.
     unsafe { libc::atexit(among_destructors) };
-}
-
-pub(super) fn forget(core: &Arc<Core>) {
-    WATCHED.get().lock().retain(|other| other.as_ptr() != Arc::as_ptr(core));
 }
 
 fn for_each(end: fn(&Arc<Core>)) {

@@ -49,8 +49,11 @@ impl Core {
 
     /// A flush that was asked for while the `Logger` took work.
     pub(super) fn flush_or_outcome(&self) -> Result<(), Error> {
-        if let Some(outcome) = self.outcome() {
-            return outcome.or_else(|error| if error.kind() == ErrorKind::Timeout { Err(error) } else { Ok(()) });
+        match self.outcome() {
+            Some(Err(error)) if error.kind() == ErrorKind::Timeout => return Err(error),
+            // A flush does not return the errors of kernels.
+            Some(_) => return Ok(()),
+            None => {}
         }
         let reading = self.deliver(None, Writers::MayRun);
         self.collect_errors(self.findings(&reading, None), Then::StayPending);
@@ -69,7 +72,7 @@ impl Core {
             return Ok(());
         }
         // For the messages just before it.
-        self.read_what_is_taken();
+        self.drain_without_waiting();
         let then = if self.file.on_throw == OnThrow::Trap { Then::StayPending } else { Then::AreReturned };
         self.collect_errors(Findings::default(), then).map_or(Ok(()), Err)
     }
@@ -100,7 +103,11 @@ impl Core {
             self.drain.lock().note_wait_among_graphs();
         }
         self.flush_outputs();
-        error.or(refusal).map_or(Ok(()), Err).and(reading.into_result()).and_then(|()| self.outcome_once_closed())
+        if let Some(error) = error.or(refusal) {
+            return Err(error);
+        }
+        reading.into_result()?;
+        self.outcome_once_closed()
     }
 
     /// As of a moment ago, since asking takes longer than a wait does.

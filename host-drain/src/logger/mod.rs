@@ -2,10 +2,10 @@
 //!
 //! - [`Logger`]: what a Rust program holds, with `cuda` for its calls over cudarc and `run` for a launch on the CPU.
 //! - `core`: what that shares with the threads and hooks that work for it. The registry holds the same.
-//! - `builder` makes it, from the `environment`, and gets its `memory`. `export` adds a collector.
+//! - `builder` gathers its `options`. `start` makes it, and gets its `memory`. `export` adds a collector.
 //! - `modules` connects kernels to it. `waits` waits for them, `deliver` hands on what they printed, and `flush` adds
 //!   their errors.
-//! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `evidence` keeps what a
+//! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `saving` keeps the `evidence` that a
 //!   fault or a hang leaves.
 //! - `frontend`: one that is made for a program which has not asked for it.
 
@@ -15,7 +15,6 @@ pub mod core;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod deliver;
-pub mod environment;
 mod evidence;
 mod exit;
 mod export;
@@ -24,18 +23,21 @@ pub mod frontend;
 mod life;
 mod memory;
 mod modules;
+pub mod options;
 pub(crate) mod run;
+mod saving;
+mod start;
 mod waits;
 
 use self::core::Core;
 use crate::delivery::subscription::Subscription;
-use builder::Builder;
 use closing::Closer;
 pub use flush::Waited;
 use futures_channel::oneshot;
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_log::model::event::Stats;
 use gpulog_process::threads;
+pub use modules::parse_filter;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -48,11 +50,6 @@ pub struct Logger {
 }
 
 impl Logger {
-    /// Starts making one. The builder's last call chooses the GPU or the CPU.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     /// A stream of every event from now on, behind the notices given so far.
     pub fn subscribe(&self) -> Subscription {
         self.core.subscribe()

@@ -4,7 +4,7 @@ use super::core::Core;
 use super::deliver::Writers;
 use super::life::KERNEL_TIMEOUT;
 use crate::driver::control::Capped;
-use crate::driver::modules::{Modules, Owner, Symbols, check_version};
+use crate::driver::modules::{Owner, Symbols, check_version};
 use crate::driver::{DriverError, Handle, Symbol};
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_protocol::file;
@@ -13,14 +13,8 @@ use gpulog_protocol::filter::Filter;
 /// Looks one module's symbols up.
 pub(super) type Finder<'a> = &'a dyn Fn(Symbol) -> Result<Option<u64>, DriverError>;
 
-/// The modules, and what their filter has let through.
-pub(super) struct Attached {
-    pub(super) modules: Modules,
-    /// The messages that had passed any filter when this one was set; `None` once it has been judged.
-    pub(super) passed_before: Option<u64>,
-}
-
-pub(super) fn parse_filter(filter: &str) -> Result<Filter, Error> {
+/// Reads a filter that a program has given.
+pub fn parse_filter(filter: &str) -> Result<Filter, Error> {
     Filter::parse(filter).map_err(|why| Error::new(ErrorKind::Setting, format!("filter {filter:?}: {why}")))
 }
 

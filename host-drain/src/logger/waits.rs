@@ -1,6 +1,6 @@
 //! Waiting for kernels, and what a wait tells of them.
 
-use super::core::Core;
+use super::core::{Core, IdleWait};
 use super::flush::Waited;
 use super::life::HUNG_KERNEL_TIMEOUT;
 use crate::driver::{DriverError, Handle};
@@ -11,9 +11,6 @@ use gpulog_process::stopwatch::{Stopwatch, TICK};
 use gpulog_process::threads::Background;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// A wait for the whole device, which a hung kernel may keep for ever.
-pub(super) type IdleWait = Background<Result<(), DriverError>>;
 
 /// What is known of the kernels that were launched.
 #[derive(Clone, Debug, PartialEq, Eq)]

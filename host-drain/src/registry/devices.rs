@@ -1,9 +1,10 @@
 //! One `Logger` for each device. A module's link can lead to only one ring, so all who ask for a device share it.
 
-use super::settings::Settings;
 use crate::driver::Driver;
 use crate::logger::Logger;
+use crate::logger::builder::Builder;
 use crate::logger::core::Core;
+use crate::logger::options::Options;
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_log::model::settings::OnThrow;
 use gpulog_process::fork::PerProcess;
@@ -48,7 +49,28 @@ pub(super) struct Device {
     pub(super) core: Arc<Core>,
     /// By the unit's serial number.
     pub(super) units: Mutex<HashMap<u64, Attachment>>,
-    settings: Settings,
+    options: Options,
+}
+
+impl Device {
+    /// Says which of a later program's choices it can't have, since the `Logger` has been made with others.
+    fn share_with(&self, later: &Options) -> Result<(), Error> {
+        let shared = "this device has a Logger already, whose ring and settings are shared";
+        let mut in_force = self.options.settings.clone();
+        in_force.on_throw = Some(self.core.file.on_throw);
+        in_force.when_full = Some(self.core.file.when_full);
+        let mut ignored = in_force.conflicts_with(&later.settings);
+        if ignored.contains(&gpulog_settings::ON_THROW.name) {
+            return Err(Error::new(ErrorKind::Setting, format!("{shared}, and its on_throw is another")));
+        }
+        if later.no_console && !self.options.no_console {
+            ignored.push("console");
+        }
+        if !ignored.is_empty() {
+            self.core.notice(format!("{shared}, so these of a later one are ignored: {}", ignored.join(", ")));
+        }
+        Ok(())
+    }
 }
 
 struct Entry {
@@ -76,25 +98,25 @@ pub(super) fn open() -> Vec<Arc<Device>> {
 /// Takes a lease on a device. If it has no `Logger`, one is made, over the driver that `connect` returns.
 pub(super) fn acquire(
     id: DeviceId,
-    settings: &Settings,
+    options: &Options,
     connect: impl FnOnce() -> Result<Arc<dyn Driver>, Error>,
 ) -> Result<Arc<Device>, Error> {
     let _making = MAKING.get().lock();
     if let Some(device) = open().into_iter().find(|device| device.id == id) {
-        device.settings.compare(settings, &device.core)?;
+        device.share_with(options)?;
         // Its last lease may have ended since it was listed.
         if let Some(entry) = ENTRIES.get().lock().iter_mut().find(|entry| Arc::ptr_eq(&entry.device, &device)) {
             entry.leases += 1;
             return Ok(device);
         }
     }
-    let logger = settings.builder().with_driver(connect()?)?;
+    let logger = Builder::with_options(options.clone()).with_driver(connect()?)?;
     if id.vendor == Vendor::Amd && logger.core.file.on_throw == OnThrow::Exit {
         let text = "on_throw is `exit`, and an AMD GPU can't end one thread of a wave: use `trap`";
         return Err(Error::new(ErrorKind::Setting, text));
     }
-    let (core, settings) = (Arc::clone(&logger.core), settings.clone());
-    let device = Arc::new(Device { id, core, units: Mutex::default(), settings });
+    let (core, options) = (Arc::clone(&logger.core), options.clone());
+    let device = Arc::new(Device { id, core, units: Mutex::default(), options });
     ENTRIES.get().lock().push(Entry { device: Arc::clone(&device), logger, leases: 1 });
     Ok(device)
 }

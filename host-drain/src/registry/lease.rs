@@ -1,12 +1,13 @@
 //! A program's share in a device's `Logger`.
 
 use super::devices::{self, Device, DeviceId};
-use super::settings::Settings;
 use super::units;
 use crate::delivery::outlet::{Consumer, Outlet};
 use crate::delivery::sink::{Sink, SinkOutput};
 use crate::driver::Driver;
+use crate::logger::builder::Builder;
 use crate::logger::core::Core;
+use crate::logger::options::Options;
 use crate::logger::{Logger, Waited};
 use gpulog_log::model::error::Error;
 use std::sync::Arc;
@@ -25,17 +26,17 @@ pub struct Lease {
 
 impl Lease {
     /// A new `Logger` for the CPU.
-    pub fn on_cpu(settings: &Settings) -> Result<Lease, Error> {
-        Ok(Lease { share: Share::Cpu(settings.builder().cpu()?), sinks: Vec::new() })
+    pub fn on_cpu(options: &Options) -> Result<Lease, Error> {
+        Ok(Lease { share: Share::Cpu(Builder::with_options(options.clone()).cpu()?), sinks: Vec::new() })
     }
 
     /// The `Logger` of a device. If it has none, one is made over the driver that `connect` returns.
     pub fn on_gpu(
         id: DeviceId,
-        settings: &Settings,
+        options: &Options,
         connect: impl FnOnce() -> Result<Arc<dyn Driver>, Error>,
     ) -> Result<Lease, Error> {
-        Ok(Lease { share: Share::Gpu(devices::acquire(id, settings, connect)?), sinks: Vec::new() })
+        Ok(Lease { share: Share::Gpu(devices::acquire(id, options, connect)?), sinks: Vec::new() })
     }
 
     /// The `Logger`.

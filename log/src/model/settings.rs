@@ -1,4 +1,4 @@
-//! The choices that a program or its environment makes, and their names.
+//! The choices that a program or its environment makes.
 
 use gpulog_protocol::control;
 
@@ -49,49 +49,4 @@ pub enum LineFormat {
 /// Whether the pieces of a line that one thread printed with `printf` are joined.
 pub fn joins_fragments(format: LineFormat) -> bool {
     !matches!(format, LineFormat::Json | LineFormat::Raw)
-}
-
-/// Each choice by its name.
-pub const WHEN_FULL: &[(&str, WhenFull)] =
-    &[("wait", WhenFull::Wait), ("drop", WhenFull::Drop), ("overwrite", WhenFull::Overwrite)];
-/// Likewise.
-pub const ON_THROW: &[(&str, OnThrow)] = &[("trap", OnThrow::Trap), ("exit", OnThrow::Exit)];
-/// Likewise.
-pub const FORMATS: &[(&str, LineFormat)] = &[
-    ("text", LineFormat::Text),
-    ("plain", LineFormat::Plain),
-    ("json", LineFormat::Json),
-    ("full", LineFormat::Full),
-    ("raw", LineFormat::Raw),
-];
-/// Likewise.
-pub const SWITCH: &[(&str, bool)] = &[
-    ("on", true),
-    ("off", false),
-    ("1", true),
-    ("0", false),
-    ("true", true),
-    ("false", false),
-    ("yes", true),
-    ("no", false),
-];
-
-/// The choice that `text` names, in any case.
-pub fn choose<T: Copy>(choices: &[(&str, T)], text: &str) -> Result<T, String> {
-    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-    found.map(|&(_, choice)| choice).ok_or_else(|| {
-        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-        format!("use one of {}", names.join(", "))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bad_choice_lists_the_good_ones() {
-        assert_eq!(choose(WHEN_FULL, " Drop "), Ok(WhenFull::Drop));
-        assert_eq!(choose(WHEN_FULL, "block"), Err("use one of wait, drop, overwrite".to_owned()));
-    }
 }

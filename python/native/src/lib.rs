@@ -2,7 +2,7 @@
 //!
 //! In the order that data flows:
 //! - `shim`: the process's shim, through its C interface, and listeners to it. `stacks` tells it each thread's line.
-//!   `bounded_wait` waits for the kernels of a test.
+//!   `bounded_wait` waits for the kernels of a test. `settings` checks the arguments of `enable`.
 //! - `files`: the same events from a ring or a recording.
 //! - `events`: batches and messages. `lines`, `columns` and `tensors`: many of them as text, for Arrow, and as arrays.
 //!   `triton` reads the formats of those, and `doubts` says when their numbers may be wrong.
@@ -13,6 +13,7 @@ mod doubts;
 mod events;
 mod files;
 mod lines;
+mod settings;
 mod shim;
 mod stacks;
 mod tensors;
@@ -31,7 +32,9 @@ mod _native {
     #[pymodule_export]
     use crate::lines::Lines;
     #[pymodule_export]
-    use crate::shim::{Listener, Shim, check_settings, is_driver_loaded};
+    use crate::settings::{check_settings, setting_kinds};
+    #[pymodule_export]
+    use crate::shim::{Listener, Shim, is_driver_loaded};
     #[pymodule_export]
     use crate::stacks::LineNoter;
     #[pymodule_export]

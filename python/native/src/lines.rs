@@ -2,10 +2,11 @@
 
 use crate::events::{Batch, Message};
 use crate::triton::Print;
-use gpulog_log::model::settings::{FORMATS, choose, joins_fragments};
+use gpulog_log::model::settings::joins_fragments;
 use gpulog_log::render::fragments::Fragments;
 use gpulog_log::render::lines::LineWriter;
 use gpulog_log::{LineFormat, MessageExt};
+use gpulog_settings::parse_format;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::collections::HashMap;
@@ -33,7 +34,7 @@ fn piece(first: &gpulog_log::Message, write: impl FnOnce(&mut Vec<u8>)) -> Piece
 impl Lines {
     #[new]
     fn new(format: &str, skips_tensors: bool) -> PyResult<Lines> {
-        let format = choose(FORMATS, format).map_err(PyValueError::new_err)?;
+        let format = parse_format(format).map_err(PyValueError::new_err)?;
         Ok(Lines { format, writer: LineWriter::new(format), fragments: HashMap::new(), skips_tensors })
     }
 

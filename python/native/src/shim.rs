@@ -3,16 +3,14 @@
 use crate::events::Batch;
 use crossbeam_channel::RecvTimeoutError;
 use gpulog_capture::interface::{self, Interface, Reply};
-use gpulog_capture::options::{FILTER, Flags, Name};
 use gpulog_capture::tap::Receiver;
 use gpulog_cuda::library;
-use gpulog_log::model::settings::{SWITCH, choose};
 use gpulog_process::sync::Mutex;
 use gpulog_protocol::filter::Filter;
 use gpulog_protocol::site::Level;
+use gpulog_settings::{FILTER, parse_switch};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::time::Duration;
@@ -20,31 +18,13 @@ use std::time::Duration;
 /// How often a wait looks for Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
 
-fn c_text(text: impl AsRef<OsStr>) -> PyResult<CString> {
+pub(crate) fn c_text(text: impl AsRef<OsStr>) -> PyResult<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| PyValueError::new_err("a setting can't have a zero byte in it"))
 }
 
 /// The one part of a reply.
 fn only(mut parts: Vec<(u64, Vec<u8>)>) -> Option<OsString> {
     parts.pop().map(|(_, bytes)| OsString::from_vec(bytes))
-}
-
-/// Raises `ValueError` if one of these flags, or a variable, is not valid.
-#[pyfunction]
-pub fn check_settings(given: HashMap<String, OsString>) -> PyResult<()> {
-    let mut flags = Flags::default();
-    for (flag, value) in given {
-        c_text(&value)?;
-        flags.set(
-            Name::of_flag(&flag).ok_or_else(|| PyValueError::new_err(format!("there is no setting {flag}")))?,
-            value,
-        );
-    }
-    // It names a flag, where the user has typed an argument.
-    flags.settings().and_then(|_| flags.collector()).map(drop).map_err(|why| {
-        let argument = why.strip_prefix("--").and_then(|rest| rest.split_once(' '));
-        PyValueError::new_err(argument.map_or(why.clone(), |(flag, rest)| format!("{}={rest}", flag.replace('-', "_"))))
-    })
 }
 
 /// Whether anything has loaded the driver, or a shim.
@@ -128,7 +108,7 @@ impl Shim {
 
     /// For a setting that is a switch.
     fn is_on(&self, flag: &str) -> PyResult<bool> {
-        Ok(self.get(flag)?.is_some_and(|value| choose(SWITCH, &value.to_string_lossy()) == Ok(true)))
+        Ok(self.get(flag)?.is_some_and(|value| parse_switch(&value.to_string_lossy()) == Ok(true)))
     }
 
     /// Whether the filter may hold back a `printf`.
@@ -136,7 +116,7 @@ impl Shim {
         let passes_all = |filter: Filter| {
             filter.narrowing_terms().is_none() && filter.cap.is_none() && filter.level >= Some(Level::Info)
         };
-        Ok(self.get(FILTER.flag)?.is_some_and(|text| !Filter::parse(&text.to_string_lossy()).is_ok_and(passes_all)))
+        Ok(self.get(FILTER.name)?.is_some_and(|text| !Filter::parse(&text.to_string_lossy()).is_ok_and(passes_all)))
     }
 
     fn listen(&self, role: &str) -> Listener {

@@ -1,0 +1,59 @@
+//! The flags of `gpulog run`: one for each setting.
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use gpulog_settings::{Flags, Kind, Setting};
+use std::ffi::OsString;
+use std::path::{self, PathBuf};
+
+#[derive(Debug)]
+pub struct RunFlags(pub Flags);
+
+fn argument(setting: &Setting) -> Arg {
+    let Setting { name, variable, help, .. } = setting;
+    let flag = Arg::new(name).long(setting.flag());
+    let default = setting.default.map_or(String::new(), |default| format!("; default: {default}"));
+    let help_with_value = format!("{help} [or {variable}{default}]");
+    match setting.kind {
+        Kind::Text(value) => flag.value_name(value).value_parser(value_parser!(OsString)).help(help_with_value),
+        Kind::Size => flag.value_name("BYTES").value_parser(value_parser!(OsString)).help(help_with_value),
+        Kind::Path(value) => flag.value_name(value).value_parser(value_parser!(PathBuf)).help(help_with_value),
+        Kind::Switch { default: false } => flag.action(ArgAction::SetTrue).help(format!("{help} [or {variable}=on]")),
+        Kind::Switch { default: true } => {
+            flag.action(ArgAction::SetTrue).help(format!("Turn this off: {help} [or {variable}=off]"))
+        }
+    }
+}
+
+fn value(setting: &Setting, matches: &ArgMatches) -> Option<OsString> {
+    match setting.kind {
+        Kind::Text(_) | Kind::Size => matches.get_one::<OsString>(setting.name).cloned(),
+        Kind::Path(_) => {
+            let given = matches.get_one::<PathBuf>(setting.name)?;
+            // The program may change its folder.
+            Some(path::absolute(given).unwrap_or_else(|_| given.clone()).into())
+        }
+        Kind::Switch { default } => matches.get_flag(setting.name).then(|| if default { "off" } else { "on" }.into()),
+    }
+}
+
+impl Args for RunFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(gpulog_settings::ALL.iter().copied().map(argument))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        RunFlags::augment_args(command)
+    }
+}
+
+impl FromArgMatches for RunFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<RunFlags, clap::Error> {
+        let given = gpulog_settings::ALL.iter().filter_map(|&setting| Some((setting, value(setting, matches)?)));
+        Ok(RunFlags(given.collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = RunFlags::from_arg_matches(matches)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! The list of settings.
+
+use crate::setting::{Kind, Scope, Setting};
+use crate::values::{self, parse_capacity, parse_duration, parse_format, parse_switch};
+use gpulog_log::{LineFormat, OnThrow, WhenFull};
+use gpulog_protocol::filter::Filter;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Where ring files go if [`DIR`] is not set.
+pub const DEFAULT_DIR: &str = "/dev/shm";
+
+/// Makes a constant of each entry, the list [`ALL`], and [`Settings`]. The line after an entry's name gives its field,
+/// the field's type, and the function that reads a value.
+macro_rules! settings {
+    ($($constant:ident { $field:ident: $type:ty = $parse:expr, $($rest:tt)* })*) => {
+        $(
+            #[doc = concat!("The setting `", stringify!($field), "`.")]
+            pub const $constant: &Setting = &Setting { name: stringify!($field), $($rest)* };
+        )*
+
+        /// Every setting.
+        pub const ALL: &[&Setting] = &[$($constant),*];
+
+        /// A value for each setting that has been chosen.
+        #[derive(Clone, Debug, Default)]
+        pub struct Settings {
+            $(#[doc = concat!("See [`", stringify!($constant), "`].")] pub $field: Option<$type>,)*
+        }
+
+        impl Settings {
+            /// Reads a value as a user has typed it.
+            ///
+            /// # Errors
+            /// A sentence that says what would do.
+            pub fn set(&mut self, setting: &Setting, text: &OsStr) -> Result<(), String> {
+                $(if setting == $constant { self.$field = Some($parse(text)?); })*
+                Ok(())
+            }
+
+            fn is_set(&self, setting: &Setting) -> bool {
+                $((setting == $constant && self.$field.is_some()))||*
+            }
+
+            /// The names of the settings for which `later` has chosen something else.
+            pub fn conflicts_with(&self, later: &Settings) -> Vec<&'static str> {
+                let differences = [$((stringify!($field), later.$field.is_some() && later.$field != self.$field)),*];
+                differences.into_iter().filter(|&(_, differs)| differs).map(|(name, _)| name).collect()
+            }
+        }
+    };
+}
+
+settings! {
+    FILTER {
+        filter: Filter = values::text(Filter::parse),
+        variable: "GPULOG", kind: Kind::Text("TERMS"), scope: Scope::Logger, default: Some("info"),
+        help: "Which messages to take, as in debug,block=3,thread=0..4,text=loss,limit=100",
+    }
+    FORMAT {
+        format: LineFormat = values::text(parse_format),
+        variable: "GPULOG_FORMAT", kind: Kind::Text("FORMAT"), scope: Scope::Logger,
+        default: Some("raw, but text for a Logger"),
+        help: "How lines are written: raw (printf's own bytes), text, plain, full or json",
+    }
+    CAPACITY {
+        capacity: u64 = values::text(parse_capacity),
+        variable: "GPULOG_CAPACITY", kind: Kind::Size, scope: Scope::Logger, default: Some("16M"),
+        help: "The size of each GPU's ring, from 4K to 16G",
+    }
+    WHEN_FULL {
+        when_full: WhenFull = values::text(values::parse_when_full),
+        variable: "GPULOG_WHEN_FULL", kind: Kind::Text("POLICY"), scope: Scope::Logger, default: Some("wait"),
+        help: "What a thread does when the ring is full: wait, drop or overwrite",
+    }
+    ON_THROW {
+        on_throw: OnThrow = values::text(values::parse_on_throw),
+        variable: "GPULOG_ON_THROW", kind: Kind::Text("ACTION"), scope: Scope::Logger, default: Some("trap"),
+        help: "What a failure in gpulog's own macros does: trap or exit",
+    }
+    DIR {
+        dir: PathBuf = values::existing_folder,
+        variable: "GPULOG_DIR", kind: Kind::Path("FOLDER"), scope: Scope::Logger, default: Some(DEFAULT_DIR),
+        help: "Where the ring files go, in a tmpfs",
+    }
+    RECORD {
+        record: PathBuf = values::path,
+        variable: "GPULOG_RECORD", kind: Kind::Path("FILE"), scope: Scope::Logger, default: None,
+        help: "Record every event in this file; %p is the process, %r the rank and %h the host",
+    }
+    SAVE {
+        save: PathBuf = values::path,
+        variable: "GPULOG_SAVE", kind: Kind::Path("FOLDER"), scope: Scope::Logger, default: None,
+        help: "Save the ring in this folder after a fault",
+    }
+    OTLP {
+        otlp: bool = values::text(parse_switch),
+        variable: "GPULOG_OTLP", kind: Kind::Switch { default: false }, scope: Scope::Logger, default: None,
+        help: "Also send events to the OpenTelemetry collector that the OTEL_ variables name",
+    }
+    MARKERS {
+        markers: bool = values::text(parse_switch),
+        variable: "GPULOG_MARKERS", kind: Kind::Switch { default: true }, scope: Scope::Python, default: None,
+        help: "Add an event behind each launch, so that a fault or a message can name its kernel",
+    }
+    STACKS {
+        stacks: bool = values::text(parse_switch),
+        variable: "GPULOG_STACKS", kind: Kind::Switch { default: false }, scope: Scope::Python, default: None,
+        help: "Give the line of Python that made a failing launch; that Python needs the gpulog package",
+    }
+    HANG_AFTER {
+        hang_after: Duration = values::text(parse_duration),
+        variable: "GPULOG_HANG_AFTER", kind: Kind::Text("TIME"), scope: Scope::Run, default: None,
+        help: "Report a stream that has launches pending, and finishes none for this long, as in 30s",
+    }
+    KILL {
+        kill: bool = values::text(parse_switch),
+        variable: "GPULOG_KILL", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
+        help: "End the program after the report of a hang, with status 124",
+    }
+    CORES {
+        cores: bool = values::text(parse_switch),
+        variable: "GPULOG_CORES", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
+        help: "Give the source line of a fault or a hang, from a core dump; that ends the process",
+    }
+}
+
+/// The setting of this name, which may have `-` for `_`.
+pub fn named(name: &str) -> Option<&'static Setting> {
+    ALL.iter().copied().find(|setting| setting.name == name.replace('-', "_"))
+}
+
+/// The settings that `scope` takes.
+pub fn taken_by(scope: Scope) -> impl Iterator<Item = &'static Setting> {
+    ALL.iter().copied().filter(move |setting| setting.scope <= scope)
+}
+
+impl Settings {
+    /// Reads the variable of each setting that `scope` takes, and that has not been chosen.
+    ///
+    /// # Errors
+    /// A sentence that names the variable, and what is wrong with it.
+    pub fn or_from_env(mut self, scope: Scope) -> Result<Settings, String> {
+        for setting in taken_by(scope) {
+            if !self.is_set(setting)
+                && let Some(text) = setting.from_env()
+            {
+                self.set(setting, &text).map_err(|why| format!("{}={text:?}: {why}", setting.variable))?;
+            }
+        }
+        Ok(self)
+    }
+}
