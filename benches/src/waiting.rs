@@ -38,7 +38,7 @@ impl Answerer {
     /// Launches the kernel for this many answers, beside a first that announces the site.
     fn start(&mut self, rounds: u32) -> Result<()> {
         let (rounds, address) = (rounds + 1, self.flag as u64);
-        // SAFETY: the kernel's arguments. Pinned memory has the same address on the device.
+        // SAFETY: the arguments have the types that the kernel takes. Pinned memory has the same address on the device.
         unsafe { self.stream.launch_builder(&self.function).arg(&rounds).arg(&address).launch(one_block(1)) }?;
         self.ask(Subscription::recv).map(drop)
     }
@@ -94,7 +94,7 @@ pub fn latency_spin(gpu: &Gpu) -> Result<Vec<Row>> {
 /// The processor time of the whole process.
 fn process_seconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: writes to a local.
+    // SAFETY: the call writes one `timespec`, to a local of that type.
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }

@@ -16,7 +16,7 @@ pub fn call(gpu: &Gpu) -> Result<Vec<Row>> {
     let mut elapsed = gpu.stream.alloc_zeros::<u64>(1)?;
     let mut cycles = |kernel: &str| -> Result<f64> {
         let function = gpu.module.load_function(kernel)?;
-        // SAFETY: the kernel's arguments, and it writes one `u64`.
+        // SAFETY: the arguments have the types that the kernel takes, and it writes only the one `u64`.
         unsafe { gpu.stream.launch_builder(&function).arg(&ROUNDS).arg(&mut elapsed).launch(one_block(LANES)) }?;
         Ok(gpu.stream.clone_dtoh(&elapsed)?[0] as f64 / f64::from(ROUNDS))
     };

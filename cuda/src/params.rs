@@ -160,3 +160,13 @@ impl<'a> NodeParams<'a> {
         (self.kind == NodeKind::HOST).then(|| unsafe { &mut self.params.host })
     }
 }
+
+// The sizes in `cuda.h`.
+const _: () = {
+    assert!(size_of::<LaunchAttribute>() == 72);
+    assert!(size_of::<LaunchConfig<'_>>() == 56);
+    assert!(size_of::<LaunchParams<'_>>() == 56);
+    assert!(size_of::<KernelNodeParams<'_>>() == 72);
+    assert!(size_of::<HostNodeParams>() == 16);
+    assert!(size_of::<NodeParams<'_>>() == 256);
+};

@@ -31,7 +31,7 @@ impl Reply {
     /// # Safety
     /// The call that was given this must not have returned.
     pub unsafe fn give(self, tag: u64, bytes: &[u8]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the call that was given this has not returned, so whoever made that call still keeps `context`.
         unsafe { (self.give)(self.context, tag, bytes.as_ptr(), bytes.len()) };
     }
 }

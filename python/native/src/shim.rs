@@ -43,7 +43,7 @@ impl Shim {
     }
 
     fn open(file: &CStr, flags: libc::c_int) -> Option<Shim> {
-        // SAFETY: the library is a shim or the driver.
+        // SAFETY: the library is a shim or the driver, whose constructors may run in any process.
         let library = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | flags) };
         if library.is_null() { None } else { Shim::find_in(library) }
     }
@@ -62,7 +62,7 @@ impl Shim {
     }
 
     fn error(&self, take: bool) -> Option<(u64, Vec<u8>)> {
-        // SAFETY: the interface's terms.
+        // SAFETY: the shim uses `reply` only during this call, which `collect` outlasts.
         Reply::collect(|reply| unsafe { (self.0.last_error)(take, reply) }).1.pop()
     }
 }
@@ -92,7 +92,7 @@ impl Shim {
     /// `RuntimeError` if it is refused.
     fn set(&self, flag: &str, value: OsString) -> PyResult<Option<OsString>> {
         let (flag, value) = (c_text(flag)?, c_text(value)?);
-        // SAFETY: the interface's terms.
+        // SAFETY: both texts end with a zero, and the shim uses them and `reply` only during this call.
         match Reply::collect(|reply| unsafe { (self.0.set)(flag.as_ptr(), value.as_ptr(), reply) }) {
             (interface::SET, variable) => Ok(only(variable)),
             (interface::OVERRULED, _) => Ok(None),
@@ -102,7 +102,7 @@ impl Shim {
 
     fn get(&self, flag: &str) -> PyResult<Option<OsString>> {
         let flag = c_text(flag)?;
-        // SAFETY: the interface's terms.
+        // SAFETY: the text ends with a zero, and the shim uses it and `reply` only during this call.
         Ok(only(Reply::collect(|reply| unsafe { (self.0.get)(flag.as_ptr(), reply) }).1))
     }
 
@@ -159,7 +159,7 @@ pub struct Listener {
 impl Listener {
     fn receive(&self, call: unsafe extern "C" fn(u64, Reply)) -> PyResult<Vec<Batch>> {
         let (mut receiver, mut batches) = (self.receiver.lock(), Vec::new());
-        // SAFETY: the interface's terms.
+        // SAFETY: the shim uses `reply` only during this call, which `collect` outlasts.
         for (logger, frames) in Reply::collect(|reply| unsafe { call(self.number, reply) }).1 {
             let newer =
                 || PyRuntimeError::new_err("the gpulog that runs this process is newer than its package: upgrade that");
@@ -188,7 +188,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // SAFETY: the interface's terms.
+        // SAFETY: the shim uses `reply` only during this call, which `collect` outlasts.
         Reply::collect(|reply| unsafe { (self.shim.stop)(self.number, reply) });
     }
 }

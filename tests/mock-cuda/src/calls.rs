@@ -2,7 +2,7 @@
 
 use crate::boundary::{functions, text, words};
 use crate::state::*;
-use crate::streams::{canonical, enqueue};
+use crate::streams::enqueue;
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -112,7 +112,7 @@ functions! {
     }
     fn cuMemcpyDtoH_v2(to: *mut u8, _: u64, bytes: usize) {
         wait(None)?;
-        // SAFETY: as for the real driver. No kernel here writes to memory.
+        // SAFETY: the caller gives room for that many bytes, as the real driver requires. No kernel here writes to memory.
         unsafe { to.write_bytes(0, bytes) }
     }
     fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: usize) {
@@ -136,4 +136,14 @@ functions! {
         std::fs::write(&*text(path).to_string_lossy(), drawing).map_err(|_| INVALID_VALUE)?
     }
     fn cuGraphDestroy(_: usize) {}
+}
+
+/// A real driver before CUDA 13.1 lacks this function, so no tool would see a call of it fail.
+#[unsafe(no_mangle)]
+extern "C" fn cuGraphGetId(graph: usize, id: &mut u32) -> Code {
+    if crate::identity::version() < 13_010 {
+        return NOT_FOUND;
+    }
+    *id = graph as u32;
+    0
 }

@@ -44,7 +44,7 @@ fn split(command: &str) -> Vec<String> {
 }
 
 fn bytes(start: *const u8, length: usize) -> Vec<u8> {
-    // SAFETY: as for the real driver.
+    // SAFETY: each caller passes on a buffer and its length, as the real driver is given them.
     unsafe { std::slice::from_raw_parts(start, length) }.to_vec()
 }
 
@@ -68,19 +68,19 @@ functions! {
         *job = Box::leak(Box::new(Job { ptx: bytes(ptx, length), ..Job::default() }))
     }
     fn nvPTXCompilerCompile(job: &mut Job, count: i32, options: *const *const c_char) {
-        // SAFETY: as for the real one.
+        // SAFETY: the real compiler requires that many options too.
         let options = unsafe { std::slice::from_raw_parts(options, count as usize) };
         let options = options.iter().map(|&option| text(option).to_string_lossy().into_owned());
         run_tools(job, &[split("ptxas a.ptx -o a.cubin").into_iter().chain(options).collect()])?
     }
     fn nvPTXCompilerGetCompiledProgramSize(job: &Job, length: &mut usize) { *length = job.cubin.len() }
     fn nvPTXCompilerGetCompiledProgram(job: &Job, cubin: *mut u8) {
-        // SAFETY: as for the real one.
+        // SAFETY: the caller has made room for the size that it was told.
         unsafe { cubin.copy_from(job.cubin.as_ptr(), job.cubin.len()) }
     }
     fn nvPTXCompilerGetInfoLogSize(job: &Job, length: &mut usize) { *length = job.log.len() }
     fn nvPTXCompilerGetInfoLog(job: &Job, log: *mut u8) {
-        // SAFETY: as for the real one, there is room for a zero behind the log.
+        // SAFETY: the caller has made room for the size that it was told, and for a zero behind the log.
         unsafe { log.copy_from([&job.log[..], &[0]].concat().as_ptr(), job.log.len() + 1) }
     }
     fn nvPTXCompilerDestroy(_: usize) {}

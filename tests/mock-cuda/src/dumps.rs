@@ -24,7 +24,7 @@ pub fn log_an_xid() {
 pub fn listen() {
     if env::var_os("CUDA_ENABLE_USER_TRIGGERED_COREDUMP").is_some() {
         let pipe = path("CUDA_COREDUMP_PIPE");
-        // SAFETY: a plain system call.
+        // SAFETY: the path ends with a zero, and lives until the call has returned.
         unsafe { libc::mkfifo(CString::new(&*pipe).unwrap().as_ptr(), 0o600) };
         let mut pipe = fs::OpenOptions::new().read(true).write(true).open(pipe).unwrap();
         thread::spawn(move || pipe.read_exact(&mut [0]).map(|()| dump()));

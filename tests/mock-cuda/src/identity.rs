@@ -31,7 +31,7 @@ pub fn own_file() -> PathBuf {
 /// The mock's own, whatever stands in front of it.
 fn own_function(name: &str) -> Option<*mut c_void> {
     let name = CString::new(name).unwrap();
-    // SAFETY: a lookup in this very library.
+    // SAFETY: both names end with a zero, and the library is this one, which is loaded already.
     let found =
         unsafe { libc::dlsym(libc::dlmopen(libc::LM_ID_BASE, own_path().as_ptr(), libc::RTLD_LAZY), name.as_ptr()) };
     Some(found).filter(|found| !found.is_null())
@@ -71,10 +71,13 @@ fn look_up(name: *const c_char, version: i32) -> Result<*mut c_void, Code> {
     Ok(if env::var_os("MOCK_CUDA_FORWARDS").is_some() { forwarder(function) } else { function })
 }
 
+/// The CUDA version that the mock claims.
+pub fn version() -> i32 {
+    env::var("MOCK_CUDA_VERSION").map_or(13_000, |given| given.parse().unwrap())
+}
+
 functions! {
-    fn cuDriverGetVersion(version: &mut i32) {
-        *version = env::var("MOCK_CUDA_VERSION").map_or(13_000, |given| given.parse().unwrap())
-    }
+    fn cuDriverGetVersion(given: &mut i32) { *given = version() }
     fn cuGetProcAddress(name: *const c_char, found: &mut *mut c_void, version: i32, _: u64) {
         *found = look_up(name, version)?
     }

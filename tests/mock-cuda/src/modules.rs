@@ -3,7 +3,6 @@
 use crate::boundary::{functions, text};
 use crate::kernels::{self, Kernel};
 use crate::state::*;
-use crate::streams;
 use gpulog_cubin::image::{self, Kind};
 use gpulog_cubin::{Arch, fatbin};
 use gpulog_device::cpu::Launch;
@@ -170,13 +169,6 @@ functions! {
         *name = kernel.name.as_ptr()
     }
     fn cuFuncGetAttribute(value: &mut i32, _: u32, _: &Handle) { *value = 32 }
-    fn cuLaunchKernel(
-        handle: &'static Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
-        arguments: Option<&&u32>, _: usize
-    ) {
-        let argument = arguments.map_or(0, |argument| **argument);
-        in_context_of(stream, || streams::launch(Job::new(handle, blocks, threads, argument)?, stream))?
-    }
 }
 
 /// A launch.

@@ -1,8 +1,7 @@
 //! Contexts, and what is running in them.
 
-use crate::streams::{Graph, Queue, canonical};
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 pub type Code = u32;
@@ -26,6 +25,18 @@ pub fn arch(device: i32) -> u32 {
     if device == DEVICES - 1 && std::env::var_os("MOCK_CUDA_MIXED").is_some() { 80 } else { 90 }
 }
 
+/// Given its launch number. An error is a fault.
+pub type Task = Box<dyn FnOnce(u64) -> Result<(), Code> + Send>;
+
+/// The tasks that have not ended. The first is taken out while it runs.
+#[derive(Default)]
+pub struct Queue(pub VecDeque<(u64, Option<Task>)>);
+
+/// Both handles of the legacy stream are one.
+pub fn canonical(stream: usize) -> usize {
+    if stream == 1 { 0 } else { stream }
+}
+
 #[derive(Default)]
 pub struct Context {
     pub device: i32,
@@ -33,7 +44,6 @@ pub struct Context {
     pub running: BTreeMap<u64, usize>,
     /// The streams that capture, with the code that each capture will end with.
     pub captures: BTreeMap<usize, Code>,
-    pub captured: BTreeMap<usize, &'static Graph>,
     /// By stream, while it has any work.
     pub queues: BTreeMap<usize, Queue>,
     pub fault: Option<Code>,

@@ -3,21 +3,9 @@
 use crate::boundary::functions;
 use crate::modules::{Handle, Job};
 use crate::state::*;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-
-/// Given its launch number. An error is a fault.
-pub type Task = Box<dyn FnOnce(u64) -> Result<(), Code> + Send>;
-
-/// The tasks that have not ended. The first is taken out while it runs.
-#[derive(Default)]
-pub struct Queue(VecDeque<(u64, Option<Task>)>);
-
-/// Both handles of the legacy stream are one.
-pub fn canonical(stream: usize) -> usize {
-    if stream == 1 { 0 } else { stream }
-}
 
 /// The real driver goes on answering for a moment after a fault. A busy machine may not run the shim's thread that
 /// soon, so here the moment lasts until an event is asked about twice in quick succession.
@@ -81,8 +69,9 @@ pub fn enqueue(stream: usize, task: Task) -> Result<(), Code> {
 }
 
 /// Runs a job, or adds it to the graph that its stream captures.
-pub fn launch(job: Job, stream: usize) -> Result<(), Code> {
-    if let Some(graph) = in_context(|context| context.captured.get(&stream).copied())? {
+fn launch(job: Job, stream: usize) -> Result<(), Code> {
+    if in_context(|context| context.captures.contains_key(&stream))? {
+        let graph = CAPTURED.lock().unwrap()[&(current()?, stream)];
         graph.0.lock().unwrap().push(Node::new(KERNEL_NODE, Some(job)));
         return Ok(());
     }
@@ -120,6 +109,9 @@ struct NodeParameters {
 #[derive(Default)]
 pub struct Graph(Mutex<Vec<&'static Node>>);
 
+/// The graph that each stream captures, by the handles of its context and of the stream.
+static CAPTURED: Mutex<BTreeMap<(usize, usize), &Graph>> = Mutex::new(BTreeMap::new());
+
 impl Graph {
     fn nodes(&self) -> Vec<&'static Node> {
         self.0.lock().unwrap().clone()
@@ -139,6 +131,13 @@ struct Event {
 const EVENT_DISABLE_TIMING: u32 = 2;
 
 functions! {
+    fn cuLaunchKernel(
+        handle: &'static Handle, blocks: u32, _: u32, _: u32, threads: u32, _: u32, _: u32, _: u32, stream: usize,
+        arguments: Option<&&u32>, _: usize
+    ) {
+        let argument = arguments.map_or(0, |argument| **argument);
+        in_context_of(stream, || launch(Job::new(handle, blocks, threads, argument)?, stream))?
+    }
     fn cuEventCreate(event: &mut &'static Mutex<Event>, flags: u32) {
         *event = Box::leak(Box::new(Mutex::new(Event { flags, ..Event::default() })))
     }
@@ -180,15 +179,16 @@ functions! {
     }
     fn cuStreamBeginCapture_v2(stream: usize, _: u32) {
         lock().graphs += 1;
-        in_context(|context| (context.captures.insert(stream, 0), context.captured.insert(stream, Box::leak(Box::default()))))?;
+        CAPTURED.lock().unwrap().insert((current()?, stream), Box::leak(Box::default()));
+        in_context(|context| context.captures.insert(stream, 0))?;
     }
     fn cuStreamEndCapture(stream: usize, graph: &mut Option<&'static Graph>) {
-        *graph = in_context(|context| context.captured.remove(&stream))?;
+        *graph = CAPTURED.lock().unwrap().remove(&(current()?, stream));
         in_context(|context| context.captures.remove(&stream))?.filter(|&code| code != 0).map_or(Ok(()), Err)?
     }
     fn cuGraphGetNodes(graph: &Graph, nodes: *mut &'static Node, count: &mut usize) {
         *count = graph.nodes().len();
-        // SAFETY: as for the real driver.
+        // SAFETY: the caller gives room for the count that its first call returned, as the real driver requires.
         (!nodes.is_null()).then(|| unsafe { nodes.copy_from(graph.nodes().as_ptr(), *count) });
     }
     fn cuGraphAddNode_v3(node: &mut &'static Node, graph: &Graph, _: usize, _: usize, _: usize, given: &NodeParameters) {
