@@ -2,9 +2,11 @@
 
 #include "harness.hpp"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <thread>
 
 namespace {
@@ -35,9 +37,27 @@ int* new_flag() {
     return &(*flag = 0);
 }
 
-void make_a_graph() {
+cudaGraph_t make_a_graph() {
     cudaGraph_t graph = nullptr;
     CHECK_EQ(cudaGraphCreate(&graph, 0), cudaSuccess);
+    return graph;
+}
+
+/// As the graph's drawing shows it. Where the driver has `cuGraphGetId`, that must agree.
+unsigned id_of_a_new_graph() {
+    const cudaGraph_t graph = make_a_graph();
+    std::FILE* const drawing = std::tmpfile();
+    CHECK(drawing);
+    const std::string path = "/proc/self/fd/" + std::to_string(fileno(drawing));
+    CHECK_EQ(cudaGraphDebugDotPrint(graph, path.c_str(), 0), cudaSuccess);
+    unsigned drawn = 0, given = 0;
+    CHECK_EQ(std::fscanf(drawing, "%*[^_]_%u", &drawn), 1);
+    std::fclose(drawing);
+    if (void* const get_id = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGraphGetId")) {
+        CHECK_EQ(reinterpret_cast<int (*)(cudaGraph_t, unsigned*)>(get_id)(graph, &given), 0);
+        CHECK_EQ(given, drawn);
+    }
+    return drawn;
 }
 
 /// Made before its Logger, and so destroyed after the exit hook.
@@ -66,6 +86,26 @@ TEST(a_launch_after_the_exit_hook_arrives) {
     CHECK_EQ(output_of_a_solver([](gpulog::Logger* log) { delete log; }), "1\n2\n");
     CHECK_EQ(output_of_a_solver([](gpulog::Logger* log) { log->synchronize(); }), "1\n2\n");
     CHECK_EQ(output_of_a_solver([](gpulog::Logger*) {}), "1\n2\n");
+}
+
+// The driver does not promise this, and a Logger chooses its wait by it. The captures' own IDs are only printed.
+TEST(graph_ids_count_captures_and_built_graphs) {
+    const cudaStream_t stream = new_stream();
+    unsigned last = id_of_a_new_graph();
+    CHECK_EQ(last, 1u);
+    for (int round = 0; round < 2; ++round) {
+        CHECK_EQ(id_of_a_new_graph(), last + 1);
+        CHECK_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), cudaSuccess);
+        cudaStreamCaptureStatus status;
+        unsigned long long capture = 0;
+        CHECK_EQ(cudaStreamGetCaptureInfo(stream, &status, &capture), cudaSuccess);
+        const unsigned during = id_of_a_new_graph();
+        std::printf("the capture between graphs %u and %u has the ID %llu\n", last + 1, during, capture);
+        CHECK(during > last + 2);
+        cudaGraph_t captured = nullptr;
+        CHECK_EQ(cudaStreamEndCapture(stream, &captured), cudaSuccess);
+        last = id_of_a_new_graph();
+    }
 }
 
 TEST(a_synchronize_with_no_graph_holds_no_other_thread_up) {
