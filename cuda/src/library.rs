@@ -5,7 +5,7 @@
 //!
 //! The caches here are atomics, and no locks: a library's constructor may come here with the loader's lock held.
 
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{NonNull, null_mut};
@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The name by which programs ask the dynamic loader for the driver.
 pub const SONAME: &CStr = c"libcuda.so.1";
+const ONLY_IF_LOADED: c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
 
 /// The dynamic loader's handle for a library that is never closed.
 #[derive(Clone, Copy, Debug)]
@@ -36,9 +37,14 @@ impl Loaded {
 
     /// A library that is loaded already. Unlike `dlopen`, `dlmopen` has no shim or profiler in front of it.
     fn find(name: &CStr) -> Option<Loaded> {
-        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        // Only glibc has `dlmopen`, and the shim runs on no other C library.
+        #[cfg(target_env = "gnu")]
         // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up, and runs no library's code.
-        checked(unsafe { libc::dlmopen(libc::LM_ID_BASE, name.as_ptr(), flags) }).map(Loaded)
+        let handle = unsafe { libc::dlmopen(libc::LM_ID_BASE, name.as_ptr(), ONLY_IF_LOADED) };
+        #[cfg(not(target_env = "gnu"))]
+        // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up, and runs no library's code.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), ONLY_IF_LOADED) };
+        checked(handle).map(Loaded)
     }
 
     /// The address of a symbol of this library, or of one that it depends on.
@@ -56,7 +62,7 @@ impl Loaded {
 /// Whether anything in this process has loaded the driver.
 pub fn is_loaded() -> bool {
     // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up. The driver is never unloaded, so the handle may stay.
-    checked(unsafe { libc::dlopen(SONAME.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).is_some()
+    checked(unsafe { libc::dlopen(SONAME.as_ptr(), ONLY_IF_LOADED) }).is_some()
 }
 
 /// The path from which the dynamic loader has loaded the driver. It loads the driver if nothing has yet.

@@ -39,7 +39,7 @@ pub enum Assertions {
 /// It must be the address of a loaded module's link.
 pub unsafe fn is_unattached(driver: &dyn Driver, link: u64) -> Result<bool, Error> {
     let mut control = [0];
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives a loaded module's link, and this word is part of every link.
     let read = unsafe { driver.read(link + LINK_CONTROL, &mut control) };
     read.map(|()| control == [0]).map_err(|error| error.while_trying_to("attach a module"))
 }
@@ -87,7 +87,7 @@ impl Catalogue {
         words[capture::LINK_GATE as usize / 8] = gate_word(&core.filter());
         let shortcut = if self.reads == Reads::Bytes { 0 } else { self.address };
         let refused = |error| core.refusal("attach a module", error);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives a loaded module's symbol, which has room for these words, and keeps the `Logger` alive.
         unsafe {
             core.driver().write(link, &words).map_err(refused)?;
             adopt(core, link, link + capture::LINK_GATE)?;

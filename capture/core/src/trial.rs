@@ -12,7 +12,7 @@ use gpulog_cuda::{
 };
 use gpulog_host::Logger;
 use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::{Context, CudaDriver};
+use gpulog_host::driver::cuda::{CudaDriver, KeptContext};
 use gpulog_host::logger::{builder, core_of};
 use gpulog_log::{ErrorKind, Event};
 use gpulog_protocol::capture;
@@ -158,7 +158,7 @@ impl Trial {
             }
         };
         // SAFETY: the context is retained for the rest of the process.
-        let context = unsafe { Context::borrowed(Handle(context.as_raw()), None) };
+        let context = unsafe { KeptContext::borrowed(Handle(context.as_raw()), None) };
         let driver = context.and_then(CudaDriver::new).map_err(busy)?;
         let settings = Logger::builder().console(false).capacity(1 << 16).sink(sink);
         let logger = builder::build(settings, Arc::new(driver)).map_err(busy)?;

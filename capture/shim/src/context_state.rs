@@ -14,7 +14,7 @@ use gpulog_capture::prepare::Why;
 use gpulog_capture::tools;
 use gpulog_cuda::{Context, Device, PrimaryContext};
 use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::{self, CudaDriver};
+use gpulog_host::driver::cuda::{CudaDriver, KeptContext};
 use gpulog_host::logger::core::Core;
 use gpulog_host::logger::options::Options;
 use gpulog_host::registry::{DeviceId, Lease, Vendor};
@@ -84,7 +84,7 @@ fn dump_guard<'a>(context: Context<'a>, plan: &Plan) -> Option<DumpGuard<'a>> {
 /// Once the context has ended, the driver must not be used before `note_destroyed` is called.
 pub unsafe fn driver_for(context: Context<'_>) -> Result<CudaDriver, Error> {
     // SAFETY: the context is valid now, and the caller keeps the driver from using it after its end.
-    CudaDriver::new(unsafe { cuda::Context::borrowed(Handle(context.as_raw()), None) }?)
+    CudaDriver::new(unsafe { KeptContext::borrowed(Handle(context.as_raw()), None) }?)
 }
 
 impl ContextState {

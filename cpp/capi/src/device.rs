@@ -1,7 +1,7 @@
 //! Which GPU a logger is for, and over which driver.
 
 use crate::runtime::{Runtime, gpulog_device, gpulog_unit};
-use gpulog_host::driver::cuda::{self, Context, CudaDriver};
+use gpulog_host::driver::cuda::{CudaDriver, KeptContext};
 use gpulog_host::driver::{Driver, DriverError};
 use gpulog_host::logger::options::Options;
 use gpulog_host::registry::{DeviceId, Lease, Vendor};
@@ -10,7 +10,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 /// A lease on the NVIDIA GPU of this context, with no runtime.
-pub(crate) fn over_the_driver(context: Context, options: &Options) -> Result<Lease, Error> {
+pub(crate) fn over_the_driver(context: KeptContext, options: &Options) -> Result<Lease, Error> {
     let id = DeviceId { vendor: Vendor::Nvidia, ordinal: context.ordinal(), context: context.own_address() };
     Lease::on_gpu(id, options, || Ok(Arc::new(CudaDriver::new(context)?)))
 }
@@ -27,8 +27,8 @@ pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, options: &
     let ordinal = ordinal.unwrap_or(current);
     // That call has made CUDA's runtime load the driver. Calls of the driver can leave another thread's graph
     // capture intact, which the runtime's wait for the device can't.
-    if unit.vendor() == Vendor::Nvidia && cuda::is_library_loaded() {
-        return over_the_driver(Context::primary(ordinal)?, options);
+    if unit.vendor() == Vendor::Nvidia && gpulog_cuda::library::is_loaded() {
+        return over_the_driver(KeptContext::primary(ordinal)?, options);
     }
     let id = DeviceId { vendor: unit.vendor(), ordinal: ordinal.cast_unsigned(), context: None };
     // SAFETY: as above.

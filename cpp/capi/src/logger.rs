@@ -9,7 +9,7 @@ use crate::runtime::gpulog_unit;
 use crate::units::LastError;
 use crate::{device, units};
 use gpulog_host::driver::Handle;
-use gpulog_host::driver::cuda::Context;
+use gpulog_host::driver::cuda::KeptContext;
 use gpulog_host::logger::Waited;
 use gpulog_host::logger::core::Core;
 use gpulog_host::registry::{Lease, loader};
@@ -71,7 +71,7 @@ impl gpulog_logger {
             (Some(unit), _) => unsafe { device::of_unit(unit, ordinal, &settings) },
             (None, Some(ordinal)) => {
                 // SAFETY: the caller's promise.
-                device::over_the_driver(unsafe { Context::current_or_primary(ordinal) }?, &settings)
+                device::over_the_driver(unsafe { KeptContext::current_or_primary(ordinal) }?, &settings)
             }
             (None, None) => Lease::on_cpu(&settings),
         }?;

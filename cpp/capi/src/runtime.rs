@@ -98,7 +98,7 @@ impl gpulog_status {
         if self.cause == GPULOG_CAUSE_NONE {
             return Ok(());
         }
-        // SAFETY: the runtime's own static texts.
+        // SAFETY: a unit sets each pointer to null, or to one of its runtime's static texts.
         let [name, text] = [self.name, self.text].map(|text| unsafe { from_c(text) }.unwrap_or(c"").to_string_lossy());
         let kind = match self.cause {
             GPULOG_CAUSE_TRAP => DriverErrorKind::Trap,
@@ -137,7 +137,7 @@ impl gpulog_unit {
         module: *mut c_void,
     ) -> Result<Option<[u64; 2]>, DriverError> {
         let mut symbols = [null_mut(); 2];
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the unit and the module loaded, and the unit writes the two symbols that there is room for.
         match unsafe { (self.locate)(device, module, symbols.as_mut_ptr()) } {
             status if status.cause == GPULOG_CAUSE_SYMBOL => Ok(None),
             status => status.checked().map(|()| Some(symbols.map(|symbol| symbol as u64))),
@@ -150,7 +150,7 @@ impl gpulog_unit {
     /// The unit must be loaded, and the stream valid.
     pub(crate) unsafe fn wait_for(&self, device: &gpulog_device, stream: Option<Handle>) -> Result<(), DriverError> {
         let stream = stream.as_ref().map_or(std::ptr::null(), |stream| &raw const stream.0);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the unit loaded and the stream valid.
         unsafe { (self.wait)(device, stream) }.checked()
     }
 }
@@ -165,7 +165,7 @@ pub(crate) struct Runtime {
 
 // SAFETY: any thread may call a runtime, with any of its handles.
 unsafe impl Send for Runtime {}
-// SAFETY: as above.
+// SAFETY: only `mapped` changes after `open`, and that is an atomic.
 unsafe impl Sync for Runtime {}
 
 impl Runtime {
@@ -173,7 +173,7 @@ impl Runtime {
     /// The unit's code must stay loaded for ever.
     pub(crate) unsafe fn open(unit: gpulog_unit, ordinal: u32) -> Result<Runtime, Error> {
         let mut device = gpulog_device::new(ordinal);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the unit loaded, and the unit fills in a whole `gpulog_device`.
         unsafe { (unit.open)(&raw mut device) }.checked().map_err(|error| error.while_trying_to("use the GPU"))?;
         Ok(Runtime { unit, device, mapped: AtomicPtr::default() })
     }
@@ -200,7 +200,7 @@ impl Driver for Runtime {
 
     unsafe fn register(&self, host: *mut u8, bytes: usize) -> Result<u64, DriverError> {
         let mut address = null_mut();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory mapped, and no kernel can have used it while it has no address.
         unsafe {
             self.call(|device| (self.unit.map)(device, host.cast(), bytes))?;
             self.call(|device| (self.unit.mapped_at)(device, host.cast(), &raw mut address))
@@ -211,7 +211,8 @@ impl Driver for Runtime {
     }
 
     unsafe fn unregister(&self, host: *mut u8) {
-        // SAFETY: the caller's promise. It fails only in a dead context, which holds nothing that matters.
+        // SAFETY: the caller promises that no kernel uses the memory any more.
+        // The call fails only in a dead context, which holds nothing that matters.
         if self.call(|device| unsafe { (self.unit.unmap)(device, host.cast()) }).is_ok() {
             self.mapped.store(null_mut(), Relaxed);
         }
@@ -219,39 +220,39 @@ impl Driver for Runtime {
 
     fn allocate(&self, bytes: usize) -> Result<u64, DriverError> {
         let mut address = null_mut();
-        // SAFETY: writes to a local.
+        // SAFETY: the unit stays loaded for ever, and writes one pointer to `address`.
         self.call(|device| unsafe { (self.unit.allocate)(device, bytes, &raw mut address) }).map(|()| address as u64)
     }
 
     unsafe fn free(&self, address: u64) {
-        // SAFETY: as for `unregister`.
+        // SAFETY: the caller promises that no kernel uses the memory any more.
         let _ = self.call(|device| unsafe { (self.unit.release)(device, address as _) });
     }
 
     unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises a range of device memory as long as `words`, and the copy ends before the call returns.
         self.call(|device| unsafe {
             (self.unit.copy)(device, words.as_mut_ptr().cast(), address as _, size_of_val(words))
         })
     }
 
     unsafe fn write(&self, address: u64, words: &[u64]) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises a range that gpulog may change, and the copy ends before the call returns.
         self.call(|device| unsafe { (self.unit.copy)(device, address as _, words.as_ptr().cast(), size_of_val(words)) })
     }
 
     fn wait_idle(&self) -> Result<(), DriverError> {
-        // SAFETY: names no stream.
+        // SAFETY: the unit stays loaded for ever, and is given no stream.
         unsafe { self.unit.wait_for(self.usable()?, None) }
     }
 
     unsafe fn wait_stream(&self, stream: Handle) -> Result<(), DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the unit stays loaded for ever, and the caller keeps the stream valid.
         unsafe { self.unit.wait_for(self.usable()?, Some(stream)) }
     }
 
     unsafe fn find_symbol(&self, module: Handle, symbol: Symbol) -> Result<Option<u64>, DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the unit stays loaded for ever, and the caller keeps the module loaded.
         let found = unsafe { self.unit.find(self.usable()?, module.0) }?;
         Ok(found.map(|[link, gate]| if symbol == Symbol::Link { link } else { gate }))
     }

@@ -145,6 +145,34 @@ TEST(a_wait_that_is_refused_frees_nothing) {
     CHECK(access(path.c_str(), F_OK) == 0 && call_driver<bool>("mock_ring_is_registered"));
 }
 
+/// Synchronizes with a kernel while another stream captures, which the wait for a process with no graph would ruin.
+static void synchronize_beside_a_capture(const Kernels& kernels, Listener& listener) {
+    void *const capturing = new_stream(), *graph = nullptr;
+    kernels.launch("flood", 1, 1, 1, new_stream());
+    CUDA(cuStreamBeginCapture_v2, capturing, 0);
+    listener.log->synchronize();
+    CUDA(cuStreamEndCapture, capturing, &graph);
+    CHECK_EQ(listener.of(Kind::message).size(), 1);
+}
+
+TEST(a_driver_with_graph_ids_needs_no_drawing) {
+    setenv("MOCK_CUDA_VERSION", "13010", 1);
+    fail_next("cuGraphDebugDotPrint", kUnknown, kAlways);
+    const Kernels kernels;
+    Listener listener(kernels);
+    // Only the wait for a process that is known to have no graph makes this call.
+    fail_next("cuCtxSynchronize", kUnknown, 1);
+    CHECK(THROWN(gpulog::Error, listener.log->synchronize()).kind() == gpulog::Error::Kind::driver);
+    synchronize_beside_a_capture(kernels, listener);
+}
+
+TEST(a_capture_stays_intact_where_no_graph_id_can_be_had) {
+    fail_next("cuGraphDebugDotPrint", kUnknown, kAlways);
+    const Kernels kernels;
+    Listener listener(kernels);
+    synchronize_beside_a_capture(kernels, listener);
+}
+
 /// Until `stop`, loads and unloads a unit as `dlopen` and `dlclose` would.
 static std::thread churn_units(const std::atomic<bool>& stop) {
     return std::thread([&stop] {

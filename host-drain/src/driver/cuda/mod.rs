@@ -6,8 +6,7 @@ mod context;
 mod graphs;
 
 use super::{Clock, Driver, DriverError, DriverErrorKind, Handle, Symbol};
-pub use context::{Context, require_library};
-pub use gpulog_cuda::library::is_loaded as is_library_loaded;
+pub use context::{KeptContext, require_library};
 use gpulog_cuda::{self as cuda, Current, DevicePtr, Event, EventWait, Function, Module, Stream};
 use gpulog_log::model::error::Error;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
@@ -39,7 +38,7 @@ pub const fn symbol_name(symbol: Symbol) -> &'static str {
 
 /// See the module.
 pub struct CudaDriver {
-    context: Context,
+    context: KeptContext,
     /// For copies. It is non-blocking, so they wait for no kernel. It is used only within `call`.
     stream: Stream<'static>,
     /// The ring, while it is registered.
@@ -58,7 +57,7 @@ pub struct RecordedEvent(Event<'static>);
 
 impl CudaDriver {
     /// A driver for this context.
-    pub fn new(context: Context) -> Result<CudaDriver, Error> {
+    pub fn new(context: KeptContext) -> Result<CudaDriver, Error> {
         let stream = context.call(Current::new_stream);
         let stream = stream.map_err(|error| DriverError::from(error).while_trying_to("use the context"))?;
         Ok(CudaDriver {
@@ -84,7 +83,7 @@ impl CudaDriver {
     }
 
     /// The context that it is for.
-    pub fn context(&self) -> &Context {
+    pub fn context(&self) -> &KeptContext {
         &self.context
     }
 

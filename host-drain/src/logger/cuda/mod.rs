@@ -6,7 +6,7 @@ use super::Logger;
 use super::builder::Builder;
 use super::core::Core;
 use super::flush::Waited;
-use crate::driver::cuda::{self, Context, CudaDriver};
+use crate::driver::cuda::{self, CudaDriver, KeptContext};
 use crate::driver::modules::Owner;
 use crate::driver::{Driver, DriverError, Handle, Symbol};
 use cudarc::driver::sys::{self, CUresult};
@@ -37,7 +37,7 @@ impl Builder {
     pub fn cuda(self, context: &Arc<CudaContext>) -> Result<Logger, Error> {
         let owner = Box::new(Arc::clone(context));
         // SAFETY: cudarc keeps the context valid while `owner` lives.
-        self.in_context(unsafe { Context::borrowed(Handle(context.cu_ctx().cast()), Some(owner)) }?)
+        self.in_context(unsafe { KeptContext::borrowed(Handle(context.cu_ctx().cast()), Some(owner)) }?)
     }
 
     /// The same for a `CUcontext` of other bindings, or one that a framework owns.
@@ -49,10 +49,10 @@ impl Builder {
     /// The context must be valid until the `Logger`, and any future that it returned, is done.
     pub unsafe fn cuda_raw(self, context: sys::CUcontext) -> Result<Logger, Error> {
         // SAFETY: the caller keeps the context valid until the `Logger` is done.
-        self.in_context(unsafe { Context::borrowed(Handle(context.cast()), None) }?)
+        self.in_context(unsafe { KeptContext::borrowed(Handle(context.cast()), None) }?)
     }
 
-    fn in_context(self, context: Context) -> Result<Logger, Error> {
+    fn in_context(self, context: KeptContext) -> Result<Logger, Error> {
         self.with_driver(Arc::new(CudaDriver::new(context)?))
     }
 }
