@@ -40,7 +40,8 @@ fn compare<const N: usize>(
         let function = gpu.module.load_function(kernel)?;
         let mut launch = gpu.stream.launch_builder(&function);
         launch.arg(&input).arg(output).arg(&n);
-        // SAFETY: the arguments have the types that the kernels take. Callers give a grid and an `n` that stay within `elements`.
+        // SAFETY: the arguments have the types that the kernels take. Callers give a grid and an `n` that stay within
+        // `elements`.
         gpu.seconds(|| Ok(unsafe { launch.launch(config) }.map(drop)?))
     };
     let mut first: Option<Vec<f32>> = None;

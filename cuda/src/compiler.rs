@@ -1,8 +1,8 @@
 //! The linker and the PTX compiler that come with the driver.
 //!
 //! The linker compiles PTX as relocatable code, in which a kernel can take twice the registers that it has when the
-//! driver loads the same PTX. [`PtxCompiler`] is the library that the driver itself uses for such a load. It exports the
-//! interface of the toolkit's `nvPTXCompiler.h`, and needs no context.
+//! driver loads the same PTX. [`PtxCompiler`] is the library that the driver itself uses for such a load. It exports
+//! the interface of the toolkit's `nvPTXCompiler.h`, and needs no context.
 
 use crate::api::{self, output};
 use crate::handles::Opaque;

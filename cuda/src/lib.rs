@@ -1,7 +1,8 @@
 //! gpulog's binding of the CUDA driver. The driver is loaded at run time, so nothing of CUDA is needed to build this.
 //!
-//! A handle such as `Stream<'a>` is the promise that the driver may be given that handle during `'a`. The promise is made
-//! once, by an `unsafe` `from_raw` or by the signature of a function that C calls, and the handle's methods are safe.
+//! A handle such as `Stream<'a>` is the promise that the driver may be given that handle during `'a`. The promise is
+//! made once, by an `unsafe` `from_raw` or by the signature of a function that C calls, and the handle's methods are
+//! safe.
 //!
 //! From the bottom up:
 //! - [`library`] finds the driver's file and its functions.

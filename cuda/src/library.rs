@@ -61,7 +61,8 @@ impl Loaded {
 
 /// Whether anything in this process has loaded the driver.
 pub fn is_loaded() -> bool {
-    // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up. The driver is never unloaded, so the handle may stay.
+    // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up. The driver is never unloaded, so the handle may
+    // stay.
     checked(unsafe { libc::dlopen(SONAME.as_ptr(), ONLY_IF_LOADED) }).is_some()
 }
 

@@ -60,7 +60,8 @@ impl DevicePtr {
         context.non_null()
     }
 
-    /// Copies to the host, behind the work of the legacy default stream. The driver refuses a range that is not allocated.
+    /// Copies to the host, behind the work of the legacy default stream. The driver refuses a range that is not
+    /// allocated.
     pub fn read(self, words: &mut [u32]) -> Status {
         // SAFETY: the driver writes only the bytes of `words`, and has finished when it returns.
         unsafe { api::cuMemcpyDtoH_v2(words.as_mut_ptr(), self, size_of_val(words)) }

@@ -37,7 +37,8 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8], mode: u32) -> io::Resu
 pub struct Cache(PathBuf);
 
 impl Cache {
-    /// The folder for the caches of the build of gpulog that installed `shim`. The shim itself may have to be elsewhere.
+    /// The folder for the caches of the build of gpulog that installed `shim`. The shim itself may have to be
+    /// elsewhere.
     pub fn choose_folder(shim: &Path) -> PathBuf {
         let beside_shim = shim.parent().unwrap_or(shim);
         let build = beside_shim.file_name().unwrap_or_default();

@@ -87,7 +87,8 @@ impl Catalogue {
         words[capture::LINK_GATE as usize / 8] = gate_word(&core.filter());
         let shortcut = if self.reads == Reads::Bytes { 0 } else { self.address };
         let refused = |error| core.refusal("attach a module", error);
-        // SAFETY: the caller gives a loaded module's symbol, which has room for these words, and keeps the `Logger` alive.
+        // SAFETY: the caller gives a loaded module's symbol, which has room for these words, and keeps the `Logger`
+        // alive.
         unsafe {
             core.driver().write(link, &words).map_err(refused)?;
             adopt(core, link, link + capture::LINK_GATE)?;

@@ -6,7 +6,8 @@
 //! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
 //! - [`compiler`]: how a program's PTX and the writer are compiled.
 //! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
-//!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is here.
+//!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is
+//!   here.
 //! - [`prepare`]: from the image that a program loads to the one that the driver gets. [`catalogue`]: attaching it.
 //! - [`frontend`]: the `Logger` of a context. [`tap`]: listeners in front of its console. [`catch_up`]: writing its
 //!   lines out when the program waits.

@@ -103,8 +103,8 @@ fn expect(holds: bool, otherwise: &str) -> Result<(), Stop> {
     if holds { Ok(()) } else { Err(Stop(Answer::Fails(otherwise.to_owned()))) }
 }
 
-/// Runs the trial with the library `driver`, on the GPU with this UUID. The file `answer` always says how the trial would
-/// stand if the process died now.
+/// Runs the trial with the library `driver`, on the GPU with this UUID. The file `answer` always says how the trial
+/// would stand if the process died now.
 pub fn run(driver: &Path, uuid: u128, scope: Scope, answer: &Path) -> io::Result<()> {
     let outcome = load_driver(driver).and_then(|()| Trial::start(uuid)).and_then(|trial| {
         let dying = Answer::Fails("its process crashed or hung".to_owned());

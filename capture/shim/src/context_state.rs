@@ -139,7 +139,8 @@ impl ContextState {
     /// The link must be that of a module of this context, which stays loaded meanwhile.
     pub unsafe fn attach(&self, link: Link) -> Result<(), Error> {
         let core = self.core();
-        // SAFETY: the caller keeps the link's module loaded, and this `Logger` ends only with its context or the process.
+        // SAFETY: the caller keeps the link's module loaded, and this `Logger` ends only with its context or the
+        // process.
         unsafe {
             match link {
                 Link::Captured(link) if is_unattached(core.driver(), link)? => self.catalogue.attach(core, link),

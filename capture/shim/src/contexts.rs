@@ -209,8 +209,8 @@ impl Contexts {
         trails.flat_map(|trail| trail.awaited(stream).into_iter().map(|point| (Arc::clone(trail), point))).collect()
     }
 
-    /// Calls `deliver` for each context that is not ending, with its dump guard. An error that `deliver` returns is kept
-    /// for the Python package.
+    /// Calls `deliver` for each context that is not ending, with its dump guard. An error that `deliver` returns is
+    /// kept for the Python package.
     fn for_each(&self, deliver: impl Fn(&ContextState, Option<&DumpGuard<'_>>) -> Option<Error>) {
         for context in self.all().iter() {
             let Ok(dump_guard) = context.in_use.try_read() else { continue };
@@ -316,8 +316,8 @@ impl Contexts {
         }
     }
 
-    /// Makes a call that may end a context, and then ends that context's `Logger`. How long the call waits for kernels is
-    /// left to the driver. Returns whether any context has ended.
+    /// Makes a call that may end a context, and then ends that context's `Logger`. How long the call waits for kernels
+    /// is left to the driver. Returns whether any context has ended.
     pub fn around(&self, teardown: Teardown, call: impl FnOnce() -> Status) -> bool {
         let at_risk: Vec<_> = self.all().iter().filter(|context| teardown.may_end(context)).cloned().collect();
         let mut dump_guards: Vec<_> =

@@ -27,8 +27,8 @@ fn shares_a_fault(context: &Polled) -> bool {
 }
 
 impl Culprits {
-    /// Writes in a context's trail how certain its candidates are, and adds those of other contexts. Only the first call
-    /// for a context does anything.
+    /// Writes in a context's trail how certain its candidates are, and adds those of other contexts. Only the first
+    /// call for a context does anything.
     pub fn settle(&self, context: &Arc<Polled>, is_trap: bool, poller: &Poller) {
         let met_at = Instant::now();
         let mut settled = self.0.lock();

@@ -29,7 +29,8 @@ extern "C" fn wait_for_calls() {
     }
 }
 
-/// Makes calls of the driver. Once the process exits it never returns, since even a thread's end runs the driver's code.
+/// Makes calls of the driver. Once the process exits it never returns, since even a thread's end runs the driver's
+/// code.
 pub fn unless_exiting<R>(calls: impl FnOnce() -> R) -> R {
     let calling = CALLING.get();
     calling.fetch_add(1, SeqCst);

@@ -142,8 +142,8 @@ impl Handles {
         Arc::clone(known.images.get(&owner).unwrap_or(&known.any))
     }
 
-    /// `handle` may be a `CUkernel`. `None` if its module can't be had now. The driver may load the module, and wait for
-    /// kernels to do that.
+    /// `handle` may be a `CUkernel`. `None` if its module can't be had now. The driver may load the module, and wait
+    /// for kernels to do that.
     pub fn resolve<'a>(&self, handle: Function<'a>, context: Context<'_>) -> Option<Loaded<'a>> {
         let is_known_kernel = self.0.lock().library_of_kernel.contains_key(&handle.addr());
         let _current = context.enter().ok()?;

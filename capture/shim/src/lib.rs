@@ -8,8 +8,8 @@
 //! - `follower` notes each launch in its context's trail. `routes` caches what it has looked up, `followed` has a
 //!   context's names for kernels and `callers`, and `graphs` lists each graph's kernels.
 //! - `attacher` attaches a module before it first runs, and finds out what its `kernels` do.
-//! - `contexts` holds a `context_state` for each context, whose `Logger` catches up after every wait. `dump_guard` holds
-//!   a wait back while the driver dumps core.
+//! - `contexts` holds a `context_state` for each context, whose `Logger` catches up after every wait. `dump_guard`
+//!   holds a wait back while the driver dumps core.
 //! - `culprits` settles which launches may have caused a fault. `poller` asks about the `events` that are recorded
 //!   behind launches, on a thread that `exiting` stops in time.
 //! - `loads` has the writer linked into the `images` that the program loads, and `handles` remembers what was loaded.

@@ -133,7 +133,8 @@ pub struct Poller {
 }
 
 impl Poller {
-    /// Starts the thread, unless it runs. It calls `report` when it finds a fault. Only one thread at a time may call this.
+    /// Starts the thread, unless it runs. It calls `report` when it finds a fault. Only one thread at a time may call
+    /// this.
     pub fn start(self: &Arc<Self>, report: fn()) -> io::Result<()> {
         if self.thread.get().is_none() {
             let poller = Arc::clone(self);

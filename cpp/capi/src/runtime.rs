@@ -90,7 +90,8 @@ pub struct gpulog_unit {
     pub(crate) last_error: unsafe extern "C" fn(take: bool) -> gpulog_status,
 }
 
-/// The ends of the names, in CUDA and in HIP, of the errors that leave a context useless and have no cause of their own.
+/// The ends of the names, in CUDA and in HIP, of the errors that leave a context useless and have no cause of their
+/// own.
 const FAULTS: [&str; 5] = ["IllegalAddress", "MisalignedAddress", "Assert", "LaunchTimeOut", "ECCNotCorrectable"];
 
 impl gpulog_status {
@@ -137,7 +138,8 @@ impl gpulog_unit {
         module: *mut c_void,
     ) -> Result<Option<[u64; 2]>, DriverError> {
         let mut symbols = [null_mut(); 2];
-        // SAFETY: the caller keeps the unit and the module loaded, and the unit writes the two symbols that there is room for.
+        // SAFETY: the caller keeps the unit and the module loaded, and the unit writes the two symbols that there is
+        // room for.
         match unsafe { (self.locate)(device, module, symbols.as_mut_ptr()) } {
             status if status.cause == GPULOG_CAUSE_SYMBOL => Ok(None),
             status => status.checked().map(|()| Some(symbols.map(|symbol| symbol as u64))),
@@ -230,7 +232,8 @@ impl Driver for Runtime {
     }
 
     unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
-        // SAFETY: the caller promises a range of device memory as long as `words`, and the copy ends before the call returns.
+        // SAFETY: the caller promises a range of device memory as long as `words`, and the copy ends before the call
+        // returns.
         self.call(|device| unsafe {
             (self.unit.copy)(device, words.as_mut_ptr().cast(), address as _, size_of_val(words))
         })

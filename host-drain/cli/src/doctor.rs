@@ -144,7 +144,8 @@ fn try_on(gpu: Device, cache: &Cache) -> Result<String> {
 }
 
 pub fn self_test(driver: &Path, gpu: u128, answer: &Path, trap: bool) -> Result<bool> {
-    // SAFETY: no handler is installed, so no code runs on the signal. Under `ulimit -f` a write then fails, and is not taken for a crash.
+    // SAFETY: no handler is installed, so no code runs on the signal. Under `ulimit -f` a write then fails, and is not
+    // taken for a crash.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     trial::run(driver, gpu, if trap { Scope::WithTrap } else { Scope::Harmless }, answer)?;
     // SAFETY: nothing is left to write out. The hooks of `exit` would wait for a GPU that may have hung.

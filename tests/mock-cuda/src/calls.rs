@@ -112,7 +112,8 @@ functions! {
     }
     fn cuMemcpyDtoH_v2(to: *mut u8, _: u64, bytes: usize) {
         wait(None)?;
-        // SAFETY: the caller gives room for that many bytes, as the real driver requires. No kernel here writes to memory.
+        // SAFETY: the caller gives room for that many bytes, as the real driver requires. No kernel here writes to
+        // memory.
         unsafe { to.write_bytes(0, bytes) }
     }
     fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: usize) {

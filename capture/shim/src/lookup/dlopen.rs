@@ -153,8 +153,8 @@ fn load_usual_driver() {
 #[unsafe(link_section = ".init_array")]
 static AT_START: extern "C" fn() = at_start;
 
-/// Programs don't call the shim's `dlopen` if the shim was loaded late, as Python's `enable` loads it. They may not if a
-/// tool has put its own `dlopen` in front.
+/// Programs don't call the shim's `dlopen` if the shim was loaded late, as Python's `enable` loads it. They may not if
+/// a tool has put its own `dlopen` in front.
 extern "C" fn at_start() {
     // SAFETY: the name ends with a zero, and the handle is one of the loader's constants.
     let first_dlopen = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr()) };

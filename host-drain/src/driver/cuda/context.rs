@@ -62,7 +62,8 @@ impl KeptContext {
     pub unsafe fn current_or_primary(ordinal: c_int) -> Result<KeptContext, Error> {
         require_library()?;
         let device = Device(ordinal);
-        // SAFETY: the caller keeps a context that the program created valid. Of the primary one only the address is used.
+        // SAFETY: the caller keeps a context that the program created valid. Of the primary one only the address is
+        // used.
         let current = unsafe { Context::current() }.filter(|_| Device::current() == Some(device));
         let Some(current) = current else { return KeptContext::primary(ordinal) };
         // To retain a primary context that does not exist would make it.

@@ -1,8 +1,8 @@
 //! Whether the process has made any graph.
 //!
 //! `cuCtxSynchronize` ruins every capture in its context, and the driver has no call that lists captures or graphs. But
-//! it gives a process's graphs IDs that count up from one, and a capture makes a graph as it begins. So while each graph
-//! made here gets the next ID after the last made here, the program has neither captured nor built one.
+//! it gives a process's graphs IDs that count up from one, and a capture makes a graph as it begins. So while each
+//! graph made here gets the next ID after the last made here, the program has neither captured nor built one.
 
 use gpulog_cuda::{Current, EmptyGraph};
 use gpulog_process::files;
