@@ -1,4 +1,5 @@
 //! The driver's handles. Each has the layout of its C type, so it can stand in the signature of a C function.
+//! No handle owns its object.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -19,7 +20,7 @@ pub struct DevicePtr(pub u64);
 
 macro_rules! handles {
     ($($name:ident = $c_name:literal,)*) => {$(
-        #[doc = concat!("A `", $c_name, "` that the driver may be given during `'a`. It may be null, and owns nothing.")]
+        #[doc = concat!("A `", $c_name, "` that the driver may be given during `'a`. It may be null.")]
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[repr(transparent)]
         pub struct $name<'a>(Opaque, PhantomData<&'a ()>);

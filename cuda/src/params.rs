@@ -151,13 +151,13 @@ impl<'a> NodeParams<'a> {
     /// `None` unless it is a kernel node.
     pub fn kernel(&self) -> Option<&KernelNodeParams<'a>> {
         // SAFETY: the kind says which field of the union is in use.
-        (self.kind == NodeKind::KERNEL).then(|| unsafe { &self.params.kernel })
+        if self.kind == NodeKind::KERNEL { Some(unsafe { &self.params.kernel }) } else { None }
     }
 
     /// `None` unless it is a host node.
     pub fn host_mut(&mut self) -> Option<&mut HostNodeParams> {
         // SAFETY: the kind says which field of the union is in use.
-        (self.kind == NodeKind::HOST).then(|| unsafe { &mut self.params.host })
+        if self.kind == NodeKind::HOST { Some(unsafe { &mut self.params.host }) } else { None }
     }
 }
 

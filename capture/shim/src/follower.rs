@@ -184,7 +184,7 @@ impl Follower {
             Launched::Kernel(_) | Launched::Graph(_) => self.launches_block,
             Launched::Transfer { blocks, .. } => blocks,
         };
-        // A call that has waited may give its own work's fault. Then the ticket is dropped, and its launch stays unfinished.
+        // A call that has waited may give its own work's fault. Then the launch stays unfinished.
         if !(has_waited && error.is_fault()) {
             ticket.refused();
         }

@@ -30,7 +30,9 @@ exports! {
         let add = |params| real_with(node, graph, before, edges, count, params);
         put_in_graph(target_of(params.as_ref()), || with_wrapped_node(params, add))
     }
-    [cuGraphNodeSetParams; cuGraphNodeSetParams_v2] (node: Opaque, params: *mut NodeParams) => (_real, _default, real_with) {
+    [cuGraphNodeSetParams; cuGraphNodeSetParams_v2] (
+        node: Opaque, params: *mut NodeParams
+    ) => (_real, _default, real_with) {
         put_in_graph(target_of(params.as_ref()), || with_wrapped_node(params, |params| real_with(node, params)))
     }
     [; cuGraphNodeGetParams] (node: Opaque, params: *mut NodeParams) => real {
@@ -76,7 +78,9 @@ exports! {
         let target = Target::of_given_node(params);
         report_if_failed(real()).map(|()| note_change(executable, Change::NodeRuns { node, target }))
     }
-    [cuGraphExecNodeSetParams] (executable: Opaque, node: Opaque, params: *mut NodeParams) => (_real, _default, real_with) {
+    [cuGraphExecNodeSetParams] (
+        executable: Opaque, node: Opaque, params: *mut NodeParams
+    ) => (_real, _default, real_with) {
         report_if_failed(with_wrapped_node(params, |params| real_with(executable, node, params)))?;
         match (*params).kind() {
             NodeKind::KERNEL => note_change(executable, Change::NodeRuns { node, target: target_of(params.as_ref()) }),

@@ -79,7 +79,9 @@ exports! {
     [cuGetProcAddress] (name: *const c_char, found: *mut Opaque, version: c_int, flags: u64) => real {
         lookup::substitute(real(), name, found, version, flags, &ALL)
     }
-    [cuGetProcAddress_v2] (name: *const c_char, found: *mut Opaque, version: c_int, flags: u64, status: Opaque) => real {
+    [cuGetProcAddress_v2] (
+        name: *const c_char, found: *mut Opaque, version: c_int, flags: u64, status: Opaque
+    ) => real {
         lookup::substitute(real(), name, found, version, flags, &ALL)
     }
     [cuInit] (flags: c_uint) => real {

@@ -30,7 +30,8 @@ exports! {
     ) => real {
         let options = Options { count, names, values };
         let call = Call { source: Source::Memory(image), options, kind: Kind::Library, handle };
-        let linked = |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
+        let linked =
+            |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
         load(call, linked, real)
     }
     [cuLibraryLoadFromFile] (
@@ -39,7 +40,8 @@ exports! {
     ) => real {
         let options = Options { count, names, values };
         let call = Call { source: Source::File(path), options, kind: Kind::Library, handle };
-        let linked = |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
+        let linked =
+            |image| cuda::cuLibraryLoadData(handle, image, names, values, count, more_names, more_values, more);
         load(call, linked, real)
     }
     [cuModuleUnload] (module: Opaque) => real {

@@ -45,7 +45,8 @@ exports! {
         may_wait(|| blocking(Memset, count, default, real))
     }
     [
-        cuMemsetD2D8_v2 cuMemsetD2D8_v2_ptds cuMemsetD2D16_v2 cuMemsetD2D16_v2_ptds cuMemsetD2D32_v2 cuMemsetD2D32_v2_ptds
+        cuMemsetD2D8_v2 cuMemsetD2D8_v2_ptds cuMemsetD2D16_v2 cuMemsetD2D16_v2_ptds
+        cuMemsetD2D32_v2 cuMemsetD2D32_v2_ptds
     ] (to: usize, pitch: usize, value: usize, width: usize, height: usize) => (real, default) {
         may_wait(|| blocking(Memset, width.min(height), default, real))
     }
@@ -107,7 +108,8 @@ exports! {
     }
 
     [
-        cuMemsetD8Async cuMemsetD8Async_ptsz cuMemsetD16Async cuMemsetD16Async_ptsz cuMemsetD32Async cuMemsetD32Async_ptsz
+        cuMemsetD8Async cuMemsetD8Async_ptsz cuMemsetD16Async cuMemsetD16Async_ptsz
+        cuMemsetD32Async cuMemsetD32Async_ptsz
     ] (to: usize, value: usize, count: usize, stream: Stream) => (real, default) {
         queued(Memset, count, default.resolve(stream), real)
     }

@@ -13,7 +13,9 @@ exports! {
     [cuCtxSynchronize_v2] (context: Context) => real {
         wait_for(Awaited::Context(context), real)
     }
-    [cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz] (stream: Stream) => (real, default) {
+    [cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz] (
+        stream: Stream
+    ) => (real, default) {
         wait_for(Awaited::Stream(default.resolve(stream)), real)
     }
     [cuEventSynchronize cuEventQuery cuMemFree_v2 cuMemFreeHost cuMemHostUnregister] (handle: usize) => real {
@@ -26,7 +28,9 @@ exports! {
         may_wait(real)
     }
 
-    [cuLaunchHostFunc cuLaunchHostFunc_ptsz] (stream: Stream, function: Callback, data: Opaque) => (_real, _default, real_with) {
+    [cuLaunchHostFunc cuLaunchHostFunc_ptsz] (
+        stream: Stream, function: Callback, data: Opaque
+    ) => (_real, _default, real_with) {
         real_with(stream, callbacks::wrap(function), data)
     }
     [cuStreamAddCallback cuStreamAddCallback_ptsz; cuLaunchHostFunc_v2 cuLaunchHostFunc_v2_ptsz] (

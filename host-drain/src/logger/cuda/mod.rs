@@ -91,7 +91,7 @@ fn find_symbol(driver: &CudaDriver, module: &Arc<CudaModule>, symbol: Symbol) ->
     };
     match driver.enter(find)? {
         Err(error) if error.0 == CUresult::CUDA_ERROR_NOT_FOUND => Ok(None),
-        found => found.map(Some).map_err(|error| describe(error)),
+        found => found.map(Some).map_err(describe),
     }
 }
 
