@@ -21,7 +21,7 @@ pub(crate) fn over_the_driver(context: KeptContext, options: &Options) -> Result
 /// The unit's code must stay loaded for ever.
 pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, options: &Options) -> Result<Lease, Error> {
     let mut current = 0;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the unit's code loaded, and the unit writes one ordinal.
     let found = unsafe { (unit.current_device)(&raw mut current) };
     found.checked().map_err(|error| error.while_trying_to("find a GPU"))?;
     let ordinal = ordinal.unwrap_or(current);
@@ -31,7 +31,7 @@ pub(crate) unsafe fn of_unit(unit: gpulog_unit, ordinal: Option<i32>, options: &
         return over_the_driver(KeptContext::primary(ordinal)?, options);
     }
     let id = DeviceId { vendor: unit.vendor(), ordinal: ordinal.cast_unsigned(), context: None };
-    // SAFETY: as above.
+    // SAFETY: the caller keeps the unit's code loaded for ever, as `open` requires.
     Lease::on_gpu(id, options, || Ok(Arc::new(unsafe { Runtime::open(unit, id.ordinal) }?)))
 }
 
