@@ -17,6 +17,8 @@ def run_pytest(request, machine):
         if "OLDEST_PYTEST" not in os.environ:
             pytest.skip("OLDEST_PYTEST names no folder with pytest 6.2")
         machine.variables["PYTHONPATH"] += os.pathsep + os.environ["OLDEST_PYTEST"]
+        # The installed pytest-xdist can't be loaded into it.
+        machine.variables["PYTEST_ADDOPTS"] = "-p no:xdist -p no:xdist.looponfail"
 
     def run(tests, *options, status=1):
         command = [sys.executable, "-m", "pytest", "-v", "--show-capture=no", machine.write(tests, "test_kernels.py")]

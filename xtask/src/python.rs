@@ -56,6 +56,7 @@ pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
     let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -p xtask.pytest_tally -q {chosen...}")
+        .args(["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"])
         .args([PACKAGE_TESTS, CAPTURE_TESTS, "xtask/tests"])
         .into();
     pytest.env("OLDEST_PYTEST", oldest_pytest(sh, &python)?);
