@@ -10,6 +10,8 @@ use gpulog_protocol::record::{Header, Warp, tag};
 use gpulog_protocol::site::Level;
 use gpulog_protocol::slot;
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
+use std::cell::Cell;
 
 const CELLS: u64 = 256;
 
@@ -36,11 +38,11 @@ fn scribble(file: &Region, geometry: Geometry, from: u64, cells: &[[u32; 4]]) {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(300))]
-
-    #[test]
-    fn the_reader_copies_a_whole_record_or_nothing(cells in cells(), base in prop_oneof![Just(0), Just(u64::MAX - 300)]) {
+#[test]
+fn the_reader_copies_a_whole_record_or_nothing() {
+    let records = Cell::new(0);
+    let inputs = (cells(), prop_oneof![Just(0), Just(u64::MAX - 300)]);
+    let result = TestRunner::new(seeded(300)).run(&inputs, |(cells, base)| {
         let geometry = Geometry { site_bytes: 0, marks: 1, slots: 1, ring_cells: CELLS };
         let file = Region::anonymous(geometry.file_bytes()).unwrap();
         scribble(&file, geometry, 0, &cells);
@@ -52,8 +54,12 @@ proptest! {
                 _ => 0,
             };
             prop_assert!(words.len() == expected as usize && expected <= 32);
+            records.set(records.get() + u32::from(!words.is_empty()));
         }
-    }
+        Ok(())
+    });
+    result.unwrap();
+    assert!(records.get() >= 20, "only {} runs of cells passed for records", records.get());
 }
 
 proptest! {

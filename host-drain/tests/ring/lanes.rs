@@ -92,7 +92,7 @@ fn a_full_site_table_is_counted_and_hides_no_failure() {
     (0..1_000).for_each(|line| rig.send(site_at(line, Level::Info), &[line]));
     let (messages, losses) = rig.flush();
     assert!(losses.iter().all(|lost| lost.cause == LossCause::SiteTableFull) && !losses.is_empty());
-    assert!(messages.iter().all(|message| message.text() == message.line().to_string()));
+    assert!(messages.iter().all(|message| message.text() == message.line().to_string()) && !messages.is_empty());
     assert_eq!(messages.len() as u64 + losses.iter().map(|lost| lost.count).sum::<u64>(), 1_000);
 
     let sites = [site_at(2_000, Level::Error), site_at(2_001, Level::Error)];

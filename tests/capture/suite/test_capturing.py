@@ -399,4 +399,4 @@ def test_the_jit_log_has_its_register_report(monkeypatch):
     monkeypatch.setenv("CUDA_CACHE_DISABLE", "1")
     outputs = [run(driver("info_log"))[0], cleanly(driver("info_log"))]
     vendors, ours = (re.findall(rb"Used \d+ registers|cut to 8 bytes: .*", output) for output in outputs)
-    assert vendors and ours == vendors, (ours, vendors)
+    assert any(line.startswith(b"Used") for line in vendors) and ours == vendors, (ours, vendors)

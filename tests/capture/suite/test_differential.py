@@ -120,6 +120,7 @@ def test_same(program, scenario, monkeypatch):
     assert status == expected_status, f"status {status}, and {expected_status} without gpulog: {errors[-2000:]}"
     assert status != -signal.SIGKILL or "killed" in scenario, "it does not end"
     if is_in(LOSSY):
+        assert any(found), "gpulog prints nothing"
         # The vendor's buffer may have wrapped in the middle of its first line.
         missing = collections.Counter(expected[1:]) - collections.Counter(found)
         assert not missing, f"{missing.total()} lines are missing, such as {list(missing)[:6]}"

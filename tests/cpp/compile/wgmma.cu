@@ -1,7 +1,8 @@
 // Where docs/cpp.md says that a check may stand among asynchronous products, without ptxas serializing them.
 #include <gpulog/kernels.hpp>
 
-enum class Check { behind_the_loop, behind_a_full_wait, print };
+/// The last is where a check may not stand.
+enum class Check { behind_the_loop, behind_a_full_wait, print, among_products };
 
 template <Check check>
 __global__ void product(float* out, unsigned long long a, unsigned long long b, int steps) {
@@ -19,6 +20,7 @@ __global__ void product(float* out, unsigned long long a, unsigned long long b, 
         const bool is_bad = step == out[0];
         if (check == Check::behind_the_loop && is_bad) bad_step = step;
         if (check == Check::behind_a_full_wait) GPULOG_ASSERT(!is_bad, "step %d", step);
+        if (check == Check::among_products) GPULOG_ASSERT(!is_bad, "step %d", step);
         if (check == Check::print && is_bad) GPULOG_ERROR("step %d\n", step);
     }
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
@@ -28,4 +30,5 @@ __global__ void product(float* out, unsigned long long a, unsigned long long b, 
 
 const void* kernels[] = {reinterpret_cast<void*>(product<Check::behind_the_loop>),
                          reinterpret_cast<void*>(product<Check::behind_a_full_wait>),
-                         reinterpret_cast<void*>(product<Check::print>)};
+                         reinterpret_cast<void*>(product<Check::print>),
+                         reinterpret_cast<void*>(product<Check::among_products>)};

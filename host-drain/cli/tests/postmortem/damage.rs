@@ -4,7 +4,8 @@ use crate::bench::{Bench, assert_says, count, fixture, texts};
 use gpulog::{LineFormat, LossCause, Postmortem, State};
 use gpulog_protocol::file;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use std::cell::RefCell;
 use std::fs;
 
 fn three_records(bench: &Bench) -> (Vec<u8>, usize) {
@@ -124,24 +125,28 @@ fn reseal(bytes: &mut [u8]) {
     }
 }
 
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn no_bytes_upset_a_reader(seeds in prop::collection::vec(prop::collection::vec(any::<(usize, u64, u8)>(), 1..12), 10)) {
+#[test]
+fn no_bytes_upset_a_reader() {
+    let names = [["trap.ring", "trap.rec"].repeat(4), vec!["fault.rec", "fault_v3.rec"]].concat();
+    let seeds = prop::collection::vec(prop::collection::vec(any::<(usize, u64, u8)>(), 1..12), names.len());
+    let config = Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
+    let opened = RefCell::new(Vec::new());
+    let result = TestRunner::new(config).run(&seeds, |seeds| {
         let bench = Bench::new();
-        let names = ["trap.ring", "trap.rec"].repeat(4).into_iter().chain(["fault.rec", "fault_v3.rec"]);
-        for (changes, name) in seeds.iter().zip(names) {
+        for (changes, &name) in seeds.iter().zip(&names) {
             let mut bytes = fs::read(fixture(name)).unwrap();
-            let used: Vec<usize> = (0..bytes.len() - 8).filter(|&at| bytes[at] != 0 || (at < 560 && at % 8 == 0)).collect();
+            let used: Vec<usize> =
+                (0..bytes.len() - 8).filter(|&at| bytes[at] != 0 || (at < 560 && at % 8 == 0)).collect();
             for &(at, value, how) in changes {
-                let (value, width) = ([value, u64::MAX, 0, value % 4][usize::from(how % 4)], [1, 1, 4, 8][usize::from(how / 64)]);
+                let (value, width) =
+                    ([value, u64::MAX, 0, value % 4][usize::from(how % 4)], [1, 1, 4, 8][usize::from(how / 64)]);
                 bytes[used[at % used.len()]..][..width].copy_from_slice(&value.to_le_bytes()[..width]);
             }
             if name.ends_with(".rec") {
                 reseal(&mut bytes);
             }
             let Ok(log) = bench.open_bytes(&bytes) else { continue };
+            opened.borrow_mut().push(name);
             let mut shown = format!("{log}\n{}\n{:?}", log.whereabouts().unwrap(), log.errors()).into_bytes();
             for batch in log.batches().map(Result::unwrap) {
                 batch.write_lines(LineFormat::Text, &mut shown);
@@ -152,5 +157,12 @@ proptest! {
             log.save(bench.path("again")).unwrap();
             prop_assert_eq!(texts(&Postmortem::open(bench.path("again")).unwrap()), texts(&log));
         }
+        Ok(())
+    });
+    result.unwrap();
+    // A file that is refused tests nothing more.
+    for name in names {
+        let times = opened.borrow().iter().filter(|&&other| other == name).count();
+        assert!(times >= 20, "{name} opened only {times} times");
     }
 }

@@ -5,7 +5,8 @@ use gpulog::{ErrorKind, Event, LossCause, OnThrow, Postmortem, State, WhenFull, 
 use gpulog_host::logger::builder::starting_at;
 use gpulog_log::postmortem::follow::Follower;
 use std::fs;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 #[test]
 fn a_ring_that_went_round_gives_its_last_lap_in_order_and_counts_the_rest() {
@@ -23,20 +24,40 @@ fn a_ring_that_went_round_gives_its_last_lap_in_order_and_counts_the_rest() {
     }
 }
 
+/// Keeps a kernel from ending before the test has looked at its ring, however the threads are scheduled.
+fn wait_for(flag: &AtomicBool) {
+    let began = Instant::now();
+    while !flag.load(SeqCst) {
+        assert!(began.elapsed() < Duration::from_secs(60), "the test has read nothing");
+        std::thread::yield_now();
+    }
+}
+
 #[test]
 fn a_ring_being_written_gives_only_whole_messages_and_is_not_disturbed() {
     let bench = Bench::new();
     let log = bench.builder().cpu().unwrap();
+    let has_read = AtomicBool::new(false);
+    let kernel = || {
+        for n in 0..200_000u64 {
+            dprint!("{n} {} {}", n * 3, n * 7);
+            if n == 100_000 {
+                wait_for(&has_read);
+            }
+        }
+    };
     std::thread::scope(|scope| {
-        let writer = scope.spawn(|| log.run(1, 1, || (0..200_000u64).for_each(|n| dprint!("{n} {} {}", n * 3, n * 7))));
+        let writer = scope.spawn(|| log.run(1, 1, kernel));
         while !writer.is_finished() {
             let mut last = None;
             for text in texts(&Postmortem::open(log.path().unwrap()).unwrap()) {
+                has_read.store(true, SeqCst);
                 let n: u64 = text.split(' ').next().unwrap().parse().unwrap();
                 assert_eq!(text, format!("{n} {} {}", n * 3, n * 7));
                 assert!(last.replace(n) < Some(n));
             }
         }
+        writer.join().unwrap().unwrap();
     });
     assert_eq!((log.stats().delivered, log.stats().lost), (200_000, 0));
 }
@@ -56,11 +77,17 @@ fn a_healthy_live_ring_and_its_recording_show_no_damage() {
             });
         }
     };
+    let has_read_both = AtomicBool::new(false);
+    let kernel = || {
+        (0..20_000u64).for_each(|n| dprint!("{:?}", [n; 8]));
+        wait_for(&has_read_both);
+    };
     std::thread::scope(|scope| {
-        let writers = scope.spawn(|| log.run(4, 4, || (0..20_000u64).for_each(|n| dprint!("{:?}", [n; 8]))));
+        let writers = scope.spawn(|| log.run(4, 4, kernel));
         for round in (0u32..).take_while(|_| !writers.is_finished()) {
             let found =
                 Postmortem::open(if round.is_power_of_two() { bench.path("run") } else { log.path().unwrap().into() });
+            has_read_both.store(round > 0, SeqCst);
             let found = found.unwrap();
             assert!(found.losses().is_empty() && !found.to_string().contains("incomplete"), "{found}");
             follow();

@@ -162,6 +162,7 @@ fn the_program_keeps_its_signal_mask_and_what_it_ignores() {
     let show = |gpulog: &str| format!("trap '' PIPE HUP; exec {gpulog} grep -E '^Sig(Blk|Ign)' /proc/self/status");
     let [with, without] = [&format!("'{}' run", env!("CARGO_BIN_EXE_gpulog")), ""]
         .map(|gpulog| Ran::of(machine.command("sh").args(["-c", &show(gpulog)])));
+    assert_eq!(without.stdout.lines().count(), 2, "{without:?}");
     assert_eq!((with.stdout, with.stderr), (without.stdout, without.stderr));
 }
 

@@ -4,6 +4,8 @@ use gpulog_decode::build::{Descriptor, Field, Leaf, Named, Type};
 use gpulog_decode::{Args, MAX_TEXT, Site, Value};
 use gpulog_protocol::site::{FLAG_CODE, Kind, Syntax};
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
+use std::cell::Cell;
 
 use crate::{STR, U32, descriptor, rust_site, seeded, text};
 
@@ -167,13 +169,22 @@ fn any_descriptor() -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
+#[test]
+fn any_words_of_any_site() {
+    const CASES: u32 = 4_000;
+    let sites = Cell::new(0);
+    let result = TestRunner::new(seeded(CASES)).run(&(any_descriptor(), any_words()), |(descriptor, words)| {
+        sites.set(sites.get() + u32::from(Site::parse(&descriptor).is_ok()));
+        stays_calm(&descriptor, &words);
+        Ok(())
+    });
+    result.unwrap();
+    // A descriptor that is refused tests nothing more.
+    assert!(sites.get() > CASES / 5, "only {} descriptors were valid", sites.get());
+}
+
 proptest! {
     #![proptest_config(seeded(4_000))]
-
-    #[test]
-    fn any_words_of_any_site(descriptor in any_descriptor(), words in any_words()) {
-        stays_calm(&descriptor, &words);
-    }
 
     #[test]
     fn any_byte_changed(mut descriptor in any_descriptor(), at: prop::sample::Index, byte: u8, words in any_words()) {

@@ -43,12 +43,13 @@ fn a_bad_format_is_a_compile_error_at_its_line() -> Result<()> {
     let host = |name| folder.compiler(name).args(["-fsyntax-only", "-xc++"]);
     let device = folder.nvcc().args(["-c", "-o"]).arg(folder.objects.join("refused.o"));
     let source = folder.sh.read_file("compile/refused.cu")?;
+    // The line's number, and the text that its comment asks for.
+    let refusal = |(number, line)| Some((number, str::split_once(line, ");")?.1.split_once("// ")?.1));
+    let refusals: Vec<(u32, &str)> = (1..).zip(source.lines()).filter_map(refusal).collect();
+    assert!(!refusals.is_empty() && refusals.len() == source.matches("    GPULOG_").count());
     for compile in [host("g++"), host("clang++").arg("-ferror-limit=0"), device] {
         let errors = errors(compile.arg("compile/refused.cu"))?;
-        for (number, line) in (1..).zip(source.lines()) {
-            let Some((_, wanted)) = line.split_once(");").and_then(|(_, rest)| rest.split_once("// ")) else {
-                continue;
-            };
+        for (number, wanted) in &refusals {
             let places = [format!("refused.cu:{number}:"), format!("line {number} of compile/refused.cu")];
             assert!(errors.contains(wanted), "no error says {wanted:?}:\n{errors}");
             assert!(places.iter().any(|place| errors.contains(place)), "no error names line {number}:\n{errors}");
@@ -160,7 +161,10 @@ fn checks_in_their_places_serialize_no_wgmma() -> Result<()> {
     let Some(folder) = folder("checks_in_their_places_serialize_no_wgmma", &["nvcc"])? else { return Ok(()) };
     let compile = cmd!(folder.sh, "nvcc -std=c++17 -I../../cpp/include -arch=sm_90a -cubin -Xptxas=-v");
     let report = compile.args(["compile/wgmma.cu", "-o"]).arg(folder.objects.join("wgmma.cubin")).read_stderr()?;
-    assert!(report.matches("Compiling entry function").count() == 3 && !report.contains("(C75"), "{report}");
+    assert_eq!(report.matches("Compiling entry function").count(), 4, "{report}");
+    // Only the last kernel is serialized, which shows that ptxas says so in these words.
+    let serialized: Vec<&str> = report.lines().filter(|line| line.contains("(C75")).collect();
+    assert!(matches!(serialized[..], [line] if line.contains("5Check3E")), "{report}");
     Ok(())
 }
 
