@@ -88,7 +88,10 @@ fn check_cpp_example(sh: &Shell, folder: &Path) -> Result<()> {
     let built = Folder::new(folder, &folder.join("objects"), &library, Path::new("nvcc"))?;
     let (source, program) = (folder.join("examples/cpp/density.cu"), built.path("bin/density")?);
     built.compiler("g++").arg("-xc++").arg(source).arg("-o").arg(&program).args(built.linking()).run()?;
-    let output = cmd!(sh, "{program}").env("GPULOG_DIR", &built.objects).env_remove("GPULOG").read()?;
+    let run = cmd!(sh, "{program}").env("GPULOG_DIR", &built.objects).env_remove("GPULOG");
+    let output = run.ignore_status().output()?;
+    ensure!(output.status.success(), "the C++ example failed: {output:?}");
+    let output = String::from_utf8_lossy(&output.stdout);
     for line in ["from the host: pressure -1 in cell 0", "cell 1 has density 10.80", "kernel: pressure -0.5 in cell 3"]
     {
         ensure!(output.contains(line), "the C++ example did not print {line:?}, but:\n{output}");
