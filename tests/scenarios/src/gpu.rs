@@ -8,7 +8,7 @@ use gpulog::cudarc::driver::{
 use gpulog::cudarc::nvrtc::Ptx;
 use kernels::Board;
 
-use crate::rig::Launch;
+use crate::launch::Launch;
 
 /// The PTX of a build that `build.rs` names.
 macro_rules! ptx {

@@ -1,13 +1,14 @@
 //! gpulog from end to end. One set of scenarios serves the CPU and the GPU.
 //!
-//! `scenarios` holds them. Each gets a `rig`, which launches on either back end (`gpu` is the part that knows CUDA),
-//! and checks what was `seen`. Those that watch a whole process from outside start one of the `programs`.
+//! `scenarios` holds them. Each gets a `rig`, which runs a `launch` on either back end (`gpu` is the part that knows
+//! CUDA), and checks what was `seen`. Those that watch a whole process from outside start one of the `programs`.
 //!
 //! This program takes the arguments of any Rust test program, and names its tests `cpu::NAME` and `gpu::NAME`. Each
 //! runs in a process of its own, since a trap ends a process's use of the GPU: with `--exact NAME` in this one, and
 //! otherwise in a child that is started so.
 
 mod gpu;
+mod launch;
 mod programs;
 mod rig;
 mod scenarios;

@@ -7,7 +7,8 @@ use std::process::{Command, ExitCode, Stdio};
 
 use gpulog::{Error, Logger, OnThrow, WhenFull};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 
 /// Runs in the child.
 pub fn run(name: &str, on_gpu: bool) -> ExitCode {

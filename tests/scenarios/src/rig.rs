@@ -6,31 +6,11 @@ use std::thread;
 use std::time::Duration;
 
 use gpulog::{Builder, Error, Logger, OnThrow, Subscription};
-use kernels::{Board, Kernel};
+use kernels::Board;
 
 use crate::gpu::{Gpu, ptx};
+use crate::launch::Launch;
 use crate::seen::Seen;
-
-#[derive(Clone, Copy)]
-pub struct Launch {
-    pub name: &'static str,
-    /// `None` for a kernel that exists only on the GPU.
-    pub on_cpu: Option<Kernel>,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub n: u32,
-}
-
-/// `launch!(module::kernel, blocks, threads, n)`, or with a string for a kernel that exists only on the GPU.
-macro_rules! launch {
-    ($module:ident::$kernel:ident, $($rest:tt)*) => {
-        $crate::rig::Launch { on_cpu: Some(kernels::$module::$kernel), ..launch!(stringify!($kernel), $($rest)*) }
-    };
-    ($name:expr, $blocks:expr, $threads:expr, $n:expr) => {
-        $crate::rig::Launch { name: $name, on_cpu: None, grid: [$blocks, 1, 1], block: [$threads, 1, 1], n: $n }
-    };
-}
-pub(crate) use launch;
 
 pub struct Rig {
     pub on_gpu: bool,

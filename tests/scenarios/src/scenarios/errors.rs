@@ -5,7 +5,8 @@ use std::sync::mpsc;
 use gpulog::{Error, ErrorKind, Event, OnThrow, Value, WhenFull};
 use kernels::errors::BOUNDS_LINE;
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::{Seen, assert_says, sorted};
 
 scenarios! {

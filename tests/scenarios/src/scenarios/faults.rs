@@ -2,7 +2,8 @@
 
 use gpulog::{ErrorKind, LossCause};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::{assert_says, sorted};
 
 scenarios! {

@@ -2,7 +2,8 @@
 
 use gpulog::{ErrorKind, LossCause};
 
-use crate::rig::{Launch, Rig, launch};
+use crate::launch::{Launch, launch};
+use crate::rig::Rig;
 use crate::seen::{Seen, sorted};
 
 scenarios! {

@@ -3,7 +3,8 @@
 use gpulog::cudarc::driver::{DriverError, LaunchConfig, PushKernelArg, sys};
 use gpulog::{Error, ErrorKind, check_launch, explain_launch};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::assert_says;
 
 scenarios! {

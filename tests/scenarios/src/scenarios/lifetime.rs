@@ -7,7 +7,8 @@ use gpulog::cudarc::driver::{result, sys};
 use gpulog::{ErrorKind, Event};
 
 use crate::gpu::{Gpu, ptx};
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::{Seen, assert_says};
 
 scenarios! {

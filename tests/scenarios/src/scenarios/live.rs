@@ -5,7 +5,8 @@ use std::thread;
 use futures_util::StreamExt;
 use gpulog::{ErrorKind, Event};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::{Seen, sorted};
 
 scenarios! {

@@ -7,7 +7,7 @@ type Scenario = (&'static str, fn(&Rig));
 /// Lists a module's scenarios: those for both back ends, then those that only make sense on a GPU.
 macro_rules! scenarios {
     (both: $($both:ident),*; gpu: $($gpu:ident),*;) => {
-        pub const SCENARIOS: [&[super::Scenario]; 2] =
+        pub const SCENARIOS: [&[$crate::scenarios::Scenario]; 2] =
             [&[$((stringify!($both), $both)),*], &[$((stringify!($gpu), $gpu)),*]];
     };
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use gpulog::Event;
 
-use crate::rig::{Launch, Rig, launch};
+use crate::launch::{Launch, launch};
+use crate::rig::Rig;
 use crate::seen::{Seen, assert_says};
 
 scenarios! {

@@ -6,7 +6,8 @@ use std::{env, fs, path::PathBuf};
 use gpulog::{ErrorKind, Event, Postmortem, State};
 use gpulog_host::logger::builder::{Tables, with_tables};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::{assert_says, sorted};
 
 scenarios! {

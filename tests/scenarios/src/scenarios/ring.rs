@@ -4,7 +4,8 @@ use std::sync::mpsc;
 
 use gpulog::{Event, LossCause, WhenFull};
 
-use crate::rig::{Launch, Rig, launch};
+use crate::launch::{Launch, launch};
+use crate::rig::Rig;
 use crate::seen::{Seen, assert_says, sorted};
 
 scenarios! {

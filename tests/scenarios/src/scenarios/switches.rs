@@ -4,7 +4,8 @@ use gpulog::{ErrorKind, OnThrow};
 use kernels::switches::PANIC_LINE;
 
 use crate::gpu::ptx;
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::sorted;
 
 scenarios! {

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use gpulog::{Level, Message, Value};
 use kernels::values::{LETTERS, formats_by_std};
 
-use crate::rig::{Rig, launch};
+use crate::launch::launch;
+use crate::rig::Rig;
 use crate::seen::Seen;
 
 scenarios! {
