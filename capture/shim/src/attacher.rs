@@ -44,10 +44,8 @@ impl Attacher {
             Some(links) => links,
             None => {
                 let links = loaded.links(context).ok()?;
-                for &link in &links {
-                    // SAFETY: the link is in the function's module, which is loaded for as long as the function is.
-                    unsafe { self.contexts.attach(context, link) };
-                }
+                // SAFETY: the links are in the function's module, which is loaded for as long as the function is.
+                unsafe { self.contexts.attach(context, &links) };
                 self.links.lock().insert(module_key, links.clone());
                 links
             }

@@ -12,6 +12,7 @@ use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::{catch_up, tools};
 use gpulog_cuda::{self as cuda, Context, Device, DevicePtr, Status, Stream};
+use gpulog_host::driver::modules::check_version;
 use gpulog_host::logger::Waited;
 use gpulog_log::Error;
 use gpulog_process::sync::Mutex;
@@ -107,35 +108,63 @@ impl Contexts {
         self.all.lock().clone()
     }
 
+    /// Attaches a module, or says why it runs unchanged.
+    ///
     /// # Safety
-    /// The link must be that of a module which stays loaded meanwhile.
-    pub unsafe fn attach(&self, launched_in: Context<'_>, link: Link) {
-        let (Link::Captured(address) | Link::Macros { link: address, .. }) = link;
+    /// The links must be those of one module, which stays loaded meanwhile.
+    pub unsafe fn attach(&self, launched_in: Context<'_>, links: &[Link]) {
+        let Some(&(Link::Captured(address) | Link::Macros { link: address, .. })) = links.first() else { return };
         // A green context has the modules of its device's primary one.
         // SAFETY: the address is in the module, which the caller keeps loaded.
         let context = unsafe { DevicePtr(address).context() }.unwrap_or(launched_in);
 
         let attaching = self.attaching.lock();
-        // SAFETY: the caller keeps the link's module loaded, and this is that module's context.
-        let attached = unsafe { self.attach_in(context, link) };
+        // SAFETY: the caller keeps the module loaded, and this is that module's context.
+        let attached = unsafe { self.attach_in(context, links) };
         drop(attaching);
         attached.unwrap_or_else(|why| self.say_unchanged(&why));
     }
 
     /// # Safety
-    /// The link must be that of a module of this context, which stays loaded meanwhile.
-    unsafe fn attach_in(&self, context: Context<'_>, link: Link) -> Result<(), Why> {
-        // No ring is made for a link that the program's own `Logger` has.
-        if let Link::Macros { link, .. } = link
-            && self.find(context.addr()).is_none()
-            // SAFETY: the driver is dropped within this call, during which the context and the module are valid.
-            && !unsafe { is_unattached(&driver_for(context)?, link) }?
-        {
+    /// The links must be those of a module of this context, which stays loaded meanwhile.
+    unsafe fn attach_in(&self, context: Context<'_>, links: &[Link]) -> Result<(), Why> {
+        // SAFETY: the caller keeps the module loaded.
+        if !unsafe { self.needs_attaching(context, links) }? {
             return Ok(());
         }
         let state = self.find_or_make(context)?;
-        // SAFETY: the state is that of the link's context, and the caller keeps the module loaded.
-        Ok(unsafe { state.attach(link) }?)
+        // SAFETY: the state is that of the module's context, and the caller keeps the module loaded.
+        Ok(links.iter().try_for_each(|&link| unsafe { state.attach(link) })?)
+    }
+
+    /// False if the program's own `Logger` has all the links, so that no ring need be made for them.
+    ///
+    /// # Errors
+    /// The module has macros of another wire version. Then none of its links is touched, not even that for its `printf`.
+    ///
+    /// # Safety
+    /// The links must be those of a module of this context, which stays loaded meanwhile.
+    unsafe fn needs_attaching(&self, context: Context<'_>, links: &[Link]) -> Result<bool, Error> {
+        if let [Link::Captured(_)] = links {
+            return Ok(true);
+        }
+        let driver = match self.find(context.addr()) {
+            Some(state) => Arc::clone(&state.driver),
+            // SAFETY: the driver is dropped within this call, during which the context is valid.
+            None => Arc::new(unsafe { driver_for(context) }?),
+        };
+        let mut is_needed = false;
+        for &link in links {
+            is_needed |= match link {
+                Link::Captured(_) => true,
+                // SAFETY: the caller keeps the link's module loaded.
+                Link::Macros { link, .. } => unsafe {
+                    check_version(&*driver, link)?;
+                    is_unattached(&*driver, link)?
+                },
+            };
+        }
+        Ok(is_needed)
     }
 
     /// Says why kernels keep the vendor's functions, unless the cause is a fault. After one, every call is refused, the

@@ -80,7 +80,7 @@ fn an_assertion_gives_one_report_and_the_programs_error() {
 }
 
 #[test]
-fn a_module_with_the_macros_needs_no_attaching() {
+fn a_module_with_the_macros_is_attached_if_it_has_this_wire_version() {
     let machine = machine!();
     let mut nvcc = Command::new("nvcc");
     nvcc.args(["-std=c++17", "-I../../cpp/include", "-cubin", "-arch=sm_90", "../../tests/cpp/compile/footprint.cu"]);
@@ -88,4 +88,10 @@ fn a_module_with_the_macros_needs_no_attaching() {
     let script = format!("'{}/driver' hello .", machine.shared.display());
     assert_eq!(Ran::of(machine.command("sh").args(["-c", &script])).stdout, "");
     assert_eq!(machine.run_shell(&script).lines(), said("hello", [1]));
+
+    let stale = machine.run_shell(&format!("export MOCK_CUDA_WIRE_VERSION=2; {script} && {script}"));
+    assert!(stale.status.success() && stale.stdout.is_empty() && stale.stderr.lines().count() == 1, "{stale:?}");
+    for part in ["some kernels run unchanged", "wire version 2,", "rebuild the kernels"] {
+        assert!(stale.stderr.contains(part), "{stale:?}");
+    }
 }
