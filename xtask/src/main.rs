@@ -39,7 +39,7 @@ const VERBS: &[Verb] = &[
     ("ptxas", "Assemble every kernel of the workspace", ptxas::run),
     ("footprint", "Check the registers and code that sites and assertions take", footprint::run),
     ("outside", "Build projects outside the checkout, from git and from packages", outside::run),
-    ("released", "Check that the first release's files and Rust programs still work", released::run),
+    ("released", "Check that the releases' files and examples still work", released::run),
     ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
     ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
     ("install", "Install the C++ headers, the library and the command: --prefix DIR [--debug]", install::run),

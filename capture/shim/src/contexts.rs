@@ -140,7 +140,7 @@ impl Contexts {
     /// False if the program's own `Logger` has all the links, so that no ring need be made for them.
     ///
     /// # Errors
-    /// The module has macros of another wire version. Then none of its links is touched, not even that for its `printf`.
+    /// The module has macros of another wire version. Then no link is touched, not even that for its `printf`.
     ///
     /// # Safety
     /// The links must be those of a module of this context, which stays loaded meanwhile.

@@ -29,7 +29,7 @@ pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T, Error> {
 /// # Safety
 /// `text` must be null, or end with a zero byte and outlive the result.
 pub(crate) unsafe fn from_c<'a>(text: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: it is not null, so the caller vouches that it ends with a zero byte and outlives the result.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 

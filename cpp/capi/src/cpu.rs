@@ -54,7 +54,7 @@ pub unsafe extern "C" fn gpulog_logger_run(
                 "this Logger is for a GPU: `run` needs one with the option `cpu`",
             ));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: each is null or leads to three sides, as the interface demands.
         let [grid, block] = [grid, block].map(|sides| unsafe { sides.cast::<[u32; 3]>().as_ref() });
         core.run(*required(grid, "grid")?, *required(block, "block")?, &|| {
             let mut this = gpulog_cpu_thread {
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn gpulog_logger_run(
                 frame: null_mut(),
             };
             CURRENT.set(&raw mut this);
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller vouches that any thread may call the kernel with `user`, and `this` outlives the call.
             let ended_well = unsafe { kernel(user as _, CURRENT.get()) };
             CURRENT.set(null_mut());
             if !ended_well {
@@ -124,7 +124,7 @@ impl Encode for Encoded<'_> {
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_cpu_send(entry: *const u32, words: *const u32, count: usize) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives a whole entry, which states its own length and outlives the launch, and `count` words.
     let (entry, args) = unsafe {
         let flags = (*entry.add(site::ENTRY_DESCRIPTOR as usize / 4) >> 24) as u8;
         let behind = u32::from(flags & site::FLAG_FIRST != 0);

@@ -245,7 +245,7 @@ unsafe impl Send for Callback {}
 impl Sink for Callback {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let (Some(sink), Some(event)) = (self.sink, self.storage.event(event, self.device)) else { return Ok(()) };
-        // SAFETY: the promise of `gpulog_logger_new`'s caller.
+        // SAFETY: the caller of `gpulog_logger_new` vouches for its sink, and the event outlives the call.
         let taken = !self.ended.load(Relaxed) && unsafe { sink(self.user, &raw const event) };
         if taken { Ok(()) } else { Err(io::Error::other("its callback threw, or returned false")) }
     }
@@ -254,7 +254,7 @@ impl Sink for Callback {
 impl Drop for Callback {
     fn drop(&mut self) {
         if let Some(release) = self.release {
-            // SAFETY: as above.
+            // SAFETY: the caller of `gpulog_logger_new` vouches for this function, and `user` is not used again.
             unsafe { release(self.user) };
         }
     }

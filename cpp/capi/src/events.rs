@@ -78,7 +78,7 @@ pub extern "C" fn gpulog_events_ended(events: Option<&gpulog_events>) -> bool {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_events_free(events: *mut gpulog_events) {
     if !events.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `gpulog_events::new` made it as a box, and the caller gives it up.
         infallible(|| drop(unsafe { Box::from_raw(events) }));
     }
 }

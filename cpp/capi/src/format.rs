@@ -20,7 +20,7 @@ pub unsafe extern "C" fn gpulog_format(
     text: *mut c_char,
     room: usize,
 ) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives a whole entry, which states its own length, and `count` words.
     let (descriptor, words) = unsafe {
         let length = *entry.add(ENTRY_LENGTH as usize / 4) as usize;
         let words = if count == 0 { &[] } else { slice::from_raw_parts(words, count) };
@@ -32,7 +32,7 @@ pub unsafe extern "C" fn gpulog_format(
         Err(error) => bytes = error.to_string().into_bytes(),
     }
     if (1..=room).contains(&bytes.len()) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives `room` bytes, and the text has just been found to fit them.
         unsafe { text.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
     }
     bytes.len()

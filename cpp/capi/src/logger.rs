@@ -127,7 +127,7 @@ impl gpulog_logger {
                 // SAFETY: `units::runtime` keeps the code loaded.
                 Waited::Stream(device::call_unit(core.driver(), |device| unsafe { unit.wait_for(device, stream) }))
             }
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the stream valid for as long as the wait may last.
             _ => unsafe { core.wait(stream, limit) }?,
         };
         self.lease.conclude(waited)?;
@@ -152,7 +152,7 @@ pub unsafe extern "C" fn gpulog_logger_new(
     logger: Option<&mut *mut gpulog_logger>,
 ) -> *mut gpulog_error {
     fallible(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives null or options of the size that they state, with valid texts and functions.
         let made = unsafe { gpulog_logger::new(&gpulog_options::read(options)?) }?;
         *required(logger, "logger")? = Box::into_raw(Box::new(made));
         Ok(())
@@ -167,7 +167,7 @@ pub unsafe extern "C" fn gpulog_logger_new(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_free(logger: *mut gpulog_logger) {
     if !logger.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `gpulog_logger_new` made it as a box, and the caller gives it up.
         infallible(|| unsafe { Box::from_raw(logger) }.end());
     }
 }
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn gpulog_logger_synchronize(
     logger: Option<&gpulog_logger>,
     stream: Option<&*mut c_void>,
 ) -> *mut gpulog_error {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the stream valid during the call.
     fallible(|| unsafe { required(logger, "logger")?.synchronize(stream.copied().map(Handle), None) })
 }
 
@@ -198,7 +198,7 @@ pub unsafe extern "C" fn gpulog_logger_synchronize_timeout(
     milliseconds: u64,
 ) -> *mut gpulog_error {
     let limit = Some(Duration::from_millis(milliseconds));
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the stream valid until its kernels have ended, which covers a wait that times out.
     fallible(|| unsafe { required(logger, "logger")?.synchronize(stream.copied().map(Handle), limit) })
 }
 
@@ -238,7 +238,7 @@ pub unsafe extern "C" fn gpulog_logger_set_filter(
     logger: Option<&gpulog_logger>,
     filter: *const c_char,
 ) -> *mut gpulog_error {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the text valid during the call.
     let filter = unsafe { from_c(filter) };
     fallible(|| required(logger, "logger")?.core().set_filter(&required(filter, "filter")?.to_string_lossy()))
 }
@@ -265,7 +265,7 @@ pub unsafe extern "C" fn gpulog_logger_attach(
 ) -> *mut gpulog_error {
     fallible(|| {
         let (core, module) = required(logger, "logger")?.with_module(module)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module loaded until it is detached, or the device's last logger has ended.
         unsafe { core.attach_module(module) }
     })
 }
@@ -282,7 +282,7 @@ pub unsafe extern "C" fn gpulog_logger_detach(
 ) -> *mut gpulog_error {
     fallible(|| {
         let (core, module) = required(logger, "logger")?.with_module(module)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module valid during the call.
         unsafe { core.detach_module(module) }
     })
 }

@@ -74,7 +74,7 @@ pub unsafe extern "C" fn gpulog_postmortem_open(
     postmortem: Option<&mut *mut gpulog_postmortem>,
 ) -> *mut gpulog_error {
     fallible(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the text valid during the call.
         let (path, postmortem) = (required(unsafe { from_c(path) }, "path")?, required(postmortem, "postmortem")?);
         let log = Postmortem::open(OsStr::from_bytes(path.to_bytes()))?;
         let verdict = to_c(log.to_string());
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn gpulog_postmortem_open(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_where(postmortem: *mut gpulog_postmortem) -> *mut gpulog_error {
     fallible(|| {
-        // SAFETY: the caller's promise; it was made as the start of an `Owned`.
+        // SAFETY: `gpulog_postmortem_open` made it as the start of an `Owned`, and no other thread is using it.
         let owned = required(unsafe { postmortem.cast::<Owned>().as_mut() }, "postmortem")?;
         let text = to_c(owned.log.whereabouts()?.to_string());
         owned.public.whereabouts = text.as_ptr();
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn gpulog_postmortem_events(
     events: Option<&mut *mut gpulog_events>,
 ) -> *mut gpulog_error {
     fallible(|| {
-        // SAFETY: as above.
+        // SAFETY: `gpulog_postmortem_open` made it as the start of an `Owned`.
         let log = &required(unsafe { postmortem.cast::<Owned>().as_ref() }, "postmortem")?.log;
         let events = required(events, "events")?;
         *events = gpulog_events::new(Source::File(Box::new(log.events())), log.origin().device);
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn gpulog_postmortem_events(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_free(postmortem: *mut gpulog_postmortem) {
     if !postmortem.is_null() {
-        // SAFETY: the caller's promise, and as above.
+        // SAFETY: `gpulog_postmortem_open` made it as the start of a boxed `Owned`, and the caller gives it up.
         infallible(|| unsafe { gpulog_error_free(Box::from_raw(postmortem.cast::<Owned>()).public.errors) });
     }
 }

@@ -180,7 +180,7 @@ impl Control {
     /// # Safety
     /// No kernel may reach it any more, and nothing here may be called after.
     pub(crate) unsafe fn free(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `new` allocated it, and the caller vouches that nothing reaches it any more.
         unsafe { self.driver.free(self.address) };
     }
 }

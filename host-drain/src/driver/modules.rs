@@ -88,7 +88,7 @@ impl Modules {
         // First, since a write that fails may still have set the link.
         self.attached.insert(symbols.link, symbols.clone());
         let _links = LINKS.get().lock();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches that the symbols are loaded, and of this wire version.
         unsafe { self.write(&symbols, Link::Open) }.map_err(refused)
     }
 

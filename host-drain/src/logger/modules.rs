@@ -50,7 +50,7 @@ impl Core {
     /// # Safety
     /// It must stay loaded until it is detached, or this has ended.
     pub unsafe fn attach_module(&self, module: Handle) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module loaded for as long as `Owner::Program` demands.
         unsafe { self.attach_found(&|symbol| self.driver.find_symbol(module, symbol), Owner::Program) }
     }
 
@@ -59,7 +59,7 @@ impl Core {
     /// # Safety
     /// The module must be valid.
     pub unsafe fn detach_module(&self, module: Handle) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the module valid during the call.
         self.detach_found(&|symbol| unsafe { self.driver.find_symbol(module, symbol) })
     }
 
@@ -76,7 +76,7 @@ impl Core {
         if self.driver.is_foreign(link) {
             return Err(unfit("the module is loaded in another context than this Logger's"));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `find` gives the addresses of one module's symbols, whose owner keeps them loaded.
         unsafe {
             // First, since a module of another version may have no gate.
             check_version(&*self.driver, link)?;

@@ -24,7 +24,7 @@ pub fn seeded(cases: u32) -> Config {
 /// They must stay until they are detached, or the `Logger` has ended.
 pub unsafe fn attach(log: &Logger, module: &[AtomicU64]) -> Result<u64, Error> {
     let link = module.as_ptr().expose_provenance() as u64;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the words until they are detached.
     unsafe {
         gpulog_host::logger::core_of(log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program })
     }?;

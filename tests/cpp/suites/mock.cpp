@@ -65,8 +65,8 @@ TEST(a_unit_for_another_gpu_is_named) {
     Recorder log;
     log.flush();
     CHECK_EQ(log.text(gpulog::Event::Kind::notice),
-             "the kernels of old.cu will print nothing: gpulog could not find its kernels: no kernel image is available "
-             "(cudaErrorNoKernelImageForDevice)");
+             "the kernels of old.cu will print nothing: gpulog could not find its kernels: no kernel image is "
+             "available (cudaErrorNoKernelImageForDevice)");
 }
 
 TEST(a_module_of_another_wire_version_is_refused) {

@@ -18,7 +18,7 @@ mod gpu {
 
     pub fn ballot(vote: bool) -> u32 {
         let mut votes = u32::from(vote);
-        // SAFETY: as above.
+        // SAFETY: every lane of the warp calls this.
         unsafe {
             asm!("{{ .reg .pred p; setp.ne.u32 p, {0}, 0; vote.sync.ballot.b32 {0}, p, -1; }}", inout(reg32) votes)
         };
