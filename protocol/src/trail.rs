@@ -1,15 +1,15 @@
 //! The trail: a ring file's section under `gpulog run`, with the latest launches and how far each stream has come.
 //!
-//! Only the host touches it. Each launch gets a *marker*, which is its number in its stream. The host *looks* at the
-//! streams by asking the driver about an event behind each launch, and notes the last marker that each has passed.
+//! Only the host touches it. Each launch gets a *marker*, which is its number in its stream. The host polls the streams
+//! by asking the driver about an event behind each launch, and notes the last marker that each has passed.
 //! Constants are byte offsets into the trail unless they say otherwise.
 
 /// `u64`: the number of the latest launch. They start at one.
 pub const LAUNCHED: u64 = 0;
 /// `u64`: not zero once a launch has got no marker.
 pub const ANY_UNMARKED: u64 = 8;
-/// `u64`: the heartbeat. It is when the latest whole look began, in nanoseconds since 1970; zero before the first.
-pub const LOOKED_AT: u64 = 16;
+/// `u64`: the heartbeat. It is when the latest whole poll began, in nanoseconds since 1970; zero before the first.
+pub const POLLED_AT: u64 = 16;
 /// `u64`: a [`View`].
 pub const VIEW: u64 = 24;
 /// `u64`: the number of the launch that a core dump blames, or zero. It counts under [`View::Dumped`].
@@ -23,7 +23,7 @@ pub const MAX_STREAMS: u64 = 256;
 pub const STREAM_BYTES: u64 = 128;
 /// Stream, `u32`: the last marker that the stream has passed. Markers count up, and wrap.
 pub const STREAM_PASSED: u64 = 0;
-/// Stream, `u64`: the marker that a look last found it not to have passed, with bit 32 set; or zero.
+/// Stream, `u64`: the marker that a poll last found it not to have passed, with bit 32 set; or zero.
 pub const STREAM_STOOD_AT: u64 = 8;
 /// Stream, `u64`: the last marker that a launch of it has got.
 pub const STREAM_ISSUED: u64 = 64;
@@ -63,9 +63,9 @@ pub const fn has_passed(passed: u32, marker: u32) -> bool {
 pub enum View {
     /// They are where the streams have stopped. So they always are in a file whose markers the GPU has stored itself.
     Exact = 0,
-    /// They are as of the latest look, and streams may have moved since.
+    /// They are as of the latest poll, and streams may have moved since.
     Polled = 1,
-    /// The context has faulted, and the latest look may have come before that.
+    /// The context has faulted, and the latest poll may have come before that.
     Late = 2,
     /// The driver has dumped core. A launch that faults then counts as finished, so only the dump can tell which.
     Dumped = 3,
@@ -99,6 +99,7 @@ impl Marker {
     pub const AT: u64 = 24;
 
     /// The word that stands for it.
+    #[inline]
     pub const fn pack(self) -> u64 {
         match self {
             Marker::Missing => 0,
@@ -108,6 +109,7 @@ impl Marker {
     }
 
     /// The reverse of [`pack`](Self::pack).
+    #[inline]
     pub const fn unpack(word: u64) -> Marker {
         match word >> 32 {
             1 => Marker::ToCome,

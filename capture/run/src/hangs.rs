@@ -7,7 +7,7 @@ use crate::ending::{self, Outcome};
 use crate::signals;
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_log::postmortem::pulse::{self, Pulse};
-use gpulog_log::postmortem::ranks::{Comparison, Standing};
+use gpulog_log::postmortem::ranks::{Comparison, Position};
 use gpulog_log::stderr::say;
 use gpulog_log::{Postmortem, postmortem};
 use std::collections::{HashMap, HashSet};
@@ -98,8 +98,8 @@ impl Watchdog<'_> {
         say(&headline);
         let rings = self.journal.read(Topic::Ring);
         let logs: Vec<Postmortem> = rings.iter().filter_map(|ring| Postmortem::open(ring).ok()).collect();
-        let standings: Vec<Standing> = logs.iter().map(|log| Standing::of(log, None)).collect();
-        let comparison = Comparison::of(&standings);
+        let positions: Vec<Position> = logs.iter().map(|log| Position::of(log, None)).collect();
+        let comparison = Comparison::of(&positions);
         if logs.len() > 1 {
             comparison.to_string().lines().for_each(say);
         }

@@ -107,7 +107,7 @@ impl Polled {
 
     /// The poller's own poll.
     fn poll_and_keep_times(&self) -> Status {
-        let (look, began) = (self.events.trail.begin_look(), Instant::now());
+        let (poll, began) = (self.events.trail.begin_poll(), Instant::now());
         let mut query = |event: Event<'_>| {
             self.times.lock().unanswered = Some(Instant::now());
             let status = event.query();
@@ -118,7 +118,7 @@ impl Polled {
         };
         if self.poll_with(&mut query)? {
             self.times.lock().polled = Some(began);
-            self.events.trail.end_look(look);
+            self.events.trail.end_poll(poll);
         }
         Ok(())
     }

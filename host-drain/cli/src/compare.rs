@@ -3,7 +3,7 @@
 use crate::arguments::Dump;
 use crate::{files, printer};
 use anyhow::Result;
-use gpulog_log::postmortem::ranks::{Comparison, Standing};
+use gpulog_log::postmortem::ranks::{Comparison, Position};
 use gpulog_log::render::wording::Count;
 use gpulog_log::stderr::say;
 use gpulog_log::{Error, LineFormat, Postmortem};
@@ -18,14 +18,14 @@ const SHOWN_OF_A_GROUP: usize = 2;
 const MAX_THREADS: usize = 8;
 
 /// A file is closed once it is read, so that memory grows only by its report.
-fn read(path: &Path, dump: &Dump) -> Result<(Standing, Vec<u8>), Error> {
+fn read(path: &Path, dump: &Dump) -> Result<(Position, Vec<u8>), Error> {
     let (log, mut report) = (Postmortem::open(path)?, Vec::new());
     let whereabouts = dump.filters.selection().whereabouts(&log)?;
     printer::write_verdict(dump.look, &log, Some(&whereabouts), &mut report);
-    Ok((Standing::of(&log, Some(&whereabouts)), report))
+    Ok((Position::of(&log, Some(&whereabouts)), report))
 }
 
-fn read_all(paths: &[PathBuf], dump: &Dump) -> Vec<(Standing, Vec<u8>)> {
+fn read_all(paths: &[PathBuf], dump: &Dump) -> Vec<(Position, Vec<u8>)> {
     let bar = files::progress("reading", paths.len() as u64, files::are_long(paths));
     let read_some = |some: &[PathBuf]| {
         let read = some.iter().map(|path| read(path, dump)).inspect(|_| bar.inc(1));
@@ -40,14 +40,14 @@ fn read_all(paths: &[PathBuf], dump: &Dump) -> Vec<(Standing, Vec<u8>)> {
 
 /// Returns whether every file was read.
 pub fn run(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
-    let (standings, reports): (Vec<_>, Vec<_>) = read_all(paths, dump).into_iter().unzip();
-    let (comparison, mut out) = (Comparison::of(&standings), Vec::new());
+    let (positions, reports): (Vec<_>, Vec<_>) = read_all(paths, dump).into_iter().unzip();
+    let (comparison, mut out) = (Comparison::of(&positions), Vec::new());
     if dump.look.format == LineFormat::Json {
         out = reports.concat();
         comparison.write_json(&mut out);
-    } else if !standings.is_empty() {
+    } else if !positions.is_empty() {
         writeln!(out, "{comparison}\n")?;
-        let most = if standings.len() <= ALL_SHOWN { ALL_SHOWN } else { SHOWN_OF_A_GROUP };
+        let most = if positions.len() <= ALL_SHOWN { ALL_SHOWN } else { SHOWN_OF_A_GROUP };
         let shown: Vec<usize> = comparison.groups().iter().flat_map(|group| group.iter().take(most)).copied().collect();
         out.extend(shown.iter().flat_map(|&index| &reports[index]));
         if shown.len() < reports.len() {
@@ -59,5 +59,5 @@ pub fn run(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
         }
     }
     io::stdout().write_all(&out)?;
-    Ok(standings.len() == paths.len())
+    Ok(positions.len() == paths.len())
 }

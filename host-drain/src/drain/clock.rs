@@ -1,6 +1,6 @@
 //! Calibrating a device's clock against the host's, from the messages themselves.
 //!
-//! A message was stamped after the drain's last look that did not find it, and before the look that did. The offset
+//! A message was stamped after the drain's last read that did not find it, and before the read that did. The offset
 //! stays while it agrees with that, and otherwise moves until it does. So it follows drift, and needs no kernel of
 //! gpulog's own, whose loading would wait for the program's.
 
@@ -36,7 +36,7 @@ impl Calibrator {
         let (time, soonest) = (device_time.wrapping_add(self.calibration.offset), absent_at.saturating_sub(TRANSIT));
         let corrected = match self.latest {
             _ if (soonest..=found_at).contains(&time) => time,
-            // It has drifted behind. Moving no further than need be keeps what earlier looks have found.
+            // It has drifted behind. Moving no further than need be keeps what earlier reads have found.
             Some(_) if time < soonest => soonest.min(found_at),
             _ => found_at,
         };

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// How long it spins after the last sign of life.
 const SPIN: Duration = Duration::from_micros(200);
-/// While it spins it yields this often. A yield takes longer than a look, and a message would wait for it.
+/// While it spins it yields this often. A yield takes longer than a step, and a message would wait for it.
 const YIELD_EVERY: Duration = Duration::from_micros(5);
 /// Its longest sleep. The device can't wake it, so this bounds the latency and sets the cost of an idle `Logger`.
 const SLEEP: Duration = Duration::from_micros(1_300);

@@ -211,11 +211,12 @@ impl MessageExt for Message {
 
     #[inline]
     fn advance(&mut self) -> bool {
-        self.advance_in_record()
-            || self.records.heads.get(self.record as usize + 1).is_some_and(|next| {
-                (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
-                true
-            })
+        if self.advance_in_record() {
+            return true;
+        }
+        let Some(next) = self.records.heads.get(self.record as usize + 1) else { return false };
+        (self.record, self.lanes, self.rank) = (self.record + 1, next.header.lanes, 0);
+        true
     }
 
     #[inline]

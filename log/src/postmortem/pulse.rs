@@ -13,7 +13,7 @@ use std::path::Path;
 /// A live ring's streams at one moment.
 #[derive(Debug)]
 pub struct Pulse {
-    /// It stands still while nobody looks at the streams, as in a process that is stopped or gone.
+    /// It stands still while nobody polls the streams, as in a process that is stopped or gone.
     pub heartbeat: u64,
     /// Every row of the table of streams.
     pub streams: Vec<Stream>,
@@ -31,7 +31,7 @@ pub fn take(path: &Path) -> Option<Pulse> {
     }
     let copy = Region::anonymous(trail::LAUNCHES).ok()?;
     source.copy_part(&copy, header.section_at(Section::TRAIL)?).ok()?;
-    Some(Pulse { heartbeat: copy.get(trail::LOOKED_AT), streams: reader::streams(&copy) })
+    Some(Pulse { heartbeat: copy.get(trail::POLLED_AT), streams: reader::streams(&copy) })
 }
 
 /// The process that has this very ring mapped, if that is the one which the ring names.

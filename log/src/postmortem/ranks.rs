@@ -16,7 +16,7 @@ const NAMES_SHOWN: usize = 8;
 
 /// Where one file's process stands, in few enough bytes to keep for every rank.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct Position {
     path: PathBuf,
     origin: Origin,
     /// A phrase that is the same for those that stand together.
@@ -35,9 +35,9 @@ fn place_by_launches(trail: &Trail) -> Option<(String, u64)> {
     })
 }
 
-impl Standing {
+impl Position {
     /// By its first error, its launches, the last messages of its warps or its marks, whichever it has first.
-    pub fn of(log: &Postmortem, whereabouts: Option<&Whereabouts>) -> Standing {
+    pub fn of(log: &Postmortem, whereabouts: Option<&Whereabouts>) -> Position {
         let (launches, launch) = super::trail(log).and_then(place_by_launches).unzip();
         let error = log.errors().first().map(|error| match (error.file().zip(error.line()), error.kernel()) {
             (Some((file, line)), _) => format!("failed at {}:{line}", escaped(file)),
@@ -47,14 +47,14 @@ impl Standing {
         let marked = || log.last_kernels().first().map(|kernel| format!("last in `{}`", escaped(kernel)));
         let place = error.or(launches).or_else(|| whereabouts?.summary()).or_else(marked);
         let place = format!("{} ({})", place.as_deref().unwrap_or("with no sign of a kernel"), log.state().as_str());
-        Standing { path: log.path().to_owned(), origin: log.origin().clone(), place, launch }
+        Position { path: log.path().to_owned(), origin: log.origin().clone(), place, launch }
     }
 }
 
 /// The files in groups that stand together, smallest first. `Display` gives the report, with no last newline.
 #[derive(Debug)]
 pub struct Comparison<'a> {
-    standings: &'a [Standing],
+    positions: &'a [Position],
     groups: Vec<Vec<usize>>,
 }
 
@@ -72,31 +72,31 @@ fn listed(mut names: Vec<String>) -> String {
 
 impl<'a> Comparison<'a> {
     /// Of these files.
-    pub fn of(standings: &'a [Standing]) -> Comparison<'a> {
+    pub fn of(positions: &'a [Position]) -> Comparison<'a> {
         let mut groups = BTreeMap::<&str, Vec<usize>>::new();
-        standings.iter().enumerate().for_each(|(index, one)| groups.entry(&one.place).or_default().push(index));
+        positions.iter().enumerate().for_each(|(index, one)| groups.entry(&one.place).or_default().push(index));
         let mut groups: Vec<Vec<usize>> = groups.into_values().collect();
         // Of ranks in one collective, the one that has made fewer launches is the odd one.
         groups
             .iter_mut()
-            .for_each(|group| group.sort_by_key(|&index| (standings[index].launch, standings[index].origin.rank)));
-        groups.sort_by_key(|group| (group.len(), standings[group[0]].launch));
-        Comparison { standings, groups }
+            .for_each(|group| group.sort_by_key(|&index| (positions[index].launch, positions[index].origin.rank)));
+        groups.sort_by_key(|group| (group.len(), positions[group[0]].launch));
+        Comparison { positions, groups }
     }
 
-    /// Each group's indices among the standings.
+    /// Each group's indices among the positions.
     pub fn groups(&self) -> &[Vec<usize>] {
         &self.groups
     }
 
     fn ranks(&self, indices: impl IntoIterator<Item = usize>) -> Vec<u32> {
-        let ranks: BTreeSet<u32> = indices.into_iter().filter_map(|index| self.standings[index].origin.rank).collect();
+        let ranks: BTreeSet<u32> = indices.into_iter().filter_map(|index| self.positions[index].origin.rank).collect();
         ranks.into_iter().collect()
     }
 
     /// The ranges of ranks below the highest for which there is no file.
     fn missing(&self) -> Vec<(u32, u32)> {
-        let ranks = self.ranks(0..self.standings.len());
+        let ranks = self.ranks(0..self.positions.len());
         let starts = [0].into_iter().chain(ranks.iter().map(|rank| rank.saturating_add(1)));
         starts.zip(&ranks).filter(|&(start, &next)| start < next).map(|(start, next)| (start, next - 1)).collect()
     }
@@ -108,7 +108,7 @@ impl<'a> Comparison<'a> {
             return format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, listed(ranges(runs)));
         }
         let name = |&index: &usize| {
-            let Origin { host, pid, rank, device, .. } = &self.standings[index].origin;
+            let Origin { host, pid, rank, device, .. } = &self.positions[index].origin;
             let process = rank.map_or_else(|| format!("{}:{pid}", escaped(host)), |rank| format!("rank {rank}"));
             process + &device.map_or(String::new(), |ordinal| format!(" GPU {ordinal}"))
         };
@@ -118,11 +118,11 @@ impl<'a> Comparison<'a> {
     /// Appends the `ranks` event.
     pub fn write_json(&self, out: &mut Vec<u8>) {
         let member = |&index: &usize| {
-            let Standing { path, origin, launch, .. } = &self.standings[index];
+            let Position { path, origin, launch, .. } = &self.positions[index];
             json!({ "path": path.to_string_lossy(), "rank": origin.rank, "host": origin.host, "pid": origin.pid,
                     "device": origin.device, "launch": launch })
         };
-        let group = |group: &Vec<usize>| json!({ "place": self.standings[group[0]].place, "files": group.iter().map(member).collect::<Vec<_>>() });
+        let group = |group: &Vec<usize>| json!({ "place": self.positions[group[0]].place, "files": group.iter().map(member).collect::<Vec<_>>() });
         Object::event("ranks", out)
             .field("groups", self.groups.iter().map(group).collect::<Vec<_>>())
             .field("missing", self.missing())
@@ -132,15 +132,15 @@ impl<'a> Comparison<'a> {
 
 impl fmt::Display for Comparison<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (files, places) = (Count(self.standings.len() as u64, "log"), Count(self.groups.len() as u64, "place"));
+        let (files, places) = (Count(self.positions.len() as u64, "log"), Count(self.groups.len() as u64, "place"));
         write!(f, "{files} in {places}{}:", if self.groups.len() > 1 { ", the rarest first" } else { "" })?;
         for group in &self.groups {
-            let (first, last) = (&self.standings[group[0]], &self.standings[group[group.len() - 1]]);
+            let (first, last) = (&self.positions[group[0]], &self.positions[group[group.len() - 1]]);
             write!(f, "\n  {}: {}", self.names(group), first.place)?;
             match first.launch.zip(last.launch).map(|(least, most)| (Grouped(least), Grouped(most))) {
                 Some((least, most)) if least.0 == most.0 => write!(f, ", at launch #{least}")?,
                 Some((least, most)) => {
-                    let behind = group.partition_point(|&index| self.standings[index].launch == first.launch);
+                    let behind = group.partition_point(|&index| self.positions[index].launch == first.launch);
                     write!(f, ", at launches #{least} ({}) to #{most}", self.names(&group[..behind]))?;
                 }
                 None => {}

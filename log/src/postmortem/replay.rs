@@ -38,14 +38,14 @@ enum Interruption {
 
 /// What has been said so far.
 #[derive(Debug)]
-struct Told {
+struct Reported {
     /// Where the next record starts, if nothing is missing.
     up_to: u64,
     failures: usize,
     unwritten_start: bool,
 }
 
-impl Told {
+impl Reported {
     /// What comes before the record `next` at `position`, or with none behind the last.
     fn interruption(&self, ring: &Ring, position: u64, next: Option<&Header>) -> Option<Interruption> {
         let is_later = |failed: &Message| next.is_none_or(|header| failed.head().header.time < header.time);
@@ -70,7 +70,7 @@ pub(super) struct Replay {
     walk: Walk,
     /// The index of the run that the walk is in.
     run: usize,
-    told: Told,
+    reported: Reported,
     /// The messages that the walk has stepped over since the last record.
     missing: u64,
     /// The drain's position, if `counts` are wanted.
@@ -90,7 +90,7 @@ impl Replay {
             // The runs say where each lap's records are.
             walk: Walk::new(0, Laps::Stray),
             run: 0,
-            told: Told { up_to: ring.file.start, failures: 0, unwritten_start: false },
+            reported: Reported { up_to: ring.file.start, failures: 0, unwritten_start: false },
             missing: 0,
             read_to: None,
             counts: Counts::default(),
@@ -112,12 +112,12 @@ impl Replay {
             if !batch.is_empty() {
                 return Ok(Some(self.finish(batch)));
             }
-            let event = match self.told.interruption(&self.ring, self.walk.position, next.as_ref()) {
+            let event = match self.reported.interruption(&self.ring, self.walk.position, next.as_ref()) {
                 None => return Ok(None),
-                Some(Interruption::Hole) => self.tell_of_hole(next.is_some()),
+                Some(Interruption::Hole) => self.report_hole(next.is_some()),
                 Some(Interruption::Failure) => Some(self.next_failure()),
                 Some(Interruption::UnwrittenStart) => {
-                    self.told.unwritten_start = true;
+                    self.reported.unwritten_start = true;
                     Some(Event::Notice("the program may not have written out the messages from here on".to_owned()))
                 }
             };
@@ -130,7 +130,7 @@ impl Replay {
     /// Walks until `batch` has records, something has to be said before the record that this returns, or the last run
     /// has ended.
     fn gather(&mut self, batch: &mut Gather) -> io::Result<Option<Header>> {
-        let (ring, told) = (&*self.ring, &mut self.told);
+        let (ring, reported) = (&*self.ring, &mut self.reported);
         let reader = Reader::new(&self.window, ring.file.geometry);
         while let Some(run) = ring.runs.runs.get(self.run).filter(|_| batch.is_empty()) {
             self.walk.position = self.walk.position.max(run.start);
@@ -140,9 +140,9 @@ impl Replay {
             }
             let end = run.end.min(self.walk.position + BATCH_CELLS);
             let stop = self.walk.read(&reader, batch, end, Holes::DeadBelow(run.end), |position, header| {
-                let is_due = told.interruption(ring, position, Some(header)).is_none();
+                let is_due = reported.interruption(ring, position, Some(header)).is_none();
                 if is_due {
-                    told.up_to = position + u64::from(header.cells());
+                    reported.up_to = position + u64::from(header.cells());
                 }
                 is_due
             });
@@ -163,12 +163,12 @@ impl Replay {
             let read = records.heads.iter().take_while(|head| head.start() < read_to);
             let read: u64 = read.map(|head| u64::from(head.header.lanes.count_ones())).sum();
             self.counts.read += read;
-            if self.told.unwritten_start {
+            if self.reported.unwritten_start {
                 self.counts.unwritten += records.messages;
                 self.counts.read_and_unwritten += read;
             }
         }
-        if self.read_to.is_some() || self.told.failures < self.ring.failures.len() {
+        if self.read_to.is_some() || self.reported.failures < self.ring.failures.len() {
             self.recent.push(Arc::clone(&records));
         }
         Event::Message(Message::first_of(records, 0))
@@ -176,19 +176,24 @@ impl Replay {
 
     /// In a live ring a hole is a record on its way, and no loss. The drain finds those that stay, and the header
     /// has its count.
-    fn tell_of_hole(&mut self, records_follow: bool) -> Option<Event> {
-        self.told.up_to = self.walk.position;
+    fn report_hole(&mut self, records_follow: bool) -> Option<Event> {
+        self.reported.up_to = self.walk.position;
         let count = std::mem::take(&mut self.missing).max(1);
         if !self.ring.live {
             return Some(Event::Lost(Lost::at_least(count, LossCause::Incomplete, &self.ring.file.origin)));
         }
-        let notice = "from here on, messages are left out that were being written as the ring was read";
-        (records_follow && !std::mem::replace(&mut self.moved, true)).then(|| Event::Notice(notice.to_owned()))
+        if !records_follow || self.moved {
+            return None;
+        }
+        self.moved = true;
+        Some(Event::Notice(
+            "from here on, messages are left out that were being written as the ring was read".to_owned(),
+        ))
     }
 
     fn next_failure(&mut self) -> Event {
-        let mut error = self.ring.failures[self.told.failures].clone();
-        self.told.failures += 1;
+        let mut error = self.ring.failures[self.reported.failures].clone();
+        self.reported.failures += 1;
         errors::add_last_messages(&mut error, &self.recent);
         Event::Error(error)
     }

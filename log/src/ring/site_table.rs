@@ -63,7 +63,7 @@ impl SiteTable {
 
     /// The launches of that trail.
     pub fn read_trail(&mut self) -> Option<Arc<Trail>> {
-        self.trail.as_mut().map(|trail| trail.read(Moment::LatestLook))
+        self.trail.as_mut().map(|trail| trail.read(Moment::LatestPoll))
     }
 
     /// The same for an error that has ended the context.

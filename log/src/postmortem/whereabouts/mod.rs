@@ -15,7 +15,7 @@ use crate::render::wording::{Count, Grouped};
 pub use report::write_json;
 use std::collections::HashMap;
 use std::sync::Arc;
-use tracker::{Group, Launch, MAX_WARPS, SilentBlocks, Tracker};
+use tracker::{Group, LaunchWarps, MAX_WARPS, SilentBlocks, Tracker};
 
 /// Each warp's last message in the latest launch of each kernel. `Display` gives the report of `gpulog dump --where`.
 ///
@@ -100,7 +100,7 @@ impl Postmortem {
     fn whereabouts_among(&self, wanted: &dyn Fn(&Message) -> bool) -> Result<Whereabouts, Error> {
         let tracker = self.track(wanted)?;
         // A second pass fetches the few messages that are shown, so that a warp costs a few words in the first.
-        let groups: Vec<_> = tracker.launches.iter().flat_map(Launch::groups).collect();
+        let groups: Vec<_> = tracker.launches.iter().flat_map(LaunchWarps::groups).collect();
         let mut ordinals: Vec<u64> = groups.iter().flat_map(|group| &group.ordinals).copied().collect();
         ordinals.sort_unstable();
         let mut found = HashMap::new();
@@ -119,7 +119,7 @@ impl Postmortem {
                 .first()
                 .is_none_or(|newest| newest.is_older_than(last, self.summary.starts.get(&last).copied()))
         };
-        let seen = |launch: &Launch| {
+        let seen = |launch: &LaunchWarps| {
             let silent_blocks = launch.silent_blocks(self.grid_of(launch)).filter(|_| !tracker.overflowed);
             Seen { number: launch.number, warps: launch.warps(), silent_blocks }
         };
@@ -133,7 +133,7 @@ impl Postmortem {
     }
 
     /// By the trail, if every launch there of that kernel has the same.
-    fn grid_of(&self, launch: &Launch) -> Option<[u32; 3]> {
+    fn grid_of(&self, launch: &LaunchWarps) -> Option<[u32; 3]> {
         let (kernel, launches) = (launch.kernel.as_deref()?, &self.summary.trail.as_ref()?.launches);
         let mut grids = launches
             .iter()

@@ -36,7 +36,8 @@ struct Last {
     ordinal: [u32; 2],
 }
 
-pub(super) struct Launch {
+/// The warps that have printed in one launch, each with its last message.
+pub(super) struct LaunchWarps {
     pub(super) number: u64,
     pub(super) kernel: Option<String>,
     pub(super) start: Option<u64>,
@@ -90,7 +91,7 @@ pub(super) struct SilentBlocks {
 pub(super) struct Tracker<'a> {
     starts: &'a Starts,
     /// Newest first.
-    pub(super) launches: Vec<Launch>,
+    pub(super) launches: Vec<LaunchWarps>,
     pub(super) overflowed: bool,
 }
 
@@ -101,22 +102,28 @@ impl<'a> Tracker<'a> {
 
     fn launch_of(&mut self, message: &Message) -> Option<usize> {
         let number = message.launch();
-        self.launches.iter().position(|launch| launch.number == number).or_else(|| {
-            let start = self.starts.get(&number).copied();
-            let same = self.launches.iter().position(|launch| launch.kernel.as_deref() == message.kernel());
-            if let Some(replaced) = same.or((self.launches.len() == MAX_LAUNCHES).then_some(MAX_LAUNCHES - 1)) {
-                self.launches[replaced].is_older_than(number, start).then(|| self.launches.remove(replaced))?;
+        if let Some(known) = self.launches.iter().position(|launch| launch.number == number) {
+            return Some(known);
+        }
+        // A new launch replaces that of the same kernel or, if there is no room, the oldest.
+        let start = self.starts.get(&number).copied();
+        let same_kernel = self.launches.iter().position(|launch| launch.kernel.as_deref() == message.kernel());
+        let oldest = (self.launches.len() == MAX_LAUNCHES).then_some(MAX_LAUNCHES - 1);
+        if let Some(replaced) = same_kernel.or(oldest) {
+            if !self.launches[replaced].is_older_than(number, start) {
+                return None;
             }
-            let at = self.launches.iter().take_while(|launch| !launch.is_older_than(number, start)).count();
-            let kernel = message.kernel().map(str::to_owned);
-            self.launches.insert(at, Launch { number, kernel, start, is_replayed: false, warps: HashMap::new() });
-            Some(at)
-        })
+            self.launches.remove(replaced);
+        }
+        let at = self.launches.iter().take_while(|launch| !launch.is_older_than(number, start)).count();
+        let kernel = message.kernel().map(str::to_owned);
+        self.launches.insert(at, LaunchWarps { number, kernel, start, is_replayed: false, warps: HashMap::new() });
+        Some(at)
     }
 
     pub(super) fn note(&mut self, message: &Message, ordinal: u64) {
         let Some(at) = self.launch_of(message) else { return };
-        let full = self.launches.iter().map(Launch::warps).sum::<u64>() >= MAX_WARPS as u64;
+        let full = self.launches.iter().map(LaunchWarps::warps).sum::<u64>() >= MAX_WARPS as u64;
         let (launch, header) = (&mut self.launches[at], &message.head().header);
         launch.is_replayed |= launch.start.is_some_and(|start| shows_replay(header, message.nanoseconds(), start));
         let last = Last {
@@ -134,7 +141,7 @@ impl<'a> Tracker<'a> {
     }
 }
 
-impl Launch {
+impl LaunchWarps {
     /// Numbers are in order only without graphs, so they count only where a time is missing.
     pub(super) fn is_older_than(&self, number: u64, start: Option<u64>) -> bool {
         self.start.zip(start).map_or(self.number < number, |(own, other)| (own, self.number) < (other, number))

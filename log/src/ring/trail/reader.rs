@@ -19,7 +19,7 @@ pub struct Stream {
     pub passed: u32,
     issued: u32,
     is_in_call: bool,
-    /// Whether a look has found it standing in front of its next marker.
+    /// Whether a poll has found it standing in front of its next marker.
     was_seen_standing: bool,
 }
 
@@ -27,8 +27,8 @@ pub struct Stream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
     /// When the streams were last polled.
-    LatestLook,
-    /// That of an error which has ended the context. A look from before it does not tell where a stream has stopped.
+    LatestPoll,
+    /// That of an error which has ended the context. A poll from before it does not tell where a stream has stopped.
     Failure,
 }
 
@@ -39,7 +39,7 @@ struct Positions {
     view: View,
     blamed: u64,
     /// Zero unless the view is polled.
-    looked_at: u64,
+    polled_at: u64,
     streams: Vec<Stream>,
 }
 
@@ -113,9 +113,9 @@ impl Positions {
             View::Polled if moment == Moment::Failure => View::Late,
             view => view,
         };
-        let looked_at = if view == View::Polled { region.load(trail::LOOKED_AT, Acquire) } else { 0 };
+        let polled_at = if view == View::Polled { region.load(trail::POLLED_AT, Acquire) } else { 0 };
         let (launched, blamed) = (region.get(trail::LAUNCHED), region.get(trail::BLAMED));
-        Positions { launched, view, blamed, looked_at, streams: streams(region) }
+        Positions { launched, view, blamed, polled_at, streams: streams(region) }
     }
 
     /// Whether a stream's later launches are known to wait behind its first unfinished one.
@@ -143,7 +143,7 @@ impl Positions {
         match self.view {
             View::Exact => Basis::Exact,
             View::Dumped => Basis::CoreDump,
-            View::Polled if self.looked_at != 0 && !self.streams.iter().any(is_unseen) => Basis::SeenAt(self.looked_at),
+            View::Polled if self.polled_at != 0 && !self.streams.iter().any(is_unseen) => Basis::SeenAt(self.polled_at),
             View::Polled | View::Late => Basis::Unseen,
         }
     }

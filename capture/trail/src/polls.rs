@@ -1,6 +1,6 @@
 //! What the host learns of the streams by asking the driver, and how certain that is once the context has failed.
 //!
-//! After a fault the driver answers no question. So a stream's position is exact only if a look has come between the
+//! After a fault the driver answers no question. So a stream's position is exact only if a poll has come between the
 //! failure and that moment.
 
 use super::writer::{Point, TrailWriter};
@@ -11,9 +11,9 @@ use gpulog_process::clock::unix_nanos;
 use gpulog_protocol::trail::{self, View, has_passed};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// A look at every busy stream, which has begun.
+/// A poll of every busy stream, which has begun.
 #[derive(Debug)]
-pub struct Look {
+pub struct Poll {
     /// In nanoseconds since 1970.
     began: u64,
     is_after_failure: bool,
@@ -32,15 +32,15 @@ impl TrailWriter {
         self.region.set(stream_at(row) + trail::STREAM_STOOD_AT, stood_at(marker));
     }
 
-    /// Before the first question of a look.
-    pub fn begin_look(&self) -> Look {
-        Look { began: unix_nanos(), is_after_failure: self.has_failure.load(Acquire) }
+    /// Before the first question of a poll.
+    pub fn begin_poll(&self) -> Poll {
+        Poll { began: unix_nanos(), is_after_failure: self.has_failure.load(Acquire) }
     }
 
     /// The driver has answered for every busy stream.
-    pub fn end_look(&self, look: Look) {
-        self.region.store(trail::LOOKED_AT, look.began, Release);
-        if look.is_after_failure {
+    pub fn end_poll(&self, poll: Poll) {
+        self.region.store(trail::POLLED_AT, poll.began, Release);
+        if poll.is_after_failure {
             self.region.update(trail::VIEW, |view| (view == View::Polled as u64).then_some(View::Exact as u64));
         }
     }
@@ -55,7 +55,7 @@ impl TrailWriter {
         let _ = self.fault_handler.set(Box::new(handler));
     }
 
-    /// The context has faulted, and the latest look is known to have come after that or not. A trap's stream may have
+    /// The context has faulted, and the latest poll is known to have come after that or not. A trap's stream may have
     /// been seen earlier, once its failure was reported.
     pub fn note_fault(&self, is_trap: bool, was_seen_in_time: bool) {
         let is_exact = was_seen_in_time || (is_trap && self.view() == View::Exact);
