@@ -1,6 +1,7 @@
 //! What stands at an address: its function, and its source if that was built with `-lineinfo`.
 
 use crate::errors::past_limit;
+use crate::frame::Frame;
 use crate::lines;
 use crate::module::{Function, Module};
 use crate::sections::Sections;
@@ -12,19 +13,6 @@ use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 const MAX_ADDRESSES: usize = 1 << 16;
-
-/// A place in a function, which may have been inlined.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Frame {
-    /// The function's symbol.
-    pub function: Option<Arc<str>>,
-    /// The source file and line.
-    pub line: Option<(Arc<str>, u64)>,
-    /// Without those, the bytes from the function's start, or with no function the address.
-    pub offset: Option<u64>,
-    /// Whether it was inlined in the next frame.
-    pub is_inlined: bool,
-}
 
 #[derive(Debug)]
 pub(crate) struct Found {

@@ -1,7 +1,8 @@
 //! The warps that stand in one place.
 
-use crate::code::{Code, Frame};
+use crate::code::Code;
 use crate::exceptions::Exception;
+use crate::frame::Frame;
 use crate::stops::{Stop, Warp};
 use crate::symbols::is_gpulogs;
 use std::collections::{BTreeMap, HashMap};

@@ -17,6 +17,7 @@ mod dump;
 mod errors;
 mod exceptions;
 mod file;
+mod frame;
 mod frame_table;
 mod groups;
 mod lines;
@@ -28,9 +29,9 @@ mod symbols;
 mod texts;
 mod unwind;
 
-pub use code::Frame;
 pub use dump::Core;
 pub use exceptions::Exception;
 pub use file::{is_core, open};
+pub use frame::Frame;
 pub use groups::{Group, Groups};
 pub use stops::Warp;

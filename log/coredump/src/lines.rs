@@ -1,7 +1,7 @@
 //! A module's table of source lines. It is DWARF's, with two instructions of NVIDIA's for code that was inlined.
 
-use crate::code::Frame;
 use crate::errors::damaged;
+use crate::frame::Frame;
 use crate::texts::{MAX_NAME, Texts, string_at};
 use gimli::{AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, IncompleteLineProgram};
 use gimli::{LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader};

@@ -1,7 +1,7 @@
 //! How a GPU's core dump reads, as text and as JSON.
 
-use crate::code::Frame;
 use crate::dump::Core;
+use crate::frame::Frame;
 use crate::groups::{Group, Groups};
 use gpulog_log::render::json::Object;
 use gpulog_log::render::symbols::readable;

@@ -9,9 +9,9 @@ use gpulog_protocol::printf_format::Count;
 use gpulog_protocol::rust_format::Align;
 use gpulog_protocol::types::Leaf;
 
+use crate::output::{Message, Output, Stop, cut_mark};
 use crate::quick::Quick;
 use crate::shape::Field;
-use crate::text::{Message, Output, Stop, cut_mark};
 use crate::value::{Arg, Args, Value};
 use crate::{digits, printf_text};
 

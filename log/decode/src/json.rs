@@ -5,8 +5,8 @@ use std::io::Write;
 use gpulog_protocol::types::PHANTOM;
 
 use crate::digits::write_decimal;
+use crate::output::{Output, Stop, cut_mark};
 use crate::shape::Shape;
-use crate::text::{Output, Stop, cut_mark};
 use crate::value::{Arg, Args, Value};
 
 pub(crate) fn write_args(args: Args, bytes: &mut Vec<u8>) {

@@ -5,7 +5,7 @@
 //! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
 //! - `value`: a message's words as [`Args`] and [`Value`]s.
 //! - `text`: those as a message's text, by `rust_text`, `printf_text`, `brace_text` or the shortcut `quick`,
-//!   then `digits` and `escape`.
+//!   then `digits` and `escape`. They all write to an `output`.
 //! - `json`: the same values as JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
@@ -15,6 +15,7 @@ mod brace_text;
 mod digits;
 mod escape;
 mod json;
+mod output;
 mod printf_text;
 mod quick;
 mod rust_text;
@@ -24,9 +25,9 @@ mod text;
 mod value;
 
 pub use escape::{Escaping, finish_escaping, write_escaped};
+pub use output::{MAX_TEXT, cut_mark};
 pub use shape::BadDescriptor;
 pub use site::Site;
-pub use text::{MAX_TEXT, cut_mark};
 pub use value::{Arg, Args, MAX_VALUES, Value};
 
 /// Builds descriptors at run time: `Descriptor::new("{}", &[Field("", Type::Leaf(Leaf::U32))]).to_bytes()`.

@@ -8,9 +8,9 @@ use gpulog_protocol::types::Leaf;
 
 use crate::digits;
 use crate::escape::write_printf_argument;
+use crate::output::{Message, Output, Stop, cut_mark};
 use crate::quick::Quick;
 use crate::shape::Field;
-use crate::text::{Message, Output, Stop, cut_mark};
 use crate::value::{Arg, Value};
 
 /// Checks that each argument of a conversion is there, with a type that it can take.

@@ -8,9 +8,9 @@ use gpulog_protocol::rust_format::{Align, Argument, Count, Flags, Placeholder, S
 use gpulog_protocol::types::{Leaf, PHANTOM, RANGE};
 
 use crate::digits::{self, Layout};
+use crate::output::{Message, Output, Stop, cut_mark};
 use crate::quick::Quick;
 use crate::shape::Field;
-use crate::text::{Message, Output, Stop, cut_mark};
 use crate::value::{Arg, Args, Value};
 
 /// A placeholder, with its arguments found and their types checked.

@@ -231,7 +231,7 @@ impl Error {
 /// What gpulog's other crates need of an [`Error`]. `gpulog` does not re-export it.
 pub trait ErrorExt {
     /// An error with a kind and a text, and nothing else.
-    fn new(kind: ErrorKind, text: impl Into<String>) -> Error;
+    fn new(kind: ErrorKind, text: impl Into<String>) -> Self;
 
     /// The error of a program that has no thread to spare.
     fn no_thread(cause: std::io::Error) -> Error;
@@ -256,7 +256,7 @@ pub trait ErrorExt {
 }
 
 impl ErrorExt for Error {
-    fn new(kind: ErrorKind, text: impl Into<String>) -> Error {
+    fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
         Error(Box::new(Details {
             kind,
             text: text.into(),
