@@ -1,6 +1,8 @@
 """Messages as objects, arrays, columns and a stream, and from files."""
 
 import gzip
+import struct
+import zlib
 
 import gpulog
 import pytest
@@ -162,6 +164,22 @@ def test_open_reads_a_ring_and_a_recording(machine):
         assert (log.state, len(log.messages), len(log.tensors())) == ("faulted", 226, 3)
         assert [error.kernel for error in log.errors] == ["check_index"] and "faulted" in str(log)
         assert [group.warps for group in log.where().groups] == [1] and "1 warp at printf(" in str(log.where())
+
+
+def test_open_says_what_it_skips_of_a_newer_release(machine):
+    script = """
+        tinycuda.launch("triton_like", 1, threads=32)
+        tinycuda.synchronize()
+    """
+    machine.run(started(script, "record='run.rec'"))
+    path, payload = machine.folder / "run.rec", b"\x81\x18\x28"
+    known = gpulog.open(path)
+    head = struct.pack("<III", 3, len(payload), zlib.crc32(payload))
+    path.write_bytes(path.read_bytes() + 2 * (head + struct.pack("<I", zlib.crc32(head)) + payload))
+    log = gpulog.open(path)
+    [notice] = log.notices
+    assert notice.text.endswith("frames of kind 40") and "frames of kind 40" in str(log)
+    assert (known.notices, log.losses) == ([], []) and len(log.messages) == len(known.messages) > 0
 
 
 def test_open_refuses_what_is_no_log(tmp_path):
