@@ -1,4 +1,4 @@
-//! What a recording's frames hold. A payload is one [`Frame`] in CBOR, where variants and fields go by their numbers.
+//! What a recording's frames hold. A payload is one `Frame` in CBOR, where variants and fields go by their numbers.
 //!
 //! The format grows without a new version, by these rules:
 //! - A new kind of frame takes the next number, and a name in `NAMES`.
