@@ -13,6 +13,12 @@ extern "C" fn take_itself_apart() {
     lock().is_coming_apart = false;
 }
 
+fn copy(to: u64, from: u64, bytes: usize) -> Result<(), Code> {
+    in_context(|_| ())?;
+    words(to, bytes).iter().zip(words(from, bytes)).for_each(|(to, from)| to.store(from.load(SeqCst), SeqCst));
+    Ok(())
+}
+
 functions! {
     fn cuInit(_: u32) {
         crate::dumps::listen();
@@ -105,20 +111,18 @@ functions! {
         in_context(|_| ())?;
         *address = vec![0u8; bytes + 256].leak().as_mut_ptr().expose_provenance().next_multiple_of(256)
     }
-    fn cuMemFree_v2(_: usize) { wait(None)? }
-    fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, bytes: usize, _: usize) {
-        in_context(|_| ())?;
-        words(to, bytes).iter().zip(words(from, bytes)).for_each(|(to, from)| to.store(from.load(SeqCst), SeqCst))
+    fn cuMemFree_v2(address: u64) {
+        crate::controls::count_free(address)?;
+        wait(None)?
     }
+    fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, bytes: usize, _: usize) { copy(to, from, bytes)? }
     fn cuMemcpyDtoH_v2(to: *mut u8, _: u64, bytes: usize) {
         wait(None)?;
         // SAFETY: the caller gives room for that many bytes, as the real driver requires. No kernel here writes to
         // memory.
         unsafe { to.write_bytes(0, bytes) }
     }
-    fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: usize) {
-        Some(cuMemcpyDtoHAsync_v2(to, from, bytes, stream)).filter(|&code| code != 0).map_or(Ok(()), Err)?
-    }
+    fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, bytes: usize, _: usize) { copy(to, from, bytes)? }
     fn cuMemcpyDtoDAsync_v2(to: u64, _: u64, _: usize, stream: usize) {
         // No other address faults, and nothing is copied.
         enqueue(stream, Box::new(move |_| if to == 0 { Err(ILLEGAL_ADDRESS) } else { Ok(()) }))?

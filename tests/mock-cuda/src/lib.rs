@@ -6,7 +6,7 @@
 //! - `state`: what it knows. `kernels`: those of every module, with `triton`.
 //! - `identity`, `calls`, `streams`, `modules` and `compiler`: the driver's functions, behind `boundary`. `dumps`: its
 //!   core dumps.
-//! - `mock_fail` and `mock_ring_is_registered` are for the tests themselves, and so are these variables:
+//! - `controls`: functions for the tests themselves. These variables are for them too:
 //!
 //! | `MOCK_CUDA_` | Effect |
 //! |---|---|
@@ -25,6 +25,7 @@
 mod boundary;
 mod calls;
 mod compiler;
+mod controls;
 mod dumps;
 mod identity;
 mod kernels;
@@ -32,18 +33,3 @@ mod modules;
 mod state;
 mod streams;
 mod triton;
-
-use std::ffi::{CStr, c_char};
-
-/// Makes the next `times` calls of the function `name` fail with `code`.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mock_fail(name: *const c_char, code: state::Code, times: u32) {
-    // SAFETY: tests pass a literal.
-    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
-    state::lock().failures.insert(name, (code, times));
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn mock_ring_is_registered() -> bool {
-    !state::lock().registered.is_empty()
-}

@@ -29,10 +29,17 @@ const GATE: usize = capture::LINK_GATE as usize / 8;
 
 /// Its handle is its address, and so is its link's.
 #[repr(C)]
-struct Module {
+pub struct Module {
     /// Laid out as a captured module's symbol is, which has room for the link and the gate of the macros too.
     words: [AtomicU64; capture::LINK_BYTES as usize / 8],
     sort: Sort,
+}
+
+impl Module {
+    /// The control block that its link leads to, and the level in its gate.
+    pub fn control_and_level(&self) -> (u64, u32) {
+        (self.words[CONTROL].load(SeqCst), self.words[GATE].load(SeqCst) as u32)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -189,7 +196,7 @@ impl Job {
 
     pub fn run(&self, number: u64) -> Result<(), Code> {
         let Job { function: Function { module, kernel }, blocks, threads, argument, .. } = *self;
-        let (control, gate) = (module.words[CONTROL].load(SeqCst), module.words[GATE].load(SeqCst));
+        let (control, level) = module.control_and_level();
         (kernel.first)(argument)?;
         if control == 0 {
             if module.sort != Sort::Macros {
@@ -197,7 +204,7 @@ impl Job {
             }
             return Ok(());
         }
-        let launch = Launch { control, level: gate as u32, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
+        let launch = Launch { control, level, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
         // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
         match unsafe { launch.run(&|| (kernel.attached)(argument)) }.unwrap() {
             true if module.sort == Sort::Captured => Err(ASSERT),

@@ -55,6 +55,9 @@ pub struct Context {
     pub is_halted: bool,
     /// Its references beyond the first.
     pub attachments: u32,
+    /// The calls of `cuMemFree`, and those of them that came while a kernel could reach the memory.
+    pub frees: u32,
+    pub frees_too_soon: u32,
 }
 
 pub struct State {
@@ -68,8 +71,8 @@ pub struct State {
     /// The context and the flags of each stream that was created.
     pub streams: BTreeMap<usize, (usize, u32)>,
     pub registered: BTreeSet<usize>,
-    /// For a function's name, the code that it is to fail with, and how often.
-    pub failures: BTreeMap<String, (Code, u32)>,
+    /// For a function's name, in one context or in any, the code that it is to fail with, and how often.
+    pub failures: BTreeMap<(Option<usize>, String), (Code, u32)>,
     pub graphs: usize,
     pub is_coming_apart: bool,
     last_number: usize,
@@ -163,8 +166,12 @@ impl State {
         if let Some(how) = asked.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
             return Err(how.parse().unwrap_or_else(|_| std::process::abort()));
         }
-        let Some((code, times @ 1..)) = self.failures.get_mut(name) else { return Ok(()) };
-        *times -= 1;
-        Err(*code)
+        for context in [current().ok(), None] {
+            if let Some((code, times @ 1..)) = self.failures.get_mut(&(context, name.to_owned())) {
+                *times -= 1;
+                return Err(*code);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,10 @@
 //! Whatever happens to a `Logger`, each consumer's written and lost messages add up to those that were sent.
 
-use crate::gpu::{Call, Rig, quiet};
+use crate::gpu::{CONTEXT_IS_DESTROYED, Call, Code, DEINITIALIZED, Frees, MISALIGNED_ADDRESS, Rig, quiet};
 use gpulog::{Event, LineFormat, OnThrow, Postmortem, Sink, WhenFull, dprint, dthrow};
-use gpulog_host::driver::DriverErrorKind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,7 +27,7 @@ enum Step {
 enum Ending {
     Dropped,
     /// The context ends first, and with it the device's exact counts.
-    After(DriverErrorKind),
+    After(Code),
 }
 
 /// What a sink or a writer does once it has taken so many messages.
@@ -139,8 +137,8 @@ fn habit() -> impl Strategy<Value = Habit> {
 }
 
 fn ending() -> impl Strategy<Value = Ending> {
-    let kinds = [DriverErrorKind::Fault, DriverErrorKind::Destroyed, DriverErrorKind::ShutDown];
-    prop_oneof![3 => Just(Ending::Dropped), 1 => prop::sample::select(kinds.to_vec()).prop_map(Ending::After)]
+    let codes = [MISALIGNED_ADDRESS, CONTEXT_IS_DESTROYED, DEINITIALIZED];
+    prop_oneof![3 => Just(Ending::Dropped), 1 => prop::sample::select(codes.to_vec()).prop_map(Ending::After)]
 }
 
 /// Returns the messages that it has sent. Any call may fail.
@@ -182,12 +180,12 @@ proptest! {
         let mut events = rig.log.subscribe();
 
         let sent: u64 = steps.iter().map(|&step| take(step, &rig)).sum();
-        if let Ending::After(kind) = ending {
-            rig.gpu.end_with(kind);
+        if let Ending::After(code) = ending {
+            rig.gpu.end_with(code);
         }
         let Rig { log, gpu, folder: _folder } = rig;
         drop(log);
-        prop_assert!(gpu.freed.load(SeqCst) && !gpu.freed_too_soon.load(SeqCst));
+        prop_assert_eq!(gpu.frees(), Frees { all: 1, too_soon: 0 });
 
         let [mut subscriber, mut recorded] = [(); 2].map(|()| Account { is_exact: true, ..Account::default() });
         std::iter::from_fn(|| events.recv()).for_each(|event| subscriber.add(&event));

@@ -70,7 +70,8 @@ fn a_sink_that_crawls_holds_no_kernel_up_and_gets_what_a_fast_one_gets() {
             dprint!("{}", &"abcdefghijklmnopqrstuvwxyz"[n % 26..]);
         }
     };
-    rig.gpu.launch(2, kernel).join().unwrap();
+    rig.gpu.launch(2, kernel);
+    rig.gpu.wait();
     has_ended.store(true, SeqCst);
     drop(rig);
     let [slow, fast] = [slow, fast].map(|seen: Arc<[AtomicU64; 2]>| seen.each_ref().map(|word| word.load(SeqCst)));
@@ -152,16 +153,17 @@ impl io::Write for Census {
 #[test]
 fn eight_devices_share_the_threads_that_format() {
     let seen = Arc::new(Mutex::new((0, 0)));
-    let device = |ordinal| {
+    // Two contexts on each of the mock's GPUs.
+    let device = |number| {
         let builder = quiet().capacity(16 << 20).writer(Census(Arc::clone(&seen)), LineFormat::Full);
-        Rig::on(Gpu { ordinal, ..Gpu::default() }, builder)
+        let gpu = Gpu::new(number % 4);
+        Rig::on(gpu.driver(), gpu, builder)
     };
     let rigs: Vec<Rig> = (0..8).map(device).collect();
     // While this is held no output moves, so each falls behind.
     let held = seen.lock().unwrap();
-    let launches: Vec<_> =
-        rigs.iter().map(|rig| rig.gpu.launch(1, || (0..50_000).for_each(|n| dprint!("{n}")))).collect();
-    launches.into_iter().for_each(|launch| launch.join().unwrap());
+    rigs.iter().for_each(|rig| rig.gpu.launch(1, || (0..50_000).for_each(|n| dprint!("{n}"))));
+    rigs.iter().for_each(|rig| rig.gpu.wait());
     drop(held);
     drop(rigs);
     let (lines, most_threads) = *seen.lock().unwrap();

@@ -1,11 +1,8 @@
-//! Calls that the driver refuses, and what a device's clock reads.
+//! Calls that the driver refuses, and contexts that end.
 
 use crate::assert_says;
-use crate::gpu::{Call, Gpu, Rig, quiet};
+use crate::gpu::{CONTEXT_IS_DESTROYED, Call, MISALIGNED_ADDRESS, REFUSED, Rig, quiet};
 use gpulog::{ErrorKind, Event, Postmortem, State, Subscription, dprint};
-use gpulog_host::driver::DriverErrorKind;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::SystemTime;
 
 fn notices(events: &mut Subscription) -> String {
     let notice = |event| if let Event::Notice(notice) = event { Some(notice + "\n") } else { None };
@@ -16,10 +13,11 @@ fn notices(events: &mut Subscription) -> String {
 fn a_refused_call_fails_once_and_the_next_works() {
     let rig = Rig::new(quiet().filter("limit=1"));
     for call in [Call::Read, Call::Wait] {
-        rig.gpu.launch(2, || dprint!("one")).join().unwrap();
+        rig.gpu.launch(2, || dprint!("one"));
+        rig.gpu.wait();
         rig.gpu.refuse(call, 1);
         let error = rig.synchronize().unwrap_err();
-        assert_eq!((error.kind(), error.driver_error(), error.device()), (ErrorKind::Driver, Some("not now"), Some(0)));
+        assert_eq!((error.kind(), error.driver_error(), error.device()), (ErrorKind::Driver, Some(REFUSED), Some(0)));
         rig.synchronize().unwrap();
     }
     let stats = rig.log.stats();
@@ -35,7 +33,7 @@ fn a_refused_call_fails_once_and_the_next_works() {
 #[test]
 fn a_context_that_was_destroyed_is_no_success_and_no_fault() {
     let rig = Rig::new(quiet());
-    rig.gpu.end_with(DriverErrorKind::Destroyed);
+    rig.gpu.end_with(CONTEXT_IS_DESTROYED);
     assert_eq!(rig.synchronize().unwrap_err().kind(), ErrorKind::Driver);
     assert!(!rig.log.stats().exact);
 }
@@ -46,7 +44,7 @@ fn counts_that_a_fault_takes_with_it_are_not_left_looking_exact() {
     let mut events = rig.log.subscribe();
     rig.gpu.launch(1, || dprint!("too large: {:?}", [0u64; 100]));
     assert!(matches!(events.recv(), Some(Event::Lost(lost)) if lost.exact));
-    rig.gpu.end_with(DriverErrorKind::Fault);
+    rig.gpu.end_with(MISALIGNED_ADDRESS);
     assert_eq!(rig.synchronize().unwrap_err().kind(), ErrorKind::Fault);
     assert_says(notices(&mut events), &["more messages may be lost", "limit has held back since the last flush"]);
 }
@@ -57,10 +55,11 @@ fn an_end_that_cannot_detach_keeps_the_memory_and_says_so() {
     let (mut events, path) = (log.subscribe(), log.path().unwrap().to_owned());
     gpu.refuse(Call::Write, u32::MAX);
     drop(log);
-    assert_says(notices(&mut events), &["could not detach a module, so later messages are not shown: not now"]);
-    assert!(!gpu.freed.load(SeqCst));
+    assert_says(notices(&mut events), &["could not detach a module, so later messages are not shown: error 999"]);
+    assert_eq!(gpu.frees().all, 0);
 
-    gpu.launch(1, || dprint!("late")).join().unwrap();
+    gpu.launch(1, || dprint!("late"));
+    gpu.wait();
     assert_says(Postmortem::open(path).unwrap(), &["abandoned", "1, of which the program may not have written out 1"]);
 }
 
@@ -79,20 +78,4 @@ fn a_call_that_outlives_its_logger_gets_what_the_end_found() {
         }
     }
     assert!(matches!(events.recv(), Some(Event::Message(_))) && events.recv().is_none());
-}
-
-#[test]
-fn a_clock_that_is_a_minute_off_gives_the_hosts_time_live_and_in_files() {
-    for clock_offset in [60_000_000_000, 60_000_000_000u64.wrapping_neg()] {
-        let (before, saved) = (SystemTime::now(), tempfile::tempdir().unwrap());
-        let rig = Rig::on(Gpu { clock_offset, ..Gpu::default() }, quiet().record(saved.path().join("run")));
-        let mut events = rig.log.subscribe();
-        rig.gpu.launch(1, || dprint!("now"));
-        rig.synchronize().unwrap();
-        let first = |path: &std::path::Path| Postmortem::open(path).unwrap().events().next().unwrap().unwrap();
-        for event in [events.recv().unwrap(), first(rig.log.path().unwrap()), first(&saved.path().join("run"))] {
-            let Event::Message(message) = event else { panic!("{event:?}") };
-            assert!((before..=SystemTime::now()).contains(&message.time()), "{:?}", message.time());
-        }
-    }
 }

@@ -1,9 +1,8 @@
 //! When a count of failures is exact, and that a post-mortem says what the live error did.
 
-use crate::gpu::{Rig, quiet};
+use crate::gpu::{MISALIGNED_ADDRESS, Rig, TRAPPED, quiet};
 use gpulog::{Error, ErrorKind, OnThrow, Postmortem, dassert, dprint, dthrow, thread};
-use gpulog_host::driver::{DriverError, DriverErrorKind};
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, mpsc};
 
 #[test]
 fn a_count_is_exact_only_once_its_launch_has_ended() {
@@ -63,21 +62,21 @@ fn a_trap_has_the_drivers_words_on_its_first_error_live_and_after() {
     let rig = Rig::new(quiet());
     rig.gpu.launch(2, fail_at_two_sites);
     let live = rig.synchronize().unwrap_err();
-    assert_eq!((live.driver_error(), live.others()[0].driver_error()), (Some("launch failure"), None));
+    assert_eq!((live.driver_error(), live.others()[0].driver_error()), (Some(TRAPPED), None));
     assert_agree(&live, &[ErrorKind::Assertion; 2]);
 }
 
 #[test]
 fn a_fault_beside_a_failure_stands_alone_live_and_after() {
     let rig = Rig::new(quiet());
-    let gpu = Arc::clone(&rig.gpu);
-    rig.gpu
-        .launch(1, move || {
-            gpu.end.get_or_init(|| DriverError { kind: DriverErrorKind::Fault, words: "illegal address".to_owned() });
-            dthrow!("too late");
-        })
-        .join()
-        .unwrap();
+    let (gpu, (has_ended, ended)) = (Arc::clone(&rig.gpu), mpsc::channel::<()>());
+    rig.gpu.launch(1, move || {
+        let _is_dropped_with_the_kernel = &has_ended;
+        gpu.end_at_once(MISALIGNED_ADDRESS);
+        dthrow!("too late");
+    });
+    // No call of the driver waits once the context has ended.
+    ended.recv().unwrap_err();
     assert_agree(&rig.synchronize().unwrap_err(), &[ErrorKind::Throw, ErrorKind::Fault]);
 }
 

@@ -1,15 +1,40 @@
-//! A driver that calls itself a GPU, and a `Logger` with one module on it.
+//! A context of the mock driver with one module in it, and a `Logger` over that.
 
 use gpulog::{Builder, Error, Logger};
 use gpulog_device::cpu::Launch;
-use gpulog_host::driver::cpu::CpuDriver;
-use gpulog_host::driver::modules::{Owner, Symbols};
-use gpulog_host::driver::{Clock, Driver, DriverError, DriverErrorKind};
-use gpulog_host::logger::builder;
-use gpulog_protocol::WIRE_VERSION;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
+use gpulog_host::driver::cuda::{CudaDriver, KeptContext};
+use gpulog_host::driver::{Driver, Handle};
+use gpulog_host::logger::{builder, core_of};
+use libloading::Library;
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// A `CUresult`.
+pub type Code = u32;
+pub const DEINITIALIZED: Code = 4;
+pub const CONTEXT_IS_DESTROYED: Code = 709;
+/// A fault that leaves the other contexts of its GPU alone, which an illegal address does not.
+pub const MISALIGNED_ADDRESS: Code = 716;
+const LAUNCH_FAILED: Code = 719;
+const UNKNOWN: Code = 999;
+
+/// The mock's words for a call that was refused, and for a trap.
+pub const REFUSED: &str = "error 999 (MOCK_ERROR)";
+pub const TRAPPED: &str = "error 719 (MOCK_ERROR)";
+
+/// It has the soname of the real driver, so gpulog gets it too once it is loaded.
+static MOCK: LazyLock<Library> = LazyLock::new(|| {
+    // SAFETY: the mock has no constructor. Cargo builds it beside the tests that depend on its package.
+    unsafe { Library::new(std::env::current_exe().unwrap().with_file_name("libgpulog_mock_cuda.so")) }.unwrap()
+});
+
+/// Calls a function of the mock, and returns its code.
+macro_rules! call {
+    ($name:ident($($argument:expr => $type:ty),*)) => {
+        // SAFETY: each use gives the types that the mock declares, and handles that came from the mock.
+        unsafe { MOCK.get::<extern "C" fn($($type),*) -> Code>(stringify!($name)) }.unwrap()($($argument),*)
+    };
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
@@ -18,97 +43,110 @@ pub enum Call {
     Wait,
 }
 
-#[derive(Default)]
+impl Call {
+    fn function(self) -> &'static CStr {
+        match self {
+            Call::Read => c"cuMemcpyDtoHAsync_v2",
+            Call::Write => c"cuMemcpyHtoDAsync_v2",
+            Call::Wait => c"cuCtxSynchronize",
+        }
+    }
+}
+
+/// How often device memory was freed, and how often a kernel could still have reached it then.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Frees {
+    pub all: u32,
+    pub too_soon: u32,
+}
+
+/// A context, which is never destroyed, and its module.
 pub struct Gpu {
-    pub ordinal: u32,
-    /// What its clock is first taken to be off by.
-    pub clock_offset: u64,
-    pub cpu: CpuDriver,
-    /// The link's two words, then the gate's three.
-    pub module: [AtomicU64; 5],
-    /// For each [`Call`], how many more are to fail.
-    pub refusals: [AtomicU32; 3],
-    pub end: OnceLock<DriverError>,
-    pub running: AtomicU32,
-    pub freed: AtomicBool,
-    pub freed_too_soon: AtomicBool,
+    context: usize,
+    module: usize,
+    /// One for each launch, so that all can run at once.
+    streams: Mutex<Vec<usize>>,
+}
+
+/// One block, and what each of its threads does.
+struct Kernel {
+    threads: u32,
+    body: Box<dyn Fn() + Send + Sync>,
+}
+
+/// The mock calls this for a launch. The kernel's macros need the launch to be run by this program's copy of gpulog.
+extern "C" fn run_kernel(kernel: Box<Kernel>, control: u64, level: u32, number: u64) -> Code {
+    assert!(control != 0, "the module is not attached");
+    let launch = Launch { control, level, number, grid: [1; 3], block: [kernel.threads, 1, 1] };
+    // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
+    let has_trapped = unsafe { launch.run(&kernel.body) }.unwrap();
+    if has_trapped { LAUNCH_FAILED } else { 0 }
 }
 
 impl Gpu {
+    pub fn new(ordinal: i32) -> Arc<Gpu> {
+        let (mut context, mut module) = (0, 0);
+        let ptx = c".target sm_90\n.global .u64 gpulog_link[2];";
+        assert_eq!(call!(cuCtxCreate_v2(&mut context => &mut usize, 0 => u32, ordinal => i32)), 0);
+        assert_eq!(call!(cuModuleLoadData(&mut module => &mut usize, ptx.as_ptr() => *const c_char)), 0);
+        call!(cuCtxPopCurrent_v2(&mut 0 => &mut usize));
+        Arc::new(Gpu { context, module, streams: Mutex::default() })
+    }
+
+    /// Makes calls with this context as the current one.
+    fn enter<R>(&self, calls: impl FnOnce() -> R) -> R {
+        call!(cuCtxPushCurrent_v2(self.context => usize));
+        let result = calls();
+        call!(cuCtxPopCurrent_v2(&mut 0 => &mut usize));
+        result
+    }
+
+    /// gpulog's driver for this context.
+    pub fn driver(&self) -> CudaDriver {
+        // SAFETY: the context is never destroyed.
+        CudaDriver::new(unsafe { KeptContext::borrowed(Handle(self.context as *mut c_void), None) }.unwrap()).unwrap()
+    }
+
+    /// The next so many calls fail, with an error that says nothing of the kernels.
     pub fn refuse(&self, call: Call, times: u32) {
-        self.refusals[call as usize].store(times, SeqCst);
+        let name = call.function().as_ptr();
+        let code = self.enter(|| call!(mock_fail_in_context(name => *const c_char, UNKNOWN => Code, times => u32)));
+        assert_eq!(code, 0);
     }
 
     /// Ends the context, once its kernels have ended.
-    pub fn end_with(&self, kind: DriverErrorKind) {
-        self.cpu.wait_idle().unwrap();
-        self.end.get_or_init(|| DriverError { kind, words: format!("the context met {kind:?}") });
+    pub fn end_with(&self, code: Code) {
+        self.wait();
+        self.end_at_once(code);
     }
 
-    fn answer(&self, call: Call) -> Result<(), DriverError> {
-        if self.refusals[call as usize].fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
-            return Err(DriverError::passing("not now"));
-        }
-        self.end.get().cloned().map_or(Ok(()), Err)
+    pub fn end_at_once(&self, code: Code) {
+        assert_eq!(self.enter(|| call!(mock_end_context(code => Code))), 0);
     }
 
     /// Starts one block, and does not wait. A trap ends the context.
-    pub fn launch(self: &Arc<Self>, threads: u32, kernel: impl Fn() + Send + Sync + 'static) -> JoinHandle<()> {
-        let [_, control, gate, ..] = self.module.each_ref().map(|word| word.load(SeqCst));
-        assert!(control != 0 && self.end.get().is_none());
-        let (gpu, number) = (Arc::clone(self), self.cpu.begin_launch());
-        self.running.fetch_add(1, SeqCst);
-        std::thread::spawn(move || {
-            let launch = Launch { control, level: gate as u32, number, grid: [1; 3], block: [threads, 1, 1] };
-            // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
-            if unsafe { launch.run(&kernel) }.unwrap() {
-                gpu.end.get_or_init(|| DriverError { kind: DriverErrorKind::Trap, words: "launch failure".to_owned() });
-            }
-            gpu.running.fetch_sub(1, SeqCst);
-            gpu.cpu.end_launch(number);
-        })
-    }
-}
-
-impl Driver for Gpu {
-    fn device(&self) -> (Option<u32>, String) {
-        (Some(self.ordinal), "Mock".to_owned())
+    pub fn launch(&self, threads: u32, body: impl Fn() + Send + Sync + 'static) {
+        type Runner = extern "C" fn(Box<Kernel>, u64, u32, u64) -> Code;
+        let (kernel, mut stream) = (Box::new(Kernel { threads, body: Box::new(body) }), 0);
+        let code = self.enter(|| {
+            call!(cuStreamCreate(&mut stream => &mut usize, 1 => u32));
+            call!(mock_launch(self.module => usize, stream => usize, run_kernel => Runner, kernel => Box<Kernel>))
+        });
+        assert_eq!(code, 0);
+        self.streams.lock().unwrap().push(stream);
     }
 
-    fn clock(&self) -> Clock {
-        Clock::Device { offset: self.clock_offset }
+    /// Waits for the kernels, or for the context's end, with no call that a test may have asked to be refused.
+    pub fn wait(&self) {
+        for stream in self.streams.lock().unwrap().drain(..) {
+            self.enter(|| call!(cuStreamSynchronize(stream => usize)));
+        }
     }
 
-    unsafe fn register(&self, host: *mut u8, bytes: usize) -> Result<u64, DriverError> {
-        // SAFETY: the caller's promise, here and below.
-        unsafe { self.cpu.register(host, bytes) }
-    }
-
-    unsafe fn unregister(&self, _: *mut u8) {}
-
-    fn allocate(&self, bytes: usize) -> Result<u64, DriverError> {
-        self.cpu.allocate(bytes)
-    }
-
-    unsafe fn free(&self, _: u64) {
-        let is_reachable = self.running.load(SeqCst) != 0 || self.module[1].load(SeqCst) != 0;
-        self.freed_too_soon.fetch_or(is_reachable && self.end.get().is_none(), SeqCst);
-        self.freed.store(true, SeqCst);
-    }
-
-    unsafe fn read(&self, address: u64, words: &mut [u64]) -> Result<(), DriverError> {
-        // SAFETY: as above.
-        self.answer(Call::Read).and_then(|()| unsafe { self.cpu.read(address, words) })
-    }
-
-    unsafe fn write(&self, address: u64, words: &[u64]) -> Result<(), DriverError> {
-        // SAFETY: as above.
-        self.answer(Call::Write).and_then(|()| unsafe { self.cpu.write(address, words) })
-    }
-
-    fn wait_idle(&self) -> Result<(), DriverError> {
-        self.answer(Call::Wait).and_then(|()| self.cpu.wait_idle())?;
-        self.end.get().cloned().map_or(Ok(()), Err)
+    pub fn frees(&self) -> Frees {
+        let Frees { mut all, mut too_soon } = Frees::default();
+        assert_eq!(self.enter(|| call!(mock_count_frees(&mut all => &mut u32, &mut too_soon => &mut u32))), 0);
+        Frees { all, too_soon }
     }
 }
 
@@ -121,24 +159,21 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(builder: Builder) -> Rig {
-        Rig::on(Gpu::default(), builder)
+        let gpu = Gpu::new(0);
+        Rig::on(gpu.driver(), gpu, builder)
     }
 
-    pub fn on(gpu: Gpu, builder: Builder) -> Rig {
-        let (gpu, folder) = (Arc::new(gpu), tempfile::tempdir().unwrap());
-        let log = builder::build(builder.dir(folder.path()), Arc::clone(&gpu) as _).unwrap();
-        gpu.module[0].store(WIRE_VERSION.into(), SeqCst);
-        let link = gpu.module.as_ptr().expose_provenance() as u64;
-        // SAFETY: the `Logger` holds the driver, and that the module.
-        unsafe {
-            gpulog_host::logger::core_of(&log).attach_symbols(Symbols { link, gate: link + 16, owner: Owner::Program })
-        }
-        .unwrap();
+    /// `driver` is that of `gpu`, or stands in front of it.
+    pub fn on(driver: impl Driver, gpu: Arc<Gpu>, builder: Builder) -> Rig {
+        let folder = tempfile::tempdir().unwrap();
+        let log = builder::build(builder.dir(folder.path()), Arc::new(driver)).unwrap();
+        // SAFETY: the module is never unloaded.
+        unsafe { core_of(&log).attach_module(Handle(gpu.module as *mut c_void)) }.unwrap();
         Rig { log, gpu, folder }
     }
 
     pub fn synchronize(&self) -> Result<(), Error> {
-        let core = gpulog_host::logger::core_of(&self.log);
+        let core = core_of(&self.log);
         // SAFETY: it names no stream.
         core.conclude(unsafe { core.wait(None, None) }?)
     }

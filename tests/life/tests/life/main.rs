@@ -1,8 +1,10 @@
-//! A `Logger` from its making to its end, over a `gpu` that runs its kernels on the CPU and fails on demand.
+//! A `Logger` from its making to its end, over a `gpu` of the mock driver, which fails on demand.
 //!
-//! `accounts` is the property that nothing is lost in silence. `drivers`, `failures` and `consumers` have single cases.
+//! `accounts` is the property that nothing is lost in silence. `drivers`, `clock`, `failures` and `consumers` have
+//! single cases.
 
 mod accounts;
+mod clock;
 mod consumers;
 mod drivers;
 mod failures;
