@@ -1,20 +1,8 @@
 //! Crossing between C and Rust: texts, null pointers and panics.
 
-use crate::error::gpulog_error;
 use gpulog_log::{Error, ErrorExt, ErrorKind};
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr::null_mut;
-
-/// Runs the body of a function that can fail, and makes an error of a panic.
-pub(crate) fn fallible(body: impl FnOnce() -> Result<(), Error>) -> *mut gpulog_error {
-    catch_unwind(AssertUnwindSafe(|| body().err().map_or(null_mut(), |error| gpulog_error::new(&error))))
-        .unwrap_or_else(|payload| {
-            let why = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-            let text = format!("gpulog panicked, which is a bug in it: {}", why.unwrap_or("no text"));
-            gpulog_error::new(&Error::new(ErrorKind::Io, text))
-        })
-}
 
 /// Runs the body of a function that has no way to fail. The panic hook has reported a panic.
 pub(crate) fn infallible<T: Default>(body: impl FnOnce() -> T) -> T {
@@ -36,21 +24,4 @@ pub(crate) unsafe fn from_c<'a>(text: *const c_char) -> Option<&'a CStr> {
 /// Ends the text at its first zero byte, as C would.
 pub(crate) fn to_c(text: impl AsRef<[u8]>) -> CString {
     CString::new(text.as_ref().split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::error::gpulog_error_free;
-
-    #[test]
-    fn a_panic_comes_back_as_an_error() {
-        let error = fallible(|| panic!("at {}", std::hint::black_box(7)));
-        // SAFETY: the error is alive until it is freed.
-        unsafe {
-            assert_eq!(from_c((*error).report), Some(c"gpulog panicked, which is a bug in it: at 7"));
-            gpulog_error_free(error);
-        }
-        assert!(!infallible::<bool>(|| panic!()));
-    }
 }

@@ -3,8 +3,8 @@
 //! That back end ends a thread by unwinding, which must not reach C. So each call here stops the unwinding and returns
 //! false, the kernel returns at once, and the thread has ended.
 
-use crate::boundary::{fallible, required};
-use crate::error::gpulog_error;
+use crate::boundary::required;
+use crate::error::{fallible, gpulog_error};
 use crate::logger::gpulog_logger;
 use gpulog_device::encode::{Encode, Site, Words};
 use gpulog_device::{call, thread};

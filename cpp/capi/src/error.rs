@@ -6,6 +6,7 @@ use crate::exceptions::{self, gpulog_raise};
 use gpulog_log::{Error, ErrorExt, ErrorKind, MessageExt};
 use std::ffi::{CString, c_char};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 /// What went wrong.
@@ -112,6 +113,16 @@ impl gpulog_error {
     }
 }
 
+/// Runs the body of a function that can fail, and makes an error of a panic.
+pub(crate) fn fallible(body: impl FnOnce() -> Result<(), Error>) -> *mut gpulog_error {
+    catch_unwind(AssertUnwindSafe(|| body().err().map_or(null_mut(), |error| gpulog_error::new(&error))))
+        .unwrap_or_else(|payload| {
+            let why = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+            let text = format!("gpulog panicked, which is a bug in it: {}", why.unwrap_or("no text"));
+            gpulog_error::new(&Error::new(ErrorKind::Io, text))
+        })
+}
+
 /// Frees an error, and those that follow it. Null is allowed.
 ///
 /// # Safety
@@ -120,8 +131,25 @@ impl gpulog_error {
 pub unsafe extern "C" fn gpulog_error_free(mut error: *mut gpulog_error) {
     infallible(|| {
         while !error.is_null() {
-            // SAFETY: the caller's promise; `one` made each error as the start of an `Owned`.
+            // SAFETY: `one` made each error as the start of a boxed `Owned`, and the caller gives it up.
             error = unsafe { Box::from_raw(error.cast::<Owned>()) }.error.next;
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::boundary::from_c;
+
+    #[test]
+    fn a_panic_comes_back_as_an_error() {
+        let error = fallible(|| panic!("at {}", std::hint::black_box(7)));
+        // SAFETY: the error is alive until it is freed.
+        unsafe {
+            assert_eq!(from_c((*error).report), Some(c"gpulog panicked, which is a bug in it: at 7"));
+            gpulog_error_free(error);
+        }
+        assert!(!infallible::<bool>(|| panic!()));
+    }
 }

@@ -1,7 +1,7 @@
 //! Events for a program that asks for them, where a callback is awkward.
 
-use crate::boundary::{fallible, infallible, required};
-use crate::error::gpulog_error;
+use crate::boundary::{infallible, required};
+use crate::error::{fallible, gpulog_error};
 use crate::event::{Storage, gpulog_event};
 use gpulog_host::Subscription;
 use gpulog_host::delivery::subscription::recv_within;

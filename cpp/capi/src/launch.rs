@@ -1,7 +1,7 @@
 //! Explaining a launch, from the numbers that the header has asked the runtime for.
 
-use crate::boundary::{fallible, required};
-use crate::error::gpulog_error;
+use crate::boundary::required;
+use crate::error::{fallible, gpulog_error};
 use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_status};
 use gpulog_host::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
 

@@ -6,7 +6,7 @@
 //! - `options` and `logger`: a lease on that device's ring, in the host's registry.
 //! - `cpu`: a launch on the CPU, and what its threads call. `format`: a text with braces, outside a launch.
 //! - `event` and `error`: what comes back, to a sink or from `events`. `postmortem` opens a file.
-//! - `launch` explains a refused launch, and `boundary` stops panics.
+//! - `launch` explains a refused launch, and `boundary` converts C's texts and null pointers.
 #![allow(non_camel_case_types, reason = "the names are C's")]
 
 mod boundary;

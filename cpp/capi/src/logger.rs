@@ -1,7 +1,7 @@
 //! A program's handle on a ring.
 
-use crate::boundary::{fallible, from_c, infallible, required, to_c};
-use crate::error::gpulog_error;
+use crate::boundary::{from_c, infallible, required, to_c};
+use crate::error::{fallible, gpulog_error};
 use crate::event::{Callback, Storage};
 use crate::events::{Source, gpulog_events};
 use crate::options::gpulog_options;
@@ -70,7 +70,7 @@ impl gpulog_logger {
             // SAFETY: `units::runtime` keeps the code loaded.
             (Some(unit), _) => unsafe { device::of_unit(unit, ordinal, &settings) },
             (None, Some(ordinal)) => {
-                // SAFETY: the caller's promise.
+                // SAFETY: the option `on_device` demands that a current context outlive the logger.
                 device::over_the_driver(unsafe { KeptContext::current_or_primary(ordinal) }?, &settings)
             }
             (None, None) => Lease::on_cpu(&settings),

@@ -125,7 +125,7 @@ impl gpulog_options {
             (GPULOG_WHEN_FULL_OVERWRITE, WhenFull::Overwrite),
         ];
         let actions = [(GPULOG_ON_THROW_TRAP, OnThrow::Trap), (GPULOG_ON_THROW_EXIT, OnThrow::Exit)];
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches that each text is null or valid.
         let [filter, dir, record, save] =
             [self.filter, self.dir, self.record, self.save].map(|text| unsafe { from_c(text) });
         let [dir, record, save] = [dir, record, save].map(|path| Some(OsStr::from_bytes(path?.to_bytes()).into()));

@@ -1,7 +1,7 @@
 //! A ring file or a recording, from C.
 
-use crate::boundary::{fallible, from_c, infallible, required, to_c};
-use crate::error::{gpulog_error, gpulog_error_free};
+use crate::boundary::{from_c, infallible, required, to_c};
+use crate::error::{fallible, gpulog_error, gpulog_error_free};
 use crate::event::device_number;
 use crate::events::{Source, gpulog_events};
 use gpulog_log::{Postmortem, State};

@@ -2,6 +2,7 @@
 
 use super::panic;
 use super::schedule::{Block, Schedule};
+use crate::describe::PANIC_SITE;
 use crate::encode::{Encode, Site};
 use crate::writer;
 use core::cell::Cell;
@@ -35,7 +36,7 @@ impl Launch {
     /// # Safety
     /// `control` and all that it leads to must be set up as `gpulog_protocol::control` says, until this returns.
     pub unsafe fn run(self, kernel: &(dyn Fn() + Sync)) -> std::io::Result<bool> {
-        panic::install_hook();
+        panic::install_hook(is_in_launch);
         let blocks = self.grid.iter().map(|&side| u64::from(side)).product();
         let schedule = Schedule::new(blocks, self.block.iter().product());
         let run = Run { launch: self, schedule, kernel: OnceLock::new(), mixed: AtomicBool::new(false) };
@@ -74,6 +75,11 @@ pub(super) fn with_thread<'any, R>(f: impl FnOnce(&Thread<'any>) -> R) -> Option
     CURRENT.get().map(|thread| f(unsafe { thread.cast().as_ref() }))
 }
 
+/// Whether this OS thread is running a thread of a kernel.
+pub fn is_in_launch() -> bool {
+    with_thread(|_| ()).is_some()
+}
+
 /// What a kernel thread unwinds with when it ends early and has said all it has to say.
 struct Ended;
 
@@ -89,7 +95,7 @@ impl Thread<'_> {
         if let Err(payload) = result
             && !payload.is::<Ended>()
         {
-            panic::report(self, &*payload);
+            panic::report(&*payload, |place, arguments| self.fail(PANIC_SITE, place, arguments));
         }
     }
 

@@ -9,13 +9,8 @@ mod schedule;
 use crate::encode::{Encode, Site};
 use crate::writer;
 use gpulog_protocol::site::Level;
-pub use launch::Launch;
+pub use launch::{Launch, is_in_launch};
 use launch::{Thread, with_thread};
-
-/// Whether this OS thread is running a thread of a kernel.
-pub fn is_in_launch() -> bool {
-    with_thread(|_| ()).is_some()
-}
 
 pub(crate) fn thread() -> [u32; 3] {
     with_thread(Thread::coords).unwrap_or([0; 3])

@@ -1,7 +1,6 @@
 //! Turning a panic in a kernel into the error that a GPU would give.
 
-use super::launch::{Thread, with_thread};
-use crate::describe::{PANIC_SITE, PanicArguments};
+use crate::describe::PanicArguments;
 use core::any::Any;
 use core::cell::Cell;
 use gpulog_protocol::site;
@@ -15,7 +14,7 @@ std::thread_local! {
 }
 
 /// Only a hook learns where a panic happened. Panics outside kernels go on to the hook that was there before.
-pub(super) fn install_hook() {
+pub(super) fn install_hook(is_in_kernel: fn() -> bool) {
     static INSTALLED: Once = Once::new();
     if std::thread::panicking() {
         return;
@@ -24,7 +23,7 @@ pub(super) fn install_hook() {
         let outer = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |info| {
             // Where panics abort, no error will be returned, and the usual report is the only one.
-            if cfg!(panic = "abort") || with_thread(|_| ()).is_none() {
+            if cfg!(panic = "abort") || !is_in_kernel() {
                 return outer(info);
             }
             PLACE.set(info.location().map(|place| (place.file().into(), place.line(), place.column())));
@@ -32,9 +31,10 @@ pub(super) fn install_hook() {
     });
 }
 
-pub(super) fn report(thread: &Thread<'_>, payload: &(dyn Any + Send)) {
+/// Calls `fail` with a hash of the place of this thread's last panic, and with the arguments of the panic site.
+pub(super) fn report(payload: &(dyn Any + Send), fail: impl FnOnce(u64, &PanicArguments<'_>)) {
     let (file, line, column) = PLACE.take().unwrap_or_default();
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
     let place = site::id(file.as_bytes()) ^ (u64::from(line) << 32 | u64::from(column));
-    thread.fail(PANIC_SITE, place, &PanicArguments { file: &file, line, text: text.unwrap_or("") });
+    fail(place, &PanicArguments { file: &file, line, text: text.unwrap_or("") });
 }
