@@ -36,7 +36,7 @@ pub fn sustained(gpu: &Gpu) -> Result<Vec<Row>> {
         Ok(messages as f64 / start.elapsed().as_secs_f64())
     };
     let ours = (0..SAMPLES).map(|_| run()).collect::<Result<Samples>>()?;
-    Ok(vec![Row::new("sustained", "messages/s", ours, Some(gpu.vendor.burst(gpu)?.to_text), Floor::TimesMore(150.0))])
+    Ok(vec![Row::new("sustained", "messages/s", ours, Some(gpu.vendor_burst()?.to_text), Floor::TimesMore(150.0))])
 }
 
 /// The heap at its peak, for ten times the messages and for once. Text is slower than the drain, so its queue fills.
@@ -68,7 +68,7 @@ pub fn text(gpu: &Gpu) -> Result<Vec<Row>> {
         Ok(sent.messages as f64 / start.elapsed().as_secs_f64())
     };
     let ours = (0..SAMPLES).map(|_| run()).collect::<Result<Samples>>()?;
-    Ok(vec![Row::new("text", "lines/s", ours, Some(gpu.vendor.burst(gpu)?.to_text), Floor::TimesMore(25.0))])
+    Ok(vec![Row::new("text", "lines/s", ours, Some(gpu.vendor_burst()?.to_text), Floor::TimesMore(25.0))])
 }
 
 pub fn text_one_core(gpu: &Gpu) -> Result<Vec<Row>> {

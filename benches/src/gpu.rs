@@ -1,13 +1,15 @@
 //! The device, the kernels on it, and timing a launch.
 
 use crate::report::Samples;
-use crate::vendor::Vendor;
+use crate::vendor::{Flood, Vendor};
 use anyhow::Result;
 use gpulog::cudarc::driver::sys::{CUdevice_attribute as Attribute, CUevent_flags};
 use gpulog::cudarc::driver::{CudaContext, CudaModule, CudaStream, LaunchConfig, PushKernelArg};
 use gpulog::cudarc::nvrtc::Ptx;
 use gpulog::{Builder, Logger, OnThrow, WhenFull};
+use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub const MARKED: &str = include_str!(concat!(env!("OUT_DIR"), "/marked.ptx"));
 pub const UNMARKED: &str = include_str!(concat!(env!("OUT_DIR"), "/unmarked.ptx"));
@@ -21,6 +23,7 @@ pub struct Gpu {
     pub vendor: Vendor,
     /// As many as the device holds at once.
     pub threads: u32,
+    vendor_burst: OnceCell<Flood>,
 }
 
 /// The defaults, whatever the environment says, with no console.
@@ -62,7 +65,14 @@ impl Gpu {
         let threads = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
             * context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         let (stream, module) = (context.new_stream()?, context.load_module(Ptx::from_src(MARKED))?);
-        Ok(Gpu { context, stream, module, vendor, threads: threads as u32 / BLOCK * BLOCK })
+        Ok(Gpu {
+            context,
+            stream,
+            module,
+            vendor,
+            threads: threads as u32 / BLOCK * BLOCK,
+            vendor_burst: OnceCell::new(),
+        })
     }
 
     pub fn logger(&self, builder: Builder) -> Result<Logger> {
@@ -91,5 +101,29 @@ impl Gpu {
             // SAFETY: those kernels take one `u32`, and touch no memory.
             Ok(unsafe { self.stream.launch_builder(&function).arg(&rounds).launch(self.full_grid()) }.map(drop)?)
         })
+    }
+
+    /// The same for a kernel that calls the vendor's `printf` for so many `messages`.
+    pub fn vendor_flood(&self, kernel: &str, rounds: u32, messages: u64) -> Result<Flood> {
+        const SAMPLES: usize = 5;
+        let run = || {
+            let start = Instant::now();
+            let seconds = self.flood(kernel, rounds)?;
+            self.vendor.expect(&self.stream, messages)?;
+            Ok((messages as f64 / seconds, messages as f64 / start.elapsed().as_secs_f64()))
+        };
+        let runs: Vec<(f64, f64)> = (0..=SAMPLES).map(|_| run()).collect::<Result<_>>()?;
+        let warm = || runs.iter().skip(1);
+        Ok(Flood { of_kernel_time: warm().map(|run| run.0).collect(), to_text: warm().map(|run| run.1).collect() })
+    }
+
+    /// A full grid, measured once for the rows that share it.
+    pub fn vendor_burst(&self) -> Result<Flood> {
+        const ROUNDS: u32 = 2;
+        if let Some(burst) = self.vendor_burst.get() {
+            return Ok(burst.clone());
+        }
+        let burst = self.vendor_flood("burst_vendor", ROUNDS, (self.threads * ROUNDS).into())?;
+        Ok(self.vendor_burst.get_or_init(|| burst).clone())
     }
 }

@@ -1,17 +1,13 @@
 //! The vendor's `printf` at its best: a buffer that loses nothing, and text sent to `/dev/null`.
 
-use crate::gpu::Gpu;
 use crate::report::Samples;
 use crate::tally::LineCounter;
 use anyhow::{Result, ensure};
-use gpulog::cudarc::driver::{CudaContext, sys};
-use std::cell::OnceCell;
+use gpulog::cudarc::driver::{CudaContext, CudaStream, sys};
 use std::ffi::{c_char, c_void};
 use std::io::Write;
-use std::time::Instant;
 
 const BUFFER_BYTES: usize = 1 << 30;
-const SAMPLES: usize = 5;
 
 #[repr(C)]
 struct CookieFunctions {
@@ -34,7 +30,6 @@ unsafe extern "C" fn write(cookie: *mut c_void, bytes: *const u8, length: usize)
 
 pub struct Vendor {
     lines: LineCounter,
-    burst: OnceCell<Flood>,
 }
 
 /// Messages a second.
@@ -57,7 +52,7 @@ impl Vendor {
             ensure!(!stream.is_null(), "could not replace C's stdout");
             stdout = stream;
         }
-        Ok(Vendor { lines, burst: OnceCell::new() })
+        Ok(Vendor { lines })
     }
 
     pub fn enlarge_buffer(context: &CudaContext) -> Result<()> {
@@ -65,32 +60,10 @@ impl Vendor {
     }
 
     /// Waits for the kernels, and fails unless exactly this many lines have come since the last call.
-    pub fn expect(&self, gpu: &Gpu, lines: u64) -> Result<()> {
-        gpu.stream.synchronize()?;
+    pub fn expect(&self, stream: &CudaStream, lines: u64) -> Result<()> {
+        stream.synchronize()?;
         // SAFETY: `stdout` is the open stream from `capture`.
         unsafe { libc::fflush(stdout) };
         self.lines.expect(lines)
-    }
-
-    pub fn flood(&self, gpu: &Gpu, kernel: &str, rounds: u32, messages: u64) -> Result<Flood> {
-        let run = || {
-            let start = Instant::now();
-            let seconds = gpu.flood(kernel, rounds)?;
-            self.expect(gpu, messages)?;
-            Ok((messages as f64 / seconds, messages as f64 / start.elapsed().as_secs_f64()))
-        };
-        let runs: Vec<(f64, f64)> = (0..=SAMPLES).map(|_| run()).collect::<Result<_>>()?;
-        let warm = || runs.iter().skip(1);
-        Ok(Flood { of_kernel_time: warm().map(|run| run.0).collect(), to_text: warm().map(|run| run.1).collect() })
-    }
-
-    /// A full grid, measured once for the rows that share it.
-    pub fn burst(&self, gpu: &Gpu) -> Result<Flood> {
-        const ROUNDS: u32 = 2;
-        if let Some(burst) = self.burst.get() {
-            return Ok(burst.clone());
-        }
-        let burst = self.flood(gpu, "burst_vendor", ROUNDS, (gpu.threads * ROUNDS).into())?;
-        Ok(self.burst.get_or_init(|| burst).clone())
     }
 }

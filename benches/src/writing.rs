@@ -33,8 +33,9 @@ pub fn call(gpu: &Gpu) -> Result<Vec<Row>> {
         })
     };
     let ours = logs.into_iter().map(measure).collect::<Result<Samples>>()?;
-    let vendor =
-        samples(7, || cycles("call_vendor").and_then(|cycles| gpu.vendor.expect(gpu, messages).map(|()| cycles)))?;
+    let vendor = samples(7, || {
+        cycles("call_vendor").and_then(|cycles| gpu.vendor.expect(&gpu.stream, messages).map(|()| cycles))
+    })?;
     Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(40.0))])
 }
 
@@ -75,7 +76,7 @@ pub fn burst(gpu: &Gpu) -> Result<Vec<Row>> {
     let copy =
         samples(7, || Ok(BURST_RING as f64 / gpu.seconds(|| Ok(gpu.stream.memcpy_dtoh(&source, &mut target)?))?))?;
     Ok(vec![
-        Row::new("burst", "messages/s", ours, Some(gpu.vendor.burst(gpu)?.of_kernel_time), Floor::TimesMore(800.0)),
+        Row::new("burst", "messages/s", ours, Some(gpu.vendor_burst()?.of_kernel_time), Floor::TimesMore(800.0)),
         Row::new("link", "bytes/s", bytes, Some(copy), Floor::None),
     ])
 }
@@ -83,6 +84,6 @@ pub fn burst(gpu: &Gpu) -> Result<Vec<Row>> {
 pub fn sparse(gpu: &Gpu) -> Result<Vec<Row>> {
     const VENDOR_ROUNDS: u32 = 8;
     let ours = flood(gpu, "sparse", 1, 64)?;
-    let vendor = gpu.vendor.flood(gpu, "sparse_vendor", VENDOR_ROUNDS, (gpu.threads / LANES * VENDOR_ROUNDS).into())?;
+    let vendor = gpu.vendor_flood("sparse_vendor", VENDOR_ROUNDS, (gpu.threads / LANES * VENDOR_ROUNDS).into())?;
     Ok(vec![Row::new("sparse", "messages/s", ours, Some(vendor.of_kernel_time), Floor::TimesMore(500.0))])
 }
