@@ -124,7 +124,7 @@ impl Spilled {
 
 impl Listener {
     fn new(role: Role) -> Listener {
-        Listener { role, streams: BTreeMap::new(), bytes: 0, store: Store::new(), spilled: VecDeque::new() }
+        Listener { role, streams: BTreeMap::new(), bytes: 0, store: Store::from_env(), spilled: VecDeque::new() }
     }
 
     fn add(&mut self, logger: u64, origin: &Arc<Origin>, batch: &Batch) {

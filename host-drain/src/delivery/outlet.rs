@@ -117,7 +117,7 @@ impl Outlet {
             origin: Arc::clone(origin),
             ring_cells,
             queue: Mutex::default(),
-            store: Store::new(),
+            store: Store::from_env(),
             filled: Condvar::default(),
             finished: Condvar::default(),
             ready: AtomicBool::new(false),

@@ -124,7 +124,7 @@ pub struct Store {
 
 impl Store {
     /// It reads `TMPDIR` now, since on another thread that could race with the program's `setenv`.
-    pub fn new() -> Store {
+    pub fn from_env() -> Store {
         let tmpdir = std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         Store { tmpdir, newest: Weak::new(), end: 0, stored_bytes: Arc::default() }
     }
@@ -165,7 +165,7 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     fn store_in(folder: &Path) -> Store {
-        Store { tmpdir: Some(folder.to_owned()), ..Store::new() }
+        Store { tmpdir: Some(folder.to_owned()), ..Store::from_env() }
     }
 
     #[test]
