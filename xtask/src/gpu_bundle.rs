@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{cpp, python, setup, workspace};
+use crate::{cpp, python, setup, wheel, workspace};
 
 const MAX_BYTES: u64 = 52 << 20;
 
@@ -27,6 +27,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
 
     add_rust_programs(sh, &sh.create_dir(files.join("bin"))?)?;
     cpp::add_to_bundle(sh, &files)?;
+    sh.copy_file(wheel::portable(sh)?, sh.create_dir(files.join("lib"))?)?;
     python::add_to_bundle(sh, &files)?;
 
     let archive = bundle.join("files.tar.gz");

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use gpulog_cpp_tests::on_path;
 use xshell::{Shell, cmd};
 
-use crate::{ptxas, setup, wheel, workspace};
+use crate::{ptxas, setup, workspace};
 
 const REQUIREMENTS: &str = "python/requirements.txt";
 const PACKAGE_TESTS: &str = "python/tests";
@@ -64,9 +64,8 @@ pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
     Ok(pytest)
 }
 
-/// Adds the wheel to the GPU bundle, and all that pytest runs there.
+/// Adds all that pytest runs to the GPU bundle.
 pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
-    sh.copy_file(wheel::portable(sh)?, sh.create_dir(bundle.join("lib"))?)?;
     // The subfolders of the package's tests stay behind, since a GPU adds nothing to them.
     for (source, target) in
         [("xtask/bundle/pytest", "pytest"), (CAPTURE_TESTS, "pytest/capture"), (PACKAGE_TESTS, "pytest/python")]
