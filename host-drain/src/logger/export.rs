@@ -1,7 +1,7 @@
 //! A `Logger`'s output to an OpenTelemetry collector.
 
 use super::core::Core;
-use gpulog_log::model::error::{Error, ErrorExt};
+use gpulog_log::model::error::Error;
 
 impl Core {
     /// Gives the collector of the standard variables every event from now on.
@@ -10,7 +10,7 @@ impl Core {
         use crate::delivery::exporter::Exporter;
         use crate::delivery::outlet::Consumer;
         use gpulog_export::otlp::settings::Settings;
-        use gpulog_log::model::error::ErrorKind;
+        use gpulog_log::model::error::{ErrorExt, ErrorKind};
 
         let settings = Settings::from_env().map_err(|why| Error::new(ErrorKind::Setting, why))?;
         settings.warnings.iter().for_each(|warning| self.notice(warning));
