@@ -54,7 +54,7 @@ fn shape(config: LaunchConfig) -> LaunchShape {
 /// Says beforehand whether a launch would be refused: for its registers, its block, its grid or its shared memory.
 ///
 /// # Errors
-/// [`ErrorKind::Launch`](crate::ErrorKind::Launch), with the numbers and what would fit.
+/// [`ErrorKind::Launch`](gpulog_log::ErrorKind::Launch), with the numbers and what would fit.
 pub fn check_launch(function: &CudaFunction, config: LaunchConfig) -> Result<(), Error> {
     let (device, function) =
         limits(function).map_err(|error| describe(error).while_trying_to("read the kernel's attributes"))?;
