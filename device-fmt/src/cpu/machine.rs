@@ -87,6 +87,7 @@ impl Platform for &Thread<'_> {
     /// Longer than asked, and the longer the more threads there are: they share their cores with the drain that they
     /// wait for, and by waking often could starve it.
     fn pause(self, nanoseconds: u32) {
+        self.run.schedule.note_print();
         match self.run.schedule.crowding() {
             1 if nanoseconds < 8_000 => std::thread::yield_now(),
             crowding => std::thread::sleep(Duration::from_nanos(u64::from(nanoseconds.max(8_000)) * 4) * crowding),

@@ -23,7 +23,7 @@ pub(super) struct Schedule {
     changed: Condvar,
     trapped: AtomicBool,
     has_barriers: AtomicBool,
-    /// Whether a thread has lately printed. More such threads would only take the drain's core.
+    /// Whether a thread has lately printed, or waited for room to. More such threads would only take the drain's core.
     printed: AtomicBool,
     workers: AtomicU32,
 }
@@ -101,7 +101,7 @@ impl Schedule {
             self.changed.notify_one();
         };
         thread::scope(|scope| {
-            let mut busy_rounds = 0;
+            let mut still_rounds = 0;
             let mut wanted = thread::available_parallelism().map_or(2, |cores| cores.get() as u32);
             loop {
                 while self.workers.load(Relaxed) < wanted.min(MAX_WORKERS) && !self.all_started(&lock(&self.queue)) {
@@ -116,9 +116,11 @@ impl Schedule {
                 let before = (queue.block.index, queue.index);
                 let (queue, wait) = self.changed.wait_timeout(queue, PATIENCE).unwrap_or_else(PoisonError::into_inner);
                 let stood_still = wait.timed_out() && before == (queue.block.index, queue.index);
-                // Still now and then, since those threads may be printing until a later one tells them to stop.
-                busy_rounds = if self.printed.swap(false, Relaxed) { (busy_rounds + 1) % BUSY_ROUNDS } else { 0 };
-                if stood_still && busy_rounds == 0 {
+                still_rounds = if stood_still { still_rounds + 1 } else { 0 };
+                // Even printing threads get company in the end: they may go on until a later one tells them to stop.
+                let rounds_to_wait = if self.printed.swap(false, Relaxed) { BUSY_ROUNDS } else { 1 };
+                if still_rounds >= rounds_to_wait {
+                    still_rounds = 0;
                     wanted = wanted.saturating_add(32);
                 }
                 if self.has_barriers.load(Relaxed) {
