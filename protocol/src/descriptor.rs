@@ -127,6 +127,11 @@ impl Bytes<'_> {
                 self.put(&[types::TYPE_SLICE]);
                 self.type_code(element, depth + 1);
             }
+            Type::LimitedSlice(limit, element) => {
+                self.put(&[types::TYPE_LIMITED_SLICE]);
+                self.put(&limit.to_le_bytes());
+                self.type_code(element, depth + 1);
+            }
             Type::Tuple(mut fields) => {
                 self.put(&[types::TYPE_TUPLE]);
                 self.count(fields.len());
@@ -158,6 +163,10 @@ impl Bytes<'_> {
                 self.put(&[types::TYPE_RESULT]);
                 self.type_code(ok, depth + 1);
                 self.type_code(error, depth + 1);
+            }
+            Type::Complex(part) => {
+                self.put(&[types::TYPE_COMPLEX]);
+                self.type_code(part, depth + 1);
             }
         }
     }

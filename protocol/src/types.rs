@@ -65,6 +65,10 @@ leaves! {
     CStr TYPE_C_STR = 21, "cstr", None;
     F8E4m3 TYPE_F8_E4M3 = 22, "f8e4m3", Some(1);
     F8E5m2 TYPE_F8_E5M2 = 23, "f8e5m2", Some(1);
+    F8E8m0 TYPE_F8_E8M0 = 24, "f8e8m0", Some(1);
+    F6E2m3 TYPE_F6_E2M3 = 25, "f6e2m3", Some(1);
+    F6E3m2 TYPE_F6_E3M2 = 26, "f6e3m2", Some(1);
+    F4E2m1 TYPE_F4_E2M1 = 27, "f4e2m1", Some(1);
     =>
     /// The code of an array. A `u32` length and the element's type follow.
     TYPE_ARRAY: u8 = 32;
@@ -80,12 +84,23 @@ leaves! {
     TYPE_OPTION: u8 = 37;
     /// The code of `Result`. The types of `Ok`'s field and of `Err`'s follow.
     TYPE_RESULT: u8 = 38;
+    /// The code of a complex number. The type of both its parts follows.
+    TYPE_COMPLEX: u8 = 39;
+    /// The code of a slice with a limit of its own. The `u32` limit and the element's type follow.
+    TYPE_LIMITED_SLICE: u8 = 40;
     /// The length word of a null C string. True lengths saturate just below it.
     NULL_STRING: u32 = u32::MAX;
     /// The most composite types around a value.
     MAX_DEPTH: u32 = 16;
     /// The most fields of a struct or a variant.
     MAX_FIELDS: u32 = 255;
+}
+
+impl Leaf {
+    /// Whether it is one of C++'s floats of eight bits or fewer.
+    pub const fn is_narrow_float(self) -> bool {
+        matches!(self, Leaf::F8E4m3 | Leaf::F8E5m2 | Leaf::F8E8m0 | Leaf::F6E2m3 | Leaf::F6E3m2 | Leaf::F4E2m1)
+    }
 }
 
 /// The name of the struct that stands for Rust's `Range`, and is shown as `start..end`. No derived name has a colon.
@@ -102,6 +117,8 @@ pub enum Type<'a> {
     Array(u32, &'a Type<'a>),
     /// Elements whose number travels with them.
     Slice(&'a Type<'a>),
+    /// A slice of which at most so many elements travel, because its writer has to copy them to its stack first.
+    LimitedSlice(u32, &'a Type<'a>),
     /// A tuple; with no fields, the unit type.
     Tuple(&'a [Type<'a>]),
     /// A struct.
@@ -112,6 +129,8 @@ pub enum Type<'a> {
     Option(&'a Type<'a>),
     /// `Result`.
     Result(&'a Type<'a>, &'a Type<'a>),
+    /// A complex number: its real part, then its imaginary part, both of this type.
+    Complex(&'a Type<'a>),
 }
 
 /// A struct or a variant: its name and its fields.

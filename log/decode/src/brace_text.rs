@@ -1,8 +1,10 @@
-//! Shows one value as a placeholder of C++'s `std::format` does. Within a composite, a letter or a precision that does
-//! not suit a value leaves it alone.
+//! Shows one value as a placeholder of C++'s `std::format` does, or as the fmt library does for complex numbers and
+//! optionals, which the standard can't show. Within a composite, a letter or a precision that does not suit a value
+//! leaves it alone.
 
 use std::fmt::LowerExp;
 use std::io::Write;
+use std::ops::Range;
 
 use gpulog_protocol::brace_format::Placeholder;
 use gpulog_protocol::printf_format::Count;
@@ -11,7 +13,7 @@ use gpulog_protocol::types::Leaf;
 
 use crate::output::{Message, Output, Stop, cut_mark};
 use crate::quick::Quick;
-use crate::shape::Field;
+use crate::shape::{Field, Shape};
 use crate::value::{Arg, Args, Value};
 use crate::{digits, printf_text};
 
@@ -45,7 +47,15 @@ pub(crate) fn write(placeholder: &Placeholder, message: &Message, out: &mut Outp
     };
     let (width, precision) = (count(placeholder.width)?.map_or(0, usize::from), count(placeholder.precision)?);
     let is_quoted = placeholder.letter == Some('?');
-    Painter { spec: *placeholder, width, precision, is_quoted, out }.value(message.arg(placeholder.argument))
+    let mut painter = Painter { spec: *placeholder, width, precision, is_quoted, library: Library::Standard, out };
+    painter.value(message.arg(placeholder.argument))
+}
+
+/// Whose text a float gets. The two differ in when they show an exponent, and in the `0x` of `{:a}`.
+#[derive(Clone, Copy, PartialEq)]
+enum Library {
+    Standard,
+    Fmt,
 }
 
 struct Painter<'a, 'b> {
@@ -54,6 +64,7 @@ struct Painter<'a, 'b> {
     precision: Option<u16>,
     /// Whether strings and characters are, as they are within a composite.
     is_quoted: bool,
+    library: Library,
     out: &'a mut Output<'b>,
 }
 
@@ -68,16 +79,20 @@ impl Painter<'_, '_> {
             Value::Bool(value) if as_number => self.integer(false, value.into()),
             Value::Bool(value) => self.text(if value { "true" } else { "false" }),
             Value::Char(value) if as_number => self.integer(false, u32::from(value).into()),
-            Value::Char(value) if self.is_quoted => self.text(&format!("{value:?}")),
+            Value::Char(value) if self.is_quoted => self.text(&format!("{value:?}").replace(r"\0", QUOTED_ZERO)),
             Value::Char(value) => self.text(value.encode_utf8(&mut [0; 4])),
             Value::F16(value) | Value::Bf16(value) | Value::F32(value) => self.float(value),
             Value::F64(value) => self.float(value),
             Value::Pointer(_) if arg.field.leaf == Some(Leaf::CStr) => self.text("(null)"),
             Value::Pointer(address) => self.pointer(address),
-            Value::Str(text) => self.string(text, arg.omitted()),
-            Value::Bytes(bytes) => self.string(&String::from_utf8_lossy(bytes), arg.omitted()),
+            Value::Str(text) => self.string(text.as_bytes(), arg.omitted()),
+            Value::Bytes(bytes) => self.string(bytes, arg.omitted()),
             Value::List(elements) => self.parts(["[", "]"], elements, arg.omitted())?,
             Value::Tuple(fields) => self.parts(["(", ")"], fields, 0)?,
+            Value::Struct(parts) if matches!(arg.field.shape, Shape::Complex(_)) => self.complex(parts)?,
+            Value::Enum(_, mut some) if matches!(arg.field.shape, Shape::Enum { is_option: true, .. }) => {
+                self.optional(some.next())?
+            }
             Value::Struct(fields) => {
                 self.out.put(arg.type_name());
                 self.parts([" { ", " }"], fields, 0)?;
@@ -111,8 +126,44 @@ impl Painter<'_, '_> {
         Ok(())
     }
 
-    fn string(&mut self, text: &str, omitted: usize) {
-        let mut shown = if self.is_quoted { format!("{text:?}") } else { text.to_owned() };
+    /// `(1+2i)`, or `2i` if the real part is zero. The width is that of the whole number.
+    fn complex(&mut self, mut parts: Args) -> Result<(), Stop> {
+        let (Some(re), Some(im)) = (parts.next(), parts.next()) else { return Err(Stop::Damaged) };
+        let start = self.out.bytes.len();
+        let mut part = Painter { width: 0, library: Library::Fmt, out: self.out, ..*self };
+        let has_real_part = re.value().as_f64() != Some(0.0) && re.value().as_i64() != Some(0);
+        if has_real_part {
+            part.out.put("(");
+            part.value(re)?;
+            part.spec.sign = Some('+');
+        }
+        part.value(im)?;
+        self.out.put(if im.value().as_f64().is_none_or(f64::is_finite) { "i" } else { " i" });
+        self.out.put(if has_real_part { ")" } else { "" });
+
+        let length = String::from_utf8_lossy(&self.out.bytes[start..]).chars().count();
+        if self.pads_with_zeros() {
+            digits::insert(b'0', self.width.saturating_sub(length), start, self.out.bytes);
+        } else {
+            self.pad(start, length, Align::Left);
+        }
+        Ok(())
+    }
+
+    /// `optional(1)` or `none`.
+    fn optional(&mut self, value: Option<Arg>) -> Result<(), Stop> {
+        let Some(value) = value else {
+            self.out.put("none");
+            return Ok(());
+        };
+        self.out.put("optional(");
+        Painter { is_quoted: true, library: Library::Fmt, out: self.out, ..*self }.value(value)?;
+        self.out.put(")");
+        Ok(())
+    }
+
+    fn string(&mut self, bytes: &[u8], omitted: usize) {
+        let mut shown = if self.is_quoted { quoted(bytes) } else { String::from_utf8_lossy(bytes).into_owned() };
         // Within a composite, a precision is meant for its floats.
         let most = self.precision.filter(|_| !self.is_quoted || self.spec.letter == Some('?'));
         match most.and_then(|most| shown.char_indices().nth(most.into())) {
@@ -161,11 +212,16 @@ impl Painter<'_, '_> {
         let (wide, letter): (f64, _) = (value.into(), self.letter_among("aAeEfFgG"));
         let start = self.sign(wide.is_sign_negative());
         let body = self.out.bytes.len();
+        if let (Library::Fmt, Some(letter @ ('a' | 'A')), true) = (self.library, letter, wide.is_finite()) {
+            self.out.put(if letter == 'a' { "0x" } else { "0X" });
+        }
         if letter.is_some() || self.precision.is_some() || !wide.is_finite() {
             let keeps_zeros = self.spec.alternate && letter.is_some();
             printf_text::write_magnitude(wide, letter.unwrap_or('g') as u8, self.precision, keeps_zeros, self.out);
         } else {
-            write_shortest(format!("{value:e}").trim_start_matches('-'), wide.abs(), self.out.bytes);
+            let fmt_powers = if size_of::<F>() == size_of::<f32>() { -4..7 } else { -4..16 };
+            let fixed_powers = (self.library == Library::Fmt).then_some(fmt_powers);
+            write_shortest(format!("{value:e}").trim_start_matches('-'), wide.abs(), fixed_powers, self.out.bytes);
         }
         let digits = &self.out.bytes[body..];
         if self.spec.alternate && wide.is_finite() && !digits.contains(&b'.') {
@@ -182,10 +238,14 @@ impl Painter<'_, '_> {
         start
     }
 
+    fn pads_with_zeros(&self) -> bool {
+        self.spec.zero && self.spec.align.is_none()
+    }
+
     /// `zeros_at` is where the `0` flag applies.
     fn pad_number(&mut self, start: usize, zeros_at: Option<usize>) {
         let length = self.out.bytes.len() - start;
-        match zeros_at.filter(|_| self.spec.zero && self.spec.align.is_none()) {
+        match zeros_at.filter(|_| self.pads_with_zeros()) {
             Some(body) => digits::insert(b'0', self.width.saturating_sub(length), body, self.out.bytes),
             None => self.pad(start, length, Align::Right),
         }
@@ -210,13 +270,37 @@ impl Painter<'_, '_> {
     }
 }
 
-/// As `std::to_chars`: with an exponent only if that is shorter. `shortest` is as Rust's `{:e}` shows `value`.
-fn write_shortest(shortest: &str, value: f64, out: &mut Vec<u8>) {
+/// A zero byte between quotes.
+const QUOTED_ZERO: &str = r"\u{0}";
+
+/// A string between quotes. C++ escapes it as Rust does, except for zero bytes and bytes that are not UTF-8.
+fn quoted(bytes: &[u8]) -> String {
+    let mut text = String::from('"');
+    for chunk in bytes.utf8_chunks() {
+        for (index, piece) in chunk.valid().split('\0').enumerate() {
+            let escaped = format!("{piece:?}");
+            text += if index == 0 { "" } else { QUOTED_ZERO };
+            text += &escaped[1..escaped.len() - 1];
+        }
+        text.extend(chunk.invalid().iter().map(|byte| format!(r"\x{{{byte:x}}}")));
+    }
+    text + "\""
+}
+
+/// Writes the fewest digits that tell `value` apart. `shortest` is `value` as Rust's `{:e}` shows it.
+///
+/// There is no exponent if the power of ten is among `fixed_powers`. Without those, there is an exponent only if that
+/// is shorter, as with `std::to_chars`.
+fn write_shortest(shortest: &str, value: f64, fixed_powers: Option<Range<i32>>, out: &mut Vec<u8>) {
     let (significand, power) = shortest.split_once('e').unwrap_or((shortest, "0"));
     let (power, digits) = (power.parse::<i32>().unwrap_or(0), significand.replace('.', ""));
     let decimals = (digits.len() as i32 - 1 - power).max(0);
     let fixed_length = power.max(0) + 1 + i32::from(decimals != 0) + decimals;
-    let _ = if fixed_length as usize > significand.len() + "e+00".len() {
+    let has_exponent = match fixed_powers {
+        Some(powers) => !powers.contains(&power),
+        None => fixed_length as usize > significand.len() + "e+00".len(),
+    };
+    let _ = if has_exponent {
         write!(out, "{significand}e{power:+03}")
     } else if decimals == 0 {
         write!(out, "{value:.0}")

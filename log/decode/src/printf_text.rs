@@ -22,7 +22,8 @@ pub(crate) fn check(conversion: &Conversion, args: &[Field]) -> Result<(), Strin
     for (index, letter) in counts.chain([(conversion.argument, conversion.letter)]) {
         let arg = args.get(index).ok_or_else(|| format!("there is no argument {}", index + 1))?;
         let letters = match arg.leaf {
-            Some(Leaf::F16 | Leaf::Bf16 | Leaf::F32 | Leaf::F64 | Leaf::F8E4m3 | Leaf::F8E5m2) => "fFeEgGaA",
+            Some(Leaf::F16 | Leaf::Bf16 | Leaf::F32 | Leaf::F64) => "fFeEgGaA",
+            Some(leaf) if leaf.is_narrow_float() => "fFeEgGaA",
             Some(Leaf::Str | Leaf::CStr) => "s",
             Some(_) => "diuoxXbBcp*",
             None => "",

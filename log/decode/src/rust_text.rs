@@ -10,7 +10,7 @@ use gpulog_protocol::types::{Leaf, PHANTOM, RANGE};
 use crate::digits::{self, Layout};
 use crate::output::{Message, Output, Stop, cut_mark};
 use crate::quick::Quick;
-use crate::shape::Field;
+use crate::shape::{Field, Shape};
 use crate::value::{Arg, Args, Value};
 
 /// A placeholder, with its arguments found and their types checked.
@@ -83,7 +83,8 @@ fn suits(style: Style, leaf: Leaf) -> bool {
     match leaf {
         Leaf::Pointer => style == Style::Pointer,
         Leaf::Bool | Leaf::Char | Leaf::Str => style == Style::Display,
-        Leaf::CStr | Leaf::F8E4m3 | Leaf::F8E5m2 => false,
+        Leaf::CStr => false,
+        _ if leaf.is_narrow_float() => false,
         Leaf::F32 | Leaf::F64 => matches!(style, Style::Display | Style::LowerExp | Style::UpperExp),
         _ => style != Style::Pointer,
     }
@@ -160,6 +161,7 @@ impl Painter<'_, '_> {
                 self.out.put_untrusted(parameter);
                 self.out.put(">");
             }
+            Value::Struct(parts) if matches!(arg.field.shape, Shape::Complex(_)) => self.named("Complex", parts)?,
             Value::Struct(fields) => self.named(arg.type_name(), fields)?,
             Value::Enum(variant, fields) => self.named(variant, fields)?,
             Value::Damaged => return Err(Stop::Damaged),

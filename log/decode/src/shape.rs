@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gpulog_protocol::site::MAX_SLICE;
 use gpulog_protocol::types::{self, Leaf};
 
 use crate::escape::is_control;
@@ -24,7 +25,7 @@ pub(crate) fn refuse<T>(reason: impl Into<String>) -> Result<T, BadDescriptor> {
 }
 
 /// An argument, a field, or the elements of a list.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Field {
     pub name: Option<Box<str>>,
     pub type_name: Box<str>,
@@ -35,17 +36,36 @@ pub(crate) struct Field {
     pub shape: Shape,
 }
 
-#[derive(Debug)]
+impl Field {
+    fn holds_a_complex_number(&self) -> bool {
+        let any = |fields: &[Field]| fields.iter().any(Field::holds_a_complex_number);
+        match &self.shape {
+            Shape::Leaf(_) => false,
+            Shape::Array(_, element) | Shape::Slice(_, element) => element.holds_a_complex_number(),
+            Shape::Tuple(fields) | Shape::Struct(fields) => any(fields),
+            Shape::Enum { variants, .. } => variants.iter().any(|variant| any(&variant.fields)),
+            Shape::Complex(_) => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(crate) enum Shape {
     Leaf(Leaf),
     Array(u32, Box<Field>),
-    Slice(Box<Field>),
+    /// The most elements that travel, and their type.
+    Slice(u32, Box<Field>),
     Tuple(Box<[Field]>),
     Struct(Box<[Field]>),
-    Enum { variants: Box<[Variant]>, is_option: bool },
+    /// The fields `re` and `im`.
+    Complex(Box<[Field]>),
+    Enum {
+        variants: Box<[Variant]>,
+        is_option: bool,
+    },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Variant {
     pub name: Box<str>,
     pub fields: Box<[Field]>,
@@ -106,9 +126,13 @@ impl<'a> Reader<'a> {
                 let element = self.unnamed(depth + 1)?;
                 (format!("[{}; {length}]", element.type_name), Shape::Array(length, element.into()))
             }
-            types::TYPE_SLICE => {
+            types::TYPE_SLICE | types::TYPE_LIMITED_SLICE => {
+                let limit = if code == types::TYPE_SLICE { MAX_SLICE } else { u32::from_le_bytes(self.bytes()?) };
+                if !(1..=MAX_SLICE).contains(&limit) {
+                    return refuse(format!("a slice's limit is {limit}, and must be from 1 to {MAX_SLICE}"));
+                }
                 let element = self.unnamed(depth + 1)?;
-                (format!("[{}]", element.type_name), Shape::Slice(element.into()))
+                (format!("[{}]", element.type_name), Shape::Slice(limit, element.into()))
             }
             types::TYPE_TUPLE => {
                 let [count] = self.bytes()?;
@@ -135,6 +159,17 @@ impl<'a> Reader<'a> {
                 let name = format!("Result<{}, {}>", ok.type_name, error.type_name);
                 let variants = [Variant::new("Ok", [ok]), Variant::new("Err", [error])].into();
                 (name, Shape::Enum { variants, is_option: false })
+            }
+            types::TYPE_COMPLEX => {
+                let re = self.unnamed(depth + 1)?;
+                // The part's shape is held twice, so nesting would double a descriptor's shapes at each level.
+                if re.holds_a_complex_number() {
+                    return refuse("a complex number holds another");
+                }
+                let im = re.clone();
+                let name = format!("Complex<{}>", re.type_name);
+                let parts = [Field { name: Some("re".into()), ..re }, Field { name: Some("im".into()), ..im }];
+                (name, Shape::Complex(parts.into()))
             }
             _ => match Leaf::from_code(code) {
                 Some(leaf) => (leaf.name().into(), Shape::Leaf(leaf)),

@@ -2,7 +2,7 @@
 
 use std::{fmt, slice};
 
-use gpulog_protocol::site::{MAX_SLICE, MAX_STRING};
+use gpulog_protocol::site::MAX_STRING;
 use gpulog_protocol::types::{Leaf, NULL_STRING};
 use half::{bf16, f16};
 
@@ -48,9 +48,9 @@ pub enum Value<'a> {
     I128(i128),
     /// An `isize`, which has 64 bits on the device.
     Isize(i64),
-    /// An `f16`, or one of C++'s floats of eight bits, widened exactly.
+    /// An `f16`, or one of C++'s floats of eight, six or four bits, widened exactly.
     F16(f32),
-    /// A `bf16`, widened exactly.
+    /// A `bf16`, or C++'s float that is only an exponent, widened exactly.
     Bf16(f32),
     /// An `f32`.
     F32(f32),
@@ -66,7 +66,7 @@ pub enum Value<'a> {
     List(Args<'a>),
     /// The fields of a tuple; none for `()`.
     Tuple(Args<'a>),
-    /// The fields of a struct, whose name is [`Arg::type_name`].
+    /// The fields of a struct, whose name is [`Arg::type_name`]. A complex number has the fields `re` and `im`.
     Struct(Args<'a>),
     /// The name and the fields of an enum's variant. `Option` and `Result` are enums like any other.
     Enum(&'a str, Args<'a>),
@@ -161,7 +161,7 @@ impl<'a> Arg<'a> {
                 Value::Bytes(kept) => length - kept.len() as u32,
                 _ => 0,
             },
-            (Shape::Slice(_), Some([length, ..])) => length.saturating_sub(MAX_SLICE),
+            (Shape::Slice(limit, _), Some([length, ..])) => length.saturating_sub(*limit),
             _ => 0,
         };
         omitted as usize
@@ -178,7 +178,7 @@ impl<'a> Arg<'a> {
             let (variant, parts) = parts(&self.field.shape, words)?;
             return Some(match self.field.shape {
                 Shape::Tuple(_) => Value::Tuple(parts),
-                Shape::Struct(_) => Value::Struct(parts),
+                Shape::Struct(_) | Shape::Complex(_) => Value::Struct(parts),
                 Shape::Enum { .. } => Value::Enum(variant, parts),
                 _ => Value::List(parts),
             });
@@ -202,6 +202,10 @@ impl<'a> Arg<'a> {
             Leaf::Bf16 => Value::Bf16(bf16::from_bits(one()?.try_into().ok()?).to_f32()),
             Leaf::F8E4m3 => Value::F16(widen_e4m3(one()?.try_into().ok()?)),
             Leaf::F8E5m2 => Value::F16(widen_f16(u16::from(u8::try_from(one()?).ok()?) << 8)),
+            Leaf::F8E8m0 => Value::Bf16(widen_e8m0(one()?.try_into().ok()?)),
+            Leaf::F6E2m3 => Value::F16(widen_finite(one()?.try_into().ok()?, 2, 3)),
+            Leaf::F6E3m2 => Value::F16(widen_finite(one()?.try_into().ok()?, 3, 2)),
+            Leaf::F4E2m1 => Value::F16(widen_finite(one()?.try_into().ok()?, 2, 1)),
             Leaf::F32 => Value::F32(f32::from_bits(one()?)),
             Leaf::F64 => Value::F64(f64::from_bits(two()?)),
             Leaf::Pointer => Value::Pointer(two()?),
@@ -318,6 +322,28 @@ fn widen_e4m3(bits: u8) -> f32 {
     if bits >> 7 == 0 { magnitude } else { -magnitude }
 }
 
+/// Two to the power of `bits - 127`. It has no sign, no zero and no infinity.
+fn widen_e8m0(bits: u8) -> f32 {
+    match bits {
+        0 => f32::MIN_POSITIVE / 2.0,
+        0xff => f32::NAN,
+        _ => f32::from_bits(u32::from(bits) << 23),
+    }
+}
+
+/// A float of six or four bits, which has no infinity and no NaN. As in CUDA, the bits above its sign are ignored.
+#[inline(never)]
+fn widen_finite(bits: u8, exponent_bits: u32, fraction_bits: u32) -> f32 {
+    const F16_FRACTION_BITS: u32 = 10;
+    const F16_BIAS: u32 = 15;
+    let sign_bit = 1 << (exponent_bits + fraction_bits);
+    let bias = (1 << (exponent_bits - 1)) - 1;
+    // As an `f16`, the same exponent and fraction differ only by the bias.
+    let unscaled = widen_f16(u16::from(bits & (sign_bit - 1)) << (F16_FRACTION_BITS - fraction_bits));
+    let magnitude = unscaled * f32::from(1u16 << (F16_BIAS - bias));
+    if bits & sign_bit == 0 { magnitude } else { -magnitude }
+}
+
 /// The string that `words` start with: its text, or its bytes if they are not UTF-8.
 fn string(words: &[u32]) -> Option<Result<&str, &[u8]>> {
     let (&length, rest) = words.split_first()?;
@@ -337,8 +363,8 @@ fn parts<'a>(shape: &'a Shape, words: &'a [u32]) -> Option<(&'a str, Args<'a>)> 
     Some(match shape {
         Shape::Leaf(_) => return None,
         Shape::Array(length, element) => ("", Args::list(element, *length, words)),
-        Shape::Slice(element) => ("", Args::list(element, MAX_SLICE.min(*words.first()?), &words[1..])),
-        Shape::Tuple(fields) | Shape::Struct(fields) => ("", Args::new(fields, words)),
+        Shape::Slice(limit, element) => ("", Args::list(element, *limit.min(words.first()?), &words[1..])),
+        Shape::Tuple(fields) | Shape::Struct(fields) | Shape::Complex(fields) => ("", Args::new(fields, words)),
         Shape::Enum { variants, .. } => {
             let variant = variants.get(*words.first()? as usize)?;
             (&variant.name, Args::new(&variant.fields, &words[1..]))

@@ -1,10 +1,10 @@
 //! Batches of events, and messages.
 
 use gpulog_log::render::json::{self, Object};
-use gpulog_log::{Args, Event, MessageExt, Value};
+use gpulog_log::{Arg, Args, Event, MessageExt, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyComplex, PyDict, PyList, PyTuple};
 
 /// Several messages, or one other event.
 #[pyclass(frozen, module = "gpulog._native")]
@@ -53,8 +53,8 @@ impl Batch {
 #[pyclass(frozen, module = "gpulog")]
 pub struct Message(pub gpulog_log::Message);
 
-fn values<'py>(py: Python<'py>, args: Args<'_>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    args.map(|arg| to_python(py, arg.value())).collect()
+fn values<'py, 'a>(py: Python<'py>, args: impl Iterator<Item = Arg<'a>>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    args.map(|arg| to_python(py, arg)).collect()
 }
 
 /// A dict if they have names, and otherwise a tuple.
@@ -64,13 +64,22 @@ fn fields<'py>(py: Python<'py>, args: Args<'_>) -> PyResult<Bound<'py, PyAny>> {
     }
     let dict = PyDict::new(py);
     for arg in args {
-        dict.set_item(arg.name(), to_python(py, arg.value())?)?;
+        dict.set_item(arg.name(), to_python(py, arg)?)?;
     }
     Ok(dict.into_any())
 }
 
-fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
-    match value {
+/// Python's `complex` if its parts are floats, and otherwise a dict of `re` and `im`.
+fn complex<'py>(py: Python<'py>, parts: Args<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let mut floats = parts.clone().map(|part| part.value().as_f64());
+    match (floats.next().flatten(), floats.next().flatten()) {
+        (Some(re), Some(im)) => Ok(PyComplex::from_doubles(py, re, im).into_any()),
+        _ => fields(py, parts),
+    }
+}
+
+fn to_python<'py>(py: Python<'py>, arg: Arg<'_>) -> PyResult<Bound<'py, PyAny>> {
+    match arg.value() {
         Value::Bool(value) => value.into_bound_py_any(py),
         Value::Char(value) => value.into_bound_py_any(py),
         Value::U128(value) => value.into_bound_py_any(py),
@@ -79,6 +88,7 @@ fn to_python<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
         Value::Str(text) => text.into_bound_py_any(py),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Value::List(elements) => PyList::new(py, values(py, elements)?).map(Bound::into_any),
+        Value::Struct(parts) if arg.type_name().starts_with("Complex<") => complex(py, parts),
         Value::Tuple(parts) | Value::Struct(parts) => fields(py, parts),
         Value::Enum(variant, parts) => (variant, fields(py, parts)?).into_bound_py_any(py),
         number => match (number.as_i64(), number.as_u64()) {
@@ -100,7 +110,7 @@ impl Message {
     /// Its arguments, exactly.
     #[getter]
     fn args<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.0.args().map(|arg| to_python(py, arg.value())).collect::<PyResult<Vec<_>>>()?)
+        PyTuple::new(py, values(py, self.0.args())?)
     }
 
     /// The block's coordinates in the grid.

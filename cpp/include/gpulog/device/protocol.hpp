@@ -234,6 +234,10 @@ namespace gpulog::detail::types {
 [[maybe_unused]] constexpr u8 kTypeCStr = 21;
 [[maybe_unused]] constexpr u8 kTypeF8E4m3 = 22;
 [[maybe_unused]] constexpr u8 kTypeF8E5m2 = 23;
+[[maybe_unused]] constexpr u8 kTypeF8E8m0 = 24;
+[[maybe_unused]] constexpr u8 kTypeF6E2m3 = 25;
+[[maybe_unused]] constexpr u8 kTypeF6E3m2 = 26;
+[[maybe_unused]] constexpr u8 kTypeF4E2m1 = 27;
 [[maybe_unused]] constexpr u8 kTypeArray = 32;
 [[maybe_unused]] constexpr u8 kTypeSlice = 33;
 [[maybe_unused]] constexpr u8 kTypeTuple = 34;
@@ -241,6 +245,8 @@ namespace gpulog::detail::types {
 [[maybe_unused]] constexpr u8 kTypeEnum = 36;
 [[maybe_unused]] constexpr u8 kTypeOption = 37;
 [[maybe_unused]] constexpr u8 kTypeResult = 38;
+[[maybe_unused]] constexpr u8 kTypeComplex = 39;
+[[maybe_unused]] constexpr u8 kTypeLimitedSlice = 40;
 [[maybe_unused]] constexpr u32 kNullString = 0xffffffff;
 [[maybe_unused]] constexpr u32 kMaxDepth = 16;
 [[maybe_unused]] constexpr u32 kMaxFields = 255;

@@ -1,6 +1,6 @@
 //! The syntax of `std::format`, with the texts that C++'s standard gives.
 
-use crate::descriptor;
+use crate::{U32, descriptor, rust_site, string_words, text};
 use gpulog_decode::build::{Leaf, Type};
 use gpulog_decode::{Escaping, Site};
 use gpulog_protocol::site::Syntax;
@@ -41,8 +41,51 @@ fn other_leaves() {
         ("{}", Leaf::F8E4m3, 0x01, "0.001953125"),
         ("{}", Leaf::F8E4m3, 0x7f, "nan"),
         ("{}", Leaf::F8E5m2, 0xfc, "-inf"),
+        ("{}", Leaf::F8E8m0, 0, "5.877472e-39"),
+        ("{}", Leaf::F8E8m0, 130, "8"),
+        ("{}", Leaf::F8E8m0, 0xff, "nan"),
+        ("{}", Leaf::F6E2m3, 0x3f, "-7.5"),
+        ("{}", Leaf::F6E3m2, 0x01, "0.0625"),
+        ("{}", Leaf::F4E2m1, 0xf7, "6"),
     ] {
         assert_eq!(shown(format, leaf, bits, Escaping::None), text);
+    }
+}
+
+#[test]
+fn composites_keep_their_structure() {
+    let (f32, cstr) = (Type::Leaf(Leaf::F32), Type::Leaf(Leaf::CStr));
+    let (complex, parts) = (Type::Complex(&f32), [1.5f32.to_bits(), (-2f32).to_bits()]);
+    let some_text = [vec![1], string_words(b"a\0\xff")].concat();
+    let cases: &[(Type, &[u32], &str, &str)] = &[
+        (complex, &parts, "(1.5-2i)", r#""type":"Complex<f32>","value":{"re":1.5,"im":-2.0}"#),
+        (Type::Option(&U32), &[0], "none", r#""type":"Option<u32>","value":null"#),
+        (Type::Option(&U32), &[1, 7], "optional(7)", r#""type":"Option<u32>","value":7"#),
+        (Type::Option(&cstr), &some_text, r#"optional("a\u{0}\x{ff}")"#, "\"value\":\"a\\u0000\u{fffd}\""),
+        (Type::LimitedSlice(2, &U32), &[1, 8], "[8]", r#""type":"[u32]","value":[8]"#),
+        (Type::LimitedSlice(2, &U32), &[5, 8, 9], "[8, 9, ...<3 more elements>]", r#"[8,9,"...<3 more elements>"]"#),
+    ];
+    for &(of, words, shown, json) in cases {
+        // The argument behind it shows that its words were counted right.
+        let site = Site::parse(&descriptor(Syntax::Braces, "{} {}", &[of, U32])).unwrap();
+        let (words, mut args) = ([words, &[42]].concat(), Vec::new());
+        assert_eq!(text(&site, &words, false), format!("{shown} 42"));
+        site.write_json_args(&words, &mut args);
+        let args = String::from_utf8(args).unwrap();
+        assert!(args.contains(json), "{args}");
+    }
+    assert_eq!(text(&rust_site("{:?}", &[complex]), &parts, false), "Complex { re: 1.5, im: -2.0 }");
+}
+
+#[test]
+fn a_bad_type_is_refused() {
+    for (of, reason) in [
+        (Type::LimitedSlice(0, &U32), "limit is 0"),
+        (Type::LimitedSlice(1025, &U32), "limit is 1025"),
+        (Type::Complex(&Type::Option(&Type::Complex(&U32))), "holds another"),
+    ] {
+        let refusal = Site::parse(&descriptor(Syntax::Braces, "{}", &[of])).unwrap_err().to_string();
+        assert!(refusal.contains(reason), "{refusal}");
     }
 }
 
