@@ -90,8 +90,10 @@ functions! {
     unsafe fn cuGraphDestroy(graph: Graph);
 }
 
-// What a `Logger` calls where the driver has it: from CUDA 13.1 on.
+// What a `Logger` calls where the driver has it: the first from CUDA 12.0 on, and the second from 13.1 on.
 functions! {
+    OPTIONAL:
+    unsafe fn cuLibraryGetGlobal(address: &mut DevicePtr, bytes: &mut usize, library: Library, name: *const c_char);
     safe fn cuGraphGetId(graph: Graph, id: &mut c_uint);
 }
 
@@ -196,7 +198,9 @@ fn bind_all(find: &dyn Fn(&CStr) -> Option<Opaque>) -> Result<(), LoadError> {
     for export in REQUIRED {
         export.bind(find).ok_or(LoadError::TooOld(export.name()))?;
     }
-    cuGraphGetId::EXPORT.bind(find);
+    for export in OPTIONAL {
+        export.bind(find);
+    }
     IS_LOADED.store(true, Release);
     Ok(())
 }
@@ -204,6 +208,11 @@ fn bind_all(find: &dyn Fn(&CStr) -> Option<Opaque>) -> Result<(), LoadError> {
 /// Whether the driver that was loaded has `cuGraphGetId`.
 pub(crate) fn has_graph_ids() -> bool {
     cuGraphGetId::EXPORT.bound().is_some()
+}
+
+/// Whether the driver that was loaded knows libraries, as those of CUDA 12 and later do.
+pub fn has_libraries() -> bool {
+    cuLibraryGetGlobal::EXPORT.bound().is_some()
 }
 
 /// Starts the driver.

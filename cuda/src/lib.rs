@@ -29,7 +29,7 @@ mod module;
 pub mod params;
 mod stream;
 
-pub use api::{LoadError, get_proc_address, init, load, load_past_shim, version};
+pub use api::{LoadError, get_proc_address, has_libraries, init, load, load_past_shim, version};
 pub use api::{cuLibraryLoadData, cuModuleLoadData, cuModuleLoadDataEx};
 pub use context::{Current, PrimaryContext, RelaxedCapture};
 pub use error::{Error, Status};

@@ -87,6 +87,14 @@ impl<'a> Kernel<'a> {
 }
 
 impl Library<'_> {
+    /// The address of a variable in the current context, or `NOT_FOUND`. The driver may load the library into that
+    /// context now, and wait for kernels to do so.
+    pub fn global(self, name: &str) -> Result<DevicePtr, Error> {
+        let name = CString::new(name).map_err(|_| Error::NOT_FOUND)?;
+        // SAFETY: the name ends with a zero.
+        output(|address| unsafe { api::cuLibraryGetGlobal(address, &mut 0, self, name.as_ptr()) })
+    }
+
     /// How many kernels it has.
     pub fn kernel_count(self) -> Result<c_uint, Error> {
         output(|count| api::cuLibraryGetKernelCount(count, self))

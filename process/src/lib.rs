@@ -7,6 +7,7 @@ pub mod clock;
 pub mod files;
 pub mod fork;
 pub mod rank;
+pub mod sanitizer;
 pub mod signals;
 pub mod sigpipe;
 pub mod stopwatch;

@@ -1,7 +1,7 @@
 //! gpulog's own threads.
 
 use super::stopwatch::{Stopwatch, TICK};
-use super::{files, signals};
+use super::{files, sanitizer, signals};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::cell::Cell;
 use std::io;
@@ -20,6 +20,7 @@ pub(super) fn is_gpulogs_own() -> bool {
 fn start(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.to_owned()).spawn(|| {
         IS_OWN.set(true);
+        sanitizer::ignore_this_thread();
         body();
     })
 }

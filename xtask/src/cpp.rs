@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpulog_cpp_tests::{Folder, on_path};
 use xshell::{Shell, cmd};
 
@@ -40,15 +40,20 @@ pub fn add_bench(sh: &Shell) -> Result<()> {
     }
 }
 
-/// Fails unless every form of site builds and links with these flags, under bounds that leave 32 registers.
-pub fn build_bounded_kernels(sh: &Shell, folder: &Path, flags: &[&str]) -> Result<()> {
-    let (nvcc, cubin) = (ptxas::tool(sh, "nvcc")?, folder.join("bounded.cubin"));
-    let (source, linked) = ("tests/cpp/compile/bounded.cu", cubin.with_extension("linked.cubin"));
-    cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -cubin {flags...} -Icpp/include {source} -o {cubin}").quiet().run()?;
+/// Compiles a file of `tests/cpp/compile` for sm_90, and returns what ptxas says of each function. With `-rdc` the
+/// file must also link.
+pub fn assemble(sh: &Shell, name: &str, cubin: &Path, flags: &[&str]) -> Result<String> {
+    let (nvcc, source) = (ptxas::tool(sh, "nvcc")?, Path::new("tests/cpp/compile").join(name));
+    let compile =
+        cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -cubin -Xptxas=-v {flags...} -Icpp/include {source} -o {cubin}");
+    let output = compile.ignore_status().output()?;
+    let report = String::from_utf8([output.stdout, output.stderr].concat())?;
+    ensure!(output.status.success(), "nvcc {} refuses {name}:\n{report}", flags.join(" "));
     if flags.contains(&"-rdc=true") {
+        let linked = cubin.with_extension("linked.cubin");
         cmd!(sh, "{nvcc} -arch=sm_90 -dlink -cubin {cubin} -o {linked}").quiet().run()?;
     }
-    Ok(())
+    Ok(report)
 }
 
 /// The PTX of the kernels that `footprint` measures.

@@ -5,6 +5,13 @@ use xshell::{Shell, cmd};
 
 const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
 
+const HOST_ONLY_PROJECT: &str = "cmake_minimum_required(VERSION 3.18)
+project(host_only CXX)
+find_package(gpulog REQUIRED)
+add_executable(by_cmake main.cpp)
+target_link_libraries(by_cmake PRIVATE gpulog::gpulog)
+";
+
 #[test]
 fn the_example_builds_against_an_installation() -> Result<()> {
     let sh = Shell::new()?;
@@ -44,11 +51,22 @@ fn the_example_builds_against_an_installation() -> Result<()> {
     // A library that only holds kernels must bring gpulog with it, even where linkers drop what seems unneeded.
     sh.set_var("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
     let flags = cmd!(sh, "pkg-config --cflags --libs gpulog").read()?;
-    let flags: Vec<&str> = flags.split_whitespace().collect();
+    let flags: &Vec<&str> = &flags.split_whitespace().collect();
     sh.write_file("kernels.cu", "#include <gpulog/gpulog.hpp>\n__global__ void k() { GPULOG_PRINTF(\"k\"); }")?;
     cmd!(sh, "nvcc -std=c++17 -shared -Xcompiler=-fPIC -Xlinker=--as-needed kernels.cu -o kernels.so {flags...}")
         .run()?;
     assert!(cmd!(sh, "ldd kernels.so").read()?.contains(&*prefix.to_string_lossy()));
+
+    // So must a program with no kernel and no `Logger`, whose braces the library fills in.
+    sh.change_dir(sh.create_dir("host_only")?);
+    sh.write_file("main.cpp", "#include <gpulog/kernels.hpp>\nint main() { GPULOG_PRINT(\"{}\", -2.5); }")?;
+    sh.write_file("CMakeLists.txt", HOST_ONLY_PROJECT)?;
+    cmd!(sh, "g++ -std=c++17 -Wl,--as-needed main.cpp -o by_pkg_config {flags...}").run()?;
+    cmd!(sh, "cmake -B . -DCMAKE_PREFIX_PATH={prefix} -DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed").read()?;
+    cmd!(sh, "cmake --build .").read()?;
+    for program in ["./by_pkg_config", "./by_cmake"] {
+        assert_eq!(cmd!(sh, "{program}").read()?, "-2.5");
+    }
     assert_eq!(sh.read_file(prefix.join("include/gpulog/device.hpp"))?, gpulog_headers::DEVICE_HEADER);
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! Crossing between C and Rust: texts, null pointers and panics.
 
+use crate::ordering;
 use gpulog_log::{Error, ErrorExt, ErrorKind};
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs the body of a function that has no way to fail. The panic hook has reported a panic.
 pub(crate) fn infallible<T: Default>(body: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_default()
+    ordering::in_call(|| catch_unwind(AssertUnwindSafe(body)).unwrap_or_default())
 }
 
 /// The argument called `name`, which must not be null.

@@ -6,14 +6,16 @@
 use crate::boundary::required;
 use crate::error::{fallible, gpulog_error};
 use crate::logger::gpulog_logger;
+use crate::ordering::{LaunchOrder, ThreadOrder};
 use gpulog_device::encode::{Encode, Site, Words};
 use gpulog_device::{call, thread};
 use gpulog_log::{Error, ErrorExt, ErrorKind};
+use gpulog_process::sanitizer;
 use gpulog_protocol::site::{self, Kind};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 /// A thread of a launch on the CPU.
 #[repr(C)]
@@ -30,7 +32,9 @@ pub struct gpulog_cpu_thread {
 pub type gpulog_kernel = Option<unsafe extern "C" fn(user: *mut c_void, thread: *mut gpulog_cpu_thread) -> bool>;
 
 thread_local! {
+    // Both are set only while a kernel runs on this thread.
     static CURRENT: Cell<*mut gpulog_cpu_thread> = const { Cell::new(null_mut()) };
+    static ORDER: Cell<*const ThreadOrder<'static>> = const { Cell::new(null()) };
 }
 
 /// Calls `kernel` once for each thread of a grid, on the CPU's threads, and returns as a synchronize does. `grid` and
@@ -56,7 +60,8 @@ pub unsafe extern "C" fn gpulog_logger_run(
         }
         // SAFETY: each is null or leads to three sides, as the interface demands.
         let [grid, block] = [grid, block].map(|sides| unsafe { sides.cast::<[u32; 3]>().as_ref() });
-        core.run(*required(grid, "grid")?, *required(block, "block")?, &|| {
+        let launch_order = LaunchOrder::new();
+        let result = core.run(*required(grid, "grid")?, *required(block, "block")?, &|| {
             let mut this = gpulog_cpu_thread {
                 thread: thread::coords(),
                 block: thread::block_coords(),
@@ -64,14 +69,20 @@ pub unsafe extern "C" fn gpulog_logger_run(
                 grid_dim: thread::grid_dim(),
                 frame: null_mut(),
             };
+            let [[x, y, z], [width, height, _]] = [this.block, this.grid_dim].map(|sides| sides.map(u64::from));
+            let order = launch_order.thread((z * height + y) * width + x);
             CURRENT.set(&raw mut this);
+            ORDER.set((&raw const order).cast());
             // SAFETY: the caller vouches that any thread may call the kernel with `user`, and `this` outlives the call.
-            let ended_well = unsafe { kernel(user as _, CURRENT.get()) };
+            let ended_well = order.in_kernel(|| unsafe { kernel(user as _, CURRENT.get()) });
             CURRENT.set(null_mut());
+            ORDER.set(null());
             if !ended_well {
                 thread::trap();
             }
-        })
+        });
+        launch_order.ended();
+        result
     })
 }
 
@@ -84,6 +95,7 @@ pub extern "C" fn gpulog_cpu_current() -> *mut gpulog_cpu_thread {
 }
 
 fn goes_on(step: impl FnOnce()) -> bool {
+    let _ignored = sanitizer::ignore();
     catch_unwind(AssertUnwindSafe(step)).is_ok()
 }
 
@@ -101,7 +113,9 @@ pub extern "C" fn gpulog_cpu_enabled(level: u32, enabled: &mut bool) -> bool {
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_cpu_barrier() -> bool {
-    goes_on(thread::sync_block)
+    // SAFETY: `ORDER` is null, or points into the frame that has called the kernel on this thread.
+    let Some(order) = (unsafe { ORDER.get().as_ref() }) else { return true };
+    order.at_barrier(|| goes_on(thread::sync_block))
 }
 
 struct Encoded<'a>(&'a [u32]);

@@ -3,6 +3,7 @@
 use crate::boundary::{infallible, to_c};
 use crate::event::{Storage, gpulog_event, gpulog_thread};
 use crate::exceptions::{self, gpulog_raise};
+use crate::ordering;
 use gpulog_log::{Error, ErrorExt, ErrorKind, MessageExt};
 use std::ffi::{CString, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -45,7 +46,7 @@ pub struct gpulog_error {
     event: *const gpulog_event,
     /// The name of the type that was thrown, or empty.
     exception: *const c_char,
-    /// Throws that type, if the program has registered it. Only C++ may call it.
+    /// Throws that type when given this error, if the program has registered the type. Only C++ may call it.
     raise: gpulog_raise,
     /// The threads that failed, in grid order. Of many, the first 32 warps to fail.
     threads: *const gpulog_thread,
@@ -115,12 +116,14 @@ impl gpulog_error {
 
 /// Runs the body of a function that can fail, and makes an error of a panic.
 pub(crate) fn fallible(body: impl FnOnce() -> Result<(), Error>) -> *mut gpulog_error {
-    catch_unwind(AssertUnwindSafe(|| body().err().map_or(null_mut(), |error| gpulog_error::new(&error))))
-        .unwrap_or_else(|payload| {
+    ordering::in_call(|| {
+        let run = || body().err().map_or(null_mut(), |error| gpulog_error::new(&error));
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|payload| {
             let why = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
             let text = format!("gpulog panicked, which is a bug in it: {}", why.unwrap_or("no text"));
             gpulog_error::new(&Error::new(ErrorKind::Io, text))
         })
+    })
 }
 
 /// Frees an error, and those that follow it. Null is allowed.

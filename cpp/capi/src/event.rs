@@ -1,5 +1,6 @@
 //! Events as C structs, and a C function as a sink.
 
+use crate::ordering;
 use gpulog_decode::Escaping;
 use gpulog_host::Sink;
 use gpulog_log::{Error, ErrorExt, Event, Message, MessageExt, Value};
@@ -246,7 +247,7 @@ impl Sink for Callback {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let (Some(sink), Some(event)) = (self.sink, self.storage.event(event, self.device)) else { return Ok(()) };
         // SAFETY: the caller of `gpulog_logger_new` vouches for its sink, and the event outlives the call.
-        let taken = !self.ended.load(Relaxed) && unsafe { sink(self.user, &raw const event) };
+        let taken = !self.ended.load(Relaxed) && ordering::in_sink(|| unsafe { sink(self.user, &raw const event) });
         if taken { Ok(()) } else { Err(io::Error::other("its callback threw, or returned false")) }
     }
 }
@@ -255,7 +256,7 @@ impl Drop for Callback {
     fn drop(&mut self) {
         if let Some(release) = self.release {
             // SAFETY: the caller of `gpulog_logger_new` vouches for this function, and `user` is not used again.
-            unsafe { release(self.user) };
+            ordering::in_sink(|| unsafe { release(self.user) });
         }
     }
 }

@@ -3,10 +3,10 @@
 use crate::boundary::infallible;
 use gpulog_process::fork::Inherited;
 use gpulog_protocol::site;
-use std::ffi::c_char;
+use std::ffi::c_void;
 
-/// Throws an exception with this text.
-pub type gpulog_raise = Option<unsafe extern "C" fn(text: *const c_char, length: usize)>;
+/// Throws the C++ exception that stands for `error`, which is a `gpulog_error`.
+pub type gpulog_raise = Option<unsafe extern "C" fn(error: *const c_void)>;
 
 /// For gpulog's own headers: a type that a file throws. Each name is hashed as a descriptor is.
 #[repr(C)]

@@ -7,6 +7,7 @@
 //! - `cpu`: a launch on the CPU, and what its threads call. `format`: a text with braces, outside a launch.
 //! - `event` and `error`: what comes back, to a sink or from `events`. `postmortem` opens a file.
 //! - `launch` explains a refused launch, and `boundary` converts C's texts and null pointers.
+//! - `ordering` tells ThreadSanitizer how gpulog orders the program's threads.
 #![allow(non_camel_case_types, reason = "the names are C's")]
 
 mod boundary;
@@ -20,6 +21,7 @@ mod format;
 mod launch;
 mod logger;
 mod options;
+mod ordering;
 mod postmortem;
 mod runtime;
 mod units;

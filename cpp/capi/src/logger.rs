@@ -254,7 +254,8 @@ pub extern "C" fn gpulog_logger_attach_units(logger: Option<&gpulog_logger>) -> 
     })
 }
 
-/// Attaches a `CUmodule` or a `hipModule_t`, such as one that NVRTC compiled.
+/// Attaches a `CUmodule` or a `hipModule_t`, such as one that NVRTC compiled. A `CUlibrary` takes
+/// `gpulog_logger_attach_library`.
 ///
 /// # Safety
 /// The module must stay loaded until it is detached, or the device's last logger has ended.
@@ -285,6 +286,33 @@ pub unsafe extern "C" fn gpulog_logger_detach(
         // SAFETY: the caller keeps the module valid during the call.
         unsafe { core.detach_module(module) }
     })
+}
+
+/// Attaches a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a library: this attaches the copy in
+/// the logger's context, and makes the driver load that copy if it has not yet.
+///
+/// # Safety
+/// The library must stay loaded until it is detached, or the device's last logger has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_logger_attach_library(
+    logger: Option<&gpulog_logger>,
+    library: *mut c_void,
+) -> *mut gpulog_error {
+    // SAFETY: the caller keeps the library loaded until it is detached, or the device's last logger has ended.
+    fallible(|| unsafe { required(logger, "logger")?.usable()?.attach_library(Handle(library)) })
+}
+
+/// Undoes `gpulog_logger_attach_library`, as `gpulog_logger_detach` does for a module.
+///
+/// # Safety
+/// The library must be valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpulog_logger_detach_library(
+    logger: Option<&gpulog_logger>,
+    library: *mut c_void,
+) -> *mut gpulog_error {
+    // SAFETY: the caller keeps the library valid during the call.
+    fallible(|| unsafe { required(logger, "logger")?.usable()?.detach_library(Handle(library)) })
 }
 
 /// The counts so far.

@@ -193,8 +193,8 @@ typedef struct gpulog_event {
     int32_t device;
 } gpulog_event;
 
-// Throws an exception with this text.
-typedef void (*gpulog_raise)(const char *text, size_t length);
+// Throws the C++ exception that stands for `error`, which is a `gpulog_error`.
+typedef void (*gpulog_raise)(const void *error);
 
 // A failure in a kernel, or an error of gpulog's own.
 typedef struct gpulog_error {
@@ -205,7 +205,7 @@ typedef struct gpulog_error {
     const struct gpulog_event *event;
     // The name of the type that was thrown, or empty.
     const char *exception;
-    // Throws that type, if the program has registered it. Only C++ may call it.
+    // Throws that type when given this error, if the program has registered the type. Only C++ may call it.
     gpulog_raise raise;
     // The threads that failed, in grid order. Of many, the first 32 warps to fail.
     const struct gpulog_thread *threads;
@@ -507,7 +507,8 @@ struct gpulog_error *gpulog_logger_set_filter(const struct gpulog_logger *logger
 // Attaches the units that could not attach themselves as they were loaded: those of HIP, and some built with -rdc.
 struct gpulog_error *gpulog_logger_attach_units(const struct gpulog_logger *logger);
 
-// Attaches a `CUmodule` or a `hipModule_t`, such as one that NVRTC compiled.
+// Attaches a `CUmodule` or a `hipModule_t`, such as one that NVRTC compiled. A `CUlibrary` takes
+// `gpulog_logger_attach_library`.
 //
 // # Safety
 // The module must stay loaded until it is detached, or the device's last logger has ended.
@@ -519,6 +520,19 @@ struct gpulog_error *gpulog_logger_attach(const struct gpulog_logger *logger, vo
 // # Safety
 // The module must be valid.
 struct gpulog_error *gpulog_logger_detach(const struct gpulog_logger *logger, void *module);
+
+// Attaches a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a library: this attaches the copy in
+// the logger's context, and makes the driver load that copy if it has not yet.
+//
+// # Safety
+// The library must stay loaded until it is detached, or the device's last logger has ended.
+struct gpulog_error *gpulog_logger_attach_library(const struct gpulog_logger *logger, void *library);
+
+// Undoes `gpulog_logger_attach_library`, as `gpulog_logger_detach` does for a module.
+//
+// # Safety
+// The library must be valid.
+struct gpulog_error *gpulog_logger_detach_library(const struct gpulog_logger *logger, void *library);
 
 // The counts so far.
 struct gpulog_stats gpulog_logger_stats(const struct gpulog_logger *logger);

@@ -2,7 +2,7 @@
 //
 // - kernels.hpp: the macros, and all that they need.
 // - host/logger, host/event, host/error, host/launch: what a program holds and gets back.
-// - host/failure: an `Error` for a failure in host code.
+// - host/failure: an `Error` for a failure in host code, and a user's exception from an `Error`.
 #ifndef GPULOG_HPP
 #define GPULOG_HPP
 

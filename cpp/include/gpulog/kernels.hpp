@@ -5,7 +5,7 @@
 // - device/macros and device/fields, then device/call or host/call: what users write, and what it calls on either side.
 // - device/plan, then device/format over device/arguments for `printf`'s syntax, or device/braces over device/shown
 //   for `{}`: a format's check, and its arguments. device/refusals has the compile errors.
-// - device/site, device/message: a site's entry, and a message's words.
+// - device/site, device/kernel_name, device/message: a site's entry, a kernel's name, and a message's words.
 // - device/writer, device/failure: from words to the ring, over device/nvidia or device/amd and device/wave.
 // - host/unit, host/exceptions: what each translation unit tells the library, whose interface is gpulog.h.
 //
@@ -55,6 +55,7 @@
 #include "device/braces.hpp"
 #include "device/refusals.hpp"
 #include "device/site.hpp"
+#include "device/kernel_name.hpp"
 #include "device/writer.hpp"
 #include "device/failure.hpp"
 #include "device/symbols.hpp"

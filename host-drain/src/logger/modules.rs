@@ -4,11 +4,14 @@ use super::core::Core;
 use super::deliver::Writers;
 use super::life::KERNEL_TIMEOUT;
 use crate::driver::control::Capped;
+use crate::driver::cuda::CudaDriver;
 use crate::driver::modules::{Owner, Symbols, check_version};
 use crate::driver::{DriverError, Handle, Symbol};
+use gpulog_cuda::Library;
 use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use gpulog_protocol::file;
 use gpulog_protocol::filter::Filter;
+use std::any::Any;
 
 /// Looks one module's symbols up.
 pub(super) type Finder<'a> = &'a dyn Fn(Symbol) -> Result<Option<u64>, DriverError>;
@@ -61,6 +64,44 @@ impl Core {
     pub unsafe fn detach_module(&self, module: Handle) -> Result<(), Error> {
         // SAFETY: the caller keeps the module valid during the call.
         self.detach_found(&|symbol| unsafe { self.driver.find_symbol(module, symbol) })
+    }
+
+    /// Attaches this context's copy of a `CUlibrary`.
+    ///
+    /// # Safety
+    /// The library must be null, or stay loaded until it is detached or this has ended.
+    pub unsafe fn attach_library(&self, library: Handle) -> Result<(), Error> {
+        // SAFETY: the caller keeps the library loaded for as long as `Owner::Program` demands.
+        unsafe { self.attach_found(&self.library_finder(library)?, Owner::Program) }
+    }
+
+    /// Undoes `attach_library`.
+    ///
+    /// # Safety
+    /// The library must be null or valid.
+    pub unsafe fn detach_library(&self, library: Handle) -> Result<(), Error> {
+        // SAFETY: the caller keeps the library valid during the call.
+        self.detach_found(&unsafe { self.library_finder(library) }?)
+    }
+
+    /// # Safety
+    /// The library must be null, or valid while the result is used.
+    unsafe fn library_finder(
+        &self,
+        library: Handle,
+    ) -> Result<impl Fn(Symbol) -> Result<Option<u64>, DriverError>, Error> {
+        let Some(driver) = (&*self.driver as &dyn Any).downcast_ref::<CudaDriver>() else {
+            return Err(Error::new(ErrorKind::Setting, "only a Logger for an NVIDIA GPU takes a library"));
+        };
+        if !gpulog_cuda::has_libraries() {
+            let text = "the CUDA driver is older than 12.0, and has no libraries: attach a CUmodule";
+            return Err(Error::new(ErrorKind::Driver, text));
+        }
+        // SAFETY: the caller keeps the library valid while the result is used.
+        let Some(library) = unsafe { Library::from_raw(library.0) }.non_null() else {
+            return Err(Error::new(ErrorKind::Setting, "the argument `library` is null"));
+        };
+        Ok(move |symbol| driver.find_library_symbol(library, symbol))
     }
 
     /// # Safety

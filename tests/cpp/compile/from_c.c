@@ -23,6 +23,7 @@ int main(void) {
     show(gpulog_logger_new(&options, &logger));
     show(gpulog_logger_set_filter(logger, NULL));
     show(gpulog_logger_attach(logger, &options));
+    show(gpulog_logger_attach_library(logger, &options));
     int ran[4] = {0};
     const uint32_t grid[] = {1, 1, 1}, block[] = {4, 1, 1};
     show(gpulog_logger_run(logger, grid, block, trap_in_thread_3, ran));

@@ -64,6 +64,11 @@ impl Folder {
             .quiet()
     }
 
+    /// The folder of nvcc's toolkit.
+    pub fn toolkit(&self) -> Result<&Path> {
+        self.nvcc.parent().and_then(Path::parent).context("nvcc is in no toolkit")
+    }
+
     /// The last arguments of any compiler that links a program or a shared object with the library.
     pub fn linking(&self) -> Vec<String> {
         let folder = format!("-L{}", self.root.join("lib").display());
@@ -93,7 +98,7 @@ impl Folder {
         let (tool, libraries) = (self.objects.join("nvrtc"), self.root.join("lib"));
         self.nvcc().args(["compile/nvrtc.cpp", "-lnvrtc", "-o"]).arg(&tool).args(self.linking()).run()?;
         // A toolkit keeps NVRTC in one of these, and need not have told the loader.
-        let toolkit = self.nvcc.parent().and_then(Path::parent).context("nvcc is in no toolkit")?;
+        let toolkit = self.toolkit()?;
         let search = env::join_paths([libraries, toolkit.join("lib64"), toolkit.join("lib")])?;
         Ok(cmd!(self.sh, "{tool} {source} {ptx}").env("LD_LIBRARY_PATH", search).quiet().run()?)
     }
@@ -105,15 +110,26 @@ impl Folder {
         self.nvcc().args(sources).arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
         let driver = self.host_suite("cpp-driver", "g++", &["suites/driver.cpp"], harness)?;
 
+        let thrust = self.path("tests/cpp-thrust")?;
+        self.nvcc().arg("suites/thrust.cu").arg(harness).arg("-o").arg(&thrust).args(self.linking()).run()?;
+
         let units = self.objects.join("units.o");
         self.nvcc().args(["-c", "suites/units.cpp", "-o"]).arg(&units).run()?;
         let mains = [harness, &units];
         Ok(vec![
             suite,
             driver,
+            thrust,
             self.units("cpp-units", "-rdc=false", mains)?,
             self.units("cpp-rdc", "-rdc=true", mains)?,
+            self.debug_suite(harness)?,
         ])
+    }
+
+    fn debug_suite(&self, harness: &Path) -> Result<PathBuf> {
+        let suite = self.path("tests/cpp-debug")?;
+        self.nvcc().args(["-G", "suites/debug.cu"]).arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
+        Ok(suite)
     }
 
     /// Builds a suite with g++ or clang++, from these sources and flags.

@@ -148,6 +148,58 @@ TEST(detaching_cuts_no_kernel_short) {
     CHECK_EQ(listener.all.size(), 20);
 }
 
+TEST(c_attaches_a_library_before_its_first_launch) {
+    const Kernels context;
+    const Library library;
+    gpulog_logger* logger = c_logger(context);
+    succeeds(gpulog_logger_attach_library(logger, library.handle));
+    library.launch(context, "flood", 2);
+    succeeds(gpulog_logger_detach_library(logger, library.handle));
+    library.launch(context, "flood", 1);
+    succeeds(gpulog_logger_synchronize(logger, nullptr));
+    CHECK_EQ(gpulog_logger_stats(logger).delivered, 2);
+    gpulog_error* error = gpulog_logger_attach_library(logger, nullptr);
+    CHECK(error && error->kind == GPULOG_ERROR_SETTING);
+    CHECK_HAS(error->report, "the argument `library` is null");
+    gpulog_error_free(error);
+    CUDA(cuLibraryUnload, library.handle);
+    gpulog_logger_free(logger);
+}
+
+TEST(each_context_attaches_its_own_copy_of_a_library) {
+    const Library library;
+    const Kernels in_primary;
+    Listener first(in_primary);
+    const Kernels in_own(0, Kernels::In::own_context);
+    Listener second(in_own);
+    const auto messages_of_a_round = [&] {
+        first.all.clear(), second.all.clear();
+        library.launch(in_primary, "flood", 2);
+        library.launch(in_own, "flood", 3);
+        first.log->synchronize();
+        second.log->synchronize();
+        return std::to_string(first.all.size()) + " and " + std::to_string(second.all.size());
+    };
+    // The other context is current.
+    first.log->attach(library.handle);
+    CHECK_EQ(messages_of_a_round(), "2 and 0");
+    std::thread([&] { second.log->attach(library.handle); }).join();
+    CHECK_EQ(messages_of_a_round(), "2 and 3");
+    first.log->detach(library.handle);
+    CHECK_EQ(messages_of_a_round(), "0 and 3");
+    second.log->set_filter("off");
+    CHECK_EQ(messages_of_a_round(), "0 and 0");
+}
+
+TEST(a_failure_comes_out_of_a_library) {
+    const Kernels context;
+    const Library library;
+    Listener listener(context);
+    listener.log->attach(library.handle);
+    library.launch(context, "check_index", 0);
+    CHECK_HAS(THROWN(gpulog::Error, listener.log->synchronize()).text(), "index 0 of 0");
+}
+
 /// Runs `call` on another thread, while a kernel sends 3,200 messages and a stream captures in each of the three modes.
 static void during_a_capture(const std::function<void(Listener&, void* capturing)>& call) {
     const Kernels kernels;

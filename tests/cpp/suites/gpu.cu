@@ -47,6 +47,25 @@ TEST(nvrtc_alone_saw_the_type) {
     CHECK(error.type_name() == "solver::Unknown" && error.text() == "value 3");
 }
 
+#if CUDART_VERSION >= 12080
+TEST(nvrtc_library_of_the_runtime) {
+    Recorder log;
+    cudaLibrary_t library = nullptr;
+    cudaKernel_t kernel = nullptr;
+    const std::string file = library_file("cpp-nvrtc.ptx");
+    CHECK_EQ(cudaLibraryLoadFromFile(&library, file.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0), cudaSuccess);
+    log.attach(library);
+    CHECK_EQ(cudaLibraryGetKernel(&kernel, library, "flood"), cudaSuccess);
+    unsigned each = 2;
+    void* args[] = {&each};
+    CHECK_EQ(cudaLaunchKernel(static_cast<const void*>(kernel), 1, 1, args, 0, nullptr), cudaSuccess);
+    log.detach(library);
+    CHECK_EQ(cudaLibraryUnload(library), cudaSuccess);
+    log.synchronize();
+    CHECK_EQ(log.text(), "0 0\n0 1\n");
+}
+#endif
+
 TEST(nvrtc_module_is_silent_once_detached) {
     Recorder log;
     from_nvrtc(log, "flood", 1, 1, 1);

@@ -40,6 +40,26 @@ struct Kernels {
     }
 };
 
+/// kernels.cuh as a library, which no context has loaded yet.
+struct Library {
+    CUlib_st* handle = nullptr;
+
+    Library() {
+        CUDA(cuInit, 0);
+        const std::string file = library_file("cpp-nvrtc.ptx");
+        CUDA(cuLibraryLoadFromFile, &handle, file.c_str(), nullptr, nullptr, 0u, nullptr, nullptr, 0u);
+    }
+
+    /// Launches one thread in the context of `where`.
+    void launch(const Kernels& where, const char* name, unsigned arg) const {
+        void *kernel = nullptr, *args[] = {&arg};
+        CUDA(cuCtxPushCurrent_v2, where.context);
+        CUDA(cuLibraryGetKernel, &kernel, handle, name);
+        CUDA(cuLaunchKernel, kernel, 1u, 1u, 1u, 1u, 1u, 1u, 0u, nullptr, +args, nullptr);
+        CUDA(cuCtxPopCurrent_v2, &kernel);
+    }
+};
+
 /// One that is non-blocking, in the current context.
 inline void* new_stream() {
     void* stream = nullptr;

@@ -55,6 +55,31 @@ TEST(a_logger_for_gpu_3_touches_no_other) {
     CHECK(!has_context(0) && !has_context(1) && !has_context(2));
 }
 
+TEST(a_library_that_fails_to_load_is_an_error_and_can_be_attached_later) {
+    const Kernels context(2);
+    const Library library;
+    Listener listener(context, 2);
+    fail_next("cuLibraryGetGlobal", kOutOfMemory, 1);
+    const auto error = THROWN(gpulog::Error, listener.log->attach(library.handle));
+    CHECK(error.kind() == gpulog::Error::Kind::driver);
+    CHECK_HAS(error.what(), "could not attach");
+    listener.log->attach(library.handle);
+    library.launch(context, "flood", 1);
+    listener.log->synchronize();
+    CHECK(listener.all.size() == 1 && listener.all[0].device == 2 && !has_context(0));
+}
+
+/// It loads a copy of the mock that lacks the function, before anything has loaded the mock itself.
+TEST(a_driver_before_cuda_12_takes_modules_and_says_why_it_takes_no_library) {
+    CHECK(dlopen(library_file("cuda-11/libcuda.so.1").c_str(), RTLD_NOW));
+    const Kernels kernels;
+    Listener listener(kernels);
+    CHECK_HAS(THROWN(gpulog::Error, listener.log->attach(Library().handle)).what(), "older than 12.0");
+    kernels.launch("flood", 1, 1, 1);
+    listener.log->synchronize();
+    CHECK_EQ(listener.all.size(), 1);
+}
+
 TEST(a_unit_for_another_gpu_is_named) {
     CUDA(cuInit, 0);
     static gpulog_unit unit = make_unit();

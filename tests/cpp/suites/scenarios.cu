@@ -355,3 +355,5 @@ TEST(an_exception_that_leaves_a_kernel_comes_out_of_run) {
 #endif
 
 #include "braces.cuh"
+#include "exceptions.cuh"
+#include "kernel_names.cuh"

@@ -40,6 +40,14 @@ impl Module {
     pub fn control_and_level(&self) -> (u64, u32) {
         (self.words[CONTROL].load(SeqCst), self.words[GATE].load(SeqCst) as u32)
     }
+
+    fn global(&self, name: &CStr) -> Result<*const AtomicU64, Code> {
+        match (self.sort, name.to_bytes()) {
+            (Sort::Macros, b"gpulog_link") | (Sort::Captured, b"gpulog_capture") => Ok(self.words.as_ptr()),
+            (Sort::Macros, b"gpulog_gate") => Ok(&self.words[GATE]),
+            _ => Err(NOT_FOUND),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -111,6 +119,10 @@ fn load(image: &[u8]) -> Result<&'static Module, Code> {
 }
 
 fn read(path: &CStr) -> Result<Vec<u8>, Code> {
+    // The suites of the library name a file that only a GPU's bundle has.
+    if path.to_bytes().ends_with(b"cpp-nvrtc.ptx") {
+        return Ok(b".version 8.0\n.target sm_75\n.global .u64 gpulog_link[3];\n".to_vec());
+    }
     std::fs::read(&*path.to_string_lossy()).or(Err(FILE_NOT_FOUND))
 }
 
@@ -120,22 +132,24 @@ fn library(image: Vec<u8>) -> &'static Library {
 
 impl Handle {
     fn in_this_context(&self) -> Result<Function, Code> {
-        let (library, kernel) = match *self {
-            Handle::Function(function) => return Ok(function),
-            Handle::Kernel(library, kernel) => (library, kernel),
-        };
-        let mut modules = library.modules.lock().unwrap();
-        let module = modules.get(&current()?).copied().map_or_else(|| load(&library.image), Ok)?;
+        match *self {
+            Handle::Function(function) => Ok(function),
+            Handle::Kernel(library, kernel) => Ok(Function { module: library.in_this_context()?, kernel }),
+        }
+    }
+}
+
+impl Library {
+    fn in_this_context(&self) -> Result<&'static Module, Code> {
+        let mut modules = self.modules.lock().unwrap();
+        let module = modules.get(&current()?).copied().map_or_else(|| load(&self.image), Ok)?;
         modules.insert(current()?, module);
-        Ok(Function { module, kernel })
+        Ok(module)
     }
 }
 
 functions! {
-    fn cuModuleLoad(module: &mut &'static Module, path: *const c_char) {
-        // The suites of the library name a file that only a GPU's bundle has.
-        *module = if text(path).to_bytes().ends_with(b"cpp-nvrtc.ptx") { new_module(Sort::Macros) } else { load(&read(text(path))?) }?
-    }
+    fn cuModuleLoad(module: &mut &'static Module, path: *const c_char) { *module = load(&read(text(path))?)? }
     fn cuModuleLoadData(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
     fn cuModuleLoadDataEx(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
     fn cuModuleLoadFatBinary(module: &mut &'static Module, image: *const u8) { *module = load(&copy_of(image)?)? }
@@ -146,11 +160,10 @@ functions! {
 
     fn cuModuleGetGlobal_v2(address: &mut *const AtomicU64, _: &mut usize, module: &Module, name: *const c_char) {
         current()?;
-        *address = match (module.sort, text(name).to_bytes()) {
-            (Sort::Macros, b"gpulog_link") | (Sort::Captured, b"gpulog_capture") => module.words.as_ptr(),
-            (Sort::Macros, b"gpulog_gate") => &module.words[GATE],
-            _ => return Err(NOT_FOUND),
-        }
+        *address = module.global(text(name))?
+    }
+    fn cuLibraryGetGlobal(address: &mut *const AtomicU64, _: &mut usize, library: &Library, name: *const c_char) {
+        *address = library.in_this_context()?.global(text(name))?
     }
     fn cuModuleGetFunction(found: &mut &'static Handle, module: &'static Module, name: *const c_char) {
         let function = Function { module, kernel: kernels::find(text(name)).ok_or(NOT_FOUND)? };

@@ -65,22 +65,21 @@ GPULOG_INLINE_ void fall_back(const A&... args) {
     trap_later<Gpu>();
 }
 
+/// Reports a failure, and traps if that is the setting. `end_failed_thread` must follow.
 template <class T, bool falls_back, class S, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail_here(const A&... args) {
+GPULOG_EVERYWHERE_ void fail_here([[maybe_unused]] const A&... args) {
     if constexpr (Site<S, A...>::kAccepted) {
 #if defined(GPULOG_HOSTED_) && defined(__NVCC__)
         tell_the_host<S, T>();
 #endif
         if constexpr (falls_back) {
-            if (Gpu::control() == 0) {
-                fall_back<S>(args...);
-                Gpu::end_thread();
-            }
+            if (Gpu::control() == 0) return fall_back<S>(args...);
         }
         Site<S, A...>::template send<Failure<Gpu>>(args...);
     }
-    Gpu::end_thread();
 }
+
+GPULOG_NEVER_RETURNS_ void end_failed_thread() { Gpu::end_thread(); }
 
 }  // namespace gpulog::detail
 #endif
@@ -115,14 +114,15 @@ struct Failing {
 };
 
 template <class T, bool falls_back, class S, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const char*, A... args) {
+GPULOG_NEVER_RETURNS_ void fail(S, const char*, A... args) {
     fail_here<T, falls_back, S>(args...);
+    end_failed_thread();
 }
 
 template <class T, bool falls_back, class S, class Before, class Last>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail(S, const Held<Before, Last>& held) {
+GPULOG_NEVER_RETURNS_ void fail(S, const Held<Before, Last>& held) {
     held.template pass<Failing<T, falls_back, S>>();
-    __builtin_unreachable();
+    end_failed_thread();
 }
 
 /// What is left of a failure under `GPULOG_NO_CHECKS`: the check of its format.

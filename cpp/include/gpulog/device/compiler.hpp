@@ -10,10 +10,20 @@
 #if defined(__CUDACC__) || defined(__HIP__)
 #define GPULOG_FOR_GPU_ 1
 #define GPULOG_ANYWHERE_ __host__ __device__
-#define GPULOG_INLINE_ __device__ __forceinline__
+#define GPULOG_ALWAYS_INLINE_ __device__ __forceinline__
 #else
 #define GPULOG_ANYWHERE_
-#define GPULOG_INLINE_ inline
+#define GPULOG_ALWAYS_INLINE_ inline
+#endif
+
+// A device function that is inlined, except under -G. There each inlined copy keeps a part of its caller's frame to
+// itself, so the stack would be the sum of all calls instead of the deepest chain of them.
+#if defined(__CUDACC_DEBUG__) && defined(__local_maxnreg__)
+#define GPULOG_INLINE_ __device__ inline __local_maxnreg__(24)
+#elif defined(__CUDACC_DEBUG__)
+#define GPULOG_INLINE_ __device__ inline
+#else
+#define GPULOG_INLINE_ GPULOG_ALWAYS_INLINE_
 #endif
 
 // A function that all sites share, so that each adds only a call. Where ptxas compiles it apart from the kernels, it
@@ -28,10 +38,14 @@
 #define GPULOG_SHARED_
 #endif
 
+// Functions for both the host and the device. One that never returns is inlined even under -G, since ptxas can't parse
+// a function that has both `.noreturn` and a bound on its registers.
 #ifdef GPULOG_ON_DEVICE_
 #define GPULOG_EVERYWHERE_ __host__ GPULOG_INLINE_
+#define GPULOG_NEVER_RETURNS_ [[noreturn]] __host__ GPULOG_ALWAYS_INLINE_
 #else
 #define GPULOG_EVERYWHERE_ GPULOG_ANYWHERE_ inline
+#define GPULOG_NEVER_RETURNS_ [[noreturn]] GPULOG_EVERYWHERE_
 #endif
 
 // For a lambda. Even under -G it must not become a function, which would have no bound on its registers.

@@ -42,14 +42,17 @@
 #define GPULOG_ASSERT_FMT(condition, ...) GPULOG_ASSERT_(Braces, condition, #condition, "" __VA_ARGS__)
 
 /// Marks the launch, so that errors name this kernel. It goes first in the kernel's body.
-#define GPULOG_KERNEL()                                                                                        \
-    do {                                                                                                       \
-        constexpr const char* gpulog_kernel_ = __func__;                                                       \
-        struct GpulogSite_ {                                                                                   \
-            GPULOG_TEXT_(kKindKernel, kLevelInfo, Printf, 0, ::gpulog::detail::terminated(gpulog_kernel_), "", \
-                         ::gpulog::detail::literal(""))                                                        \
-        };                                                                                                     \
-        ::gpulog::detail::mark<GpulogSite_>();                                                                 \
+#define GPULOG_KERNEL()                                                                                \
+    do {                                                                                               \
+        constexpr const char* gpulog_kernel_ = __func__;                                               \
+        [[maybe_unused]] constexpr const char* gpulog_signature_ = __PRETTY_FUNCTION__;                \
+        struct GpulogSite_ {                                                                           \
+            GPULOG_TEXT_(kKindKernel, kLevelInfo, Printf, 0, GPULOG_CHARS_(""), "", GPULOG_CHARS_("")) \
+            GPULOG_ANYWHERE_ static constexpr ::gpulog::detail::KernelName name() {                    \
+                return GPULOG_NAME_KERNEL_(gpulog_kernel_, gpulog_signature_, GpulogSite_);            \
+            }                                                                                          \
+        };                                                                                             \
+        ::gpulog::detail::mark<GpulogSite_>();                                                         \
     } while (false)
 
 #define GPULOG_FIRST_(first, ...) first

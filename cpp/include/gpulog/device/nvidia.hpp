@@ -192,7 +192,7 @@ struct Nvidia {
     GPULOG_INLINE_ static void trap() { asm volatile("trap;" ::: "memory"); }
 
     /// Ends this thread, as a return from the kernel would.
-    [[noreturn]] GPULOG_INLINE_ static void end_thread() {
+    [[noreturn]] GPULOG_ALWAYS_INLINE_ static void end_thread() {
         asm volatile("exit;" ::: "memory");
         __builtin_unreachable();
     }

@@ -112,7 +112,12 @@ struct Site {
         out.number(text.line, 4);
         out.text(text.file);
         out.text({"", 0});
-        out.text(text.format);
+        if constexpr (text.kind == site::kKindKernel) {
+            constexpr auto name = S::name();
+            out.text(name.chars());
+        } else {
+            out.text(text.format);
+        }
         out.text(text.condition);
         out.text(text.exception);
         out.number(sizeof...(A), 1);

@@ -98,7 +98,8 @@ template <class S, class... A>
 Owned<char> text_on_host(const A&... args) {
     if constexpr (Site<S, A...>::kHasBraces) {
         if (gpulog_format) return Site<S, A...>::template send<Formatting>(args...);
-        return printf_text(sizeof...(A) != 0 ? "%s <link libgpulog to see the values>" : "%s", S::text().format.bytes);
+        const char* const advice = sizeof...(A) != 0 ? " <link libgpulog with -DGPULOG_LINKED to see the values>" : "";
+        return printf_text("%s%s", S::text().format.bytes, advice);
     } else {
         return printf_text(S::text().format.bytes, Argument<A>::promoted(args)...);
     }
@@ -132,8 +133,8 @@ void print_on_host(const A&... args) {
     fwrite(text.bytes(), 1, length, S::text().level <= site::kLevelWarn ? stderr : stdout);
 }
 
-/// The text of the site `S`.
-template <class S>
+/// The text of the site `S`, which throws a `T`.
+template <class S, class T>
 struct Message {
     const Owned<char>& text;
 };
@@ -157,12 +158,13 @@ template <class S, class T, class... A>
         end_cpu_thread();
     }
     const Owned<char> text = text_on_host<S>(args...);
-    if constexpr (TakesAString<T>::value) {
-        using Known = Thrown<T, hash_of(S::text().exception), hash_of(S::text().file)>;
-        (void)&Known::entry;
-        Known::raise(text.bytes(), text.length());
+    if constexpr (MadeFrom<T>::value != Source::nothing) {
+        (void)&Thrown<T, hash_of(S::text().exception), hash_of(S::text().file)>::entry;
+    }
+    if constexpr (MadeFrom<T>::value == Source::text) {
+        throw_with_text<T>(text.bytes(), text.length());
     } else {
-        throw_error_of(Message<S>{text}, args...);
+        throw_error_of(Message<S, T>{text}, args...);
     }
 }
 
@@ -185,10 +187,12 @@ GPULOG_EVERYWHERE_ void mark() {
 }
 
 template <class T, bool, class S, class... A>
-[[noreturn]] GPULOG_EVERYWHERE_ void fail_here([[maybe_unused]] const A&... args) {
+GPULOG_EVERYWHERE_ void fail_here([[maybe_unused]] const A&... args) {
     if constexpr (Site<S, A...>::kAccepted) fail_on_host<S, T>(args...);
-    __builtin_unreachable();
 }
+
+/// `fail_on_host` has thrown, or ended the thread.
+GPULOG_NEVER_RETURNS_ void end_failed_thread() { __builtin_unreachable(); }
 #endif
 
 }  // namespace gpulog::detail

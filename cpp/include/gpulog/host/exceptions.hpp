@@ -12,6 +12,23 @@
 // Each shared object registers its own, and takes them with it when it is unloaded.
 #define GPULOG_HIDDEN_ __attribute__((visibility("hidden")))
 
+namespace gpulog {
+
+/// Says how a `T` is made, where a text is not enough. Specialize it beside the type, before any throw of that type:
+///
+///     template <>
+///     struct gpulog::MakeException<Failure> {
+///         static Failure from(const gpulog::Error& error) { return {error.file(), error.line(), error.text()}; }
+///     };
+///
+/// The second parameter is for `std::enable_if_t`, so that one specialization can serve a family of types.
+template <class T, class = void>
+struct MakeException {
+    using Unspecialized = void;
+};
+
+}  // namespace gpulog
+
 namespace gpulog::detail {
 
 /// The name of `T`, with aliases and template parameters resolved. Compilers spell some types differently.
@@ -24,24 +41,50 @@ GPULOG_ANYWHERE_ constexpr Chars type_name() {
     return {whole.bytes + start, whole.length - start - 1};
 }
 
+/// What an exception is made from. With `nothing`, a `gpulog::Error` comes in its place.
+enum class Source { nothing, text, error };
+
+template <class T, class = void>
+constexpr bool kHasMaker = true;
 template <class T>
-constexpr bool takes_a_string() {
-    if constexpr (std::is_class_v<T>) {
-        return std::is_constructible_v<T, std::string> || std::is_constructible_v<T, const char*>;
+constexpr bool kHasMaker<T, typename MakeException<T>::Unspecialized> = false;
+
+template <class T>
+constexpr Source source_of() {
+    if constexpr (kHasMaker<T>) {
+        return Source::error;
+    } else if constexpr (std::is_class_v<T>) {
+        const bool takes_a_string = std::is_constructible_v<T, std::string> || std::is_constructible_v<T, const char*>;
+        return takes_a_string ? Source::text : Source::nothing;
     } else {
-        return false;
+        return Source::nothing;
     }
 }
 
-/// Whether this unit can throw it with a message.
 #ifdef __cpp_exceptions
-#define GPULOG_CAN_THROW_(T) takes_a_string<T>()
+template <class T>
+struct MadeFrom : std::integral_constant<Source, source_of<T>()> {};
 #else
-#define GPULOG_CAN_THROW_(T) false
+template <class T>
+struct MadeFrom : std::integral_constant<Source, Source::nothing> {};
 #endif
 
 template <class T>
-struct TakesAString : std::bool_constant<GPULOG_CAN_THROW_(T)> {};
+[[noreturn]] void throw_with_text([[maybe_unused]] const char* text, [[maybe_unused]] std::size_t length) {
+#ifdef __cpp_exceptions
+    if constexpr (std::is_constructible_v<T, std::string>) {
+        throw T(std::enable_if_t<sizeof(T) != 0, std::string>(text, length));
+    } else {
+        throw T(text);
+    }
+#else
+    std::abort();
+#endif
+}
+
+/// host/failure.hpp defines it. A file that has a `MakeException` has that too, since it needs `Error`.
+template <class T>
+[[noreturn]] void throw_made_from(const gpulog_error& error);
 
 class GPULOG_HIDDEN_ ExceptionEntry {
 public:
@@ -59,16 +102,13 @@ private:
 
 template <class T, u64 name, u64 file>
 struct GPULOG_HIDDEN_ Thrown {
-    [[noreturn]] static void raise([[maybe_unused]] const char* text, [[maybe_unused]] std::size_t length) {
-#ifdef __cpp_exceptions
-        if constexpr (std::is_constructible_v<T, std::string>) {
-            throw T(std::enable_if_t<sizeof(T) != 0, std::string>(text, length));
+    [[noreturn]] static void raise(const void* untyped) {
+        const gpulog_error& error = *static_cast<const gpulog_error*>(untyped);
+        if constexpr (MadeFrom<T>::value == Source::error) {
+            throw_made_from<T>(error);
         } else {
-            throw T(text);
+            throw_with_text<T>(error.event->text, error.event->text_length);
         }
-#else
-        std::abort();
-#endif
     }
 
     static inline const ExceptionEntry entry{{name, file, raise}};
@@ -78,13 +118,13 @@ struct GPULOG_HIDDEN_ Thrown {
 
 #if defined(__CUDACC__) && defined(__NVCC__)
 template <class T, u64 name, u64 file>
-__global__ void name_on_the_host(typename Thrown<T, name, file>::Anchor*) {}
+static __device__ typename Thrown<T, name, file>::Anchor* name_on_the_host;
 
-/// nvcc's host compiler never sees the body of a device function, but it does see the signature of each kernel that
-/// one names. The hashes travel as numbers, since it may spell the type otherwise.
+/// nvcc's host compiler never sees the body of a device function, but it does see the type of each variable that
+/// such a function names. The hashes travel as numbers, since the host compiler may spell the type otherwise.
 template <class S, class T>
 GPULOG_INLINE_ void tell_the_host() {
-    if constexpr (TakesAString<T>::value) {
+    if constexpr (MadeFrom<T>::value != Source::nothing) {
         (void)&name_on_the_host<T, hash_of(S::text().exception), hash_of(S::text().file)>;
     }
 }

@@ -1,4 +1,4 @@
-// The `Error` of an assertion in host code, and of a throw whose type takes no string.
+// The `Error` of a failure in host code, and the exceptions that `MakeException` makes from an `Error`.
 
 namespace gpulog::detail {
 
@@ -29,16 +29,40 @@ Value shown_on_host(const A& arg) {
     }
 }
 
-template <class S, class... A>
-[[noreturn]] void throw_error_of(Message<S> message, const A&... args) {
+template <class T, class = void>
+constexpr bool kMakerWorks = false;
+template <class T>
+constexpr bool kMakerWorks<T, std::void_t<decltype(MakeException<T>::from(std::declval<const Error&>()))>> =
+    std::is_same_v<decltype(MakeException<T>::from(std::declval<const Error&>())), T>;
+
+/// Throws the `T` that the user makes from the error, or the error itself.
+template <class T>
+[[noreturn]] GPULOG_THROWS_ void throw_as(const Error& error) {
+#ifdef __cpp_exceptions
+    if constexpr (MadeFrom<T>::value == Source::error) {
+        static_assert(kMakerWorks<T>,
+                      "gpulog: MakeException<T> needs a public member: static T from(const gpulog::Error&)");
+        if constexpr (kMakerWorks<T>) throw MakeException<T>::from(error);
+    }
+#endif
+    throw_error(error);
+}
+
+template <class T>
+[[noreturn]] void throw_made_from(const gpulog_error& error) {
+    throw_as<T>(Errors::from_library(error));
+}
+
+template <class S, class T, class... A>
+[[noreturn]] void throw_error_of(Message<S, T> message, const A&... args) {
     const std::string text(message.text.bytes(), message.text.length());
     if constexpr (S::text().syntax == site::kSyntaxBraces) {
-        throw_error(Errors::from_host(S::text(), text, {shown_on_host(args)...}));
+        throw_as<T>(Errors::from_host(S::text(), text, {shown_on_host(args)...}));
     } else {
         [[maybe_unused]] const u64 bits[] = {Argument<A>::bits(args)..., 0};
         [[maybe_unused]] constexpr Plan plan = Site<S, A...>::kPlan;
         [[maybe_unused]] u32 index = 0;
-        throw_error(Errors::from_host(S::text(), text, {value_on_host(args, plan.uses[index++], bits)...}));
+        throw_as<T>(Errors::from_host(S::text(), text, {value_on_host(args, plan.uses[index++], bits)...}));
     }
 }
 

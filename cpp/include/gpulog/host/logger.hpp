@@ -6,6 +6,9 @@
 #include <mutex>
 #include <optional>
 
+/// What a `CUlibrary` and a `cudaLibrary_t` point to.
+struct CUlib_st;
+
 namespace gpulog {
 
 /// How the console writes.
@@ -117,6 +120,17 @@ public:
 
     /// It first waits up to five seconds for the kernels that were launched.
     GPULOG_THROWS_ void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
+
+    /// The same two for a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a library: these concern
+    /// the copy in this `Logger`'s context, and make the driver load that copy if it has not yet.
+    template <class Library, class = std::enable_if_t<std::is_same_v<Library, CUlib_st>>>
+    GPULOG_THROWS_ void attach(Library* library) {
+        detail::throw_if(gpulog_logger_attach_library(logger_.get(), library));
+    }
+    template <class Library, class = std::enable_if_t<std::is_same_v<Library, CUlib_st>>>
+    GPULOG_THROWS_ void detach(Library* library) {
+        detail::throw_if(gpulog_logger_detach_library(logger_.get(), library));
+    }
 
     /// Connects kernels that were loaded after this was made, if they were built by hipcc or with -rdc. Others
     /// connect themselves.
@@ -280,7 +294,7 @@ private:
         const std::optional<Error> error = note(raw);
         if (!error) return;
 #ifdef __cpp_exceptions
-        if (raw->raise) raw->raise(raw->event->text, raw->event->text_length);
+        if (raw->raise) raw->raise(raw.get());
 #endif
         detail::throw_error(*error);
     }

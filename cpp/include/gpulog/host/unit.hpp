@@ -3,6 +3,14 @@
 // All of it is local to the unit, since each shared object may have a copy of the runtime that knows only its own
 // symbols. The library links neither runtime, and so serves both.
 
+#ifdef GPULOG_LINKED
+namespace gpulog::detail::unit {
+/// The call does nothing. The macros refer to the library only weakly, and a linker that drops unneeded libraries does
+/// not count such references. It has to be a call that runs, since some linkers also ignore code that they discard.
+[[maybe_unused]] static const bool needs_the_library = (gpulog_error_free(nullptr), true);
+}  // namespace gpulog::detail::unit
+#endif
+
 #ifndef GPULOG_FOR_GPU_
 namespace gpulog::detail::unit {
 static constexpr const gpulog_unit* here() { return nullptr; }
@@ -269,10 +277,6 @@ constexpr gpulog_unit kUnit = {kVendor,         wire::kVersion, calls::current_d
 /// Where the program does not link the library, it does nothing.
 struct UnitEntry {
     UnitEntry() {
-#ifdef GPULOG_LINKED
-        // It does nothing, but a linker that drops unneeded libraries does not count weak references.
-        gpulog_error_free(nullptr);
-#endif
         if (gpulog_unit_add) gpulog_unit_add(&kUnit, __BASE_FILE__);
     }
     ~UnitEntry() {

@@ -7,7 +7,7 @@ mod graphs;
 
 use super::{Clock, Driver, DriverError, DriverErrorKind, Handle, Symbol};
 pub use context::{KeptContext, require_library};
-use gpulog_cuda::{self as cuda, Current, DevicePtr, Event, EventWait, Function, Module, Stream};
+use gpulog_cuda::{self as cuda, Current, DevicePtr, Event, EventWait, Function, Library, Module, Stream};
 use gpulog_log::model::error::Error;
 use gpulog_protocol::control::{GATE_SYMBOL, LINK_SYMBOL};
 use std::ptr::null_mut;
@@ -33,6 +33,13 @@ pub const fn symbol_name(symbol: Symbol) -> &'static str {
     match symbol {
         Symbol::Link => LINK_SYMBOL,
         Symbol::Gate => GATE_SYMBOL,
+    }
+}
+
+fn if_found(lookup: Result<DevicePtr, cuda::Error>) -> Result<Option<u64>, cuda::Error> {
+    match lookup {
+        Err(cuda::Error::NOT_FOUND) => Ok(None),
+        found => found.map(|address| Some(address.0)),
     }
 }
 
@@ -143,6 +150,11 @@ impl CudaDriver {
         self.call(|_| function.module()).map(|module| Handle(module.as_raw()))
     }
 
+    /// The address that a library's symbol has in this context, if the library has that symbol.
+    pub fn find_library_symbol(&self, library: Library<'_>, symbol: Symbol) -> Result<Option<u64>, DriverError> {
+        self.call(|_| if_found(library.global(symbol_name(symbol))))
+    }
+
     /// `cuMemFree` waits for every stream and leaves captures alone. Meanwhile other threads can't launch or copy.
     fn wait_idle_by_freeing(&self) -> Result<(), DriverError> {
         let scratch = self.call(|current| current.allocate(1))?;
@@ -230,10 +242,7 @@ impl Driver for CudaDriver {
     unsafe fn find_symbol(&self, module: Handle, symbol: Symbol) -> Result<Option<u64>, DriverError> {
         // SAFETY: the caller keeps the module loaded during this call.
         let module = unsafe { Module::from_raw(module.0) };
-        self.call(|_| match module.global(symbol_name(symbol)) {
-            Err(cuda::Error::NOT_FOUND) => Ok(None),
-            found => found.map(|address| Some(address.0)),
-        })
+        self.call(|_| if_found(module.global(symbol_name(symbol))))
     }
 
     fn is_foreign(&self, address: u64) -> bool {

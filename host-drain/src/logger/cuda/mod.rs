@@ -16,6 +16,7 @@ use gpulog_log::model::error::{Error, ErrorExt, ErrorKind};
 use launch::describe;
 pub use launch::{check_launch, explain_launch};
 use std::any::Any;
+use std::ffi::c_void;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -120,6 +121,22 @@ impl Logger {
         unsafe { self.core.attach_module(Handle(module.cast())) }
     }
 
+    /// The same for a `CUlibrary`, given as `library.cast()`: cudarc has that type only when it is built for CUDA 12.
+    ///
+    /// Each context has its own copy of a library. This connects the copy in this `Logger`'s context, and makes the
+    /// driver load that copy if it has not yet. The `Logger`s of other contexts attach the library for themselves.
+    ///
+    /// # Errors
+    /// As [`attach`](Self::attach); or [`ErrorKind::Driver`] if the driver can't load the library in this context, or is
+    /// older than CUDA 12.
+    ///
+    /// # Safety
+    /// The library must be valid, and stay loaded until it is detached or this `Logger` is dropped.
+    pub unsafe fn attach_library(&self, library: *mut c_void) -> Result<(), Error> {
+        // SAFETY: the caller keeps the library loaded for as long as it is attached.
+        unsafe { self.core.attach_library(Handle(library)) }
+    }
+
     /// The same for the module of one of its functions, for frameworks that keep their modules to themselves.
     ///
     /// # Errors
@@ -154,6 +171,18 @@ impl Logger {
         self.core.cuda()?;
         // SAFETY: the caller keeps the module loaded during this call.
         unsafe { self.core.detach_module(Handle(module.cast())) }
+    }
+
+    /// The same for a `CUlibrary`, which can be unloaded once every `Logger` that attached it has detached it.
+    ///
+    /// # Errors
+    /// As [`detach`](Self::detach).
+    ///
+    /// # Safety
+    /// The library must be valid.
+    pub unsafe fn detach_library(&self, library: *mut c_void) -> Result<(), Error> {
+        // SAFETY: the caller keeps the library loaded during this call.
+        unsafe { self.core.detach_library(Handle(library)) }
     }
 
     /// The same for the module of a function. Until then, [`attach_function`](Self::attach_function) keeps that

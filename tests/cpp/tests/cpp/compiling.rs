@@ -76,6 +76,46 @@ fn a_format_that_is_no_literal_is_named_as_such() -> Result<()> {
 }
 
 #[test]
+fn a_wrong_way_to_make_an_exception_says_what_to_write() -> Result<()> {
+    let Some(folder) = folder("a_wrong_way_to_make_an_exception_says_what_to_write", &["nvcc"])? else { return Ok(()) };
+    let device = folder.nvcc().args(["-c", "-o"]).arg(folder.objects.join("makers.o"));
+    for compile in [folder.compiler("g++").args(["-fsyntax-only", "-xc++"]), device] {
+        let errors = errors(compile.arg("compile/makers.cu"))?;
+        let advice = "MakeException<T> needs a public member: static T from(const gpulog::Error&)";
+        assert_eq!(
+            errors.lines().filter(|line| line.contains(" error: ") && line.contains(advice)).count(),
+            3,
+            "{errors}"
+        );
+        for name in ["Misnamed", "NotStatic", "Sliced"] {
+            assert!(errors.contains(&format!("T = {name}")) || errors.contains(&format!("T={name}")), "{errors}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn thread_sanitizer_reports_only_real_races() -> Result<()> {
+    let Some(folder) = folder("thread_sanitizer_reports_only_real_races", &[])? else { return Ok(()) };
+    let program = folder.path("bin/sanitized")?;
+    let compile = folder.compiler("g++").args(["-fsanitize=thread", "compile/sanitized.cpp", "-o"]);
+    compile.arg(&program).args(folder.linking()).run()?;
+    folder.sh.set_var("GPULOG_DIR", &folder.objects);
+    for (race, reports) in [(None, 0), (Some("late"), 1), (Some("blocks"), 1)] {
+        let output = cmd!(folder.sh, "{program} {race...}").ignore_status().output()?;
+        let said = String::from_utf8(output.stderr)?;
+        if said.contains("unexpected memory mapping") {
+            println!("SKIPPED thread_sanitizer_reports_only_real_races: this sanitizer can't run under this kernel");
+            return Ok(());
+        }
+        assert_eq!(said.matches("WARNING: ThreadSanitizer").count(), reports, "{said}");
+        assert_eq!(said.matches("global 'contested'").count(), reports, "{said}");
+        assert_eq!(output.status.success(), race.is_none(), "{said}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_failure_can_be_read_with_no_exceptions() -> Result<()> {
     let Some(folder) = folder("a_failure_can_be_read_with_no_exceptions", &["clang++", "nvcc"])? else {
         return Ok(());
@@ -152,7 +192,14 @@ fn the_light_header_says_when_the_whole_one_is_needed() -> Result<()> {
     let throw =
         r#"try { GPULOG_THROW(std::domain_error, "%d", count); } catch (std::exception& e) { puts(e.what()); }"#;
     compile(&format!(r#"{throw} GPULOG_PRINT("n = {{}}", count);"#))?.run()?;
-    assert_eq!(cmd!(folder.sh, "{program}").read()?, "1\nn = {} <link libgpulog to see the values>");
+    assert_eq!(
+        cmd!(folder.sh, "{program}").read()?,
+        "1\nn = {} <link libgpulog with -DGPULOG_LINKED to see the values>"
+    );
+    // Every other reference to the library is weak.
+    let linked = compile(r#"GPULOG_PRINT("n = {}", count);"#)?;
+    linked.args(["-DGPULOG_LINKED", "-O2", "-Wl,--as-needed,--gc-sections"]).args(folder.linking()).run()?;
+    assert_eq!(cmd!(folder.sh, "{program}").read()?, "n = 1");
     Ok(())
 }
 
@@ -184,6 +231,7 @@ fn the_interface_works_from_c() -> Result<()> {
         "fine",
         "the argument `filter` is null",
         "this Logger is for the CPU, and takes no module: for a GPU, set the option `on_device`",
+        "only a Logger for an NVIDIA GPU takes a library",
         "a thread trapped",
     ];
     assert_eq!(output.lines().collect::<Vec<_>>(), expected);

@@ -62,11 +62,46 @@ fn whole_processes() -> Result<()> {
     on_the_cpu("whole_processes", "g++", &["-O1", "suites/process.cpp"])
 }
 
+/// Spoils the name in a shared object's table of dynamic symbols, which comes before its other texts.
+fn hide_symbol(library: &mut [u8], name: &str) {
+    let at = library.windows(name.len()).position(|bytes| bytes == name.as_bytes()).expect("it lacks the symbol");
+    library[at] = b'_';
+}
+
+#[test]
+fn inside_thrust_on_the_host() -> Result<()> {
+    let Some(folder) = folder("inside_thrust_on_the_host", &["nvcc"])? else { return Ok(()) };
+    // Toolkits keep Thrust in one of these.
+    let places = ["include", "include/cccl", "targets/x86_64-linux/include/cccl", "targets/sbsa-linux/include/cccl"];
+    let toolkit = folder.toolkit()?;
+    let includes = places.map(|place| format!("-isystem{}", toolkit.join(place).display()));
+    let mut arguments =
+        vec!["-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP", "-fopenmp", "-xc++", "suites/thrust.cu"];
+    arguments.extend(includes.iter().map(String::as_str));
+    let suite = folder.host_suite("thrust", "g++", &arguments, harness(&folder))?;
+    folder.sh.set_var("OMP_NUM_THREADS", "4");
+    run_all(&folder, &suite)
+}
+
+#[test]
+fn inside_kokkos_on_the_host() -> Result<()> {
+    const HEADERS: &str = "/usr/include/trilinos";
+    if !Path::new(HEADERS).join("Kokkos_Core.hpp").exists() {
+        println!("SKIPPED inside_kokkos_on_the_host: Debian's libtrilinos-kokkos-dev is not installed");
+        return Ok(());
+    }
+    let arguments = ["-DGPULOG_LINKED", "-isystem", HEADERS, "suites/kokkos.cpp", "-ltrilinos_kokkoscore"];
+    on_the_cpu("inside_kokkos_on_the_host", "g++", &arguments)
+}
+
 #[test]
 fn over_a_mock_driver() -> Result<()> {
     let Some(folder) = folder("over_a_mock_driver", &[])? else { return Ok(()) };
     let driver = folder.path("mock/libcuda.so.1")?;
     folder.sh.copy_file(std::env::current_exe()?.with_file_name("libgpulog_mock_cuda.so"), &driver)?;
+    let mut old_driver = folder.sh.read_binary_file(&driver)?;
+    hide_symbol(&mut old_driver, "cuLibraryGetGlobal");
+    folder.sh.write_file(folder.path("lib/cuda-11/libcuda.so.1")?, old_driver)?;
     let suite = folder.host_suite("mock", "g++", &["suites/driver.cpp", "suites/mock.cpp"], harness(&folder))?;
     folder.sh.set_var("LD_LIBRARY_PATH", driver.with_file_name(""));
     run_all(&folder, &suite)
@@ -85,7 +120,8 @@ fn suites_under_nvcc_and_nvrtc() -> Result<()> {
             println!("SKIPPED {name}: no GPU, so its {count} tests were only built");
         }
     }
-    Ok(())
+    assert_registers(&folder, &folder.path("tests/cpp")?, &ONLY_IN_DEVICE_CODE)?;
+    assert_registers(&folder, &folder.path("tests/cpp-rdc")?, &["(anonymous namespace)::Private"])
 }
 
 #[test]
@@ -97,8 +133,18 @@ fn scenarios_link_under_hipcc() -> Result<()> {
     hipcc().args(["-O1", "-fPIC", "-xhip", "-c", "suites/scenarios.cu", "-o"]).arg(&object).run()?;
     // hipcc hands its arguments to a shell, which would expand the `$ORIGIN` among the last two.
     hipcc().args([&object, harness(&folder), "-o".as_ref(), &suite]).args(&folder.linking()[..2]).run()?;
-    let symbols = cmd!(folder.sh, "nm --demangle {suite}").read()?;
-    let registered = |line: &str| line.contains("Thrown<solver::Diverged") && line.ends_with("::entry");
-    assert!(symbols.lines().any(registered), "a type that only device code names is not registered");
+    assert_registers(&folder, &suite, &ONLY_IN_DEVICE_CODE)
+}
+
+/// Types that scenarios.cu throws only in device code.
+const ONLY_IN_DEVICE_CODE: [&str; 2] = ["solver::Diverged", "exchange::Status"];
+
+/// The host must know how to throw these types. With no GPU, only the program's symbols show that.
+fn assert_registers(folder: &Folder, program: &Path, types: &[&str]) -> Result<()> {
+    let symbols = cmd!(folder.sh, "nm --demangle {program}").read()?;
+    for name in types {
+        let is_its_entry = |line: &str| line.contains(&format!("Thrown<{name}")) && line.ends_with("::entry");
+        assert!(symbols.lines().any(is_its_entry), "{} does not register {name}", program.display());
+    }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Calls that the driver refuses, and contexts that end.
 
 use crate::assert_says;
-use crate::gpu::{CONTEXT_IS_DESTROYED, Call, MISALIGNED_ADDRESS, REFUSED, Rig, quiet};
+use crate::gpu::{CONTEXT_IS_DESTROYED, Call, MISALIGNED_ADDRESS, REFUSED, Rig, load_library, quiet};
 use gpulog::{ErrorKind, Event, Postmortem, State, Subscription, dprint};
 
 fn notices(events: &mut Subscription) -> String {
@@ -28,6 +28,31 @@ fn a_refused_call_fails_once_and_the_next_works() {
     assert_eq!(rig.log.set_filter("limit=1").unwrap_err().kind(), ErrorKind::Driver);
     rig.log.set_filter("limit=1").unwrap();
     assert_eq!(Postmortem::open(rig.log.path().unwrap()).unwrap().state(), State::Running);
+}
+
+#[test]
+fn a_library_prints_only_in_the_contexts_that_have_attached_it() {
+    let (rigs, library) = ([Rig::new(quiet()), Rig::new(quiet())], load_library());
+    let delivered_after_a_launch = || {
+        rigs.each_ref().map(|rig| {
+            rig.gpu.flood(library, 2);
+            rig.synchronize().unwrap();
+            rig.log.stats().delivered
+        })
+    };
+    // SAFETY: the library is never unloaded.
+    unsafe {
+        rigs[0].log.attach_library(library).unwrap();
+        assert_eq!(delivered_after_a_launch(), [2, 0]);
+        rigs[1].log.attach_library(library).unwrap();
+        rigs[0].log.detach_library(library).unwrap();
+        assert_eq!(delivered_after_a_launch(), [2, 2]);
+        assert_says(quiet().cpu().unwrap().attach_library(library).unwrap_err(), &["for an NVIDIA GPU"]);
+    }
+    // Its end has detached the library, or the memory would have been freed too soon.
+    let [_, Rig { log, gpu, folder: _folder }] = rigs;
+    drop(log);
+    assert!(gpu.frees().all > 0 && gpu.frees().too_soon == 0);
 }
 
 #[test]

@@ -22,6 +22,8 @@ const UNKNOWN: Code = 999;
 pub const REFUSED: &str = "error 999 (MOCK_ERROR)";
 pub const TRAPPED: &str = "error 719 (MOCK_ERROR)";
 
+const PTX: &CStr = c".target sm_90\n.global .u64 gpulog_link[2];";
+
 /// It has the soname of the real driver, so gpulog gets it too once it is loaded.
 static MOCK: LazyLock<Library> = LazyLock::new(|| {
     // SAFETY: the mock has no constructor. Cargo builds it beside the tests that depend on its package.
@@ -86,9 +88,8 @@ extern "C" fn run_kernel(kernel: Box<Kernel>, control: u64, level: u32, number: 
 impl Gpu {
     pub fn new(ordinal: i32) -> Arc<Gpu> {
         let (mut context, mut module) = (0, 0);
-        let ptx = c".target sm_90\n.global .u64 gpulog_link[2];";
         assert_eq!(call!(cuCtxCreate_v2(&mut context => &mut usize, 0 => u32, ordinal => i32)), 0);
-        assert_eq!(call!(cuModuleLoadData(&mut module => &mut usize, ptx.as_ptr() => *const c_char)), 0);
+        assert_eq!(call!(cuModuleLoadData(&mut module => &mut usize, PTX.as_ptr() => *const c_char)), 0);
         call!(cuCtxPopCurrent_v2(&mut 0 => &mut usize));
         Arc::new(Gpu { context, module, streams: Mutex::default() })
     }
@@ -105,6 +106,20 @@ impl Gpu {
     pub fn driver(&self) -> CudaDriver {
         // SAFETY: the context is never destroyed.
         CudaDriver::new(unsafe { KeptContext::borrowed(Handle(self.context as *mut c_void), None) }.unwrap()).unwrap()
+    }
+
+    /// Launches one thread of a library's kernel `flood`, which prints `messages` lines, and waits.
+    pub fn flood(&self, library: *mut c_void, messages: u32) {
+        let (mut kernel, arguments) = (0, [&raw const messages]);
+        let code = self.enter(|| {
+            call!(cuLibraryGetKernel(&mut kernel => &mut usize, library => *mut c_void, c"flood".as_ptr() => *const c_char));
+            call!(cuLaunchKernel(
+                kernel => usize, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32, 0 => usize,
+                arguments.as_ptr() => *const *const u32, 0 => usize
+            ));
+            call!(cuCtxSynchronize())
+        });
+        assert_eq!(code, 0);
     }
 
     /// The next so many calls fail, with an error that says nothing of the kernels.
@@ -148,6 +163,13 @@ impl Gpu {
         assert_eq!(self.enter(|| call!(mock_count_frees(&mut all => &mut u32, &mut too_soon => &mut u32))), 0);
         Frees { all, too_soon }
     }
+}
+
+/// A `CUlibrary`, which is never unloaded.
+pub fn load_library() -> *mut c_void {
+    let mut library = std::ptr::null_mut();
+    assert_eq!(call!(cuLibraryLoadData(&mut library => &mut *mut c_void, PTX.as_ptr() => *const c_char)), 0);
+    library
 }
 
 /// The `Logger` is dropped first.

@@ -1,6 +1,6 @@
 //! `Logger`s and modules, as they come and go.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 
 use gpulog::cudarc::driver::{result, sys};
@@ -14,7 +14,7 @@ use crate::seen::{Seen, assert_says};
 scenarios! {
     both: second_logger, no_room_for_the_file;
     gpu: logger_dropped_during_kernel, no_logger, module_without_gpulog, other_wire_version, two_modules, raw_handles,
-        attach_and_detach, two_contexts, drop_during_a_capture;
+        library, attach_and_detach, two_contexts, drop_during_a_capture;
 }
 
 fn second_logger(rig: &Rig) {
@@ -107,6 +107,53 @@ fn raw_handles(rig: &Rig) {
         log.synchronize_raw(ptr::null_mut()).unwrap();
         assert_eq!(Seen::queued(&mut events).texts(), ["0 0", "0 1"]);
     }
+}
+
+/// A function of the driver's that cudarc lacks, since the scenarios build it for CUDA 11.
+///
+/// # Safety
+/// `F` must be a pointer to a function of that signature.
+unsafe fn driver_function<F>(name: &CStr) -> F {
+    // SAFETY: both names end with a zero, and the caller vouches for the signature.
+    unsafe {
+        let address = libc::dlsym(libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW), name.as_ptr());
+        assert!(!address.is_null(), "the driver has no {name:?}");
+        std::mem::transmute_copy(&address)
+    }
+}
+
+fn library(rig: &Rig) {
+    type Library = *mut c_void;
+    /// Behind the image come two lists of options, each as its names, its values and its length.
+    type Load =
+        unsafe extern "C" fn(&mut Library, *const c_char, usize, usize, u32, usize, usize, u32) -> sys::CUresult;
+    type GetKernel = unsafe extern "C" fn(&mut sys::CUfunction, Library, *const c_char) -> sys::CUresult;
+    type Unload = unsafe extern "C" fn(Library) -> sys::CUresult;
+
+    let (gpu, ptx) = (rig.gpu(), CString::new(ptx!("all")).unwrap());
+    let log = rig.builder().cuda(&gpu.context).unwrap();
+    let mut events = log.subscribe();
+    let (mut board, mut n) = (8u64, 2u32);
+    let mut arguments = [(&raw mut board).cast(), (&raw mut n).cast()];
+    let (mut library, mut kernel) = (ptr::null_mut(), ptr::null_mut());
+    gpu.context.bind_to_thread().unwrap();
+    // SAFETY: the signatures are those of `cuda.h`, the library is unloaded only once it is detached, and the kernel
+    // does not use its board.
+    unsafe {
+        driver_function::<Load>(c"cuLibraryLoadData")(&mut library, ptx.as_ptr(), 0, 0, 0, 0, 0, 0).result().unwrap();
+        // Before anything has made the driver load it into this context.
+        log.attach_library(library).unwrap();
+        driver_function::<GetKernel>(c"cuLibraryGetKernel")(&mut kernel, library, c"count".as_ptr()).result().unwrap();
+        let mut launch = || {
+            result::launch_kernel(kernel, (1, 1, 1), (1, 1, 1), 0, ptr::null_mut(), &mut arguments).unwrap();
+            log.synchronize_raw(ptr::null_mut()).unwrap();
+        };
+        launch();
+        log.detach_library(library).unwrap();
+        launch();
+        driver_function::<Unload>(c"cuLibraryUnload")(library).result().unwrap();
+    }
+    assert_eq!(Seen::queued(&mut events).texts(), ["0 0", "0 1"]);
 }
 
 fn attach_and_detach(rig: &Rig) {
