@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gpulog_build::Kernels;
+use object::{Object, ObjectSection};
 use xshell::{Shell, cmd};
 
 use crate::{setup, workspace};
 
-/// Assembles every `.ptx` file that a build script of the workspace writes.
+/// Assembles every `.ptx` file that a build script of the workspace writes, and checks Rust's line information.
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     // With these options, `test` reuses all that is built.
@@ -25,6 +27,27 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
         let name = module.file_name().unwrap_or_default().display();
         println!("{name}: {} kernels assemble for sm_90", report.matches("Compiling entry function").count());
     }
+    check_line_info(sh)
+}
+
+/// Checks that the machine code of Rust kernels is the same with line information as without.
+fn check_line_info(sh: &Shell) -> Result<()> {
+    let folder = workspace::target_dir(sh)?.join("line-info");
+    let kernels = Kernels::new(sh.current_dir().join("tests/footprint")).out_dir(&folder).debug_assertions(false);
+    let machine_code = |name: &str, has_lines: bool| -> Result<Vec<Vec<u8>>> {
+        let ptx = kernels.clone().name(name).line_info(has_lines).build()?;
+        let cubin = ptx.with_extension("cubin");
+        assemble(sh, &ptx, &cubin)?;
+        let cubin = sh.read_binary_file(cubin)?;
+        let cubin = object::File::parse(&*cubin)?;
+        // ptxas was not asked for lines, and neither is the driver by a plain load.
+        ensure!(cubin.section_by_name(".debug_line").is_some() == has_lines, "{name}: the cubin must have lines exactly if the PTX has");
+        let functions = cubin.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".text.")));
+        functions.map(|function| Ok(function.data()?.to_vec())).collect()
+    };
+    let (with, without) = (machine_code("with", true)?, machine_code("without", false)?);
+    ensure!(!with.is_empty() && with == without, "line information changes the machine code: see {}", folder.display());
+    println!("line information leaves the machine code of {} functions as it is", with.len());
     Ok(())
 }
 

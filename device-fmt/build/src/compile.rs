@@ -9,6 +9,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::arch::Arch;
+use crate::lines::{self, Sources};
 use crate::package::Package;
 use crate::report::Report;
 use crate::switches::Switches;
@@ -22,6 +23,9 @@ const SWITCHED: [&str; 2] = ["gpulog", "gpulog-device"];
 /// The crates that never have debug assertions: `core` would be built twice, and the writer must not panic.
 const UNCHECKED: [&str; 4] = ["core", "compiler_builtins", "gpulog-device", "gpulog-protocol"];
 
+/// The crates that always have line information, so that they are built once.
+const STANDARD: [&str; 2] = ["core", "compiler_builtins"];
+
 /// Everything that changes the PTX, besides the source.
 #[derive(Hash)]
 pub(crate) struct Settings<'a> {
@@ -29,6 +33,7 @@ pub(crate) struct Settings<'a> {
     pub features: &'a [String],
     pub default_features: bool,
     pub debug_assertions: bool,
+    pub line_info: bool,
     pub switches: Switches,
 }
 
@@ -55,11 +60,20 @@ pub(crate) fn compile(package: &Package, settings: &Settings, out_dir: &Path) ->
     }
 
     let mut inputs = inputs::sources(&outputs.join(format!("lib{}.d", package.library)))?;
+    let ptx = fs::read_to_string(&ptx).map_err(Error::io("read", &ptx))?;
+    let ptx = if settings.line_info {
+        let is_own = |file: &&Path| !report.gpulog_folders.iter().any(|folder| file.starts_with(folder));
+        let own_files = inputs.iter().map(PathBuf::as_path).filter(is_own).collect();
+        lines::at_users_lines(&ptx, &Sources { workspace: &package.workspace, own_files })
+    } else {
+        lines::without_lines(&ptx)
+    };
+
     inputs.extend(report.manifests);
     inputs.extend(["Cargo.toml", "Cargo.lock"].map(|file| package.workspace.join(file)));
     // A file that is missing, or that the build itself writes, would rerun the script every time.
     inputs.retain(|input| input.exists() && !input.starts_with(&target_dir));
-    Ok(Built { ptx: fs::read_to_string(&ptx).map_err(Error::io("read", &ptx))?, inputs, warnings: report.warnings })
+    Ok(Built { ptx, inputs, warnings: report.warnings })
 }
 
 /// Where the second cargo works. The outer one holds the locks of its own folders, so this is a new one. All builds
@@ -84,7 +98,7 @@ fn command(package: &Package, settings: &Settings, target_dir: &Path, ptx: &Path
     let mut cargo = toolchain::cargo();
     cargo
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("CARGO_ENCODED_RUSTFLAGS", settings.arch.flags().join("\x1f"))
+        .env("CARGO_ENCODED_RUSTFLAGS", [settings.arch.flags(), lines::marking_flags()].concat().join("\x1f"))
         .env("CARGO_BUILD_BUILD_DIR", target_dir)
         .args(["rustc", "--lib", "--release", "--crate-type=staticlib", "--target", TARGET])
         .args(["-Zbuild-std=core", "-Zprofile-rustflags", "--message-format=json", "--color=never", "--quiet"])
@@ -93,14 +107,21 @@ fn command(package: &Package, settings: &Settings, target_dir: &Path, ptx: &Path
         .args((!settings.default_features).then_some("--no-default-features"))
         .args(profile(settings).iter().map(|setting| format!("--config=profile.release.{setting}")))
         .args(["--", &format!("--emit=asm={}", ptx.display())])
+        // For the comments that `lines` reads.
+        .args(settings.line_info.then_some("-Zverbose-asm"))
         .args(settings.switches.flags());
     cargo
 }
 
 /// There is no linker: fat LTO into one unit is what joins the crates into one module.
 fn profile(settings: &Settings) -> Vec<String> {
-    let fixed = ["opt-level=3", "lto='fat'", "codegen-units=1", "panic='abort'", "debug=false", "incremental=false"];
+    let fixed = ["opt-level=3", "lto='fat'", "codegen-units=1", "panic='abort'", "incremental=false", "strip=false"];
     let mut profile = fixed.map(String::from).to_vec();
+    // Any other kind of debug information marks the PTX as `debug`, which ptxas does not optimize.
+    let lines = "'line-directives-only'";
+    profile.push(format!("debug={}", if settings.line_info { lines } else { "false" }));
+    profile.extend(STANDARD.map(|name| format!("package.{name}.debug={lines}")));
+    profile.push("build-override.debug=false".to_owned());
     for check in ["debug-assertions", "overflow-checks"] {
         profile.push(format!("{check}={}", settings.debug_assertions));
         profile.push(format!("build-override.{check}=false"));

@@ -7,7 +7,7 @@ use crate::arch::Arch;
 use crate::compile::{self, Settings};
 use crate::package::Package;
 use crate::switches::Switches;
-use crate::{Error, MaxLevel, Panics, toolchain};
+use crate::{Error, MaxLevel, Panics, toolchain, undefined};
 
 /// A kernel crate, and how to build it.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct Kernels {
     features: Vec<String>,
     default_features: bool,
     debug_assertions: bool,
+    line_info: bool,
+    allowed_undefined: Vec<String>,
     switches: Switches,
 }
 
@@ -34,6 +36,8 @@ impl Kernels {
             features: Vec::new(),
             default_features: true,
             debug_assertions: env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some(),
+            line_info: true,
+            allowed_undefined: Vec::new(),
             switches: Switches {
                 max_level: MaxLevel::default(),
                 panics: Panics::default(),
@@ -80,6 +84,20 @@ impl Kernels {
         self
     }
 
+    /// Whether the PTX says which line of Rust each instruction comes from, as it does by default. The machine code is
+    /// the same either way. The lines come with the whole path of each source file.
+    pub fn line_info(mut self, on: bool) -> Self {
+        self.line_info = on;
+        self
+    }
+
+    /// Lets the PTX use these symbols without defining them, for a program that links it with other code. Any other
+    /// undefined symbol fails the build, except those that the driver supplies, such as `vprintf`.
+    pub fn allow_undefined(mut self, symbols: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.allowed_undefined.extend(symbols.into_iter().map(|symbol| symbol.as_ref().to_owned()));
+        self
+    }
+
     /// The most detailed level that is compiled in. By default all are.
     pub fn max_level(mut self, level: MaxLevel) -> Self {
         self.switches.max_level = level;
@@ -106,6 +124,7 @@ impl Kernels {
             features: &self.features,
             default_features: self.default_features,
             debug_assertions: self.debug_assertions,
+            line_info: self.line_info,
             switches: self.switches,
         };
         let package = Package::find(&self.path)?;
@@ -124,6 +143,7 @@ impl Kernels {
             settings.switches.quiet_copy = false;
             built = compile::compile(&package, &settings, &folder)?;
         }
+        undefined::check(&built.ptx, &self.allowed_undefined, &package.manifest)?;
         fs::write(&path, built.ptx).map_err(Error::io("write", &path))?;
         if script_target.is_some() {
             built.inputs.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));

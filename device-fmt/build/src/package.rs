@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{Error, toolchain};
+use crate::{Error, paths, toolchain};
 
 pub(crate) struct Package {
     pub manifest: PathBuf,
@@ -29,7 +29,7 @@ impl Package {
         let arguments = ["metadata", "--no-deps", "--format-version=1", "--manifest-path"];
         let printed = toolchain::output(toolchain::cargo().args(arguments).arg(&manifest))?;
         let metadata: Value = serde_json::from_slice(&printed.stdout).map_err(|_| {
-            let said = String::from_utf8_lossy(&printed.stderr);
+            let said = paths::in_cargos_message(&String::from_utf8_lossy(&printed.stderr));
             Error::new(format!("cargo cannot read the kernel crate {}:\n\n{said}", manifest.display()))
         })?;
 

@@ -28,7 +28,8 @@ fn no_library() {
 
 #[test]
 fn a_broken_manifest() {
-    fails_with(Project::kernel_crate("broken", "[oops", "").kernels(), &["cargo cannot read", "[oops"]);
+    let project = Project::kernel_crate("broken", "[oops", "");
+    fails_with(project.kernels(), &["cargo cannot read", "[oops", "--> /", "broken/Cargo.toml:5:6"]);
 }
 
 #[test]
@@ -44,7 +45,49 @@ fn no_output_folder() {
 #[test]
 fn the_compilers_error_is_shown_as_rustc_lays_it_out() {
     let project = Project::kernel_crate("typo", "", &format!("#![no_std]\n{PANIC_HANDLER}\nconst N: u32 = \"one\";"));
-    fails_with(project.kernels(), &["\nerror[E0308]: mismatched types\n --> src/lib.rs:3:16\n"]);
+    let file = project.0.canonicalize().unwrap().join("src/lib.rs");
+    fails_with(project.kernels(), &[&format!("\nerror[E0308]: mismatched types\n --> {}:3:16\n", file.display())]);
+}
+
+#[test]
+fn a_crash_of_the_compiler_is_shown_in_its_own_words() {
+    let cast = "#[unsafe(no_mangle)] extern \"C\" fn cast(wide: &u128) -> f32 { *wide as f32 }";
+    let project = Project::kernel_crate("wide", "", &format!("#![no_std]\n{PANIC_HANDLER}\n{cast}"));
+    fails_with(project.kernels(), &["LLVM ERROR: unsupported library call operation", "go through `u64`"]);
+    let text = project.kernels().build().unwrap_err().to_string();
+    assert!(!text.contains("profile package spec") && !text.contains("--crate-name"), "{text}");
+}
+
+#[test]
+fn a_compiler_that_is_killed_is_shown_with_its_signal() {
+    let source = format!("#![no_std]\n{PANIC_HANDLER}\nfatal::abort!();");
+    let project = Project::kernel_crate("killed", "[dependencies]\nfatal.path = 'fatal'", &source);
+    project.package("fatal", "fatal", "[lib]\nproc-macro = true");
+    let abort = r#"use proc_macro::TokenStream;
+        #[proc_macro] pub fn abort(_: TokenStream) -> TokenStream { eprintln!("last words"); std::process::abort() }"#;
+    project.write("fatal/src/lib.rs", abort);
+    fails_with(project.kernels(), &["last words", "rustc (signal: 6, SIGABRT"]);
+}
+
+#[test]
+fn undefined_symbols_are_named_with_their_lines() {
+    let source = format!(
+        r#"#![no_std]
+        {PANIC_HANDLER}
+        unsafe extern "C" {{ safe fn __nv_expf(x: f32) -> f32; safe static SCALE: f32; safe fn malloc(n: usize) -> usize; }}
+        #[unsafe(no_mangle)] extern "C" fn grow(x: f32) -> f32 {{ __nv_expf(x) }}
+        #[unsafe(no_mangle)] extern "C" fn scale() -> f32 {{ SCALE }}
+        #[unsafe(no_mangle)] extern "C" fn same(a: &&str, b: &&str) -> bool {{ a == b }}
+        #[unsafe(no_mangle)] extern "C" fn advised(a: &&[u8], b: &&[u8]) -> bool {{ a.iter().eq(*b) }}
+        #[unsafe(no_mangle)] extern "C" fn allocate() -> usize {{ malloc(1) }}"#
+    );
+    let project = Project::kernel_crate("undefined", "", &source);
+    let file = project.0.canonicalize().unwrap().join("src/lib.rs");
+    for (name, line, help) in [("__nv_expf", 4, "`libm::expf`"), ("SCALE", 5, "in Rust"), ("memcmp", 6, "elements")] {
+        let named = format!("`{name}`, used at {}:{line}\n", file.display());
+        fails_with(project.kernels(), &[&named, help, "allow_undefined"]);
+    }
+    project.kernels().allow_undefined(["__nv_expf", "SCALE", "memcmp"]).build().unwrap();
 }
 
 #[test]

@@ -73,4 +73,6 @@ fn the_ptx_is_rebuilt_when_its_inputs_change_and_only_then() {
 
     let (_, log) = cargo(&project, &["clippy"]);
     assert!(log.contains("function `forgotten` is never used") && !log.contains("unstable feature"), "{log}");
+    let file = project.0.canonicalize().unwrap().join("my kernels/src/lib.rs");
+    assert!(log.contains(&format!("--> {}:4:", file.display())), "{log}");
 }
