@@ -10,7 +10,8 @@
 //!
 //! # Map
 //! - In a kernel: [`dprint!`] and its levels, [`dthrow!`], [`dassert!`], [`kernel`], [`thread`] and
-//!   [`Format`](derive@Format). Built for the GPU, this crate is `no_std` and holds only these.
+//!   [`Format`](derive@Format). Built for the GPU, this crate is `no_std` and holds only these. The feature
+//!   `num-complex` lets kernels print that crate's `Complex`.
 //! - In `build.rs`: the crate `gpulog-build` turns a kernel crate into PTX.
 //! - On the host: a `Logger` prints `Event`s, hands them to each `Subscription` and `Sink`, and returns a kernel's
 //!   `Error`.

@@ -9,7 +9,7 @@ use core::ops::Range;
 use gpulog_protocol::types::{Field, Named, PHANTOM, RANGE, Type};
 
 use crate::encode::Words;
-use crate::format::{Format, total_words};
+use crate::format::{Format, sent_as_it_is, total_words};
 
 /// Each row: a type, that of the value which `Debug` shows for it, and that value.
 macro_rules! wrappers {
@@ -18,6 +18,8 @@ macro_rules! wrappers {
         impl$(<$generic: Format>)? Format for $type {
             const __TYPE: Type<'static> = <$inner>::__TYPE;
             const __WORDS: Option<u32> = <$inner>::__WORDS;
+
+            sent_as_it_is!();
 
             #[inline(always)]
             fn __words(&self) -> u32 {
@@ -50,6 +52,8 @@ impl<T: ?Sized> Format for PhantomData<T> {
     const __TYPE: Type<'static> = Type::Struct(Named(PHANTOM, &[Field("", str::__TYPE)]));
     const __WORDS: Option<u32> = None;
 
+    sent_as_it_is!();
+
     #[inline(always)]
     fn __words(&self) -> u32 {
         type_name::<T>().__words()
@@ -67,6 +71,8 @@ impl Format for Ordering {
         Type::Enum("Ordering", &[Named("Less", &[]), Named("Equal", &[]), Named("Greater", &[])]);
     const __WORDS: Option<u32> = Some(1);
 
+    sent_as_it_is!();
+
     #[inline(always)]
     fn __words(&self) -> u32 {
         1
@@ -82,6 +88,8 @@ impl Format for Ordering {
 impl<T: Format> Format for Range<T> {
     const __TYPE: Type<'static> = Type::Struct(Named(RANGE, &[Field("start", T::__TYPE), Field("end", T::__TYPE)]));
     const __WORDS: Option<u32> = total_words(&[T::__WORDS, T::__WORDS]);
+
+    sent_as_it_is!();
 
     #[inline(always)]
     fn __words(&self) -> u32 {

@@ -15,8 +15,8 @@ pub trait Words {
     fn put(&mut self, word: u32);
 }
 
-/// The arguments of one message. No user code may run in either method, and neither may panic: the writer calls
-/// `encode` while it holds space in the ring.
+/// The arguments of one message. The writer calls `words` first, and `encode` while it holds space in the ring. So
+/// `encode` may run no code of the user's that `words` has not run already.
 pub trait Encode {
     /// How many words `encode` gives, saturating.
     fn words(&self) -> u32;

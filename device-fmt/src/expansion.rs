@@ -14,4 +14,6 @@ pub use crate::call;
 pub use crate::check::*;
 pub use crate::describe::{Arguments, Describe, UNTYPED, first};
 pub use crate::encode::Words;
-pub use crate::format::{Format, total_words};
+pub use crate::format::{Format, convert, total_words, type_of_result};
+pub use crate::not_const::{a_const_fn_cannot_print, in_a_const_fn_write_assert_or_panic};
+pub use crate::styles::*;

@@ -1,6 +1,6 @@
 //! The types that a kernel can send: how each describes itself, and its words.
 //!
-//! Everything here is inlined and can't panic, so that scalar arguments stay in registers.
+//! Everything here is inlined, so that scalar arguments stay in registers. Only a user's conversion can panic.
 
 use gpulog_protocol::site::{MAX_SLICE, MAX_STRING};
 use gpulog_protocol::types::{Leaf, NULL_STRING, Type};
@@ -12,29 +12,82 @@ use crate::encode::Words;
 ///
 /// Integers, floats, `bool`, `char`, `str` and thin pointers have it, and so do references, arrays, slices, tuples of
 /// up to 12, `Option`, `Result`, `Range`, `Wrapping` and `Saturating` of types that do, and `NonZero`, `Ordering` and
-/// `PhantomData`. Your own structs and enums get it from `#[derive(Format)]`, and `{:?}` then shows them as a derived
-/// `Debug` would. It can't be implemented by hand.
+/// `PhantomData`. With the feature `num-complex`, so does that crate's `Complex`. Your own structs and enums get it from
+/// `#[derive(Format)]`, and `{:?}` then shows them as a derived `Debug` would.
 ///
-/// In generic code, `T: Format` allows `{:?}`, and `T: Format + core::fmt::Display` allows `{}`.
+/// To implement it by hand, convert the value to one that a kernel can print:
+///
+/// ```
+/// # use gpulog_device as gpulog;
+/// struct Fixed(i32);
+///
+/// impl gpulog::Format for Fixed {
+///     fn format_as(&self) -> impl gpulog::Format {
+///         self.0 as f32 / 256.0
+///     }
+/// }
+///
+/// gpulog::dprint!("{:.2}", Fixed(384)); // prints `1.50`
+/// ```
+///
+/// In generic code, `T: Format` is the only bound needed. A placeholder that does not suit `T` fails the build.
 #[diagnostic::on_unimplemented(
     message = "a kernel can't print `{Self}`",
     label = "not `gpulog::Format`",
-    note = "add `#[derive(gpulog::Format)]` to a struct or an enum, or the bound `gpulog::Format` to a type parameter"
+    note = "for a type of your own, add `#[derive(gpulog::Format)]`; for a type parameter, the bound `gpulog::Format`",
+    note = "for another crate's type, print its parts, or mark a field of that type `#[gpulog(with = function)]` or `#[gpulog(skip)]`",
+    note = "`num_complex::Complex` needs gpulog's feature `num-complex`"
 )]
 pub trait Format {
+    /// The value that is printed in place of this one. A placeholder applies to that value.
+    ///
+    /// It can run twice for one message, so it must have no side effects.
+    fn format_as(&self) -> impl Format;
+
     #[doc(hidden)]
-    const __TYPE: Type<'static>;
+    const __TYPE: Type<'static> = type_of_result(Self::format_as);
 
     /// The words of every value, saturating, if they are the same for all.
+    ///
+    /// A converted value never has this, so that `__words` runs each conversion. One that fails then does so before the
+    /// writer claims space in the ring, and leaves no hole.
     #[doc(hidden)]
     const __WORDS: Option<u32> = None;
 
     /// How many words `__encode` gives, saturating.
     #[doc(hidden)]
-    fn __words(&self) -> u32;
+    #[inline(always)]
+    fn __words(&self) -> u32 {
+        self.format_as().__words()
+    }
 
     #[doc(hidden)]
-    fn __encode<W: Words>(&self, out: &mut W);
+    #[inline(always)]
+    fn __encode<W: Words>(&self, out: &mut W) {
+        self.format_as().__encode(out);
+    }
+}
+
+/// The `format_as` of a type that gives its own words.
+macro_rules! sent_as_it_is {
+    () => {
+        #[inline(always)]
+        fn format_as(&self) -> impl Format {
+            self
+        }
+    };
+}
+pub(crate) use sent_as_it_is;
+
+/// The `__TYPE` of what a conversion returns, which often has no name.
+pub const fn type_of_result<'a, T: ?Sized + 'a, R: Format>(_: fn(&'a T) -> R) -> Type<'static> {
+    R::__TYPE
+}
+
+/// Applies the conversion of a derived type's field. A closure learns its parameter's type from this signature.
+#[inline(always)]
+pub fn convert<'a, T: ?Sized, R>(field: &'a T, conversion: impl FnOnce(&'a T) -> R) -> R {
+    conversion(field)
 }
 
 /// The `__WORDS` of a struct or a tuple, from those of its fields.
@@ -68,6 +121,8 @@ macro_rules! scalars {
         impl$(<$generic>)? Format for $type {
             const __TYPE: Type<'static> = Type::Leaf(Leaf::$leaf);
             const __WORDS: Option<u32> = Leaf::$leaf.words();
+
+            sent_as_it_is!();
 
             #[inline(always)]
             fn __words(&self) -> u32 {
@@ -112,6 +167,8 @@ macro_rules! references {
             const __TYPE: Type<'static> = T::__TYPE;
             const __WORDS: Option<u32> = T::__WORDS;
 
+            sent_as_it_is!();
+
             #[inline(always)]
             fn __words(&self) -> u32 {
                 T::__words(self)
@@ -141,6 +198,8 @@ fn cut<T>(items: &[T], most: u32) -> &[T] {
 
 impl Format for str {
     const __TYPE: Type<'static> = Type::Leaf(Leaf::Str);
+
+    sent_as_it_is!();
 
     #[inline(always)]
     fn __words(&self) -> u32 {
@@ -175,6 +234,8 @@ fn element_words<T: Format>(elements: &[T]) -> u32 {
 impl<T: Format> Format for [T] {
     const __TYPE: Type<'static> = Type::Slice(&T::__TYPE);
 
+    sent_as_it_is!();
+
     #[inline(always)]
     fn __words(&self) -> u32 {
         element_words(cut(self, MAX_SLICE)).saturating_add(1)
@@ -199,6 +260,8 @@ impl<T: Format, const N: usize> Format for [T; N] {
         None => None,
     };
 
+    sent_as_it_is!();
+
     #[inline(always)]
     fn __words(&self) -> u32 {
         element_words(self)
@@ -214,6 +277,8 @@ impl<T: Format, const N: usize> Format for [T; N] {
 
 impl<T: Format> Format for Option<T> {
     const __TYPE: Type<'static> = Type::Option(&T::__TYPE);
+
+    sent_as_it_is!();
 
     #[inline(always)]
     fn __words(&self) -> u32 {
@@ -234,6 +299,8 @@ impl<T: Format> Format for Option<T> {
 
 impl<T: Format, E: Format> Format for Result<T, E> {
     const __TYPE: Type<'static> = Type::Result(&T::__TYPE, &E::__TYPE);
+
+    sent_as_it_is!();
 
     #[inline(always)]
     fn __words(&self) -> u32 {
@@ -259,6 +326,8 @@ macro_rules! tuples {
         impl<$($type: Format),*> Format for ($($type,)*) {
             const __TYPE: Type<'static> = Type::Tuple(&[$($type::__TYPE),*]);
             const __WORDS: Option<u32> = total_words(&[$($type::__WORDS),*]);
+
+            sent_as_it_is!();
 
             #[inline(always)]
             fn __words(&self) -> u32 {

@@ -1,9 +1,10 @@
 //! The kernel side of gpulog. This crate is internal: depend on `gpulog`.
 //!
 //! In the order that data flows:
-//! - `macros`, `check` and `expansion`: what users write, its type checks, and what it expands to.
-//! - `describe`, `format` and `encode`: a site's entry, and its arguments as words.
-//! - `call`: the four functions that macros call.
+//! - `macros`, `check`, `styles` and `expansion`: what users write, its type checks, and what it expands to.
+//! - `describe`, `format` and `encode`: a site's entry, and its arguments as words. `core_types` and `complex` add
+//!   types to those of `format`.
+//! - `call`: the four functions that macros call, some of them through `not_const`.
 //! - `nvptx` and `cpu`: the back ends, which find the `Logger` and give the writer its machine.
 //! - `writer`: from words to cells in the ring, or to an error slot.
 //!
@@ -19,6 +20,8 @@ extern crate std;
 pub mod __private;
 pub mod call;
 mod check;
+#[cfg(feature = "num-complex")]
+mod complex;
 mod core_types;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cpu;
@@ -27,8 +30,10 @@ pub mod encode;
 mod format;
 mod grid;
 mod macros;
+mod not_const;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;
+mod styles;
 pub mod thread;
 pub mod writer;
 

@@ -89,7 +89,7 @@ fn cap(input: ParseStream) -> Result<Option<Expr>> {
 }
 
 fn print(private: TokenStream, level: Ident, cap: Option<Expr>, message: Message) -> Result<TokenStream> {
-    let enabled = quote!(#private::call::enabled(#private::Level::#level));
+    let enabled = quote!(#private::a_const_fn_cannot_print::enabled(#private::Level::#level));
     let write = Site { private, action: Action::Print(level, cap), code: None, message }.expand()?;
     Ok(quote!({ if #enabled { #write } }))
 }

@@ -4,10 +4,11 @@
 //! - `message`: a format and its arguments, matched up as `format!` matches them; `precedence` keeps them whole.
 //! - `site`: the code that describes a site and hands its arguments to the writer.
 //! - `calls`: what each of the printing and failing macros puts around that.
-//! - `kernel` and `derive`: the attribute and the derive.
+//! - `kernel` and `derive`: the attribute and the derive; `attributes` reads the options of a derived type's fields.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
+mod attributes;
 mod calls;
 mod derive;
 mod kernel;
@@ -67,8 +68,13 @@ pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
 
 /// Lets kernels print a struct or an enum with `{:?}`, as a derived `Debug` shows it.
 ///
-/// Every field must be `Format`, and each type parameter gets that bound. The type can't contain itself.
-#[proc_macro_derive(Format)]
+/// Every field must be `Format`, or have one of these attributes:
+/// - `#[gpulog(skip)]` leaves the field out.
+/// - `#[gpulog(with = function)]` prints what `function(&field)` returns. It may be a closure, and must have no side
+///   effects, since it can run twice for one message.
+///
+/// Each type parameter of the other fields gets the bound `Format`. The type can't contain itself.
+#[proc_macro_derive(Format, attributes(gpulog))]
 pub fn format(input: TokenStream) -> TokenStream {
     expand(input, derive::expand)
 }

@@ -54,8 +54,10 @@ impl Site {
         };
         let site = quote!(#arguments.site::<__GpulogSite>());
         let call = match self.action {
-            Action::Print(..) => quote!(#private::call::write(#site, &#arguments)),
-            Action::Throw | Action::Assert(_) => quote!(#private::call::fail(#site, &#arguments)),
+            Action::Print(..) => quote!(#private::a_const_fn_cannot_print::write(#site, &#arguments)),
+            Action::Throw | Action::Assert(_) => {
+                quote!(#private::in_a_const_fn_write_assert_or_panic::fail(#site, &#arguments))
+            }
             Action::Mark => quote!(#private::call::mark(#site)),
         };
         // A `match` keeps the arguments' temporaries alive, and keeps the user's code outside the site's block.
@@ -103,7 +105,12 @@ impl Site {
                 Use::Shown(Style::Pointer) => "raw_pointer",
             };
             let function = Ident::new(function, span);
-            quote_spanned!(span=> #private::#function(#value);)
+            match how {
+                Use::Count | Use::Shown(Style::Pointer) => quote_spanned!(span=> #private::#function(#value);),
+                Use::Shown(style) if style.is_debug() => quote_spanned!(span=> #private::#function(#value);),
+                // `gpulog_device`'s `styles.rs` says what the literal is for.
+                Use::Shown(_) => quote_spanned!(span=> #private::#function(#value, 0);),
+            }
         });
         (checks.collect(), value)
     }

@@ -28,7 +28,7 @@ mod hostile {
     #[derive(::gpulog_device::Format)]
     enum Either<W> {
         Left { out: W },
-        Right(Plain),
+        Right(Plain, #[gpulog(skip)] Site, #[gpulog(with = ::core::clone::Clone::clone)] u8),
     }
 
     #[derive(::gpulog_device::Format)]

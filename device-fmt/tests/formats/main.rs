@@ -10,6 +10,9 @@ mod wire;
 
 mod arguments;
 mod bytes;
+#[cfg(feature = "num-complex")]
+mod complex;
+mod conversions;
 mod failures;
 mod hygiene;
 mod values;
@@ -18,4 +21,6 @@ mod __private {
     pub use gpulog_device::__private::*;
 
     pub(crate) use crate::wire as call;
+    pub(crate) use crate::wire as a_const_fn_cannot_print;
+    pub(crate) use crate::wire as in_a_const_fn_write_assert_or_panic;
 }

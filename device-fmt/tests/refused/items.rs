@@ -7,6 +7,18 @@ union Bits {
     word: u32,
 }
 
+#[derive(Format)]
+struct Misspelled(#[gpulog(serialize_with = f)] u8);
+
+#[derive(Format)]
+struct Both(#[gpulog(skip, with = f)] u8);
+
+#[derive(Format)]
+enum OnAVariant {
+    #[gpulog(skip)]
+    Hidden,
+}
+
 #[kernel]
 fn generic<T>(_: T) {}
 

@@ -10,5 +10,6 @@ impl core::fmt::Display for Metres {
 }
 
 fn main() {
-    gpulog::dprint!("{}", Metres(1.0));
+    let length = Metres(1.0);
+    gpulog::dprint!("{length}");
 }

@@ -48,7 +48,7 @@ impl Step {
             },
         };
         let (arg, flags) = (find(placeholder.argument)?, placeholder.flags);
-        if !flags.style.is_debug() && !args[arg].leaf.is_some_and(|leaf| suits(flags.style, leaf)) {
+        if !flags.style.is_debug() && !shape_suits(flags.style, &args[arg].shape) {
             return Err(format!("argument {arg}, a {}, can't be shown as {:?}", args[arg].type_name, flags.style));
         }
         let ((width, width_from), (precision, precision_from)) =
@@ -79,6 +79,17 @@ impl Step {
 }
 
 /// Whether the type has the formatting trait, other than `Debug`, that `style` asks for.
+fn shape_suits(style: Style, shape: &Shape) -> bool {
+    match shape {
+        Shape::Leaf(leaf) => suits(style, *leaf),
+        Shape::Complex(parts) => match parts[0].leaf {
+            None | Some(Leaf::Bool | Leaf::Char | Leaf::Str | Leaf::Pointer) => false,
+            Some(number) => suits(style, number),
+        },
+        _ => false,
+    }
+}
+
 fn suits(style: Style, leaf: Leaf) -> bool {
     match leaf {
         Leaf::Pointer => style == Style::Pointer,
@@ -89,6 +100,19 @@ fn suits(style: Style, leaf: Leaf) -> bool {
         _ => style != Style::Pointer,
     }
 }
+
+/// The prefix that `#` adds, and the bits of a digit; none for base ten.
+fn radix(style: Style) -> (&'static str, u32) {
+    match style {
+        Style::LowerHex | Style::UpperHex | Style::DebugLowerHex | Style::DebugUpperHex => ("0x", 4),
+        Style::Octal => ("0o", 3),
+        Style::Binary => ("0b", 1),
+        _ => ("", 0),
+    }
+}
+
+/// The sign bit of an `f16` and of a `bf16`.
+const HALF_SIGN: u32 = 1 << 15;
 
 trait Float: Copy + Into<f64> {
     /// `Debug` shows an exponent outside this range, whose ends are rounded to the float's own type.
@@ -161,11 +185,51 @@ impl Painter<'_, '_> {
                 self.out.put_untrusted(parameter);
                 self.out.put(">");
             }
-            Value::Struct(parts) if matches!(arg.field.shape, Shape::Complex(_)) => self.named("Complex", parts)?,
+            Value::Struct(parts) if matches!(arg.field.shape, Shape::Complex(_)) => {
+                if is_debug {
+                    self.named("Complex", parts)?
+                } else {
+                    self.complex(parts)?
+                }
+            }
             Value::Struct(fields) => self.named(arg.type_name(), fields)?,
             Value::Enum(variant, fields) => self.named(variant, fields)?,
             Value::Damaged => return Err(Stop::Damaged),
         }
+        Ok(())
+    }
+
+    /// As the crate `num-complex` does it: `1-2i`. A width pads on the left with spaces, whatever the flags say.
+    fn complex(&mut self, parts: Args) -> Result<(), Stop> {
+        let Spec { flags, width, precision } = self.spec;
+        let start = self.out.bytes.len();
+        let spec = Spec { flags: Flags { style: flags.style, ..Flags::PLAIN }, width: None, precision };
+        for (part, shows_plus) in parts.zip([flags.plus, true]) {
+            let value = part.value();
+            let is_negative = match value.as_integer::<i128>() {
+                Some(integer) => integer < 0,
+                None => value.as_f64().is_some_and(|float| float < 0.0),
+            };
+            if is_negative || shows_plus {
+                self.out.put(if is_negative { "-" } else { "+" });
+            }
+            if flags.alternate {
+                self.out.put(radix(flags.style).0);
+            }
+            let mut painter = Painter { spec, out: self.out, indent: 0 };
+            match value {
+                _ if !is_negative => painter.value(part)?,
+                Value::F16(value) | Value::Bf16(value) => {
+                    painter.half(-value, part.words.map_or(0, |words| words[0] & !HALF_SIGN))
+                }
+                Value::F32(value) => painter.float(-value),
+                Value::F64(value) => painter.float(-value),
+                _ => painter.unsigned(value.as_integer::<i128>().ok_or(Stop::Damaged)?.unsigned_abs()),
+            }
+        }
+        self.out.put("i");
+        let missing = usize::from(width.unwrap_or(0)).saturating_sub(self.out.bytes.len() - start);
+        digits::insert(b' ', missing, start, self.out.bytes);
         Ok(())
     }
 
@@ -250,12 +314,7 @@ impl Painter<'_, '_> {
     /// Bases other than ten show `bits`, the two's complement.
     fn integer(&mut self, is_negative: bool, magnitude: u128, bits: u128) {
         let style = self.spec.flags.style;
-        let (prefix, shift) = match style {
-            Style::LowerHex | Style::UpperHex | Style::DebugLowerHex | Style::DebugUpperHex => ("0x", 4),
-            Style::Octal => ("0o", 3),
-            Style::Binary => ("0b", 1),
-            _ => ("", 0),
-        };
+        let (prefix, shift) = radix(style);
         let start = self.out.bytes.len();
         self.sign(is_negative && shift == 0);
         if self.spec.flags.alternate {

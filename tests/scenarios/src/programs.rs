@@ -59,6 +59,12 @@ fn program(name: &str, rig: &Rig) -> Result<(), Error> {
             kernels::values::literals(&Default::default(), 3);
             Ok(())
         }
+        "illegal_address" => {
+            let log = rig.try_start(Logger::builder())?;
+            rig.run(&log, launch!("illegal_address", 1, 2, 0x40))?;
+            // With core dumps on, that wait may succeed. The driver holds the next kernel until it has written the dump.
+            rig.run(&log, launch!(errors::kernel_a, 1, 1, 1))
+        }
         "open_gpu" => gpulog::cuda_context(0).map(drop),
         _ => panic!("there is no program `{name}`"),
     }

@@ -102,6 +102,22 @@ fn no_panic_handler() {
     fails_with(project.kernels().panics(Panics::Off), &["Remove that call"]);
 }
 
+/// `cargo check` misses these, since only a constant knows what the types send.
+#[test]
+fn a_placeholder_that_does_not_suit_a_type_parameter_or_a_conversion() {
+    let manifest = format!("[dependencies]\ngpulog.path = {:?}", checkout());
+    let source = r#"#![no_std]
+        #[derive(gpulog::Format)] struct Point(u8);
+        fn show<T: gpulog::Format>(value: T) { gpulog::dprint!("{value}") }
+        struct Metres(f32);
+        impl gpulog::Format for Metres { fn format_as(&self) -> impl gpulog::Format { self.0 } }
+        #[gpulog::kernel] pub fn kernel() { show(Point(1)); gpulog::dprint!("{:x}", Metres(1.0)) }"#;
+    let project = Project::kernel_crate("unsuited", &manifest, source).lock_as_the_workspace();
+    let plain = ["this type with `{}`: write `{:?}`", "::<Point, ", "unsuited/src/lib.rs:3:"];
+    let radix = ["this type with `{:x}`: write `{:x?}`", "::<Metres, ", "unsuited/src/lib.rs:6:"];
+    fails_with(project.kernels(), &[plain, radix].concat());
+}
+
 #[test]
 fn two_panic_handlers() {
     let manifest = format!("[dependencies]\ngpulog.path = {:?}", checkout());

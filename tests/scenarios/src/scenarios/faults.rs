@@ -8,7 +8,7 @@ use crate::seen::{assert_says, sorted};
 
 scenarios! {
     both: print_then_trap, trap_amid_prints, flood_then_throw;
-    gpu: illegal_address, assertion_then_illegal_address;
+    gpu: illegal_address, assertion_then_illegal_address, core_dump_has_the_rust_line;
 }
 
 fn print_then_trap(rig: &Rig) {
@@ -63,4 +63,23 @@ fn assertion_then_illegal_address(rig: &Rig) {
     assert_eq!((error.kind(), error.kernel()), (ErrorKind::Assertion, Some("fail_then_fault")));
     assert_eq!(error.others().iter().map(|other| other.kind()).collect::<Vec<_>>(), [ErrorKind::Fault]);
     assert_says(&error, &["gone", "illegal"]);
+}
+
+/// The module is loaded as the docs show, with no option for the driver's compiler.
+fn core_dump_has_the_rust_line(rig: &Rig) {
+    let dump = rig.folder.join("gpu.core");
+    let no_memory = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory";
+    let settings = [
+        ("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"),
+        ("CUDA_COREDUMP_GENERATION_FLAGS", no_memory),
+        ("CUDA_COREDUMP_FILE", dump.to_str().unwrap()),
+    ];
+    let ended = rig.run_program("illegal_address", &settings);
+    assert!(dump.exists(), "{ended:?}");
+    let core = gpulog_coredump::Core::read(std::fs::File::open(dump).unwrap()).unwrap();
+    let (file, line) = core.faults.first[0].frames[0].line.clone().expect("the driver kept no lines");
+    let store =
+        include_str!("../../../kernels/src/ring.rs").lines().position(|line| line.contains("write_volatile(1)"));
+    assert!(file.ends_with("/kernels/src/ring.rs"), "{file}");
+    assert_eq!(line, store.unwrap() as u64 + 1);
 }

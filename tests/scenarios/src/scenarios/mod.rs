@@ -23,11 +23,13 @@ mod outputs;
 mod postmortem;
 mod ring;
 mod switches;
+mod types;
 mod values;
 
 pub fn all(on_gpu: bool) -> impl Iterator<Item = Scenario> {
     let subjects = [
         values::SCENARIOS,
+        types::SCENARIOS,
         ring::SCENARIOS,
         live::SCENARIOS,
         faults::SCENARIOS,
