@@ -1,7 +1,7 @@
 //! A function's symbol as people read it: demangled, and cut to what tells it from others.
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use std::fmt;
+use std::fmt::{self, Write};
 
 /// The characters of a name.
 const MAX_NAME: usize = 120;
@@ -10,7 +10,7 @@ const MAX_DEMANGLED: usize = 64 << 10;
 
 struct Bounded(String);
 
-impl fmt::Write for Bounded {
+impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
@@ -18,9 +18,14 @@ impl fmt::Write for Bounded {
 }
 
 fn demangled(symbol: &str) -> Option<String> {
+    let mut name = Bounded(String::new());
+    if symbol.starts_with("_R") {
+        // With `#`, the crates' hashes are left out.
+        write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).ok()?;
+        return Some(name.0);
+    }
     // Otherwise a kernel that is called `f` would be taken for the type `float`.
     let parsed = Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
-    let mut name = Bounded(String::new());
     parsed.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type()).ok()?;
     Some(name.0.replace("(anonymous namespace)::", ""))
 }
@@ -81,6 +86,8 @@ mod tests {
             assert_eq!(readable(symbol), name);
         }
         assert_eq!(readable("_ZN2at6native12_GLOBAL__N_17scatterIfLi4EEEvPT_"), "at::native::scatter<float, 4>");
+        assert_eq!(readable("_RNvNtCs3Md5TvKWJZt_4core9panicking5panic"), "core::panicking::panic");
+        assert_eq!(readable("_Round"), "_Round");
     }
 
     #[test]
