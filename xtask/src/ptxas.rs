@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use gpulog_build::Kernels;
 use object::{Object, ObjectSection};
+use regex_lite::Regex;
 use xshell::{Shell, cmd};
 
 use crate::{setup, workspace};
@@ -36,12 +37,17 @@ fn check_line_info(sh: &Shell) -> Result<()> {
     let kernels = Kernels::new(sh.current_dir().join("tests/footprint")).out_dir(&folder).debug_assertions(false);
     let machine_code = |name: &str, has_lines: bool| -> Result<Vec<Vec<u8>>> {
         let ptx = kernels.clone().name(name).line_info(has_lines).build()?;
+        // ptxas lays functions out in the order of their names, which hold a hash of the crate's build options.
+        sh.write_file(&ptx, Regex::new("Cs[0-9A-Za-z]{1,11}_")?.replace_all(&sh.read_file(&ptx)?, "Cs_").as_bytes())?;
         let cubin = ptx.with_extension("cubin");
         assemble(sh, &ptx, &cubin)?;
         let cubin = sh.read_binary_file(cubin)?;
         let cubin = object::File::parse(&*cubin)?;
         // ptxas was not asked for lines, and neither is the driver by a plain load.
-        ensure!(cubin.section_by_name(".debug_line").is_some() == has_lines, "{name}: the cubin must have lines exactly if the PTX has");
+        ensure!(
+            cubin.section_by_name(".debug_line").is_some() == has_lines,
+            "{name}: the cubin must have lines exactly if the PTX has"
+        );
         let functions = cubin.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".text.")));
         functions.map(|function| Ok(function.data()?.to_vec())).collect()
     };
