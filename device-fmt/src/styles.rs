@@ -120,7 +120,9 @@ macro_rules! styles {
         impl<T: ?Sized> $bound<T> for TestedAtBuild {}
 
         #[doc = concat!("The argument is shown by `", stringify!($style), "`.")]
-        #[inline(always)]
+        ///
+        /// A site names it in a branch that is never taken. Were it inlined, its error would not name the site's line.
+        #[inline(never)]
         pub const fn $function<T, Literal: Copy>(_: &T, _: Literal)
         where
             T: Format + Classify<Literal, Tested: $bound<T>> + ?Sized,

@@ -45,6 +45,8 @@ impl Report {
                     report.warnings += &rendered();
                 }
                 ("compiler-message", level) if level.starts_with("error") => report.errors += &rendered(),
+                // When a constant in generic code fails, only a separate note names the user's line.
+                ("compiler-message", "note") => report.errors += &rendered(),
                 _ => {}
             }
         }

@@ -108,8 +108,8 @@ impl Site {
             match how {
                 Use::Count | Use::Shown(Style::Pointer) => quote_spanned!(span=> #private::#function(#value);),
                 Use::Shown(style) if style.is_debug() => quote_spanned!(span=> #private::#function(#value);),
-                // `gpulog_device`'s `styles.rs` says what the literal is for.
-                Use::Shown(_) => quote_spanned!(span=> #private::#function(#value, 0);),
+                // `gpulog_device`'s `styles.rs` says what the branch and the literal are for.
+                Use::Shown(_) => quote_spanned!(span=> if false { #private::#function(#value, 0); }),
             }
         });
         (checks.collect(), value)
