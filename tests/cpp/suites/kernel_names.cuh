@@ -47,7 +47,7 @@ TEST(a_kernel_is_named_with_its_template_arguments) {
     };
     CHECK_EQ(name_of(scale<float, 4>), "scale<float, 4>");
     CHECK_HAS(log.last_error()->what(), "kernel `scale<float, 4>` failed");
-    CHECK_EQ(name_of(scale<Two<int, char>, -1, char, int>), "scale<names::Two<int, char>, -1, char, int>");
+    CHECK_EQ(name_of(scale<Two<int, char>, -1, char, bool>), "scale<names::Two<int, char>, -1, char, bool>");
     CHECK_EQ(name_of(brackets<'>', ','>), "brackets<'>', ','>");
     CHECK_EQ(name_of(call_a_member), "apply");
     // In full, it would be more than a site may take.

@@ -73,6 +73,8 @@ private:
     /// Appends up to `last`, or to the end of the text.
     GPULOG_ANYWHERE_ constexpr void append(const char* text, const char* last = nullptr) {
         for (; text != last && *text != 0 && !is_cut_; ++text) {
+            // That is nvcc's name for `bool`.
+            if (*text == '_' && starts_with(text, "__nv_bool")) text += 5;
             const bool continues_a_character = (u8(*text) & 0xc0) == 0x80;
             is_cut_ = length_ >= kCutAt && !continues_a_character;
             if (!is_cut_) bytes_[length_++] = *text;
