@@ -1,8 +1,8 @@
 //! Telling ThreadSanitizer what it can't see, in a program that was built with it. In any other, nothing here does
 //! anything.
 //!
-//! The sanitizer sees none of the locks and atomics of gpulog, which is built without it, but it does see gpulog's calls
-//! of `memcpy` and `free`. So it is told to [`ignore`] what gpulog's code touches, and to [`watch`] the program's
+//! The sanitizer sees none of the locks and atomics of gpulog, which is built without it, but it does see gpulog's
+//! calls of `memcpy` and `free`. So it is told to [`ignore`] what gpulog's code touches, and to [`watch`] the program's
 //! callbacks. Where gpulog orders the program's own accesses, [`release`] and [`acquire`] say so.
 
 use std::cell::Cell;

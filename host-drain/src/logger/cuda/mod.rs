@@ -127,8 +127,8 @@ impl Logger {
     /// driver load that copy if it has not yet. The `Logger`s of other contexts attach the library for themselves.
     ///
     /// # Errors
-    /// As [`attach`](Self::attach); or [`ErrorKind::Driver`] if the driver can't load the library in this context, or is
-    /// older than CUDA 12.
+    /// As [`attach`](Self::attach); or [`ErrorKind::Driver`] if the driver can't load the library in this context, or
+    /// is older than CUDA 12.
     ///
     /// # Safety
     /// The library must be valid, and stay loaded until it is detached or this `Logger` is dropped.

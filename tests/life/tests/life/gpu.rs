@@ -110,9 +110,9 @@ impl Gpu {
 
     /// Launches one thread of a library's kernel `flood`, which prints `messages` lines, and waits.
     pub fn flood(&self, library: *mut c_void, messages: u32) {
-        let (mut kernel, arguments) = (0, [&raw const messages]);
+        let (mut kernel, name, arguments) = (0, c"flood".as_ptr(), [&raw const messages]);
         let code = self.enter(|| {
-            call!(cuLibraryGetKernel(&mut kernel => &mut usize, library => *mut c_void, c"flood".as_ptr() => *const c_char));
+            call!(cuLibraryGetKernel(&mut kernel => &mut usize, library => *mut c_void, name => *const c_char));
             call!(cuLaunchKernel(
                 kernel => usize, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32, 0 => usize,
                 arguments.as_ptr() => *const *const u32, 0 => usize
