@@ -29,6 +29,9 @@ namespace {
 #include <gpulog/device/arguments.hpp>
 #include <gpulog/device/format.hpp>
 #include <gpulog/device/shown.hpp>
+#include <gpulog/device/converted.hpp>
+#include <gpulog/device/composites.hpp>
+#include <gpulog/device/choice.hpp>
 #include <gpulog/device/braces.hpp>
 #include <gpulog/device/refusals.hpp>
 #include <gpulog/device/site.hpp>

@@ -24,7 +24,8 @@ macro_rules! parts {
 pub const DEVICE_HEADER: &str = concat!(
     "// gpulog for a module that is compiled on its own, by NVRTC or to PTX, and attached to a Logger.\n",
     "#ifndef GPULOG_DEVICE_HPP\n#define GPULOG_DEVICE_HPP\n\n",
-    parts!("compiler" "protocol" "message" "plan" "arguments" "format" "shown" "braces" "refusals" "site"),
+    parts!("compiler" "protocol" "message" "plan" "arguments" "format"),
+    parts!("shown" "converted" "composites" "choice" "braces" "refusals" "site"),
     parts!("kernel_name" "writer" "failure" "symbols" "nvidia" "wave" "amd" "call" "macros" "fields"),
     "#endif  // GPULOG_DEVICE_HPP\n#line 1\n",
 );

@@ -16,6 +16,8 @@ const CUDA_PACKAGES: &[&str] = &[
     "cuda-nvdisasm",
     "cuda-nvrtc",
     "cuda-nvrtc-dev",
+    // The C++ tests compare texts with it. Debian's is too old to show complex numbers and optionals.
+    "fmt=12",
 ];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {

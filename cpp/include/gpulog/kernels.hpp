@@ -3,8 +3,9 @@
 //
 // In the order that data flows:
 // - device/macros and device/fields, then device/call or host/call: what users write, and what it calls on either side.
-// - device/plan, then device/format over device/arguments for `printf`'s syntax, or device/braces over device/shown
-//   for `{}`: a format's check, and its arguments. device/refusals has the compile errors.
+// - device/plan, then device/format over device/arguments for `printf`'s syntax, or device/braces for `{}`: a format's
+//   check, and its arguments. device/refusals has the compile errors.
+// - device/choice, over device/composites, device/converted and device/shown: the types that `{}` takes.
 // - device/site, device/kernel_name, device/message: a site's entry, a kernel's name, and a message's words.
 // - device/writer, device/failure: from words to the ring, over device/nvidia or device/amd and device/wave.
 // - host/unit, host/exceptions: what each translation unit tells the library, whose interface is gpulog.h.
@@ -52,6 +53,9 @@
 #include "device/arguments.hpp"
 #include "device/format.hpp"
 #include "device/shown.hpp"
+#include "device/converted.hpp"
+#include "device/composites.hpp"
+#include "device/choice.hpp"
 #include "device/braces.hpp"
 #include "device/refusals.hpp"
 #include "device/site.hpp"

@@ -1,9 +1,11 @@
 // Kernels on the CPU, whose logs the tests export: `scenes SCENE [NUMBER [OTHER]]`.
 
+#include <complex>
 #include <csignal>
 #include <cstdlib>
 #include <gpulog/cpu.hpp>
 #include <iostream>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -30,6 +32,22 @@ __global__ void phases(unsigned odd_block) {
     if (blockIdx.x != odd_block || threadIdx.x == 0) GPULOG_PRINTF("sum\n");
 }
 
+template <class T, int N>
+struct Eval {
+    T value, slopes[N];
+};
+template <class T, int N>
+GPULOG_FIELDS((Eval<T, N>), value, slopes)
+
+enum class Phase { oil };
+std::string gpulog_format_as(Phase) { return "oil"; }
+
+__global__ void structured() {
+    const std::pair<int, std::string_view> pairs[] = {{1, "a"}, {2, "b"}};
+    GPULOG_PRINT("{} {} {} {} {} {} {}", std::complex<double>(1.5, -2), std::complex<int>(3, 4), gpulog::span(pairs, 2),
+                 std::optional<int>(7), std::optional<int>(), Eval<float, 2>{0.5, {1, 2}}, Phase::oil);
+}
+
 int main(int arguments, char** argument) {
     const std::string scene = argument[1];
     const int number = arguments > 2 ? std::atoi(argument[2]) : 0, other = arguments > 3 ? std::atoi(argument[3]) : 0;
@@ -40,6 +58,7 @@ int main(int arguments, char** argument) {
     if (scene == "asks") outputs.record = "asked.rec";
     gpulog::Logger log(options, outputs);
     if (scene == "typed" || scene == "asks") log.run(1, 1, [] { typed(); });
+    if (scene == "structured") log.run(1, 1, [] { structured(); });
     if (scene == "count" || scene == "fail") log.run(1, 1, [=] { count(number); });
     if (scene == "fail") {
         try {

@@ -63,7 +63,7 @@ def test_a_record_has_its_time_severity_place_and_typed_arguments(machine, colle
     [record], [request] = collector.taken, collector.requests
     assert (request.path, request.headers["Content-Encoding"]) == ("/v1/logs", "gzip") and request.headers["key"]
     assert before < record["time"] < time.time_ns() and record["code.file.path"].endswith("scenes.cpp")
-    has(record, {"text": '-3 18446744073709551615 0.5 a\x1b"b 0x10', "severity": WARN, "code.line.number": 12})
+    has(record, {"text": '-3 18446744073709551615 0.5 a\x1b"b 0x10', "severity": WARN, "code.line.number": 14})
     has(record, {"gpu.rank": 3, "gpu.kernel": "typed", "gpu.block": [0, 0, 0], "gpu.thread": [0, 0, 0]})
     has(record, {"service.name": "train", "job": "a,b", "host.name": socket.gethostname()})
     assert [record[f"gpu.arg.{at}"] for at in range(5)] == [-3, str(2**64 - 1), 0.5, 'a\x1b"b', "0x10"]

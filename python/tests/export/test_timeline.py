@@ -113,7 +113,7 @@ def test_after_a_clean_exit_nothing_is_open_however_many_launches(record, draw):
 def test_arguments_keep_their_types(record, draw):
     [piece] = draw(record("a.rec", "typed"))[0]["CPU"]["typed"].children[0].slices
     assert piece.notes["args"] == {"0": -3, "1": 2**64 - 1, "2": 0.5, "3": 'a\x1b"b', "4": 0x10}
-    assert piece.category == "warn" and piece.notes["source"].endswith("scenes.cpp:12")
+    assert piece.category == "warn" and piece.notes["source"].endswith("scenes.cpp:14")
 
 
 def test_each_rank_is_a_process_with_its_errors_and_losses(machine, record, draw):

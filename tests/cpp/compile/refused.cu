@@ -3,9 +3,22 @@
 
 #define EIGHT(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 
+#include <optional>
+#include <variant>
+
 struct Cell {};
 
-__host__ __device__ void refused(int number, int* pointer) {
+struct Three {
+    float x, y, z;
+};
+
+struct Same {};
+__host__ __device__ Same gpulog_format_as(Same);
+
+template <class T>
+using Deep = T[1][1][1][1][1][1][1][1][1];
+
+__host__ __device__ void refused(int number, int* pointer, Cell cell, const Deep<Deep<int>>& deep) {
     GPULOG_PRINTF("%d", 1.5);                                    // type does not match its conversion: write %f
     GPULOG_PRINTF("%d %d", number, 1L);                          // write %ld
     GPULOG_PRINTF("%lld", number);                               // write %d
@@ -32,4 +45,16 @@ __host__ __device__ void refused(int number, int* pointer) {
     GPULOG_PRINT("{:.2}", number);                               // only floats and strings
     GPULOG_PRINT("{:{}}", number, 1.5);                          // needs an integer
     GPULOG_ASSERT_FMT(number, "{}", Cell());                     // with GPULOG_FIELDS
+    GPULOG_PRINT("{}", gpulog::span(&cell, 1));                  // gpulog_format_as(const Type&)
+    GPULOG_PRINT("{}", Same());                                  // must return a value of another type
+    GPULOG_PRINT("{}", deep);                                    // nest more than 16 deep
+    GPULOG_PRINT("{}", gpulog::as_complex(Three()));             // a vector of two
+}
+
+void refused_on_the_host(std::optional<Cell> cell, std::variant<int, float> either, std::wstring wide) {
+    GPULOG_PRINT("{}", cell);                                    // can't show this type
+    GPULOG_PRINT("{}", either);                                  // can't show this type
+    GPULOG_PRINT("{}", std::vector<int>());                      // pass gpulog::span(data, size)
+    GPULOG_PRINT("{}", wide);                                    // only strings of char
+    GPULOG_PRINTF("%s", std::string_view());                     // or use GPULOG_PRINT and {}
 }

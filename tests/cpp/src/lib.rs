@@ -58,8 +58,13 @@ impl Folder {
 
     /// nvcc likewise: machine code for sm_90, and PTX for every GPU that CUDA 13 knows.
     pub fn nvcc(&self) -> Cmd<'_> {
+        self.nvcc_for("c++17")
+    }
+
+    /// The same for another standard. nvcc warns if it is told two.
+    pub fn nvcc_for(&self, standard: &str) -> Cmd<'_> {
         let nvcc = &self.nvcc;
-        cmd!(self.sh, "{nvcc} -I../../cpp/include -std=c++17 -Werror=all-warnings")
+        cmd!(self.sh, "{nvcc} -I../../cpp/include -std={standard} -Werror=all-warnings")
             .args(["-Xcompiler=-Wall,-Wextra,-Werror,-fPIC", "-gencode=arch=compute_75,code=[compute_75,sm_90]"])
             .quiet()
     }
@@ -93,19 +98,25 @@ impl Folder {
         Ok(self.nvcc().args(["../../benches/cpp/bench.cu", "-o"]).arg(program).args(self.linking()).run()?)
     }
 
-    /// Compiles `source` with NVRTC and the library's own text of the device header.
-    fn nvrtc(&self, source: &str, ptx: &Path) -> Result<()> {
+    /// Compiles each source to its PTX, with NVRTC and the library's own text of the device header.
+    fn nvrtc(&self, modules: &[(&str, PathBuf)]) -> Result<()> {
         let (tool, libraries) = (self.objects.join("nvrtc"), self.root.join("lib"));
         self.nvcc().args(["compile/nvrtc.cpp", "-lnvrtc", "-o"]).arg(&tool).args(self.linking()).run()?;
         // A toolkit keeps NVRTC in one of these, and need not have told the loader.
         let toolkit = self.toolkit()?;
         let search = env::join_paths([libraries, toolkit.join("lib64"), toolkit.join("lib")])?;
-        Ok(cmd!(self.sh, "{tool} {source} {ptx}").env("LD_LIBRARY_PATH", search).quiet().run()?)
+        for (source, ptx) in modules {
+            cmd!(self.sh, "{tool} {source} {ptx}").env("LD_LIBRARY_PATH", &search).quiet().run()?;
+        }
+        Ok(())
     }
 
     /// Builds the suites that need an NVIDIA GPU, and returns them.
     pub fn gpu_suites(&self, harness: &Path) -> Result<Vec<PathBuf>> {
-        self.nvrtc("suites/kernels.cuh", &self.path("lib/cpp-nvrtc.ptx")?)?;
+        self.nvrtc(&[
+            ("suites/kernels.cuh", self.path("lib/cpp-nvrtc.ptx")?),
+            ("suites/own_types.cuh", self.path("lib/cpp-types.ptx")?),
+        ])?;
         let (suite, sources) = (self.path("tests/cpp")?, ["suites/scenarios.cu", "suites/gpu.cu", "suites/life.cu"]);
         self.nvcc().args(sources).arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
         let driver = self.host_suite("cpp-driver", "g++", &["suites/driver.cpp"], harness)?;
@@ -123,7 +134,15 @@ impl Folder {
             self.units("cpp-units", "-rdc=false", mains)?,
             self.units("cpp-rdc", "-rdc=true", mains)?,
             self.debug_suite(harness)?,
+            self.types_suite(harness)?,
         ])
+    }
+
+    /// It takes C++20 for `std::span`.
+    fn types_suite(&self, harness: &Path) -> Result<PathBuf> {
+        let suite = self.path("tests/cpp-types")?;
+        self.nvcc_for("c++20").arg("suites/types.cu").arg(harness).arg("-o").arg(&suite).args(self.linking()).run()?;
+        Ok(suite)
     }
 
     fn debug_suite(&self, harness: &Path) -> Result<PathBuf> {

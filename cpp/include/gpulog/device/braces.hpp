@@ -78,6 +78,7 @@ struct BraceArguments {
     GPULOG_ANYWHERE_ static constexpr Plan make_plan() {
         const Look looks[] = {Look(Shown<A>::kLook)..., Look::unknown};
         if (sizeof...(A) > site::kMaxArgs) return {Fault::past_limit};
+        if (largest(Shown<A>::kDepth...) > types::kMaxDepth) return {Fault::too_deep};
         return BraceChecker(S::text().format, looks, sizeof...(A)).check();
     }
 
@@ -90,14 +91,28 @@ struct BraceArguments {
     }
 
     GPULOG_EVERYWHERE_ static void list([[maybe_unused]] Lister& out, const A&... args) {
+        if constexpr (((0 | ... | Shown<A>::kNeeds) & kBlanks) != 0) fill_with_blanks(out);
         (Shown<A>::list(out, args), ...);
+    }
+
+private:
+    /// The writer sends every word and run of a list. So those that the arguments leave unused must be zeros, which a
+    /// reader ignores behind the last argument, and empty runs.
+    GPULOG_EVERYWHERE_ static void fill_with_blanks(Lister blanks) {
+        for (u32 left = kWords; left != 0; --left) blanks.put(0);
+        for (u32 left = kRuns; left != 0; --left) blanks.put_run(0, 0, Element::word);
     }
 };
 
 // ---- From a macro's arguments to a call ----
 //
 // No one parameter suits every argument: by value an array loses its length, and nvcc refuses a reference to a
-// constant of the host's. So a macro puts them behind `Held<>()` with commas between, and each comma takes one.
+// constant of the host's. So a macro puts them behind `BeforeFormat()` with commas between, and each comma takes one.
+
+template <class... Way>
+GPULOG_ANYWHERE_ constexpr bool needs_a_call_check(TypeList<Way...>) {
+    return ((Way::kLook != Look::unknown) && ...) && ((0 | ... | Way::kNeeds) & kCallCheck) != 0;
+}
 
 template <class Before = void, class Last = void>
 struct Held {
@@ -108,14 +123,46 @@ struct Held {
     GPULOG_EVERYWHERE_ void pass(const Later&... later) const {
         before.template pass<To>(last, later...);
     }
+
+    /// The ways of the arguments, and then `Later`.
+    template <class... Later>
+    using Ways = typename Before::template Ways<Shown<Last>, Later...>;
+
+    /// `check` is `GPULOG_CHECK_CALLS_`.
+    template <class Check>
+    GPULOG_EVERYWHERE_ const Held& checked_by([[maybe_unused]] Check check) const {
+#ifdef GPULOG_ON_DEVICE_
+        if constexpr (needs_a_call_check(Ways<>())) {
+            if (never()) check_calls(Ways<>(), check);
+        }
+#endif
+        return *this;
+    }
 };
 
 template <>
 struct Held<> {
-    template <class To, class Format, class... A>
-    GPULOG_EVERYWHERE_ void pass(const Format&, const A&... args) const {
-        To::call(args...);
+    template <class... Later>
+    using Ways = TypeList<Later...>;
+
+    template <class To, class... A>
+    GPULOG_EVERYWHERE_ void pass(const A&... args) const {
+        if constexpr (((Shown<A>::kRoom == 0) && ...)) {
+            To::call(args...);
+        } else {
+            To::call(with_room_if_needed(args)...);
+        }
     }
+
+    template <class Check>
+    GPULOG_EVERYWHERE_ const Held& checked_by(Check) const {
+        return *this;
+    }
+};
+
+/// The first comma drops the format, which the site's type holds already.
+struct BeforeFormat {
+    GPULOG_EVERYWHERE_ Held<> operator,(const char*) const { return {}; }
 };
 
 template <class T>
@@ -123,8 +170,23 @@ constexpr bool kIsArray = false;
 template <class T, decltype(sizeof 0) count>
 constexpr bool kIsArray<T[count]> = true;
 
+#ifdef __clang__
 template <class T>
-constexpr bool kByReference = kIsArray<T> || sizeof(T) > 32;
+constexpr bool kHasDestructor = !__is_trivially_destructible(T);
+#else
+template <class T>
+constexpr bool kHasDestructor = !__has_trivial_destructor(T);
+#endif
+
+/// `__half2` is, although it has a copy constructor. A library's type that has one may have it only on the host.
+template <class T, bool = kCopiesTrivially<T> || kIsArray<T>>
+constexpr bool kIsCheapToCopy = true;
+template <class T>
+constexpr bool kIsCheapToCopy<T, false> =
+    __is_constructible(T, const T&) && !kHasDestructor<T> && (Shown<T>::kNeeds & kCallCheck) == 0;
+
+template <class T>
+constexpr bool kByReference = kIsArray<T> || sizeof(T) > 32 || !kIsCheapToCopy<T>;
 
 /// An array is seen as a pointer here, and so matches no better than below, where it is more specialised.
 template <class Before, class Last, class T, class = typename OnlyIf<!kByReference<T>>::Type>
@@ -144,3 +206,10 @@ GPULOG_EVERYWHERE_ Held<Held<Before, Last>, const T&> operator,(const Held<Befor
 }
 
 }  // namespace gpulog::detail
+
+// A format and its arguments, as the functions take them. Other compilers check calls where the ways make them.
+#if defined(__NVCC__) && defined(__CUDACC__) && !defined(__CUDACC_RTC__)
+#define GPULOG_HELD_(...) (::gpulog::detail::BeforeFormat(), __VA_ARGS__).checked_by(GPULOG_CHECK_CALLS_)
+#else
+#define GPULOG_HELD_(...) (::gpulog::detail::BeforeFormat(), __VA_ARGS__)
+#endif

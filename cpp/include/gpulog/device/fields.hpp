@@ -1,16 +1,27 @@
 // The macro that names a struct's fields.
 
 /// `GPULOG_FIELDS(Cell, index, state)` lets `{}` show a struct, by up to 32 of its fields. It goes behind the struct,
-/// in its namespace. For a template, write `template <class T> GPULOG_FIELDS(Cell<T>, index, state)`.
+/// in its namespace. For a template, write `template <class T> GPULOG_FIELDS(Cell<T>, index, state)`. A type with
+/// a comma goes in parentheses: `template <class T, int N> GPULOG_FIELDS((Tile<T, N>), cells)`.
 #define GPULOG_FIELDS(Type, ...)                                                                                \
-    GPULOG_EVERYWHERE_ auto gpulog_fields_(const Type& gpulog_value_) {                                         \
+    GPULOG_EVERYWHERE_ auto gpulog_fields_(const GPULOG_BARE_(Type) & gpulog_value_,                            \
+                                           ::gpulog::detail::Lister & gpulog_out_) {                            \
         struct GpulogNames_ {                                                                                   \
             GPULOG_ANYWHERE_ static constexpr auto type() { return ::gpulog::detail::literal(#Type); }          \
             GPULOG_ANYWHERE_ static constexpr auto fields() { return ::gpulog::detail::literal(#__VA_ARGS__); } \
         };                                                                                                      \
-        return ::gpulog::detail::named<GpulogNames_>(                                                           \
-            [&gpulog_value_](auto gpulog_take_) { return gpulog_take_(GPULOG_MEMBERS_(__VA_ARGS__)); });        \
-    }
+        return ::gpulog::detail::list_fields<GpulogNames_>(gpulog_out_, GPULOG_MEMBERS_(__VA_ARGS__));          \
+    }                                                                                                           \
+    static_assert(!::gpulog::detail::closes_a_template(::gpulog::detail::literal(#__VA_ARGS__)),                \
+                  "gpulog: put a type that has a comma in parentheses: GPULOG_FIELDS((Type<A, B>), field)");
+
+// A type without the parentheses around it, if it has any. `GPULOG_OPEN_` takes them off and leaves its own name, as it
+// does where there are none. That name is then pasted into one that stands for nothing.
+#define GPULOG_BARE_(Type) GPULOG_EXPAND_AND_DROP_(GPULOG_OPEN_ Type)
+#define GPULOG_OPEN_(...) GPULOG_OPEN_ __VA_ARGS__
+#define GPULOG_EXPAND_AND_DROP_(...) GPULOG_DROP_(__VA_ARGS__)
+#define GPULOG_DROP_(...) GPULOG_DROPPED_##__VA_ARGS__
+#define GPULOG_DROPPED_GPULOG_OPEN_
 
 // Puts `gpulog_value_.` before each name.
 #define GPULOG_MEMBERS_(...)                                                                                          \

@@ -85,7 +85,7 @@
 
 // A format and its arguments, as the functions take them.
 #define GPULOG_ARGUMENTS_Printf_(...) __VA_ARGS__
-#define GPULOG_ARGUMENTS_Braces_(...) (::gpulog::detail::Held<>(), __VA_ARGS__)
+#define GPULOG_ARGUMENTS_Braces_(...) GPULOG_HELD_(__VA_ARGS__)
 
 #define GPULOG_PRINT_SITE_(syntax, level, first, ...) \
     GPULOG_SITE_(GPULOG_FIRST_(__VA_ARGS__, 0),       \

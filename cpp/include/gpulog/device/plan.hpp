@@ -27,6 +27,7 @@ enum class Fault : u8 {
     precision,
     count,
     not_shown,
+    too_deep,
 };
 
 /// How a format uses an argument.

@@ -16,6 +16,31 @@ struct Nth<number, First, Second, A...> : Nth<number - (number != 0), Second, A.
 template <class First, class Second, class... A>
 struct Nth<1, First, Second, A...> : Nth<1, First> {};
 
+/// The error names the type that has no way, which may be only a part of the argument.
+template <class AtSite, class UnknownType, Refusal why>
+GPULOG_ANYWHERE_ constexpr void refuse_type(const Unknown<UnknownType, why>*, TypeList<>) {
+    static_assert(why != Refusal::no_way,
+                  "gpulog: {} can't show this type. Name its fields with GPULOG_FIELDS(Type, field, ...), or convert "
+                  "it with __host__ __device__ auto gpulog_format_as(const Type&); either goes in the type's "
+                  "namespace, before this call. For a container, pass gpulog::span(data, size)");
+    static_assert(why != Refusal::wide_string, "gpulog: {} shows only strings of char; convert this one to UTF-8");
+    static_assert(why != Refusal::converts_to_nothing,
+                  "gpulog: gpulog_format_as must return a value of another type, which {} can show");
+}
+
+template <class AtSite, class Parts>
+GPULOG_ANYWHERE_ constexpr void refuse_type(const void*, Parts);
+
+template <class AtSite, class... Way>
+GPULOG_ANYWHERE_ constexpr void refuse_types(TypeList<Way...>) {
+    (refuse_type<AtSite>(static_cast<const Way*>(nullptr), typename Way::Parts()), ...);
+}
+
+template <class AtSite, class Parts>
+GPULOG_ANYWHERE_ constexpr void refuse_type(const void*, Parts) {
+    refuse_types<AtSite>(Parts());
+}
+
 /// A compiler's error names these parameters, and comes once for each set of them: so once for each site.
 template <u32 argument_number, class ArgumentsType, Fault fault, class AtSite>
 GPULOG_ANYWHERE_ constexpr bool check_format() {
@@ -35,9 +60,8 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
     static_assert(fault != Fault::letter, "gpulog: a placeholder's letter does not suit its argument; {} suits any");
     static_assert(fault != Fault::precision, "gpulog: only floats and strings take a precision");
     static_assert(fault != Fault::count, "gpulog: a width or a precision needs an integer");
-    static_assert(fault != Fault::not_shown,
-                  "gpulog: {} can't show an argument's type; name a struct's fields with GPULOG_FIELDS, and give "
-                  "gpulog::span only numbers, vectors or arrays of those");
+    static_assert(fault != Fault::too_deep, "gpulog: an argument's types nest more than 16 deep");
+    if constexpr (fault == Fault::not_shown) refuse_types<AtSite>(TypeList<Shown<ArgumentsType>>());
     if constexpr (fault == Fault::type) {
         constexpr Sort sort = Argument<ArgumentsType>::type.sort;
 #define GPULOG_IF_IT_IS_(what, advice) \
@@ -49,7 +73,7 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
         GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
         GPULOG_IF_IT_IS_(pointer, "write %p");
         GPULOG_IF_IT_IS_(null, "write %p");
-        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string");
+        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string, or use GPULOG_PRINT and {}");
 #undef GPULOG_IF_IT_IS_
     }
     return fault == Fault::none;

@@ -1,7 +1,8 @@
-// The types that `{}` takes: how each is described, and its words.
-
-struct __nv_fp8_e4m3;
-struct __nv_fp8_e5m2;
+// The types that `{}` takes. Each has a *way* of being sent: a struct whose `describe` writes the type's part of a
+// descriptor, and whose `list` gives a value's words to a `Lister`.
+//
+// Here are the ways of numbers, lists and strings. converted.hpp and composites.hpp have the others, and choice.hpp
+// picks the way of each type.
 
 namespace gpulog {
 
@@ -12,7 +13,7 @@ struct Span {
     detail::u64 length;
 };
 
-/// So many elements from `first` on, for `{}` to show as a list. The first 1,024 are copied at the call.
+/// So many elements from `first` on, for `{}` to show as a list. The first ones are copied at the call: up to 1,024.
 template <class T, class Length>
 GPULOG_EVERYWHERE_ Span<T> span(const T* first, Length length) {
     return {first, length > Length() ? detail::u64(length) : 0};
@@ -28,22 +29,65 @@ enum class Look : u8 { unknown, integer, character, boolean, real, string, point
 /// Only declared, for `decltype`.
 template <class T>
 GPULOG_ANYWHERE_ const T& some();
+template <class T>
+GPULOG_ANYWHERE_ T& some_mutable();
 
 template <class A, class Other>
 constexpr bool kSame = false;
 template <class A>
 constexpr bool kSame<A, A> = true;
 
-/// Each way of sending a type has these, with `describe`, which writes its part of a descriptor, and `list`.
+template <class... T>
+struct TypeList {};
+
+/// What a way may need of its site, as bits.
+enum Need : u32 {
+    /// `list` may give fewer words and runs than it has room for.
+    kBlanks = 1,
+    /// `list` calls a function that may exist only on the host, or only on the device.
+    kCallCheck = 2,
+    /// `list` keeps a temporary that has a destructor.
+    kDestructors = 4,
+};
+
+/// The constants that every way has.
 template <Look look, u32 words, u32 runs = 0, Element element = Element::none>
 struct Traits {
     static constexpr Look kLook = look;
-    /// What `list` gives a `Lister`.
+    /// The most that `list` gives a `Lister`.
     static constexpr u32 kWords = words, kRuns = runs;
     /// If its memory can stand in a run, what that is made of.
     static constexpr Element kElement = element;
+    /// How deep its composites nest, the bytes of the temporaries that it keeps, and its `Need`s.
+    static constexpr u32 kDepth = 0, kRoom = 0, kNeeds = 0;
+    /// Whether it has a `convert`, which gives the value to show in place of its own.
+    static constexpr bool kIsConverted = false;
+    /// The ways of the values that it holds.
+    using Parts = TypeList<>;
+    /// The function that `list` calls on a value, if it needs `kCallCheck`.
+    using Calls = void;
 };
 
+GPULOG_ANYWHERE_ constexpr u32 largest() { return 0; }
+template <class... Rest>
+GPULOG_ANYWHERE_ constexpr u32 largest(u32 first, Rest... rest) {
+    ((first = rest > first ? rest : first), ...);
+    return first;
+}
+
+/// The constants of a way that holds so many `copies` of each `Part`.
+template <u64 copies, class... Part>
+struct Composite : Traits<((Part::kLook != Look::unknown) && ...) ? Look::composite : Look::unknown,
+                          copies*(0 + ... + Part::kWords), copies*(0 + ... + Part::kRuns)> {
+    static constexpr u32 kDepth = 1 + largest(Part::kDepth...), kRoom = copies * (0 + ... + Part::kRoom),
+                         kNeeds = (0 | ... | Part::kNeeds);
+    using Parts = TypeList<Part...>;
+};
+
+/// Why a type has no way.
+enum class Refusal : u8 { no_way, wide_string, converts_to_nothing };
+
+template <class T, Refusal why = Refusal::no_way>
 struct Unknown : Traits<Look::unknown, 0> {};
 
 /// A type that is one code in a descriptor, and whose bytes are its bits.
@@ -75,6 +119,7 @@ template <class T> struct Unqualified : Is<T> {};
 template <class T> struct Unqualified<const T> : Is<T> {};
 template <class T> struct Unqualified<volatile T> : Is<T> {};
 template <class T> struct Unqualified<const volatile T> : Is<T> {};
+template <class T> struct Unqualified<T&> : Unqualified<T> {};
 // clang-format on
 
 template <class T>
@@ -109,8 +154,10 @@ constexpr u32 kMostCopied = 64;
 
 template <class T, u64 count,
           bool is_run = Shown<T>::kElement != Element::none && (count * Shown<T>::kWords > kMostCopied)>
-struct Array : Traits<Shown<T>::kLook == Look::unknown ? Look::unknown : Look::composite,
-                      is_run ? 0 : count * Shown<T>::kWords, is_run ? 1 : count * Shown<T>::kRuns, Shown<T>::kElement> {
+struct Array : Composite<is_run ? 0 : count, Shown<T>> {
+    static constexpr u32 kRuns = is_run ? 1 : count * Shown<T>::kRuns;
+    static constexpr Element kElement = Shown<T>::kElement;
+
     template <class Out>
     GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
         out.number(types::kTypeArray, 1);
@@ -131,8 +178,11 @@ struct Array : Traits<Shown<T>::kLook == Look::unknown ? Look::unknown : Look::c
     }
 };
 
-template <class T>
-struct Slice : Traits<Shown<T>::kElement == Element::none ? Look::unknown : Look::composite, 1, 1> {
+/// A span whose elements can stand in a run.
+template <class T, bool is_run = Shown<T>::kElement != Element::none>
+struct Slice : Composite<0, Shown<T>> {
+    static constexpr u32 kWords = 1, kRuns = 1;
+
     template <class Out>
     GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
         out.number(types::kTypeSlice, 1);
@@ -146,13 +196,50 @@ struct Slice : Traits<Shown<T>::kElement == Element::none ? Look::unknown : Look
     }
 };
 
-template <u32 most>
-struct CString : Traits<Look::string, 1, 1> {
-    static constexpr u32 kMost = most;
+/// The stack that any other span may take. The driver reserves it for every thread that the GPU can hold.
+[[maybe_unused]] constexpr u32 kSliceBytes = 1024;
+
+template <class Way>
+GPULOG_ANYWHERE_ constexpr u32 elements_that_fit() {
+    const u32 each = 4 * (Way::kWords + Way::kRuns * Listed::kRun) + Way::kRoom;
+    return largest(1, kSliceBytes / largest(4, each));
+}
+
+/// Any other span. Its first elements are listed one by one, on the thread's stack.
+template <class T>
+struct Slice<T, false> : Composite<elements_that_fit<Shown<T>>(), Shown<T>> {
+    static constexpr u32 kLimit = elements_that_fit<Shown<T>>();
+    static constexpr u32 kWords = 1 + kLimit * Shown<T>::kWords, kNeeds = kBlanks | Shown<T>::kNeeds;
 
     template <class Out>
     GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
+        out.number(types::kTypeLimitedSlice, 1);
+        out.number(kLimit, 4);
+        Shown<T>::describe(out);
+    }
+
+    GPULOG_EVERYWHERE_ static void list(Lister& out, Span<T> span) {
+        out.put(u32(smaller<u64>(span.length, kUnbounded)));
+        const u32 kept = u32(smaller<u64>(span.length, kLimit));
+        GPULOG_ROLLED_
+        for (u32 index = 0; index != kept; ++index) Shown<T>::list(out, span.first[index]);
+    }
+};
+
+// ---- Strings ----
+
+/// A string that ends at a zero byte, or after `most` bytes.
+template <u32 most>
+struct CString : Traits<Look::string, 1, 1> {
+    template <class Out>
+    GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
         out.number(types::kTypeCStr, 1);
+    }
+
+    /// Its bytes are null for a null pointer.
+    GPULOG_EVERYWHERE_ static Chars text(const volatile char* text) {
+        const char* const bytes = const_cast<const char*>(text);
+        return {bytes, length_of(bytes, most)};
     }
 
     GPULOG_EVERYWHERE_ static void list(Lister& out, const volatile char* text) {
@@ -160,185 +247,25 @@ struct CString : Traits<Look::string, 1, 1> {
     }
 };
 
-// ---- Structs ----
-
-/// Whether `T` has a member of that name.
-#define GPULOG_HAS_(Name, member)    \
-    template <class T, class = void> \
-    constexpr u32 Name = 0;          \
-    template <class T>               \
-    constexpr u32 Name<T, decltype(void(sizeof(some<T>().member)))> = 1;
-GPULOG_HAS_(kHasX, x)
-GPULOG_HAS_(kHasY, y)
-GPULOG_HAS_(kHasZ, z)
-GPULOG_HAS_(kHasW, w)
-#undef GPULOG_HAS_
-
-/// `float3` and its kin: up to four members of one type, from `x` on, and nothing else.
-template <class T, class Part = decltype(T::x), u32 count = 1 + kHasY<T>*(1 + kHasZ<T> * (1 + kHasW<T>))>
-struct Vector : Traits<Shown<Part>::kLook == Look::unknown ? Look::unknown : Look::composite,
-                       count * Shown<Part>::kWords, count * Shown<Part>::kRuns> {
+/// A string that knows its length, and so may hold zero bytes.
+struct CountedString : Traits<Look::string, 2, 1> {
     template <class Out>
     GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
-        out.number(types::kTypeTuple | count << 8, 2);
-        for (u32 index = 0; index != count; ++index) Shown<Part>::describe(out);
+        out.number(types::kTypeCStr, 1);
     }
 
-    GPULOG_EVERYWHERE_ static void list(Lister& out, const T& value) {
-        Shown<Part>::list(out, value.x);
-        if constexpr (count > 1) Shown<Part>::list(out, value.y);
-        if constexpr (count > 2) Shown<Part>::list(out, value.z);
-        if constexpr (count > 3) Shown<Part>::list(out, value.w);
-    }
-
-    GPULOG_ANYWHERE_ static constexpr bool is_uniform() {
-        bool same = sizeof(T) == count * sizeof(Part);
-        if constexpr (count > 1) same &= kSame<decltype(T::y), Part>;
-        if constexpr (count > 2) same &= kSame<decltype(T::z), Part>;
-        if constexpr (count > 3) same &= kSame<decltype(T::w), Part>;
-        return same;
-    }
-
-    /// In a run the members come in the order of their places, which has to be that of their names.
-    GPULOG_ANYWHERE_ static constexpr Element element() {
-        if constexpr (__is_standard_layout(T)) {
-            bool in_order = __builtin_offsetof(T, x) == 0;
-            if constexpr (count > 2) in_order &= __builtin_offsetof(T, y) == sizeof(Part);
-            if constexpr (count > 3) in_order &= __builtin_offsetof(T, z) == 2 * sizeof(Part);
-            if (in_order) return Shown<Part>::kElement;
-        }
-        return Element::none;
+    /// A run of `Element::string` would end at a zero byte. So the whole words go as a run of words, and the last one
+    /// to three bytes as a word at hand.
+    GPULOG_EVERYWHERE_ static void list(Lister& out, Chars text) {
+        const u32 kept = smaller(text.length, site::kMaxString);
+        out.put(text.length);
+        out.put_run(reinterpret_cast<u64>(text.bytes), kept / 4, Element::word);
+        if (kept % 4 == 0) return;
+        u32 last = 0;
+        GPULOG_ROLLED_
+        for (u32 at = kept; at % 4 != 0; --at) last = last << 8 | u8(text.bytes[at - 1]);
+        out.put(last);
     }
 };
-
-/// What `GPULOG_FIELDS` makes of a value. `with` calls its argument with the fields.
-template <class Names, class With>
-struct Named {
-    using Spelled = Names;
-    With with;
-};
-
-template <class Names, class With>
-GPULOG_EVERYWHERE_ Named<Names, With> named(With with) {
-    return {with};
-}
-
-template <class... Field>
-struct Fields : Traits<((Shown<Field>::kLook != Look::unknown) && ...) ? Look::composite : Look::unknown,
-                       (0 + ... + Shown<Field>::kWords), (0 + ... + Shown<Field>::kRuns)> {
-    /// `names` are as the macro's caller wrote them, with commas between.
-    template <class Out>
-    GPULOG_ANYWHERE_ static constexpr void describe_fields(Out& out, Chars names) {
-        out.number(sizeof...(Field), 1);
-        ((out.text(take_name(names)), Shown<Field>::describe(out)), ...);
-    }
-
-    GPULOG_ANYWHERE_ static constexpr Chars take_name(Chars& names) {
-        while (*names.bytes == ',' || *names.bytes == ' ') ++names.bytes;
-        Chars name{names.bytes, 0};
-        while (*names.bytes != ',' && *names.bytes != ' ' && *names.bytes != 0) ++names.bytes, ++name.length;
-        return name;
-    }
-};
-
-struct TypesOfFields {
-    template <class... Field>
-    GPULOG_EVERYWHERE_ Fields<Field...> operator()(const Field&...) const {
-        return {};
-    }
-};
-
-struct ListFields {
-    Lister& out;
-
-    template <class... Field>
-    GPULOG_EVERYWHERE_ void operator()(const Field&... fields) const {
-        (Shown<Field>::list(out, fields), ...);
-    }
-};
-
-template <class T, class Described = decltype(gpulog_fields_(some<T>()))>
-struct Struct : decltype(some<Described>().with(TypesOfFields())) {
-    template <class Out>
-    GPULOG_ANYWHERE_ static constexpr void describe(Out& out) {
-        out.number(types::kTypeStruct, 1);
-        // Without a template's parameters, which are spelled as its definition has them.
-        Chars name{Described::Spelled::type().bytes, 0};
-        while (name.bytes[name.length] != 0 && name.bytes[name.length] != '<') ++name.length;
-        out.text(name);
-        Struct::describe_fields(out, Described::Spelled::fields());
-    }
-
-    GPULOG_EVERYWHERE_ static void list(Lister& out, const T& value) { gpulog_fields_(value).with(ListFields{out}); }
-};
-
-template <class T, class = void>
-constexpr bool kHasFields = false;
-template <class T>
-constexpr bool kHasFields<T, decltype(void(gpulog_fields_(some<T>())))> = true;
-
-// ---- Which is which ----
-
-template <class T>
-struct InRuns : Vector<T> {
-    static constexpr Element kElement = Vector<T>::element();
-};
-
-/// `std::array` and its kin: a template of a type and a count, which can be indexed and holds nothing else.
-template <class Whole, class T, u64 count, class = void>
-struct IfIndexed : Is<Unknown> {};
-template <class Whole, class T, u64 count>
-struct IfIndexed<Whole, T, count,
-                 decltype(typename OnlyIf<sizeof(Whole) == count * sizeof(T)>::Type(), void(some<Whole>()[0]))>
-    : Is<Array<T, count>> {};
-
-// clang-format off
-template <class T> struct AsArray : Is<Unknown> {};
-template <template <class, decltype(sizeof 0)> class Of, class T, decltype(sizeof 0) count>
-struct AsArray<Of<T, count>> : IfIndexed<Of<T, count>, T, count> {};
-template <template <class, int> class Of, class T, int count>
-struct AsArray<Of<T, count>> : IfIndexed<Of<T, count>, T, count> {};
-// clang-format on
-
-/// For an enum, a number that `printf` knows too, or a class.
-template <class T>
-GPULOG_ANYWHERE_ constexpr auto choose() {
-    constexpr Sort sort = Argument<T>::type.sort;
-    [[maybe_unused]] constexpr u8 code = Argument<T>::type.code;
-    if constexpr (kHasFields<T>) {
-        return Is<Struct<T>>();
-    } else if constexpr (sort == Sort::integer && __is_class(T)) {
-        return Is<Plain<unsigned, Look::integer, code>>();
-    } else if constexpr (sort == Sort::integer || sort == Sort::long_integer) {
-        return Is<Plain<T, code == types::kTypeBool ? Look::boolean : Look::integer, code, code >= types::kTypeI8>>();
-    } else if constexpr (sort == Sort::real) {
-        return Is<Plain<T, Look::real, code>>();
-    } else if constexpr (kHasX<T> == 0) {
-        return AsArray<T>();
-    } else if constexpr (Vector<T>::is_uniform()) {
-        return Is<InRuns<T>>();
-    } else {
-        return Is<Unknown>();
-    }
-}
-
-// clang-format off
-template <class T> struct Choice : decltype(choose<T>()) {};
-template <> struct Choice<char> : Is<Plain<char, Look::character, types::kTypeChar>> {};
-template <> struct Choice<long double> : Is<LongDouble> {};
-template <> struct Choice<__nv_fp8_e4m3> : Is<Plain<__nv_fp8_e4m3, Look::real, types::kTypeF8E4m3>> {};
-template <> struct Choice<__nv_fp8_e5m2> : Is<Plain<__nv_fp8_e5m2, Look::real, types::kTypeF8E5m2>> {};
-#if defined(__SIZEOF_INT128__) || defined(__CUDACC_RTC_INT128__)
-template <> struct Choice<__int128_t> : Is<Plain<__int128_t, Look::integer, types::kTypeI128>> {};
-template <> struct Choice<__uint128_t> : Is<Plain<__uint128_t, Look::integer, types::kTypeU128>> {};
-#endif
-template <class T> struct Choice<T*> : Is<Address> {};
-template <> struct Choice<decltype(nullptr)> : Is<Address> {};
-template <> struct Choice<char*> : Is<CString<kUnbounded>> {};
-template <> struct Choice<const char*> : Is<CString<kUnbounded>> {};
-template <decltype(sizeof 0) count> struct Choice<char[count]> : Is<CString<u32(count)>> {};
-template <class T, decltype(sizeof 0) count> struct Choice<T[count]> : Is<Array<T, count>> {};
-template <class T> struct Choice<Span<T>> : Is<Slice<T>> {};
-// clang-format on
 
 }  // namespace gpulog::detail

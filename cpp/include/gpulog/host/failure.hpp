@@ -21,9 +21,11 @@ Value value_on_host(const A& arg, const Use& use, const u64* bits) {
 
 template <class A>
 Value shown_on_host(const A& arg) {
-    if constexpr (Shown<A>::kLook == Look::string) {
-        const char* const text = const_cast<const char*>(+arg);
-        return text ? Value(std::string(text, length_of(text, Shown<A>::kMost))) : Value(std::uint64_t(0));
+    if constexpr (Shown<A>::kIsConverted) {
+        return shown_on_host(Shown<A>::convert(arg));
+    } else if constexpr (Shown<A>::kLook == Look::string) {
+        const Chars text = Shown<A>::text(arg);
+        return text.bytes ? Value(std::string(text.bytes, text.length)) : Value(std::uint64_t(0));
     } else {
         return value_on_host(arg, Use(), nullptr);
     }

@@ -10,7 +10,7 @@ use crate::folder;
 const SIGABRT: i32 = 6;
 
 /// The errors of a compiler that must fail.
-fn errors(compile: Cmd) -> Result<String> {
+pub fn errors(compile: Cmd) -> Result<String> {
     let output = compile.ignore_status().output()?;
     assert!(!output.status.success(), "it compiled");
     Ok(String::from_utf8([output.stdout, output.stderr].concat())?)

@@ -2,6 +2,7 @@
 //!
 //! - `suites`: the programs that test themselves.
 //! - `compiling`: what must compile, link or be refused.
+//! - `types`: the types that braces take, against `std::format` and fmt.
 //! - `formats`: random formats, against `-Wformat` and `snprintf`.
 //! - `differential`: random calls of the C++ writer, against the Rust writer.
 
@@ -9,6 +10,7 @@ mod compiling;
 mod differential;
 mod formats;
 mod suites;
+mod types;
 
 use std::env;
 use std::path::Path;

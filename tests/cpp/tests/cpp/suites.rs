@@ -9,7 +9,7 @@ use xshell::cmd;
 
 use crate::folder;
 
-fn harness(folder: &Folder) -> &'static Path {
+pub fn harness(folder: &Folder) -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| folder.harness().unwrap())
 }
@@ -20,9 +20,13 @@ fn names(folder: &Folder, suite: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
+pub fn run_all(folder: &Folder, suite: &Path) -> Result<()> {
+    run(folder, suite, names(folder, suite)?)
+}
+
+fn run(folder: &Folder, suite: &Path, tests: Vec<String>) -> Result<()> {
     let mut failures = String::new();
-    for name in names(folder, suite)? {
+    for name in tests {
         let output = cmd!(folder.sh, "timeout -s KILL 300 {suite} run {name}").ignore_status().output()?;
         if !output.status.success() {
             failures += &format!("---- {name} ----\n{}", String::from_utf8_lossy(&output.stderr));
@@ -116,8 +120,11 @@ fn suites_under_nvcc_and_nvrtc() -> Result<()> {
         if has_gpu {
             run_all(&folder, &suite)?;
         } else {
-            let (name, count) = (suite.file_name().unwrap_or_default().display(), names(&folder, &suite)?.len());
-            println!("SKIPPED {name}: no GPU, so its {count} tests were only built");
+            let (runnable, skipped): (Vec<_>, _) =
+                names(&folder, &suite)?.into_iter().partition(|test| test.contains(":with_no_gpu_"));
+            run(&folder, &suite, runnable)?;
+            let (name, count) = (suite.file_name().unwrap_or_default().display(), skipped.len());
+            println!("SKIPPED {name}: no GPU, so {count} of its tests were only built");
         }
     }
     assert_registers(&folder, &folder.path("tests/cpp")?, &ONLY_IN_DEVICE_CODE)?;
