@@ -21,4 +21,5 @@ def test_composites_keep_their_structure(machine, collector, record):
     assert [arg["type"] for arg in args[:4]] == ["Complex<f64>", "Complex<i32>", "[(i32, cstr)]", "Option<i32>"]
 
     machine.command("gpulog", "dump", log, "--otlp")
-    assert [collector.taken[0][f"gpu.arg.{at}"] for at in range(len(IN_JSON))] == IN_JSON
+    [sent] = [one for one in collector.taken if one["text"] == message.text]
+    assert [sent[f"gpu.arg.{at}"] for at in range(len(IN_JSON))] == IN_JSON
