@@ -23,7 +23,10 @@ SITE(Bare, kKindMessage, kLevelInfo, "bare");
 SITE(Mixed, kKindMessage, kLevelInfo, "%hhd %llu %f %s %s %p %g");
 SITE(Fails, kKindThrow, kLevelError, "fails %u %s");
 SITE(FailsToo, kKindThrow, kLevelError, "fails too %u %s");
-SITE(Kernel, kKindKernel, kLevelInfo, "kernel");
+struct Kernel {
+    GPULOG_TEXT_(kKindKernel, kLevelInfo, Printf, 0, literal(""), "", literal(""))
+    static constexpr KernelName name() { return KernelName::from_signature("kernel", "void kernel()"); }
+};
 
 template <class S, class... A>
 void write(A... args) {
