@@ -10,6 +10,7 @@ pub use super::signals::without_sigxfsz;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -104,6 +105,23 @@ pub fn free_bytes(file: &File) -> Option<u64> {
         (libc::fstatvfs(file.as_raw_fd(), &raw mut found), found)
     };
     (status == 0 && found.f_blocks != 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
+}
+
+/// Gives back the storage of a range of a file, which then reads as zeros. The file's size stays the same.
+///
+/// # Errors
+/// The file system can't do that.
+pub fn punch_hole(file: &File, bytes: Range<u64>) -> io::Result<()> {
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    let (start, length) = (bytes.start as libc::off_t, (bytes.end - bytes.start) as libc::off_t);
+    // SAFETY: the descriptor is open, and the call touches no memory of this process.
+    match unsafe { libc::fallocate(file.as_raw_fd(), mode, start, length) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// What tells one file from all others, whatever its descriptor or its name is.

@@ -3,8 +3,8 @@
 use gpulog_log::model::trail::{Launch, Progress};
 use gpulog_log::postmortem::pulse;
 use gpulog_log::{Error, Postmortem, State, postmortem};
+use gpulog_process::files::punch_hole;
 use std::fs::{self, File, OpenOptions};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -60,24 +60,15 @@ fn punch_zero_pages(file: &File) -> io::Result<()> {
     loop {
         let length = file.read_at(&mut chunk, offset)?;
         if length == 0 {
-            return punch_hole(file, zeros_from, offset);
+            return punch_hole(file, zeros_from..offset);
         }
         for page in chunk[..length].chunks(PAGE_BYTES) {
             let end = offset + page.len() as u64;
             if *page != [0; PAGE_BYTES][..page.len()] {
-                punch_hole(file, zeros_from, offset)?;
+                punch_hole(file, zeros_from..offset)?;
                 zeros_from = end;
             }
             offset = end;
         }
     }
-}
-
-fn punch_hole(file: &File, start: u64, end: u64) -> io::Result<()> {
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: the descriptor is open, and the call touches no memory of this process.
-    if start < end && unsafe { libc::fallocate(file.as_raw_fd(), mode, start as i64, (end - start) as i64) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(())
 }

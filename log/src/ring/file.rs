@@ -105,9 +105,8 @@ impl RingFile {
         let Ok(file) = self.identity.reopen(&self.path) else { return };
         for start in (0..region.bytes() / CHUNK).map(|chunk| chunk * CHUNK) {
             if (start..start + CHUNK).step_by(8).all(|offset| region.get(offset) == 0) {
-                let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-                // SAFETY: a system call on an open descriptor. If it fails, the zeros stay where they are.
-                unsafe { libc::fallocate(file.as_raw_fd(), mode, start as libc::off_t, CHUNK as libc::off_t) };
+                // If it fails, the zeros stay where they are.
+                let _ = files::punch_hole(&file, start..start + CHUNK);
             }
         }
     }
