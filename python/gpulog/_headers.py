@@ -19,4 +19,6 @@ def include_dir() -> str:
 
 def link_flags() -> list[str]:
     """The linker's flags for an extension that is built ahead of time."""
-    return [f"-L{_LIBRARY.parent}", f"-l:{_LIBRARY.name}", f"-Wl,-rpath,{_LIBRARY.parent}"]
+    # Host code refers to the library only weakly, and `--as-needed` would drop it.
+    library = ["-Wl,--push-state", "-Wl,--no-as-needed", f"-l:{_LIBRARY.name}", "-Wl,--pop-state"]
+    return [f"-L{_LIBRARY.parent}", *library, f"-Wl,-rpath,{_LIBRARY.parent}"]

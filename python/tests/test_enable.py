@@ -256,3 +256,12 @@ def test_an_extension_builds_and_loads_with_only_the_include_folder(machine):
         subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('./later.so')"], check=True)
         assert open(gpulog.include_dir() + "/gpulog/device.hpp").read() == gpulog.DEVICE_HEADER
     """)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not on the PATH")
+def test_the_link_flags_keep_the_library_for_host_code(tmp_path):
+    source, program = tmp_path / "host.cpp", tmp_path / "host"
+    source.write_text('#include <gpulog/gpulog.hpp>\nint main() { GPULOG_PRINT("pressure {}", -2.5); }')
+    build = ["g++", "-std=c++17", "-I", gpulog.include_dir(), "-Wl,--as-needed", source, *gpulog.link_flags()]
+    subprocess.run([*build, "-o", program], check=True)
+    assert subprocess.run(program, capture_output=True, text=True, check=True).stdout == "pressure -2.5\n"
