@@ -3,6 +3,7 @@
 //! Each entry is a letter, some bytes and a zero. A process that outlives the run finds no file, and does without.
 
 use gpulog_log::render::wording::escaped;
+use gpulog_log::stderr;
 use gpulog_process::files;
 use gpulog_process::turn::Turn;
 use std::ffi::OsStr;
@@ -76,9 +77,8 @@ impl Journal {
 
     /// The same for any notice.
     pub fn say(&self, notice: &str) {
-        let notice = escaped(notice);
-        if self.add(Topic::Notice, &notice) {
-            let _ = files::without_sigxfsz(|| io::stderr().write_all(format!("gpulog: {notice}\n").as_bytes()));
+        if self.add(Topic::Notice, escaped(notice)) {
+            stderr::say(notice);
         }
     }
 
