@@ -56,6 +56,6 @@ pub use gpulog_host::{Builder, CpuBuffer, Dim, Logger, Sink, Subscription};
 pub use gpulog_host::{check_launch, cuda_context, cudarc, explain_launch};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use gpulog_log::{
-    Arg, Args, Batch, Error, ErrorKind, Event, LineFormat, LossCause, Lost, Message, OnThrow, Origin, Postmortem,
-    State, Stats, Thread, Value, WarpGroup, WhenFull, Whereabouts,
+    Arg, Args, Batch, Error, ErrorKind, Event, FirstNan, LineFormat, LossCause, Lost, Message, OnThrow, Origin,
+    Postmortem, State, Stats, Thread, Value, WarpGroup, WhenFull, Whereabouts,
 };

@@ -1,6 +1,7 @@
 """Times steps of PyTorch models. It knows nothing of gpulog.
 
 The arguments name the steps to prepare. Then each line of stdin names one, and gets its microseconds on stdout.
+If "anomaly" follows the name, the step runs in PyTorch's anomaly mode.
 """
 
 import sys
@@ -119,8 +120,11 @@ def main() -> None:
     steps = {name: STEPS[name][0]() for name in sys.argv[1:]}
     for step in steps.values():
         microseconds(step, 2)
-    for name in map(str.strip, sys.stdin):
-        print(microseconds(steps[name], STEPS[name][1]), flush=True)
+    for name, *mode in map(str.split, sys.stdin):
+        is_anomaly = mode == ["anomaly"]
+        # That mode is slow enough for a shorter sample.
+        with torch.autograd.set_detect_anomaly(is_anomaly):
+            print(microseconds(steps[name], 2 if is_anomaly else STEPS[name][1]), flush=True)
 
 
 main()

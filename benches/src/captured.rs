@@ -24,16 +24,22 @@ nn.functional.cross_entropy(model(tokens), tokens[:, 0]).backward()
 torch.cuda.synchronize()
 ";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Captured,
+    /// With this flag of `gpulog run`.
+    CapturedWith(&'static str),
     Vendor,
 }
 
 pub fn command(side: Side, program: impl AsRef<OsStr>) -> Result<Command> {
-    let Side::Captured = side else { return Ok(Command::new(program)) };
+    let flag = match side {
+        Side::Captured => None,
+        Side::CapturedWith(flag) => Some(flag),
+        Side::Vendor => return Ok(Command::new(program)),
+    };
     let mut command = Command::new(std::env::current_exe()?.with_file_name("gpulog"));
-    command.args(["run", "--"]).arg(program);
+    command.arg("run").args(flag).arg("--").arg(program);
     Ok(command)
 }
 

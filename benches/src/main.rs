@@ -55,6 +55,7 @@ const MEASURES: &[(&str, Measure)] = &[
     ("run_launch", captured::launch),
     ("run_train", models::train),
     ("run_decode", models::decode),
+    ("run_operators", models::operators),
     ("run_start", captured::start),
 ];
 
@@ -74,6 +75,7 @@ fn main() -> Result<()> {
         match argument.to_string_lossy().trim().to_lowercase().as_str() {
             "link" => wanted.push("burst".to_owned()),
             "run_graph" => wanted.push("run_decode".to_owned()),
+            "run_nans" => wanted.push("run_operators".to_owned()),
             name if names.contains(&name) => wanted.push(name.to_owned()),
             _ => bail!("there is no row or option {argument:?}\n{usage}"),
         }

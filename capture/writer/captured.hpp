@@ -4,14 +4,19 @@
 
 namespace gpulog::detail {
 
-/// The message of an assertion. It has no arguments.
+/// The message of an assertion.
 struct Assertion {
     /// The hash of its file, line and function.
     u64 place;
+    /// Its text, if that is to take the place of its site's. A process that goes on after failures may meet more
+    /// texts than the catalogue holds.
+    String own_text;
 
-    GPULOG_INLINE_ u32 words() const { return 0; }
+    GPULOG_INLINE_ u32 words() const { return own_text.bytes ? own_text.words() : 0; }
     template <class Out>
-    GPULOG_INLINE_ void encode(Out&) const {}
+    GPULOG_INLINE_ void encode(Out& out) const {
+        if (own_text.bytes) own_text.encode(out);
+    }
 };
 
 /// The threads that fail in one place are counted together, though each may have built a text of its own.
@@ -49,13 +54,18 @@ struct Captured {
         return call.result;
     }
 
-    /// Reports a failed assertion, and says whether it could. It returns in one thread, which is to end the launch.
+    /// Reports a failed assertion, and says whether it could. It returns in one thread, which is to end the
+    /// launch, unless the host has all the failed threads exit.
     GPULOG_INLINE_ static bool fail(const char* condition, const char* file, u32 line, const char* function) {
         if (P::control() == 0) return false;
         const u64 place = add_text(add_text(line, file), function);
         const u32* entry = find_assertion(place, condition, file, line, function);
         if (!entry) return false;
-        Failure<P, Traps::always>::send(entry, Assertion{place});
+        // First the host frees the slot of a graph's last replay, which has the same launch number as this one.
+        const bool is_held = Hold<P>::mailbox() != 0 && Hold<P>::await_host();
+        const String own_text = condition && may_exit() ? String::measure(condition, site::kMaxString) : String{};
+        Failure<P, Traps::always>::send(entry, Assertion{place, own_text});
+        if (is_held && Hold<P>::await_host()) P::end_thread();
         const u32 lanes = P::active();
         const bool leads = P::rank(lanes) == 0;
         if (P::ballot(lanes, leads && P::add(P::catalogue() + capture::kAsserted, 1) == 0) == 0) {
@@ -72,6 +82,8 @@ struct Captured {
     }
 
 private:
+    GPULOG_INLINE_ static bool may_exit() { return P::setting(P::catalogue() + capture::kAssertionsExit) != 0; }
+
     GPULOG_INLINE_ static u64 mix_text(u64 hash, const char* text) {
         return P::shortcut() == 0 ? mix_bytes(hash, text) : mix_words(hash, text);
     }
@@ -226,6 +238,7 @@ private:
         const auto describe = [&] { return describe_assertion(table, condition, file, line, function); };
         const Known first = Catalogue<P>::find(table, key_of(place), describe);
         if (first.route() != Route::ring) return nullptr;
+        if (may_exit()) return first.entry(table);
         const Known own = Catalogue<P>::find(table, key_of(add_text(place, condition)), [&] {
             const bool is_wanted = P::add(P::catalogue() + capture::kAssertionTexts, 1) < capture::kMaxAssertionTexts;
             if (!is_wanted) return Known::of(Route::nowhere);

@@ -1,7 +1,8 @@
 // The functions that stand in for the vendor's `vprintf` and `__assertfail` in other people's modules.
 //
 // In the order that data flows: captured.hpp takes a call, hash.hpp, catalogue.hpp and scanner.hpp find its site,
-// promoted.hpp and string.hpp read its arguments, and the writer of the C++ header sends it.
+// promoted.hpp and string.hpp read its arguments, and the writer of the C++ header sends it. hold.hpp has
+// failed threads wait for the host.
 //
 // A caller is sure to have only 24 registers, and no constant bank for us. So this is compiled as relocatable code
 // under that bound, and has no `switch`, table or `__constant__`. `GPULOG_BLESS=1 cargo test -p gpulog-capture-tests`
@@ -43,6 +44,7 @@ namespace {
 #include "scanner.hpp"
 #include "catalogue.hpp"
 #include "promoted.hpp"
+#include "hold.hpp"
 #include "captured.hpp"
 // clang-format on
 

@@ -136,6 +136,8 @@ functions! {
     safe fn cuStreamGetFlags(stream: Stream, flags: &mut c_uint);
     safe fn cuStreamCreateWithPriority(stream: &mut Stream, flags: c_uint, priority: c_int);
     safe fn cuEventQuery(event: Event);
+    unsafe fn cuStreamWriteValue32_v2(stream: Stream, to: DevicePtr, value: u32, flags: c_uint);
+    safe fn cuCtxCreate_v2(context: &mut Context, flags: c_uint, device: Device);
     unsafe fn cuGraphGetNodes(graph: Graph, nodes: *mut GraphNode, count: &mut usize);
     safe fn cuGraphNodeGetType(node: GraphNode, kind: &mut NodeKind);
     safe fn cuGraphKernelNodeGetParams_v2(node: GraphNode, params: &mut KernelNodeParams);
@@ -212,7 +214,17 @@ pub fn load() -> Result<(), LoadError> {
     bind_all(&|name| library.symbol(name))
 }
 
-/// The same with the driver's own functions, for the shim, which would otherwise call itself.
+/// The same for a library that has kernels of its own. The shim then sees their loads and launches too.
+pub fn load_for_own_kernels() -> Result<(), LoadError> {
+    load()?;
+    let library = Loaded::by_soname().ok_or(LoadError::NoDriver)?;
+    for export in [&cuModuleLoadData::EXPORT, &cuLaunchKernel::EXPORT] {
+        export.bind(&|name| library.symbol(name)).ok_or(LoadError::TooOld(export.name()))?;
+    }
+    Ok(())
+}
+
+/// As [`load`], with the driver's own functions, for the shim, which would otherwise call itself.
 pub fn load_past_shim() -> Result<(), LoadError> {
     if IS_LOADED.load(Acquire) {
         return Ok(());

@@ -41,6 +41,14 @@ impl<'a> Context<'a> {
     }
 }
 
+impl Device {
+    /// Makes a context that is never destroyed, and leaves this thread's current context as it was.
+    pub fn new_context(self) -> Result<Context<'static>, Error> {
+        output(|context| api::cuCtxCreate_v2(context, 0, self))?;
+        output(api::cuCtxPopCurrent_v2)
+    }
+}
+
 /// While this lives, a context is current on this thread. What is made through it lasts as long as that context.
 #[derive(Debug)]
 #[must_use = "the context is current only while this lives"]

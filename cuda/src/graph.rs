@@ -208,6 +208,8 @@ impl<'a> GraphNode<'a> {
 /// How a stream's capture stands.
 #[derive(Clone, Copy, Debug)]
 pub struct Capture<'a> {
+    /// A number that the driver never gives another capture.
+    pub id: u64,
     /// The graph that is being captured.
     pub graph: Graph<'a>,
     /// The node that the next one would wait for, if there is exactly one. That is the node of a launch just made.
@@ -217,17 +219,17 @@ pub struct Capture<'a> {
 impl<'a> Stream<'a> {
     /// `None` unless it is capturing. The handles are valid until the capture ends.
     pub fn capture(self) -> Option<Capture<'a>> {
-        let (mut status, mut graph, mut nodes, mut count) = (0, Graph::NULL, null(), 0);
+        let (mut status, mut id, mut graph, mut nodes, mut count) = (0, 0, Graph::NULL, null(), 0);
         if api::version() >= Some(12_030) {
-            api::cuStreamGetCaptureInfo_v3(self, &mut status, &mut 0, &mut graph, &mut nodes, &mut null(), &mut count)
+            api::cuStreamGetCaptureInfo_v3(self, &mut status, &mut id, &mut graph, &mut nodes, &mut null(), &mut count)
         } else {
-            api::cuStreamGetCaptureInfo_v2(self, &mut status, &mut 0, &mut graph, &mut nodes, &mut count)
+            api::cuStreamGetCaptureInfo_v2(self, &mut status, &mut id, &mut graph, &mut nodes, &mut count)
         }
         .ok()?;
         if status != CAPTURE_STATUS_ACTIVE {
             return None;
         }
         // SAFETY: the driver's list has `count` nodes, and lasts until the next call for this stream.
-        Some(Capture { graph, last: (count == 1).then(|| unsafe { *nodes }) })
+        Some(Capture { id, graph, last: (count == 1).then(|| unsafe { *nodes }) })
     }
 }

@@ -32,7 +32,7 @@ pub mod nodes;
 pub mod params;
 mod stream;
 
-pub use api::{LoadError, get_proc_address, has_libraries, init, load, load_past_shim, version};
+pub use api::{LoadError, get_proc_address, has_libraries, init, load, load_for_own_kernels, load_past_shim, version};
 pub use api::{cuLibraryLoadData, cuModuleLoadData, cuModuleLoadDataEx};
 pub use context::{Current, PrimaryContext, RelaxedCapture};
 pub use device::DeviceLimit;
@@ -41,7 +41,7 @@ pub use graph::{Capture, OwnedGraph};
 pub use handles::{
     Context, Device, DevicePtr, Event, Function, Graph, GraphNode, Kernel, Library, Module, Opaque, Stream,
 };
-pub use memory::{device_address_of, register_host_memory, unregister_host_memory};
+pub use memory::{device_address_of, register_host_memory, register_read_only_host_memory, unregister_host_memory};
 pub use messages::{OrRefused, Refused};
 pub use module::FunctionAttribute;
 pub use stream::EventWait;

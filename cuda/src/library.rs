@@ -36,7 +36,7 @@ impl Loaded {
     }
 
     /// A library that is loaded already. Unlike `dlopen`, `dlmopen` has no shim or profiler in front of it.
-    fn find(name: &CStr) -> Option<Loaded> {
+    pub fn find(name: &CStr) -> Option<Loaded> {
         // Only glibc has `dlmopen`, and the shim runs on no other C library.
         #[cfg(target_env = "gnu")]
         // SAFETY: with `RTLD_NOLOAD` the loader only looks the name up, and runs no library's code.

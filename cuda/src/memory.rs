@@ -7,6 +7,7 @@ use crate::handles::{Context, DevicePtr, Stream};
 use std::ffi::c_uint;
 
 const HOST_REGISTER_DEVICE_MAP: c_uint = 2;
+const HOST_REGISTER_READ_ONLY: c_uint = 8;
 const POINTER_ATTRIBUTE_CONTEXT: c_uint = 1;
 
 /// Lets kernels reach host memory.
@@ -16,6 +17,15 @@ const POINTER_ATTRIBUTE_CONTEXT: c_uint = 1;
 pub unsafe fn register_host_memory(host: *mut u8, bytes: usize) -> Status {
     // SAFETY: the caller keeps the memory mapped.
     unsafe { api::cuMemHostRegister_v2(host, bytes, HOST_REGISTER_DEVICE_MAP) }
+}
+
+/// The same for memory that the GPU may only read. Not every GPU offers that.
+///
+/// # Safety
+/// The memory must stay mapped until it is unregistered.
+pub unsafe fn register_read_only_host_memory(host: *mut u8, bytes: usize) -> Status {
+    // SAFETY: the caller keeps the memory mapped.
+    unsafe { api::cuMemHostRegister_v2(host, bytes, HOST_REGISTER_DEVICE_MAP | HOST_REGISTER_READ_ONLY) }
 }
 
 /// Undoes [`register_host_memory`].
@@ -81,6 +91,15 @@ impl Stream<'_> {
         // SAFETY: the driver writes only the bytes of `words`, which stay borrowed until the wait has ended.
         unsafe { api::cuMemcpyDtoHAsync_v2(words.as_mut_ptr(), from, size_of_val(words), self) }?;
         self.synchronize()
+    }
+
+    /// Has the stream store a word, with no kernel and no copy engine.
+    ///
+    /// # Safety
+    /// The word must be the caller's to change.
+    pub unsafe fn store(self, to: DevicePtr, value: u32) -> Status {
+        // SAFETY: the caller answers for the target.
+        unsafe { api::cuStreamWriteValue32_v2(self, to, value, 0) }
     }
 
     /// Copies to the device in this stream, and waits for the stream.

@@ -103,6 +103,16 @@ impl<'a> Function<'a> {
         // SAFETY: the driver reads a pointer for each of the kernel's parameters, which the caller has matched.
         unsafe { api::cuLaunchKernel(self, 1, 1, 1, threads, 1, 1, 0, stream, arguments, null_mut()) }
     }
+
+    /// Launches a kernel that has one parameter, in the current context.
+    ///
+    /// # Safety
+    /// The parameter must have the layout of `T`, and the kernel may touch only memory that is the caller's to use.
+    pub unsafe fn launch<T>(self, blocks: u32, threads: u32, stream: Stream<'_>, parameter: &T) -> Status {
+        let arguments = (&raw const parameter).cast();
+        // SAFETY: the driver reads one pointer, and through it the one parameter, which the caller has matched.
+        unsafe { api::cuLaunchKernel(self, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, null_mut()) }
+    }
 }
 
 impl<'a> Kernel<'a> {

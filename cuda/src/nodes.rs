@@ -18,6 +18,9 @@ impl EdgeData {
     /// the first have triggered it or have exited. It needs compute capability 9.0.
     pub const PROGRAMMATIC: EdgeData = EdgeData { from_port: 1, to_port: 0, kind: 1, reserved: [0; 5] };
 
+    /// The same, but the second may start once all blocks of the first have started.
+    pub const PROGRAMMATIC_AT_START: EdgeData = EdgeData { from_port: 2, ..EdgeData::PROGRAMMATIC };
+
     /// Whether the kernel that waits is a programmatic dependent, from whichever port.
     pub fn is_programmatic(self) -> bool {
         self.kind == EdgeData::PROGRAMMATIC.kind

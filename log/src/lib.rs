@@ -27,6 +27,7 @@ pub use model::batch::{Batch, BatchExt};
 pub use model::error::{Error, ErrorExt, ErrorKind, Thread};
 pub use model::event::{Event, LossCause, Lost, LostExt, Stats};
 pub use model::message::{Message, MessageExt};
+pub use model::nan::{FirstNan, FirstNanExt};
 pub use model::origin::Origin;
 pub use model::settings::{LineFormat, OnThrow, WhenFull};
 pub use model::state::State;

@@ -6,6 +6,7 @@
 pub mod clock;
 pub mod files;
 pub mod fork;
+pub mod libraries;
 pub mod memory;
 pub mod per_thread;
 pub mod rank;

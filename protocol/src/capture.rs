@@ -25,6 +25,20 @@ constants! {
     MAX_ASSERTION_TEXTS: u64 = 32;
     /// Catalogue, `u32`: not zero if a failed assertion is to end in a trap, and not in the vendor's `assert`.
     ASSERTIONS_TRAP: u64 = 16;
+    /// Catalogue, `u32`: not zero if failed threads may exit. A slot then has its thread's own text for arguments.
+    ASSERTIONS_EXIT: u64 = 20;
+    /// Catalogue, `u64`: the address of the *mailbox*, in host memory; zero if failed threads are not to ask the host.
+    MAILBOX: u64 = 24;
+    /// Catalogue, `u64`: how often a group of failed lanes has begun to wait for the host. Each gets the next number.
+    TICKETS: u64 = 32;
+    /// Catalogue, `u64`: the host's latest answer.
+    RELEASED: u64 = 40;
+    /// Catalogue, `u64`: not zero while one group speaks to the host for all.
+    SPEAKER: u64 = 48;
+    /// Catalogue, `u64`: that group's copy of `MAIL_ASKED`.
+    QUESTION: u64 = 56;
+    /// Catalogue, `u64`: its copy of `MAIL_ASKED_AT`.
+    QUESTION_TIME: u64 = 64;
     /// Catalogue, `u32`: the length of the filter's text; zero for none.
     TEXT_LENGTH: u64 = 128;
     /// Catalogue: that text, in ASCII lower case.
@@ -56,6 +70,27 @@ constants! {
     ENTRY_ALIGN: u32 = 128;
     /// A table's size.
     TABLE_BYTES: u64 = TABLE_ENTRIES + ENTRY_BYTES;
+
+    /// Mailbox, the device's `u64`: the tickets up to this one wait for an answer.
+    MAIL_ASKED: u64 = 0;
+    /// Mailbox, the device's `u64`: when it asked.
+    MAIL_ASKED_AT: u64 = 8;
+    /// Mailbox, the host's `u64`: the tickets up to this one may go on.
+    MAIL_ANSWERED: u64 = 128;
+    /// The answer that has every failed thread end its launch, as it would with no mailbox.
+    ANSWER_TRAP: u64 = u64::MAX;
+    /// Mailbox, the host's `u64`: the device address that the speaker is to copy from.
+    MAIL_COPY_FROM: u64 = 136;
+    /// Mailbox, the host's `u64`: the one to copy to.
+    MAIL_COPY_TO: u64 = 144;
+    /// Mailbox, `u64`: the bytes to copy. The host sets it last, and the speaker clears it when they have arrived.
+    MAIL_COPY_BYTES: u64 = 256;
+    /// Mailbox: the host's end of a copy.
+    MAIL_BUFFER: u64 = 4_096;
+    /// Its size.
+    MAIL_BUFFER_BYTES: u64 = 256 << 10;
+    /// Nanoseconds after which threads that have no answer end their launch.
+    LONGEST_HOLD: u64 = 10_000_000_000;
 
     /// The most arguments that the vendor's `printf` reads.
     MAX_ARGS: u32 = 32;

@@ -120,6 +120,9 @@ pub const MAY_HAVE_GRAPHS: u64 = 448;
 /// Host's `u64`: the time of the newest mark when a wait last succeeded with no error, in a process that uses graphs.
 pub const MARKED_BEFORE_WAIT: u64 = 456;
 
+/// Host's `u64`: the threads of a captured assertion exit if its slot's sequence number is below this, and else trap.
+pub const ASSERTIONS_EXIT_BELOW: u64 = 464;
+
 /// Host's `u64`: the number of sections, below a CRC-32 of that `u32` and their entries.
 pub const DIRECTORY: u64 = 2_048;
 /// An entry for each section, in their order: its name, padded with zeros, and its size as a `u64`.

@@ -30,3 +30,7 @@ constants! {
     /// The site's entry, then the words of the arguments.
     ENTRY: u64 = GROUPS + 16 * MAX_GROUPS as u64;
 }
+
+/// Host's `u64`, for a captured assertion whose threads exit. Its low half is the trail's text with the kernel's name.
+/// Bit 32 says that the count is exact, and the bits above are the low ones of `WHOLE`. No writer needs it.
+pub const EXIT: u64 = 56;

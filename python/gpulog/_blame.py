@@ -56,8 +56,11 @@ class Blame:
         has_ended = wait_at_most(self._shim, PATIENCE if self._left_running is None else 0.0)
         self._left_running = None if has_ended else self._left_running or test
         _printer.flush()
-        self._last_seen = self._shim.last_error()
+        seen_before, self._last_seen = self._last_seen, self._shim.last_error()
         error = error_of(self._shim.take_error())
+        if error is None and self._last_seen != seen_before and (raised := error_of(self._last_seen)) is not None:
+            # The context has lived on, and the test has got the one error that tells of this failure.
+            return None if raised.sticky else Failure(raised, test, True, other_suspect)
         if error is None or error.device in self.sticky:
             return None
         # A failure that has ended its context is found again at every look, and fails every call of the framework's.

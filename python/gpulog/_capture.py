@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from types import TracebackType
 
-from . import _enable, _waiting
+from . import _enable, _printer, _waiting
 from ._log import Log
 from ._native import Batch, Listener, Shim
+
+_running: list[Capture] = []
+# What a forked child added to its copy of a capture would be lost.
+os.register_at_fork(after_in_child=_running.clear)
 
 
 class Capture(Log):
@@ -28,18 +33,21 @@ class Capture(Log):
         return self._was_interrupted or (self._shim is not None and self._shim.is_filtered())
 
     def __enter__(self) -> Capture:
-        if self._listener is not None:
+        if self in _running:
             raise RuntimeError("this capture is running already")
         self._shim = _enable.shim()
         if self._shim is not None:
             # So that earlier kernels print where they were going to.
             _waiting.wait(self._shim)
             self._listener = self._shim.listen("collector")
+        _running.append(self)
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, exception: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self in _running:
+            _running.remove(self)
         if self._shim is None or self._listener is None:
             return
         self._was_interrupted = True
@@ -53,6 +61,15 @@ class Capture(Log):
             self._batches += listener.stop()
         if exception is None:
             _waiting.raise_pending(self._shim)
+
+
+def deliver(batch: Batch) -> None:
+    """Collects or prints messages that come from this thread, and so are in no ring."""
+    captures = _running.copy()
+    for one in captures:
+        one._batches.append(batch)
+    if not captures:
+        _printer.write(batch)
 
 
 def capture() -> Capture:

@@ -90,6 +90,51 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class OperatorInput:
+    """A tensor that an `Operator` was given. What is unknown is None."""
+
+    name: str
+    """Its name in the operator's schema, such as "weight", or "indices[1]" within a list."""
+    dtype: str | None
+    """Such as "int64"."""
+    shape: tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class BadValue:
+    """The element of an input that failed an assertion."""
+
+    problem: str
+    """Such as "an index out of range"."""
+    input: str
+    """The input's name."""
+    position: tuple[int, ...]
+    value: str
+    """As the report shows it."""
+    text: str
+    """Such as "indices[0, 1024] is 1024, but weight has 1024 rows"."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """The call of a PyTorch operator that made a launch. What is unknown is None."""
+
+    name: str | None
+    """Such as "aten::embedding". A kernel that Python launches itself, as Triton's are, has none."""
+    module: str | None
+    """The module's path, such as "transformer.wpe", or the outermost module's class."""
+    inputs: list[OperatorInput]
+    """The first eight tensors among its arguments."""
+    bad_value: BadValue | None
+    backward: str | None
+    """In a backward pass, the autograd node. `module` is then the one that made that node."""
+    recomputed: bool
+    """Whether `module` was running its forward pass again within that backward pass, as under a checkpoint."""
+    compiled: bool
+    """Whether compiled code made the launch, whose own operators and modules are unknown."""
+
+
+@dataclass(frozen=True)
 class GraphNode:
     """A node of a CUDA graph."""
 
@@ -152,6 +197,16 @@ def _argument_of(argument: Json) -> Argument:
 
 def arguments_of(arguments: list[Json]) -> list[Argument]:
     return [_argument_of(argument) for argument in arguments]
+
+
+def _bad_value_of(bad: Json) -> BadValue:
+    return BadValue(bad["problem"], bad["input"], tuple(bad["position"]), bad["value"], bad["text"])
+
+
+def operator_of(operator: Json) -> Operator:
+    inputs = [OperatorInput(one["name"], one["dtype"], optional(tuple, one["shape"])) for one in operator["inputs"]]
+    call = operator["name"], operator["module"], inputs, optional(_bad_value_of, operator["bad_value"])
+    return Operator(*call, operator["backward"], operator["recomputed"], operator["compiled"])
 
 
 def node_of(node: Json) -> GraphNode:

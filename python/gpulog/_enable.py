@@ -110,10 +110,13 @@ def enable(
     otlp: bool | None = None,
     markers: bool | None = None,
     stacks: bool | None = None,
+    on_assert: str | None = None,
     hang_after: float | str | None = None,
     idle_after: float | str | None = None,
     kill: bool | None = None,
     cores: bool | None = None,
+    operators: bool | None = None,
+    nans: bool | None = None,
 ) -> None:
     """Captures every kernel's `printf` and `assert`, in this process and in those that it starts later.
 
@@ -137,10 +140,13 @@ def enable(
         otlp: Also send events to the OpenTelemetry collector that the OTEL_ variables name.
         markers: Mark each launch and graph node, so that a fault or a message can name its kernel. On by default.
         stacks: Note the stack of each launch, allocation and free, so that a report can show it. On by default.
+        on_assert: What threads do that fail CUDA's assert: trap, or exit so that the process keeps its GPU.
         hang_after: Report a stream that has launches pending, and finishes none for this long, as in 30s.
         idle_after: Report a process that has used the GPU, and then launches nothing for this long, as in 5min.
         kill: End the program after the report of a hang or of an idle process.
         cores: Give the source line of a fault or a hang, from a core dump; that ends the process.
+        operators: Name the PyTorch operator and module of a failure, and the value that failed an assertion.
+        nans: Report the first PyTorch operator that makes a NaN.
 
     A setting that is left out comes from its `GPULOG_` variable. Once CUDA has started, only `output` and `tensors`
     can change.

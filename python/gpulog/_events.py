@@ -6,7 +6,20 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from ._details import Access, Argument, GraphNode, Stack, access_of, arguments_of, node_of, optional, stack_of
+from ._details import (
+    Access,
+    Argument,
+    GraphNode,
+    Operator,
+    Stack,
+    access_of,
+    arguments_of,
+    node_of,
+    operator_of,
+    optional,
+    stack_of,
+)
+from ._nans import FirstNan, first_nan_of
 from ._native import Batch
 
 Coordinates = tuple[int, int, int]
@@ -36,6 +49,8 @@ class KernelError(RuntimeError):
     arguments: list[Argument] | None
     node: GraphNode | None
     """If a graph has failed, its node. `stack` and `arguments` are then the node's."""
+    operator: Operator | None
+    """With `enable(operators=True)`, the PyTorch operator and module that made the launch, if that is certain."""
     access: Access | None
     """The access that faulted, if the operating system's log could be read and has it."""
     hardware_error: str | None
@@ -54,6 +69,7 @@ class KernelError(RuntimeError):
         self.stack = optional(stack_of, event.get("stack"))
         self.arguments = optional(arguments_of, event.get("arguments"))
         self.node, self.sticky = optional(node_of, event.get("node")), bool(event.get("sticky"))
+        self.operator = optional(operator_of, event.get("operator"))
         xid = event.get("xid") or {}
         self.access = optional(access_of, xid.get("access"))
         self.hardware_error = xid.get("hardware_error") or (self.text if event.get("hardware") else None)
@@ -100,11 +116,14 @@ class Notice:
         return self.text
 
 
+OtherEvent = KernelError | Lost | Notice | FirstNan
+
+
 def error_of(event: bytes | None) -> KernelError | None:
     return None if event is None else KernelError(json.loads(event))
 
 
-def other_event(batch: Batch) -> KernelError | Lost | Notice | None:
+def other_event(batch: Batch) -> OtherEvent | None:
     """None for a batch of messages."""
     match json.loads(batch.other() or "null"):
         case {"event": "error"} as event:
@@ -113,6 +132,8 @@ def other_event(batch: Batch) -> KernelError | Lost | Notice | None:
             return Lost(event["count"], event["exact"], event["cause"], event["text"])
         case {"event": "notice"} as event:
             return Notice(event["text"])
+        case {"event": "nan"} as event:
+            return first_nan_of(event)
     return None
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._events import KernelError, Lost, Notice, other_event
+from ._nans import FirstNan
 from ._native import Batch, Message
 from ._tensors import Tensor, tensor_of
 
@@ -42,6 +43,11 @@ class Log:
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, KernelError)]
 
     @property
+    def nans(self) -> list[FirstNan]:
+        """What `nans=True` has found: the first NaN of the process, or nothing."""
+        return [event for event in map(other_event, self._all_batches()) if isinstance(event, FirstNan)]
+
+    @property
     def losses(self) -> list[Lost]:
         """The messages that are missing. Those that a filter leaves out are no loss, but for its `limit`."""
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, Lost)]
@@ -52,10 +58,10 @@ class Log:
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, Notice)]
 
     def tensors(self) -> list[Tensor]:
-        """Triton's `device_print` as NumPy arrays: by launch, by program, and then in the order of its prints."""
+        """`log_tensor` and Triton's `device_print` as NumPy arrays: by launch, by program, and then by print."""
         tensors = _native.Tensors()
         for batch in self._all_batches():
-            tensors.add(batch)
+            tensors.add_with_logged(batch)
         is_doubtful = self._is_partial() or bool(self.losses or self.errors)
         return [tensor_of(array, is_doubtful=is_doubtful) for array in tensors.take()]
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Protocol
 
-from ._events import KernelError, Lost, Notice, other_event, remark
+from ._events import KernelError, Lost, OtherEvent, other_event, remark
 from ._native import Batch, Lines, Message, Shim, Tensors
 from ._tensors import Tensor, tensor_of
 
@@ -28,7 +28,7 @@ _FULL_PORTION = 1000
 class Destination(Protocol):
     def lines(self, pieces: list[tuple[Message, bytes]]) -> None: ...
     def tensor(self, tensor: Tensor) -> None: ...
-    def other(self, event: KernelError | Lost | Notice) -> None: ...
+    def other(self, event: OtherEvent) -> None: ...
 
 
 class Streams:
@@ -49,7 +49,7 @@ class Streams:
     def tensor(self, tensor: Tensor) -> None:
         print(tensor, flush=True)
 
-    def other(self, event: KernelError | Lost | Notice) -> None:
+    def other(self, event: OtherEvent) -> None:
         print(remark(str(event)), end="", file=sys.stderr, flush=True)
 
 
@@ -74,7 +74,7 @@ class Logging:
     def tensor(self, tensor: Tensor) -> None:
         self._log(logging.INFO, str(tensor), tensor)
 
-    def other(self, event: KernelError | Lost | Notice) -> None:
+    def other(self, event: OtherEvent) -> None:
         self._log(logging.ERROR if isinstance(event, KernelError) else logging.WARNING, str(event), event)
 
 
@@ -121,7 +121,7 @@ class Printer:
             if self._tensors is not None:
                 self._tensors.add(batch)
         else:
-            self._is_doubtful |= not isinstance(event, Notice)
+            self._is_doubtful |= isinstance(event, KernelError | Lost)
             self._write_open(is_last=isinstance(event, KernelError))
             self._destination.other(event)
 
@@ -140,6 +140,11 @@ class Printer:
         with contextlib.suppress(OSError):
             notice = f"Python's output failed with {error!r}, and lost up to {lost:,} messages; the rest go to stdout"
             os.write(2, remark(notice).encode(errors="backslashreplace"))
+
+    def write(self, batch: Batch) -> None:
+        """Writes a batch that does not come from the shim."""
+        with self._lock:
+            self._write([batch], is_last=False)
 
     def flush(self) -> None:
         """Writes all that the shim has delivered."""
@@ -169,6 +174,15 @@ def start(shim: Shim, destination: Destination, format: str, *, shows_arrays: bo
     global _current
     stop()
     _current = Printer(shim, destination, format, shows_arrays=shows_arrays)
+
+
+def write(batch: Batch) -> None:
+    """Writes a batch that does not come from the shim, in the console's format."""
+    if _current is not None and _current._thread is not None:
+        _current.write(batch)
+    else:
+        shim = Shim.find()
+        Streams().lines(Lines((shim and shim.get("format")) or "raw", False).add(batch))
 
 
 def flush() -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ._native import Shim, is_any_shim_loaded, is_driver_loaded
+from ._native import Shim, is_any_shim_loaded, is_driver_loaded, preload_tensor_kernels
 
 # The imports that load the driver, or may.
 _LOADERS = ("torch", "cupy", "numba.cuda", "jax", "tensorflow", "triton", "pycuda", "cuda.bindings", "warp", "cudf")
@@ -60,11 +60,13 @@ def find_or_load() -> Shim:
     before = os.environ.copy()
     os.environ.update(zip(parts[::2], parts[1::2], strict=True))
     try:
-        return Shim.load(path)
+        shim = Shim.load(path)
     except OSError as error:
         os.environ.clear()
         os.environ.update(before)
         raise Unavailable(str(error)) from None
+    preload_tensor_kernels(shim)
+    return shim
 
 
 def begin_watch() -> None:

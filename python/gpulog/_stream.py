@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 
 from . import _enable
-from ._events import KernelError, Lost, Notice, other_event
+from ._events import OtherEvent, other_event
 from ._native import Batch, Message
 
-Event = Message | KernelError | Lost | Notice
+Event = Message | OtherEvent
 
 # The seconds between two looks while there is nothing.
 _PAUSE = 0.005
@@ -49,7 +49,7 @@ class Events:
 
 
 def events() -> Events:
-    """For `async for`: each Message, KernelError, Lost and Notice from now on. They are still printed too.
+    """For `async for`: each Message, KernelError, Lost, Notice and FirstNan from now on. They are still printed too.
 
     Up to 4 GiB wait for the loop, most in a temporary file, and past that a Lost counts what it has missed. If `enable`
     was not called, it calls that.

@@ -12,6 +12,7 @@ from ._native import Shim
 from ._waiting import flush, last_error
 
 _CUDA_WORDS = re.compile("cuda|cublas|cudnn|cusparse|cusolver|cufft|nccl", re.IGNORECASE)
+_ASSERT_WORDS = re.compile("device-side assert|error_?assert|error 710", re.IGNORECASE)
 
 _is_installed = False
 
@@ -28,7 +29,12 @@ def _chain(exception: BaseException | None) -> Iterator[BaseException]:
 def cause_of(exception: BaseException | None) -> KernelError | None:
     """The kernels' last error, if this exception or one behind it is a framework's word for that."""
     texts = (f"{type(link).__module__} {type(link).__name__} {link.args!r}" for link in _chain(exception))
-    return last_error() if any(map(_CUDA_WORDS.search, texts)) else None
+    cuda_texts = list(filter(_CUDA_WORDS.search, texts))
+    if not cuda_texts or (error := last_error()) is None:
+        return None
+    # A process that goes on after an assertion may get any other error later.
+    has_gone_on = error.kind == "assertion" and not error.sticky
+    return None if has_gone_on and not any(map(_ASSERT_WORDS.search, cuda_texts)) else error
 
 
 def _has_shown_a_note(exception: BaseException) -> bool:

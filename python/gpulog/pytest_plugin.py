@@ -66,6 +66,10 @@ class Watcher:
         return error.device in self._blame.sticky
 
 
+def _is_on(shim: Shim, switch: str) -> bool:
+    return (shim.get(switch) or "").strip().lower() in ("on", "1", "true", "yes")
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--gpulog", action="store_true", help="capture GPU kernels' printf and assert")
 
@@ -79,6 +83,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     except (RuntimeError, ValueError) as error:
         raise pytest.UsageError(f"--gpulog: {error}") from None
     if (shim := Shim.find()) is not None:
+        # So that later tests can use the GPU. A core dump needs the trap.
+        if shim.get("on_assert") is None and not _is_on(shim, "cores"):
+            enable(on_assert="exit")
         early_config.pluginmanager.register(Watcher(shim), _WATCHER)
 
 

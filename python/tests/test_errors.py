@@ -1,5 +1,6 @@
 """A kernel's failure in scripts, in pytest and in a notebook, with the stack of its launch."""
 
+import signal
 import sys
 
 import pytest
@@ -165,3 +166,9 @@ def test_a_notebook_gets_output_in_its_cell_while_the_kernel_runs(notebook, mach
     assert after.count("gpulog: kernel `stray` faulted") == 1 and 'tinycuda.launch("stray")' in after
     assert "the first unfinished launch" not in after
     assert "the first unfinished launch is `stray`" in "".join(text for _, text in outputs)
+
+
+def test_enable_gives_the_line_of_a_fault_from_a_core_dump(gpu):
+    gpu.variables["IMAGES"] += "/lineinfo"
+    report = gpu.run(FAILING.replace("enable()", "enable(cores=True)"), status=-signal.SIGABRT)[1]
+    assert "kernel `stray` faulted on GPU 0" in report and "kernels.cu:" in report, report

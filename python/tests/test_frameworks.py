@@ -110,9 +110,15 @@ def test_torch_under_pytest_fails_the_test_that_never_waits(gpu, needs):
         def test_later():
             torch.ones(4, device="cuda").sum().item()
     """
-    output, _ = gpu.command(sys.executable, "-m", "pytest", "--gpulog", gpu.write(tests, "test_it.py"), status=1)
-    assert "FAILED test_it.py::test_bad_index" in output and "failed an assertion" in output
-    assert "a kernel failed earlier, in test_it.py::test_bad_index" in output
+    command = [sys.executable, "-m", "pytest", "--gpulog", gpu.write(tests, "test_it.py")]
+    for variables, outcome in [
+        ({}, "1 failed, 1 passed"),
+        ({"GPULOG_ON_ASSERT": "trap"}, "a kernel failed earlier, in test_it.py::test_bad_index"),
+    ]:
+        gpu.variables |= variables
+        output, _ = gpu.command(*command, status=1)
+        assert "FAILED test_it.py::test_bad_index" in output and "failed an assertion" in output, output
+        assert outcome in output, output
 
 
 def test_torch_after_its_import_is_too_late(gpu, needs):

@@ -55,7 +55,7 @@ def test_pytest_has_a_fixture_and_shows_the_report(run_pytest, machine):
 @pytest.mark.parametrize(
     "culprit, outcome",
     [
-        ('(): launch("check_index", 1)', "FAILED"),
+        ('(): launch("stray")', "FAILED"),
         ('(capgpu): launch("stray"); capgpu.messages', "FAILED"),
         ('(): launch("stray"); pytest.raises(CudaError, synchronize)', "PASSED"),
     ],
@@ -75,6 +75,36 @@ def test_pytest_blames_the_test_whose_kernel_failed(run_pytest, culprit, outcome
     own, later = output.split("_ test_with_the_gpu _")
     assert bool(re.search(r"kernel `\w+` (faulted|failed)", own)) == (outcome == "FAILED")
     assert "may be innocent: a kernel failed earlier, in test_kernels.py::test_culprit." in later
+
+
+ASSERTING_TESTS = """
+    import pytest
+    from tinycuda import CudaError, launch, synchronize
+    def test_never_waits(): launch("check_index", 1)
+    def test_second(): launch("hello"); synchronize()
+    def test_waits(): launch("check_index", 0); synchronize()
+    def test_expects_it(): launch("check_index", 0); pytest.raises(CudaError, synchronize)
+    def test_reads_the_capture(capgpu): launch("check_index", 0, threads=3); capgpu.messages
+    def test_fails_by_itself(): raise CudaError("error 2")
+    def test_last(capgpu): launch("hello"); synchronize(); assert len(capgpu.messages) == 2
+"""
+
+
+def test_pytest_goes_on_after_a_failed_assertion(run_pytest):
+    outcomes, output = run_pytest(ASSERTING_TESTS, "--gpulog")
+    assert [outcome.split()[0] for outcome in outcomes if "PASSED" in outcome] == ["second", "expects_it", "last"]
+    sections = dict(re.findall(r"^_+ test_(\w+) _+$(.*?)(?=^_+ test_|^=)", output, re.MULTILINE | re.DOTALL))
+    assert len(outcomes) == 7 and "innocent" not in output and "can't use" not in output, output
+    for test, threads in [("never_waits", "1 thread"), ("waits", "2 threads"), ("reads_the_capture", "3 threads")]:
+        assert f"kernel `check_index` failed an assertion in {threads}\n" in sections[test], output
+    assert "assertion" not in sections["fails_by_itself"]
+
+
+def test_pytest_leaves_the_users_own_choice_of_a_trap(machine):
+    machine.variables["GPULOG_ON_ASSERT"] = "trap"
+    tests = machine.write(ASSERTING_TESTS, "test_kernels.py")
+    output, _ = machine.command(sys.executable, "-m", "pytest", "--gpulog", tests, "-k", "never or second", status=1)
+    assert "2 failed" in output and "a kernel failed earlier, in test_kernels.py::test_never_waits" in output
 
 
 def test_a_hardware_error_is_blamed_on_no_kernel_of_a_test():

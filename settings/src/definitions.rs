@@ -1,7 +1,7 @@
 //! The list of settings.
 
 use crate::setting::{Kind, Scope, Setting};
-use crate::values::{self, parse_capacity, parse_duration, parse_format, parse_switch};
+use crate::values::{self, OnAssert, parse_capacity, parse_duration, parse_format, parse_switch};
 use gpulog_log::{LineFormat, OnThrow, WhenFull};
 use gpulog_protocol::filter::Filter;
 use std::ffi::OsStr;
@@ -109,6 +109,11 @@ settings! {
         variable: "GPULOG_STACKS", kind: Kind::Switch { default: true }, scope: Scope::Run, default: None,
         help: "Note the stack of each launch, allocation and free, so that a report can show it",
     }
+    ON_ASSERT {
+        on_assert: OnAssert = values::text(values::parse_on_assert),
+        variable: "GPULOG_ON_ASSERT", kind: Kind::Text("ACTION"), scope: Scope::Run, default: Some("trap"),
+        help: "What threads do that fail CUDA's assert: trap, or exit so that the process keeps its GPU",
+    }
     HANG_AFTER {
         hang_after: Duration = values::text(parse_duration),
         variable: "GPULOG_HANG_AFTER", kind: Kind::Time, scope: Scope::Run, default: None,
@@ -128,6 +133,16 @@ settings! {
         cores: bool = values::text(parse_switch),
         variable: "GPULOG_CORES", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
         help: "Give the source line of a fault or a hang, from a core dump; that ends the process",
+    }
+    OPERATORS {
+        operators: bool = values::text(parse_switch),
+        variable: "GPULOG_OPERATORS", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
+        help: "Name the PyTorch operator and module of a failure, and the value that failed an assertion",
+    }
+    NANS {
+        nans: bool = values::text(parse_switch),
+        variable: "GPULOG_NANS", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
+        help: "Report the first PyTorch operator that makes a NaN",
     }
 }
 

@@ -17,4 +17,4 @@ mod values;
 pub use definitions::*;
 pub use flags::Flags;
 pub use setting::{Kind, Scope, Setting};
-pub use values::{parse_format, parse_switch, ring_cells};
+pub use values::{OnAssert, parse_format, parse_switch, ring_cells};

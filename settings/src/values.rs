@@ -10,6 +10,7 @@ use std::time::Duration;
 const WHEN_FULL: &[(&str, WhenFull)] =
     &[("wait", WhenFull::Wait), ("drop", WhenFull::Drop), ("overwrite", WhenFull::Overwrite)];
 const ON_THROW: &[(&str, OnThrow)] = &[("trap", OnThrow::Trap), ("exit", OnThrow::Exit)];
+const ON_ASSERT: &[(&str, OnAssert)] = &[("trap", OnAssert::Trap), ("exit", OnAssert::Exit)];
 const FORMATS: &[(&str, LineFormat)] = &[
     ("text", LineFormat::Text),
     ("plain", LineFormat::Plain),
@@ -27,6 +28,15 @@ const SWITCH: &[(&str, bool)] = &[
     ("yes", true),
     ("no", false),
 ];
+
+/// What the threads do that fail the vendor's `assert`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnAssert {
+    /// They end their context, as without gpulog.
+    Trap,
+    /// They exit, and the next wait returns the error once.
+    Exit,
+}
 
 /// The choice that `text` names, in any case.
 fn choose<T: Copy>(choices: &[(&str, T)], text: &str) -> Result<T, String> {
@@ -53,6 +63,10 @@ pub(crate) fn parse_when_full(text: &str) -> Result<WhenFull, String> {
 
 pub(crate) fn parse_on_throw(text: &str) -> Result<OnThrow, String> {
     choose(ON_THROW, text)
+}
+
+pub(crate) fn parse_on_assert(text: &str) -> Result<OnAssert, String> {
+    choose(ON_ASSERT, text)
 }
 
 /// Lets a parser of text take what the system gives, which need not be UTF-8.

@@ -2,7 +2,7 @@
 //!
 //! - `run`: the entry point.
 //! - `commit`: what the rest was built from.
-//! - `files.tar.gz`: the folders below, which `run` unpacks beside itself.
+//! - `files.tar.xz`: the folders below, which `run` unpacks beside itself.
 //! - `bin/`: every program of the workspace.
 //! - `lib/`: the library that the C++ programs link, the programs and images that tests load, and the wheel.
 //! - `tests/`: the C++ suites.
@@ -30,8 +30,10 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     sh.copy_file(wheel::portable(sh)?, sh.create_dir(files.join("lib"))?)?;
     python::add_to_bundle(sh, &files)?;
 
-    let archive = bundle.join("files.tar.gz");
-    cmd!(sh, "tar -czf {archive} -C {files} bin lib pytest tests").quiet().run()?;
+    let archive = bundle.join("files.tar.xz");
+    // The programs share most of their code, which only a large dictionary finds.
+    let tar = cmd!(sh, "tar -cJf {archive} -C {files} bin lib pytest tests");
+    tar.env("XZ_OPT", "--threads=1 --lzma2=preset=1,dict=64MiB").quiet().run()?;
     let bytes = archive.metadata()?.len();
     println!("{}: {:.1} MiB", bundle.display(), bytes as f64 / f64::from(1 << 20));
     ensure!(bytes < MAX_BYTES, "the bundle must stay under {} MiB", MAX_BYTES >> 20);

@@ -1,7 +1,7 @@
 //! Counts tests from the output of `cargo test -- --show-output`.
 //!
 //! A test that cannot run prints `SKIPPED name: reason` and passes, or is ignored. Where a GPU is what it lacks, the
-//! reason says "no GPU".
+//! reason says "no GPU". Where PyTorch is, it says "torch is not installed".
 
 use std::fmt;
 
@@ -46,8 +46,9 @@ impl Tally {
         !self.in_successes
     }
 
-    pub fn allow_only_skips_for_a_missing_gpu(&mut self) {
-        (self.skipped, self.refused) = self.skipped.drain(..).partition(|skip| skip.contains("no GPU"));
+    pub fn allow_only_skips_for_a_gpu_or_pytorch(&mut self) {
+        let is_allowed = |skip: &String| skip.contains("no GPU") || skip.contains("torch is not installed");
+        (self.skipped, self.refused) = self.skipped.drain(..).partition(is_allowed);
         self.failed += self.refused.len();
     }
 }
@@ -102,7 +103,8 @@ mod tests {
     #[test]
     fn in_ci_a_skip_for_another_reason_fails() {
         let mut tally = tally();
-        tally.allow_only_skips_for_a_missing_gpu();
-        assert!(tally.to_string().ends_with("skip a test: b: nvcc is missing\n11 passed, 2 failed, 1 skipped"));
+        tally.skipped.push("e: torch is not installed".to_owned());
+        tally.allow_only_skips_for_a_gpu_or_pytorch();
+        assert!(tally.to_string().ends_with("skip a test: b: nvcc is missing\n11 passed, 2 failed, 2 skipped"));
     }
 }

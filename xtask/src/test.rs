@@ -32,7 +32,7 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     };
     count(python::pytest(sh, &wheel, filters)?, &mut tally)?;
     if in_ci {
-        tally.allow_only_skips_for_a_missing_gpu();
+        tally.allow_only_skips_for_a_gpu_or_pytorch();
     }
 
     if tally.failed > 0 || tally.passed + tally.skipped.len() == 0 {

@@ -1,5 +1,6 @@
 //! Attaching modules whose `printf` and `assert` are captured, and the device memory in which they keep their sites.
 
+use crate::mailbox::Mailbox;
 use gpulog_host::driver::Driver;
 use gpulog_host::driver::control::gate_word;
 use gpulog_host::driver::modules::{Owner, Symbols};
@@ -31,6 +32,8 @@ pub enum Assertions {
     PassOn,
     /// In a trap, which keeps the callers for a core dump. That ends the process before it can see the error.
     Trap,
+    /// It may not: the failed threads exit, if the answer in the mailbox lets them. Otherwise as `PassOn`.
+    Exit,
 }
 
 /// Whether a module's `printf`s may go to the ring. Its failed assertions always do.
@@ -70,6 +73,7 @@ impl Catalogue {
         let text = core.filter().text.unwrap_or_default();
         let mut bytes = vec![0; (capture::FORMATS + capture::TABLE_ENTRIES) as usize];
         bytes[capture::ASSERTIONS_TRAP as usize] = (assertions == Assertions::Trap).into();
+        bytes[capture::ASSERTIONS_EXIT as usize] = (assertions == Assertions::Exit).into();
         bytes[capture::TEXT_LENGTH as usize..][..4].copy_from_slice(&(text.len() as u32).to_le_bytes());
         bytes[capture::TEXT as usize..][..text.len()].copy_from_slice(text.as_bytes());
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
@@ -83,6 +87,13 @@ impl Catalogue {
             Ok(Catalogue { address, reads })
         });
         made.map_err(|error| core.refusal("allocate its table of formats on the device", error))
+    }
+
+    /// Has the threads that fail an assertion wait for an answer in this mailbox.
+    pub fn hold_assertions(self, core: &Core, mailbox: &Mailbox) -> Result<(), Error> {
+        // SAFETY: the word lies within the catalogue, which is never freed.
+        let written = unsafe { core.driver().write(self.address + capture::MAILBOX, &[mailbox.address()]) };
+        written.map_err(|error| core.refusal("set up its mailbox", error))
     }
 
     /// Attaches a module whose calls are captured, by the address of its symbol.

@@ -3,7 +3,7 @@
 //! The two are installed apart, and may be of different releases. So any change here gives the table a new name, and
 //! the package refuses a shim that lacks it.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// The name of the shim's [`Interface`].
 pub const SYMBOL: &CStr = c"gpulog_shim_2";
@@ -74,4 +74,7 @@ pub struct Interface {
     /// Replies with the kernels' last error, if there was any: an `error` event in JSON, with `report`, `summary` and
     /// `caller`. Its tag is one if it has been found again since the last call with `take`.
     pub last_error: unsafe extern "C" fn(take: bool, reply: Reply),
+    /// Has `prepare` called with the GPU's ordinal before each context's first launch, with no lock held. Only the
+    /// first such function is kept. It may load modules, but must not launch anything or take the GIL.
+    pub before_first_launch: extern "C" fn(prepare: extern "C" fn(device: c_int)),
 }

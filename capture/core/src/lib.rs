@@ -9,7 +9,7 @@
 //!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is
 //!   here.
 //! - [`prepare`]: from the image that a program loads to the one that the driver gets. `wanted`: which of its prints
-//!   stay. [`catalogue`]: attaching it.
+//!   stay. [`catalogue`]: attaching it. [`mailbox`]: talking to threads that have failed an assertion.
 //! - [`frontend`]: the `Logger` of a context. [`tap`]: listeners in front of its console. [`catch_up`]: writing its
 //!   lines out when the program waits.
 //!
@@ -25,6 +25,7 @@ mod hidden_child;
 pub mod install;
 pub mod interface;
 pub mod journal;
+pub mod mailbox;
 pub mod plan;
 pub mod prepare;
 mod syscall_stack;

@@ -227,6 +227,24 @@ impl Receiver {
     }
 }
 
+/// Returns whether a listener has taken it in the console's place.
+fn offer(logger: u64, batch: &Batch, origin: &Arc<Origin>) -> bool {
+    let tap = TAP.get_quickly();
+    let mut listeners = tap.listeners.lock();
+    let has = |role| listeners.values().any(|listener| listener.role == role);
+    let (is_collected, has_printer) =
+        (matches!(batch.first(), Event::Message(_)) && has(Role::Collector), has(Role::Printer));
+    let wanted = listeners.values_mut().filter(|listener| !(is_collected && listener.role == Role::Printer));
+    wanted.for_each(|listener| listener.add(logger, origin, batch));
+    tap.changed.notify_all();
+    is_collected || has_printer
+}
+
+/// The same for an event that no `Logger` has.
+pub(crate) fn offer_alone(batch: &Batch, origin: &Arc<Origin>) -> bool {
+    offer(new_number(), batch, origin)
+}
+
 /// A console with the tap in front of it.
 pub(crate) struct Tapped<O> {
     console: O,
@@ -237,19 +255,6 @@ impl<O: Output> Tapped<O> {
     pub(crate) fn new(console: O) -> Tapped<O> {
         Tapped { console, logger: new_number() }
     }
-
-    /// Returns whether a listener has taken it in the console's place.
-    fn offer(&self, batch: &Batch, origin: &Arc<Origin>) -> bool {
-        let tap = TAP.get_quickly();
-        let mut listeners = tap.listeners.lock();
-        let has = |role| listeners.values().any(|listener| listener.role == role);
-        let (is_collected, has_printer) =
-            (matches!(batch.first(), Event::Message(_)) && has(Role::Collector), has(Role::Printer));
-        let wanted = listeners.values_mut().filter(|listener| !(is_collected && listener.role == Role::Printer));
-        wanted.for_each(|listener| listener.add(self.logger, origin, batch));
-        tap.changed.notify_all();
-        is_collected || has_printer
-    }
 }
 
 impl<O: Output> Output for Tapped<O> {
@@ -258,7 +263,7 @@ impl<O: Output> Output for Tapped<O> {
     }
 
     fn write(&mut self, batch: &Batch, prepared: Option<&mut Text>, outlet: &Outlet) -> io::Result<()> {
-        if !self.offer(batch, &outlet.origin) {
+        if !offer(self.logger, batch, &outlet.origin) {
             return self.console.write(batch, prepared, outlet);
         }
         outlet.wrote(batch.messages() as u64);

@@ -1,7 +1,10 @@
-//! The part of Python's C API that notes need. An object is given by its address, and zero is `NULL`.
+//! The part of Python's C API that notes and modules' paths need. An object is given by its address, and zero is `NULL`.
 
-use crate::libraries::Library;
+use crate::interpreter::Interpreter;
+use gpulog_process::libraries::Library;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub type Object = usize;
 
@@ -16,6 +19,9 @@ pub struct Property {
     pub closure: *const c_void,
 }
 
+/// `PyDict_WatchCallback`
+pub type DictWatcher = extern "C" fn(event: c_int, dict: Object, key: Object, value: Object) -> c_int;
+
 macro_rules! functions {
     ($($field:ident = $($symbol:literal)or+: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         /// The functions may unwind, since Python ends a thread that asks for the GIL while it is finalizing.
@@ -23,27 +29,34 @@ macro_rules! functions {
             $(pub $field: unsafe extern "C-unwind" fn($($parameter),*) $(-> $result)?,)*
             /// `PyType_GetDict`, which 3.12 added when it moved the dicts of built-in types.
             pub type_dict: Option<unsafe extern "C-unwind" fn(Object) -> Object>,
+            /// `PyDict_AddWatcher` and `PyDict_Watch`, which 3.12 added.
+            pub add_dict_watcher: Option<unsafe extern "C-unwind" fn(DictWatcher) -> c_int>,
+            pub watch_dict: Option<unsafe extern "C-unwind" fn(c_int, Object) -> c_int>,
             /// The variables `PyExc_BaseException`, `PyExc_Exception` and `PyExc_AttributeError`.
             pub base_exception_type: *const Object,
             pub exception_type: *const Object,
             pub attribute_error: *const Object,
             pub string_type: Object,
             pub list_type: Object,
+            pub dict_type: Object,
         }
 
         impl Api {
-            pub fn bind(library: Library) -> Option<Api> {
+            fn bind(library: Library) -> Option<Api> {
                 let variable = |symbol: &CStr| library.address(symbol).map(std::ptr::with_exposed_provenance);
                 // SAFETY: each field has the type that CPython's headers give its function.
                 unsafe {
                     Some(Api {
                         $($field: [$($symbol),+].into_iter().find_map(|symbol| library.function(symbol))?,)*
                         type_dict: library.function(c"PyType_GetDict"),
+                        add_dict_watcher: library.function(c"PyDict_AddWatcher"),
+                        watch_dict: library.function(c"PyDict_Watch"),
                         base_exception_type: variable(c"PyExc_BaseException")?,
                         exception_type: variable(c"PyExc_Exception")?,
                         attribute_error: variable(c"PyExc_AttributeError")?,
                         string_type: library.address(c"PyUnicode_Type")?,
                         list_type: library.address(c"PyList_Type")?,
+                        dict_type: library.address(c"PyDict_Type")?,
                     })
                 }
             }
@@ -62,12 +75,16 @@ functions! {
     decref = c"Py_DecRef": fn(Object);
     set_error = c"PyErr_SetString": fn(Object, *const c_char);
     clear_error = c"PyErr_Clear": fn();
+    fetch_error = c"PyErr_Fetch": fn(*mut Object, *mut Object, *mut Object);
+    restore_error = c"PyErr_Restore": fn(Object, Object, Object);
+    new_weak_reference = c"PyWeakref_NewRef": fn(Object, Object) -> Object;
     new_property = c"PyDescr_NewGetSet": fn(Object, *const Property) -> Object;
     clear_type_cache = c"PyType_ClearCache": fn() -> c_uint;
     instance_dict = c"PyObject_GenericGetDict": fn(Object, *const c_void) -> Object;
     dict_get = c"PyDict_GetItemString": fn(Object, *const c_char) -> Object;
     dict_set = c"PyDict_SetItemString": fn(Object, *const c_char, Object) -> c_int;
     dict_delete = c"PyDict_DelItemString": fn(Object, *const c_char) -> c_int;
+    dict_next = c"PyDict_Next": fn(Object, *mut isize, *mut Object, *mut Object) -> c_int;
     new_string = c"PyUnicode_FromStringAndSize": fn(*const u8, usize) -> Object;
     new_list = c"PyList_New": fn(isize) -> Object;
     list_length = c"PyList_Size": fn(Object) -> isize;
@@ -78,6 +95,19 @@ functions! {
     cause = c"PyException_GetCause": fn(Object) -> Object;
     context = c"PyException_GetContext": fn(Object) -> Object;
     is_subtype = c"PyType_IsSubtype": fn(Object, Object) -> c_int;
+}
+
+impl Api {
+    /// That of the process's one Python. It is bound at the first call.
+    pub fn of(interpreter: &Interpreter) -> Option<&'static Api> {
+        static BOUND: AtomicPtr<Api> = AtomicPtr::new(std::ptr::null_mut());
+        if BOUND.load(Acquire).is_null() {
+            // Threads that race here leak their equal copies.
+            BOUND.store(Box::into_raw(Box::new(Api::bind(interpreter.library)?)), Release);
+        }
+        // SAFETY: what was stored is never freed.
+        unsafe { BOUND.load(Acquire).as_ref() }
+    }
 }
 
 // SAFETY: the pointers lead to variables of Python's that never change, and are only read.

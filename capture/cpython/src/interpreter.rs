@@ -1,8 +1,8 @@
 //! Finding the process's Python, and deciding whether its structs are known.
 
 use crate::layout::{Layout, TYPE_BASIC_SIZE};
-use crate::libraries::{self, Library};
 use crate::memory::{Direct, Memory};
+use gpulog_process::libraries::{self, Library};
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -24,6 +24,8 @@ pub struct Interpreter {
     pub layout: Layout,
     /// The address of `PyCode_Type`.
     pub code_type: usize,
+    /// The address of `PyCell_Type`.
+    pub cell_type: usize,
     /// The address of `_PyRuntime`.
     pub runtime: usize,
     is_finalizing: extern "C" fn() -> c_int,
@@ -111,6 +113,7 @@ impl Interpreter {
                 library,
                 layout,
                 code_type: library.address(c"PyCode_Type")?,
+                cell_type: library.address(c"PyCell_Type")?,
                 runtime: library.address(c"_PyRuntime")?,
                 is_finalizing: library
                     .function(c"Py_IsFinalizing")

@@ -1,6 +1,8 @@
 //! Where each version of CPython keeps the fields that are read, in bytes from the start of their struct. These are the
 //! 64-bit builds that have the GIL and no debug checks. The comments give the names in CPython's headers.
 
+/// The low half of `PyObject.ob_refcnt`
+pub const OBJECT_REFERENCES: usize = 0;
 /// `PyObject.ob_type`
 pub const OBJECT_TYPE: usize = 8;
 /// `PyVarObject.ob_size`, and `PyASCIIObject.length`
@@ -11,6 +13,12 @@ pub const TYPE_NAME: usize = 24;
 pub const TYPE_BASIC_SIZE: usize = 32;
 /// `PyTypeObject.tp_dealloc`
 pub const TYPE_DEALLOC: usize = 48;
+/// `PyTypeObject.tp_mro`
+pub const TYPE_MRO: usize = 344;
+/// `PyCellObject.ob_ref`
+pub const CELL_CONTENTS: usize = 16;
+/// `PyWeakReference.wr_object`
+pub const WEAK_REFERENT: usize = 16;
 /// `PyBytesObject.ob_sval`
 pub const BYTES_DATA: usize = 32;
 /// `PyASCIIObject.state`
@@ -37,9 +45,23 @@ pub enum FrameKind {
     Interpreter { owner: usize },
 }
 
+/// The fields of 3.10's `PyCodeObject` that say which cell holds an argument.
+#[derive(Clone, Copy)]
+pub struct Cells {
+    /// `co_nlocals`
+    pub locals: usize,
+    /// `co_cellvars`
+    pub names: usize,
+    /// `co_cell2arg`
+    pub arguments: usize,
+}
+
 /// The fields of a `PyCodeObject`.
 #[derive(Clone, Copy)]
 pub struct Code {
+    /// `co_argcount`
+    pub argument_count: usize,
+    pub cells: Option<Cells>,
     /// `co_names`
     pub names: usize,
     /// `co_filename`
@@ -77,6 +99,8 @@ pub struct Layout {
     pub frame_code: usize,
     /// `f_lasti`, `prev_instr` or `instr_ptr`
     pub frame_position: usize,
+    /// `f_localsplus` or `localsplus`
+    pub frame_locals: usize,
     pub code: Code,
     /// `sizeof(PyASCIIObject)`
     pub ascii_header: usize,
@@ -98,7 +122,10 @@ const V3_10: Layout = Layout {
     frame_caller: 24,
     frame_code: 32,
     frame_position: 96,
+    frame_locals: 352,
     code: Code {
+        argument_count: 16,
+        cells: Some(Cells { locals: 28, names: 88, arguments: 96 }),
         names: 64,
         file: 104,
         function: 112,
@@ -123,7 +150,10 @@ const V3_11: Layout = Layout {
     frame_kind: FrameKind::Interpreter { owner: 69 },
     frame_caller: 48,
     frame_position: 56,
+    frame_locals: 72,
     code: Code {
+        argument_count: 56,
+        cells: None,
         names: 32,
         file: 112,
         function: 128,
@@ -143,7 +173,14 @@ const V3_12: Layout = Layout {
     frame_kind: FrameKind::Interpreter { owner: 70 },
     frame_caller: 8,
     frame_code: 0,
-    code: Code { first_line: 68, first_traceable: Some(176), version: Some(92), size: 192, ..V3_11.code },
+    code: Code {
+        argument_count: 52,
+        first_line: 68,
+        first_traceable: Some(176),
+        version: Some(92),
+        size: 192,
+        ..V3_11.code
+    },
     ascii_header: 40,
     string_header: 56,
     ..V3_11
@@ -163,6 +200,7 @@ const V3_13: Layout = Layout {
 const V3_14: Layout = Layout {
     runtime_main: 816,
     frame_kind: FrameKind::Interpreter { owner: 74 },
+    frame_locals: 80,
     code: Code { first_traceable: Some(192), size: 208, ..V3_13.code },
     tuple_items: 32,
     debug_offsets: Some([208, 256, 264, 272, 288, 320, 336, 344, 352, 384]),

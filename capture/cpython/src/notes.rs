@@ -9,9 +9,8 @@ use crate::frame::Frame;
 use crate::interpreter::{Interpreter, Python, look_for_python};
 use crate::layout::{EXCEPTION_ARGS, OBJECT_TYPE, TYPE_NAME};
 use crate::memory::{Direct, Memory};
-use crate::{objects, stack};
+use crate::{gil, objects, stack};
 use gpulog_process::fork::PerProcess;
-use gpulog_process::signals;
 use gpulog_process::sync::Mutex;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{null, null_mut, with_exposed_provenance};
@@ -41,6 +40,8 @@ const CUDA_ERRORS: [&str; 15] = [
     "cusparse_status",
     "nccl error",
 ];
+/// Those that tell of `CUDA_ERROR_ASSERT` have one of these too.
+const ASSERT_ERRORS: [&str; 4] = ["device-side assert", "error_assert", "errorassert", "error 710"];
 /// A chain of exceptions is followed this far.
 const MAX_CHAIN: usize = 32;
 /// How long a failed call waits for the GIL on behalf of the note. Its holder may be waiting for that call.
@@ -53,6 +54,8 @@ pub struct Note {
     pub report: String,
     /// Its first lines. An exception that nobody catches gets only these, since the report is on the console already.
     pub summary: String,
+    /// Whether the failure has ended its context. If not, only an exception that tells of an assertion gets the note.
+    pub is_sticky: bool,
 }
 
 /// A forked child has none of its parent's failure.
@@ -80,46 +83,23 @@ pub fn note_exceptions(note: impl FnOnce() -> Note) {
     }
     let (failure, note) = (FAILURE.get(), note());
     *failure.note.lock() = Some(note);
-    // SAFETY: it only reads a variable. That is this thread's state exactly if this thread holds the GIL.
-    if python.this_thread() == Some(unsafe { (noter.api.gil_holder)() }) {
+    if gil::is_held(python, noter.api) {
         // SAFETY: this thread holds the GIL.
         return unsafe { noter.add_property() };
     }
-    // The caller may hold a lock of its framework's that the GIL's holder waits for, so another thread takes the GIL.
-    let wait_until = || Instant::now() + if start_adding_property() { LONGEST_WAIT } else { Duration::ZERO };
+    // SAFETY: the other thread does this work with the GIL held.
+    let start_adding = || gil::start_with(noter.interpreter, noter.api, || unsafe { noter.add_property() });
+    let wait_until = || Instant::now() + if start_adding() { LONGEST_WAIT } else { Duration::ZERO };
     let is_pending = || !HAS_PROPERTY.load(Acquire) && !noter.interpreter.is_finalizing();
     while is_pending() && *failure.wait_until.get_or_init(wait_until) > Instant::now() {
         std::thread::sleep(Duration::from_micros(200));
     }
 }
 
-/// Returns whether the thread has started. It is a bare one: if Python finalizes while the thread waits for the GIL,
-/// Python ends it with `pthread_exit`, and a thread of Rust's would then abort the process.
-fn start_adding_property() -> bool {
-    extern "C-unwind" fn run(_: *mut c_void) -> *mut c_void {
-        if let Some(noter) = Noter::bound().filter(|noter| !noter.interpreter.is_finalizing()) {
-            // SAFETY: Python is running, and the property is added with the GIL held.
-            unsafe {
-                let before = (noter.api.take_gil)();
-                noter.add_property();
-                (noter.api.release_gil)(before);
-            }
-        }
-        null_mut()
-    }
-    type Run = extern "C-unwind" fn(*mut c_void) -> *mut c_void;
-    // SAFETY: the two types differ only in whether a call may unwind, which the C library allows a thread's function.
-    // The thread is detached only if it was made.
-    signals::with_signals_blocked(|| unsafe {
-        let (run, mut thread) = (std::mem::transmute::<Run, extern "C" fn(*mut c_void) -> *mut c_void>(run), 0);
-        libc::pthread_create(&raw mut thread, null(), run, null_mut()) == 0 && libc::pthread_detach(thread) == 0
-    })
-}
-
 /// The work that needs the GIL. Its unsafe methods must be called with that held, and with live objects.
 struct Noter {
     interpreter: &'static Interpreter,
-    api: Api,
+    api: &'static Api,
 }
 
 impl Noter {
@@ -132,7 +112,7 @@ impl Noter {
         if Noter::bound().is_none() {
             let interpreter = python.interpreter.as_ref().ok()?;
             // Threads that race here leak their equal copies.
-            NOTER.store(Box::into_raw(Box::new(Noter { interpreter, api: Api::bind(interpreter.library)? })), Release);
+            NOTER.store(Box::into_raw(Box::new(Noter { interpreter, api: Api::of(interpreter)? })), Release);
         }
         Noter::bound()
     }
@@ -141,7 +121,7 @@ impl Noter {
         if HAS_PROPERTY.load(Relaxed) {
             return;
         }
-        let api = &self.api;
+        let api = self.api;
         let definition =
             Property { name: NOTES.as_ptr(), get: get_notes, set: set_notes, doc: null(), closure: null() };
         // SAFETY: the caller holds the GIL, each object is checked before its use, and the definition is never freed.
@@ -178,7 +158,7 @@ impl Noter {
     }
 
     /// It reads the exception's fields, so that none of the program's code runs.
-    unsafe fn is_cuda_error(&self, exception: Object) -> Option<bool> {
+    unsafe fn is_cuda_error(&self, exception: Object, note: &Note) -> Option<bool> {
         // SAFETY: the exception keeps its class and its arguments alive. A class's name ends with a zero.
         let (class, arguments) = unsafe {
             let memory = Direct::new();
@@ -193,12 +173,13 @@ impl Noter {
             return Some(false);
         }
         let words = format!("{class} {arguments}").to_lowercase();
-        Some(CUDA_ERRORS.iter().any(|error| words.contains(error)))
+        let is_this_failure = note.is_sticky || ASSERT_ERRORS.iter().any(|error| words.contains(error));
+        Some(is_this_failure && CUDA_ERRORS.iter().any(|error| words.contains(error)))
     }
 
     /// Whether Python is showing this exception because nobody has caught it, or one that it has led to.
     unsafe fn is_uncaught(&self, exception: Object) -> bool {
-        let api = &self.api;
+        let api = self.api;
         // SAFETY: the GIL is held and no Python code runs, so `sys` keeps the whole chain alive. Each link is checked
         // to be an exception.
         unsafe {
@@ -230,10 +211,10 @@ impl Noter {
 
     /// Gives a CUDA error with no notes its note. `dict` is the exception's own.
     unsafe fn add_note(&self, exception: Object, dict: Object, note: &Note) {
-        let api = &self.api;
+        let api = self.api;
         // SAFETY: the caller holds the GIL and both objects. Each new object is checked before its use.
         unsafe {
-            if self.is_cuda_error(exception) != Some(true) {
+            if self.is_cuda_error(exception, note) != Some(true) {
                 return;
             }
             let text = self.new_note(if self.is_uncaught(exception) { &note.summary } else { &note.report });
@@ -252,7 +233,7 @@ impl Noter {
 
     /// For an exception that was logged with the report, and then raised again to the top.
     unsafe fn shorten_if_uncaught(&self, exception: Object, notes: Object, note: &Note) {
-        let api = &self.api;
+        let api = self.api;
         // SAFETY: the caller holds the GIL and both objects, and `notes` is used as a list only if it is one.
         unsafe {
             let has_report = Direct::new().word(notes, OBJECT_TYPE) == Some(api.list_type)
@@ -277,7 +258,7 @@ impl Noter {
 
 unsafe extern "C" fn get_notes(exception: Object, _: *const c_void) -> Object {
     let noter = Noter::bound().expect("the property is added by a bound noter");
-    let (api, note) = (&noter.api, FAILURE.get().note.lock().clone());
+    let (api, note) = (noter.api, FAILURE.get().note.lock().clone());
     // SAFETY: Python calls this with the GIL and a live exception, whose dict is held here and holds the notes.
     unsafe {
         let dict = (api.instance_dict)(exception, null());
@@ -301,7 +282,7 @@ unsafe extern "C" fn get_notes(exception: Object, _: *const c_void) -> Object {
 
 unsafe extern "C" fn set_notes(exception: Object, notes: Object, _: *const c_void) -> c_int {
     let noter = Noter::bound().expect("the property is added by a bound noter");
-    let api = &noter.api;
+    let api = noter.api;
     // SAFETY: Python calls this with the GIL and live objects, and the dict is held here.
     unsafe {
         let dict = (api.instance_dict)(exception, null());

@@ -7,12 +7,13 @@ use crate::memory::Memory;
 
 /// A walk ends after this many frames.
 pub const MAX_FRAMES: usize = 256;
-/// From 3.14 on, these bits of a frame's reference to its code say how it is counted.
-const TAG_BITS: usize = 3;
+/// From 3.14 on, these bits of a frame's reference say how it is counted. With both set, it is an integer.
+pub const TAG_BITS: usize = 3;
 
 /// A frame as it stands in memory.
 #[derive(Clone, Copy)]
 pub struct RawFrame {
+    pub address: usize,
     /// The address of its code object.
     pub code: usize,
     /// The offset of its instruction in bytes, which is negative before the first.
@@ -77,7 +78,7 @@ pub fn walk(
                     memory.word(frame, layout.frame_position)?.wrapping_sub(code.wrapping_add(layout.code.size)) as i32
                 }
             };
-            visit(RawFrame { code, offset, is_generator: owner == Some(OWNED_BY_GENERATOR) })?;
+            visit(RawFrame { address: frame, code, offset, is_generator: owner == Some(OWNED_BY_GENERATOR) })?;
         }
         frame = memory.word(frame, layout.frame_caller)?;
     }

@@ -3,7 +3,8 @@
 use crate::attributes::{self, EXTERNS, FRAME_SIZE, REGCOUNT, SHT_CUDA_INFO};
 use crate::elf::{Elf, LE, Relocation, SectionHeader, Symbol};
 use crate::error::{Error, refuse};
-use crate::trampolines::{INSTRUCTION_BYTES, Instruction, Trampoline};
+use crate::instruction::{INSTRUCTION_BYTES, Instruction};
+use crate::trampolines::Trampoline;
 use std::collections::BTreeSet;
 
 /// The registers that any caller of the vendor's functions has, even in a warp that has given up the rest.

@@ -5,10 +5,10 @@
 
 use crate::arch::Arch;
 use crate::elf::{Elf, LE, Relocation};
-use crate::error::Error;
-use crate::trampolines::INSTRUCTION_BYTES;
+use crate::error::{Error, refuse};
 use std::collections::HashMap;
 
+pub(crate) const INSTRUCTION_BYTES: usize = 16;
 const ADDRESS_BANK: u64 = 4;
 const ADDRESS_BANK_SECTION: &str = ".nv.constant4";
 pub(crate) const SLOT_BYTES: u64 = 8;
@@ -22,6 +22,7 @@ const LDCU: u64 = 0x7ac;
 pub(crate) const CALL_REGISTER: u64 = 0x343;
 pub(crate) const CALL_ABSOLUTE: u64 = 0x943;
 const BRA: u64 = 0x947;
+const RET: u64 = 0x950;
 pub(crate) const BPT: u64 = 0x95c;
 /// An opcode is an operation in its low nine bits, and above those the form of its operands.
 const FORMS_WITH_A_CONSTANT: [u64; 2] = [3, 5];
@@ -34,7 +35,7 @@ const STRAIGHT_OPERATIONS: [u64; 8] = [0x141, 0x142, 0x145, 0x146, 0x148, 0x14e,
 const RELATIVE_JUMPS: [u64; 2] = [0x147, 0x144];
 const CALLS: [u64; 2] = [0x143, 0x144];
 /// The opcodes BRA, BRX, EXIT, RET and BPT.
-const PATH_ENDS: [u64; 5] = [BRA, 0x949, 0x94d, 0x950, BPT];
+const PATH_ENDS: [u64; 5] = [BRA, 0x949, 0x94d, RET, BPT];
 /// Of the control operations, LEPC and one BMOV write a register.
 const CONTROL_WITH_A_RESULT: [u64; 2] = [0x14e, 0x155];
 /// These write uniform registers and predicates only.
@@ -50,14 +51,26 @@ const CS2R: u64 = 0x005;
 const EIGHT_BYTES: u64 = 5;
 const SIXTEEN_BYTES: u64 = 6;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Instruction(u128);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Instruction(pub(crate) u128);
 
 impl Instruction {
     pub(crate) const ZERO_REGISTER: usize = 0xff;
 
     pub(crate) fn all(code: &[u8]) -> impl Iterator<Item = Instruction> {
         code.as_chunks::<INSTRUCTION_BYTES>().0.iter().map(|&bytes| Instruction(u128::from_le_bytes(bytes)))
+    }
+
+    /// The one at `offset` in a function's code.
+    pub(crate) fn at(code: &[u8], offset: usize) -> Result<Instruction, Error> {
+        match code.get(offset..).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) => Ok(Instruction(u128::from_le_bytes(bytes))),
+            None => refuse("a function's code ends early"),
+        }
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; INSTRUCTION_BYTES] {
+        self.0.to_le_bytes()
     }
 
     /// In its section, as a relocation has it.
@@ -98,6 +111,10 @@ impl Instruction {
         CALLS.contains(&self.operation())
     }
 
+    pub(crate) fn is_return(self) -> bool {
+        self.opcode() == RET
+    }
+
     /// Whether the instruction behind it may be the next to run.
     pub(crate) fn may_go_on(self) -> bool {
         let is_special_branch = self.opcode() == BRA && self.has_modifier();
@@ -118,9 +135,13 @@ impl Instruction {
         (self.destination()..self.destination() + registers).contains(&register)
     }
 
-    /// A branch, a call or a trap has a second predicate beside the one that every instruction has.
+    /// A branch or a call may have a second predicate, beside the one that every instruction has.
+    pub(crate) fn has_condition(self) -> bool {
+        self.bits(87, 4) != TRUE
+    }
+
     pub(crate) fn is_unconditional(self) -> bool {
-        self.is_unguarded() && (self.opcode() == BPT || self.bits(87, 4) == TRUE)
+        self.is_unguarded() && (self.opcode() == BPT || !self.has_condition())
     }
 
     pub(crate) fn is_control(self) -> bool {

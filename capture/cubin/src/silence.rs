@@ -7,8 +7,7 @@ use crate::callees::Callees;
 use crate::elf::{Elf, LE, Relocation, is_defined, is_kernel};
 use crate::error::{Error, refuse};
 use crate::final_prints;
-use crate::instruction::{Instruction, Named, References};
-use crate::trampolines::{self, INSTRUCTION_BYTES};
+use crate::instruction::{INSTRUCTION_BYTES, Instruction, Named, References};
 use crate::uses::PRINTF;
 use object::elf::{SHF_EXECINSTR, STT_FUNC};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -106,7 +105,7 @@ pub fn silence(cubin: &[u8], wanted: Wanted) -> Result<Silenced, Error> {
         for call in calls.into_iter().filter(|&call| !final_calls.contains(&(section, call))) {
             // The code stays where it is in the file, since the program headers describe it too.
             let offset = elf.sections[section].sh_offset.get(LE) as usize + call * INSTRUCTION_BYTES;
-            if let Some(instead) = trampolines::Instruction::at(cubin, offset)?.as_skipped_call() {
+            if let Some(instead) = Instruction::at(cubin, offset)?.as_skipped_call() {
                 changed[offset..][..INSTRUCTION_BYTES].copy_from_slice(&instead.to_bytes());
                 replaced.entry(section).or_default().insert(Instruction::offset_of(call));
             }

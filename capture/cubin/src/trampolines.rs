@@ -16,10 +16,7 @@
 //!
 //! `MOV`, `IADD3`, `ISETP` and `BPT` have one encoding from sm_70 to sm_120. The others are copies of compiled ones.
 
-use crate::error::{Error, refuse};
-
-/// The bytes of an instruction.
-pub(crate) const INSTRUCTION_BYTES: usize = 16;
+use crate::instruction::{CALL_ABSOLUTE, INSTRUCTION_BYTES, Instruction, LDC};
 
 const STACK_POINTER: u128 = 1;
 /// As `Frame` in `capture/writer/writer.cu` has them.
@@ -27,20 +24,13 @@ const SAVED_STACK_POINTER: u128 = 14;
 const PASSES_ON: u128 = 15;
 /// Where a function returns its result.
 const RESULT: u128 = 4;
-const ZERO_REGISTER: u128 = 0xff;
+const ZERO_REGISTER: u128 = Instruction::ZERO_REGISTER as u128;
 
-const OPCODE: u128 = 0xfff;
-const MOV_FROM_CONSTANT: u128 = 0xa02;
-const IMAD_FROM_CONSTANT: u128 = 0x624;
-const LDC: u128 = 0xb82;
-const CALL_ABSOLUTE: u128 = 0x943;
-const RET: u128 = 0x950;
+const MOV_FROM_CONSTANT: u64 = 0xa02;
+const IMAD_FROM_CONSTANT: u64 = 0x624;
 
 /// The predicate under which an instruction runs, and two values of that field.
 const GUARD: u128 = 0xf << 12;
-/// A call's second predicate, and its value if it has none.
-const CONDITION: u128 = 0xf << 87;
-const NO_CONDITION: u128 = 7 << 87;
 const ALWAYS: u128 = 7 << 12;
 const IF_P0: u128 = 0;
 
@@ -52,36 +42,13 @@ const NO_SCOREBOARD: u128 = 7;
 const INTEGER_LATENCY: u128 = 6;
 const PREDICATE_LATENCY: u128 = 13;
 
-/// One instruction.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Instruction(u128);
-
+/// Making instructions.
 impl Instruction {
     /// `NOP`
     pub(crate) const NOTHING: Instruction = Instruction(0x918 | ALWAYS | 0x000f_c000 << 96);
 
     /// `BPT.TRAP 0x1`
     const TRAP: Instruction = Instruction(0x95c | ALWAYS | 0x4 << 32 | 0x000f_ea00_0030_0000 << 64);
-
-    /// The one at `offset` in a function's code.
-    pub(crate) fn at(code: &[u8], offset: usize) -> Result<Instruction, Error> {
-        match code.get(offset..).and_then(<[u8]>::first_chunk) {
-            Some(&bytes) => Ok(Instruction(u128::from_le_bytes(bytes))),
-            None => refuse("the writer's code ends early"),
-        }
-    }
-
-    pub(crate) fn to_bytes(self) -> [u8; INSTRUCTION_BYTES] {
-        self.0.to_le_bytes()
-    }
-
-    fn opcode(self) -> u128 {
-        self.0 & OPCODE
-    }
-
-    pub(crate) fn is_return(self) -> bool {
-        self.opcode() == RET
-    }
 
     /// A call stores no return address, so by itself it is a jump.
     pub(crate) fn is_jump(self) -> bool {
@@ -90,7 +57,8 @@ impl Instruction {
 
     /// Whether it is what a kernel starts with: the stack pointer is loaded from a constant of the driver's.
     pub(crate) fn loads_stack_top(self) -> bool {
-        matches!(self.opcode(), MOV_FROM_CONSTANT | IMAD_FROM_CONSTANT | LDC) && self.0 >> 16 & 0xff == STACK_POINTER
+        matches!(self.opcode(), MOV_FROM_CONSTANT | IMAD_FROM_CONSTANT | LDC)
+            && self.destination() as u128 == STACK_POINTER
     }
 
     /// This one in the place of `other`: under its predicate, and waiting for the same results.
@@ -102,7 +70,7 @@ impl Instruction {
     pub(crate) fn as_skipped_call(self) -> Option<Instruction> {
         // The code behind a call expects all that was begun before it to have ended.
         let zero = Instruction::copy(RESULT, ZERO_REGISTER).then_stall(PREDICATE_LATENCY);
-        (self.0 & CONDITION == NO_CONDITION).then(|| zero.guarded(self.0 & GUARD))
+        (!self.has_condition()).then(|| zero.guarded(self.0 & GUARD))
     }
 
     fn guarded(self, guard: u128) -> Instruction {

@@ -35,8 +35,7 @@ impl Part {
 
 /// The errors that its process did not live to report, and the verdict.
 fn ending_of(log: &Postmortem, verdict: String, level: Level) -> Part {
-    let errors = log.errors().iter().filter(|_| postmortem::has_unseen_failure(log));
-    let errors = errors.map(|error| Record::of_error(error, log.origin()));
+    let errors = postmortem::unseen_errors(log).map(|error| Record::of_error(error, log.origin()));
     let verdict = Record::of_verdict(verdict, level, log.state(), log.origin());
     Part::of(log, errors.chain([verdict]).map(Record::dated_now).collect())
 }

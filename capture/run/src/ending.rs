@@ -8,10 +8,11 @@ use gpulog_log::model::trail::Trail;
 use gpulog_log::postmortem::blame;
 use gpulog_log::render::blame::is_hardware_fault;
 use gpulog_log::render::report::{self, SCREEN_LINES, VERDICT_LINES};
-use gpulog_log::render::wording::{Count, Grouped};
+use gpulog_log::render::wording::{Count, Grouped, escaped};
 use gpulog_log::stderr::say;
 use gpulog_log::{Error, ErrorExt, Postmortem, State, postmortem};
 use gpulog_protocol::site::Level;
+use gpulog_protocol::slot::MAX_SLOTS;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
@@ -115,7 +116,7 @@ fn tell_what_happened(failure: Option<&str>, outcome: Outcome, kept: &[Postmorte
     for log in kept {
         say(verdict(log));
         // The report of an error or a hang has shown them.
-        if log.errors().is_empty() && outcome == Outcome::LeftAlone {
+        if postmortem::stopping_error(log).is_none() && outcome == Outcome::LeftAlone {
             unfinished(log).into_iter().for_each(|trail| show_launches(trail, room));
         }
     }
@@ -124,7 +125,7 @@ fn tell_what_happened(failure: Option<&str>, outcome: Outcome, kept: &[Postmorte
 /// A ring whose process has dumped core after a fault learns the kernel from that dump.
 fn with_blame(log: Postmortem, dumps: Option<&Dumps>) -> Postmortem {
     let fault = dumps
-        .filter(|_| log.errors().iter().all(Error::is_printed_trap))
+        .filter(|_| log.errors().iter().all(|error| error.is_printed_trap() || error.has_exited()))
         .and_then(|dumps| dumps.fault_of(log.origin().pid));
     let Some(fault) = fault else { return log };
     let kernel = fault.kernel.as_deref().filter(|_| Some(fault.device) == log.origin().device);
@@ -174,7 +175,9 @@ fn level_of(log: &Postmortem) -> Level {
 fn verdict(log: &Postmortem) -> String {
     // The file can't tell a kill from `_exit` or `exec`.
     let state = if state_of(log) == State::Killed { "ended without closing its log" } else { log.state().as_str() };
-    let mut facts = vec![log.errors().first().map_or_else(|| state.to_owned(), headline)];
+    let mut facts = vec![postmortem::stopping_error(log).map_or_else(|| state.to_owned(), headline)];
+    facts.extend(survived(log));
+    facts.extend(postmortem::has_nan(log).then(|| "had a NaN".to_owned()));
     facts.push(format!("{} in its ring", Count(log.messages(), "message")));
     facts.extend(
         Some(postmortem::unwritten(log))
@@ -187,12 +190,26 @@ fn verdict(log: &Postmortem) -> String {
 
 /// The process has given the report of any other.
 fn report_unseen_failure(log: &Postmortem, room: usize) {
-    let errors = if postmortem::has_unseen_failure(log) { log.errors() } else { &[] };
+    let mut errors = postmortem::unseen_errors(log).cloned();
     // The errors of one end share their launches, which the first shows.
-    let Some((first, later)) = errors.split_first() else { return };
-    let mut all = first.clone();
-    all.details_mut().others = later.to_vec();
+    let Some(mut all) = errors.next() else { return };
+    all.details_mut().others = errors.collect();
     report::within(&all, room).lines().for_each(say);
+}
+
+/// What a verdict says of the assertions whose threads have exited.
+fn survived(log: &Postmortem) -> Option<String> {
+    let exited: Vec<&Error> = log.errors().iter().filter(|error| error.has_exited()).collect();
+    let last = exited.last()?;
+    let place = last.file().zip(last.line()).map(|(file, line)| format!("{}:{line}", escaped(file)));
+    let which = if exited.len() == 1 { "" } else { ", the last" };
+    // A ring keeps only its latest errors.
+    let or_more = if log.errors().len() >= MAX_SLOTS as usize { " or more" } else { "" };
+    let count = Count(exited.len() as u64, "failed assertion");
+    Some(format!(
+        "went on after {count}{or_more}{}",
+        place.map_or(String::new(), |place| format!("{which} at {place}"))
+    ))
 }
 
 fn headline(error: &Error) -> String {

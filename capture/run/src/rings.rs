@@ -41,7 +41,8 @@ pub fn has_more_to_say(log: &Postmortem) -> bool {
     // Its stacks were asked for, and it has launched nothing since.
     let stood_still = || hosts::current_snapshot(log).is_some();
     let may_be_untold = state_of(log) == State::Killed && (was_busy || !log.losses().is_empty() || stood_still());
-    !log.errors().is_empty() || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
+    let has_report = !log.errors().is_empty() || postmortem::has_nan(log);
+    has_report || log.state() == State::Abandoned || postmortem::unwritten(log) != 0 || may_be_untold
 }
 
 /// Whether a process has ended. A zombie has.

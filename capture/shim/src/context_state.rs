@@ -1,14 +1,18 @@
 //! What the shim keeps for one context: a `Logger`, and what follows its launches. It does not keep the context alive.
 
+use crate::breaker::Breaker;
 use crate::dump_guard::DumpGuard;
 use crate::events::Events;
+use crate::exits::Exits;
 use crate::handles::Link;
+use crate::holder::{Holder, IsAllocated, Parts, Stuck};
 use crate::poller::Polled;
-use crate::{exiting, settings};
+use crate::{exiting, held, settings};
 use gpulog_capture::catalogue::{Assertions, Catalogue, Reads, adopt, is_unattached};
 use gpulog_capture::catch_up::CatchUp;
 use gpulog_capture::frontend::trail_of;
 use gpulog_capture::journal::Topic;
+use gpulog_capture::mailbox::Mailbox;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
 use gpulog_capture::tools;
@@ -18,15 +22,22 @@ use gpulog_host::driver::cuda::{CudaDriver, KeptContext};
 use gpulog_host::logger::core::Core;
 use gpulog_host::logger::options::Options;
 use gpulog_host::registry::{DeviceId, Lease, Vendor};
-use gpulog_log::Error;
-use gpulog_process::files;
-use gpulog_settings::{CORES, RECORD};
+use gpulog_log::{Error, ErrorExt};
+use gpulog_process::{files, threads};
+use gpulog_settings::{CORES, OnAssert, RECORD};
 use gpulog_trail::TrailWriter;
-use std::sync::{Arc, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, RwLock};
+use std::time::Duration;
+
+/// How long a launch may stand still after its failed threads have exited, unless `--hang-after` says.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct ContextState {
     /// The context's address.
     pub addr: usize,
+    /// For what is made along with this state, while the context is known to be valid.
+    handle: Context<'static>,
     /// Whether it is its device's primary context.
     pub is_primary: bool,
     pub driver: Arc<CudaDriver>,
@@ -34,6 +45,9 @@ pub struct ContextState {
     catalogue: Catalogue,
     pub catch_up: CatchUp,
     pub polled: Arc<Polled>,
+    /// Only under `--operators` and `--on-assert exit`.
+    holder: OnceLock<Arc<Holder>>,
+    is_destroyed: AtomicBool,
     /// Read-locked by those who may call the driver for the context, and write-locked by a call that may end it. Under
     /// `--cores` it holds the dump guard, until the context ends.
     pub in_use: RwLock<Option<DumpGuard<'static>>>,
@@ -69,6 +83,12 @@ fn dumps_core(plan: &Plan) -> bool {
         && std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|value| value == "1")
 }
 
+/// How long a launch may stand still after its failed threads have exited. `None` if they are to trap.
+pub fn patience(plan: &Plan) -> Option<Duration> {
+    let settings = settings::flags(plan).settings().ok()?;
+    (settings.on_assert == Some(OnAssert::Exit)).then(|| settings.hang_after.unwrap_or(DEFAULT_PATIENCE))
+}
+
 /// Only under `--cores`.
 fn dump_guard<'a>(context: Context<'a>, plan: &Plan) -> Option<DumpGuard<'a>> {
     if !dumps_core(plan) {
@@ -89,7 +109,7 @@ pub unsafe fn driver_for(context: Context<'_>) -> Result<CudaDriver, Error> {
 
 impl ContextState {
     /// # Safety
-    /// When the context ends, the caller must tell `driver`, pause `polled` forever, and empty `in_use`.
+    /// When the context ends, the caller must call `note_destroyed`, pause `polled` forever, and empty `in_use`.
     pub unsafe fn new(context: Context<'_>, plan: &Plan) -> Result<ContextState, Why> {
         // SAFETY: the three that keep the handle are those that the caller tells of the context's end.
         let (context, driver) = unsafe { (Context::from_raw(context.as_raw()), Arc::new(driver_for(context)?)) };
@@ -100,7 +120,11 @@ impl ContextState {
         exiting::watch();
         let lease = Lease::on_gpu(id, &logger_options(plan)?, || Ok(driver.clone()))?;
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
-        let assertions = if dumps_core(plan) { Assertions::Trap } else { Assertions::PassOn };
+        let assertions = match patience(plan) {
+            Some(_) => Assertions::Exit,
+            None if dumps_core(plan) => Assertions::Trap,
+            None => Assertions::PassOn,
+        };
         let catalogue = Catalogue::new(lease.core(), reads, assertions)?;
         if let Some(path) = lease.core().path() {
             plan.journal.add(Topic::Ring, path);
@@ -111,14 +135,69 @@ impl ContextState {
         let trail = trail_of(lease.core()).ok_or("its ring was made without a trail")?;
         Ok(ContextState {
             addr: context.addr(),
+            handle: context,
             is_primary: is_primary(context, device),
             driver,
             lease,
             catalogue,
             catch_up: CatchUp::new(Arc::clone(&trail)),
             polled: Arc::new(Polled::new(Events::new(context, trail), device)),
+            holder: OnceLock::new(),
+            is_destroyed: AtomicBool::new(false),
             in_use: RwLock::new(dump_guard(context, plan)),
         })
+    }
+
+    /// Starts the thread that answers failed threads, if anything needs them to wait. Call it before the first launch.
+    pub fn hold_assertions(self: &Arc<Self>, plan: &'static Plan, is_allocated: IsAllocated) -> Result<(), Error> {
+        let patience = patience(plan);
+        if patience.is_none() && !held::has_hook() {
+            return Ok(());
+        }
+        // SAFETY: this state keeps the mailbox from here on, and ends only with its context.
+        let mailbox = unsafe { Mailbox::new(&self.driver) }?;
+        let holder = self.holder.get_or_init(|| Arc::new(Holder::new(mailbox, patience, is_allocated, &plan.journal)));
+        let (context, own) = (Arc::downgrade(self), Arc::clone(holder));
+        // SAFETY: the thread keeps the breaker until this state has ended. If it does not start, nothing uses the page.
+        let breaker = patience.map(|_| unsafe { Breaker::new(self.handle) });
+        let answer = move || {
+            let work = |task| {
+                let Some(context) = context.upgrade() else { return };
+                if let (Err(Stuck), Some(breaker)) = (own.perform(task, context.parts()), &breaker) {
+                    breaker.end_context(context.device(), &|| context.parts().is_over(), &plan.journal);
+                }
+            };
+            own.run(|| context.strong_count() != 0, work);
+        };
+        threads::spawn("gpulog-asserts", answer).map_err(Error::no_thread)?;
+        self.catalogue.hold_assertions(self.core(), holder.mailbox())?;
+        self.core().start_holding(patience.is_some());
+        Ok(())
+    }
+
+    /// The program has destroyed the context, or reset its device.
+    pub fn note_destroyed(&self) {
+        self.driver.note_destroyed();
+        self.is_destroyed.store(true, Relaxed);
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts { addr: self.addr, core: self.core(), polled: &self.polled, is_destroyed: &self.is_destroyed }
+    }
+
+    /// Reports the assertions whose threads have exited and whose launches have ended, and then calls `visit`. `None`
+    /// if this context holds no assertion.
+    pub fn with_exits<R>(&self, visit: impl FnOnce(&mut Exits) -> R) -> Option<R> {
+        let holder = self.holder.get()?;
+        if holder.is_any_running() {
+            self.polled.poll_if_busy();
+        }
+        Some(holder.with_exits(self.parts(), visit))
+    }
+
+    /// The program has got this error from gpulog, so no wait is to return it.
+    pub fn note_raised(&self, error: &Error) {
+        self.holder.get().inspect(|holder| holder.note_raised(error));
     }
 
     pub fn core(&self) -> &Core {

@@ -1,12 +1,14 @@
 //! The contexts in which anything was launched: making a [`ContextState`] for each, catching up after a wait, and
 //! ending that state with its context.
 
-use crate::context_state::{ContextState, driver_for};
+use crate::context_state::{ContextState, driver_for, patience};
 use crate::culprits::Culprits;
 use crate::dump_guard::DumpGuard;
+use crate::exits::Exits;
 use crate::handles::Link;
+use crate::holder::IsAllocated;
 use crate::poller::{Polled, Poller};
-use crate::{notes, settings, streams};
+use crate::{held, notes, settings, streams};
 use gpulog_capture::catalogue::is_unattached;
 use gpulog_capture::plan::Plan;
 use gpulog_capture::prepare::Why;
@@ -14,8 +16,8 @@ use gpulog_capture::{catch_up, tools};
 use gpulog_cuda::{self as cuda, Context, Device, DevicePtr, Status, Stream};
 use gpulog_host::driver::modules::check_version;
 use gpulog_host::logger::Waited;
-use gpulog_log::Error;
 use gpulog_log::render::xid::hardware_line;
+use gpulog_log::{Error, ErrorExt};
 use gpulog_process::sync::Mutex;
 use gpulog_settings::{HANG_AFTER, IDLE_AFTER};
 use gpulog_trail::{Point, TrailWriter};
@@ -83,6 +85,9 @@ pub struct Contexts {
     pub poller: Arc<Poller>,
     /// What the poller calls when it meets a fault.
     on_fault: fn(),
+    is_allocated: IsAllocated,
+    /// Whether the threads that fail an assertion exit.
+    lets_exit: bool,
     culprits: Arc<Culprits>,
     /// Held while a module is attached, so that no thread launches it half attached.
     attaching: Mutex<()>,
@@ -92,12 +97,14 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    pub fn new(plan: &'static Plan, on_fault: fn()) -> Contexts {
+    pub fn new(plan: &'static Plan, on_fault: fn(), is_allocated: IsAllocated) -> Contexts {
         Contexts {
             plan,
             all: Mutex::default(),
             poller: Arc::default(),
             on_fault,
+            is_allocated,
+            lets_exit: patience(plan).is_some(),
             culprits: Arc::default(),
             attaching: Mutex::default(),
             last_ring: Mutex::default(),
@@ -181,6 +188,12 @@ impl Contexts {
         self.all().iter().find(|context| context.addr == addr).cloned()
     }
 
+    /// A device's primary context, or else any that has a ring.
+    pub fn primary_or_any(&self, device: Option<Device>) -> Option<Arc<ContextState>> {
+        let all = self.all();
+        all.iter().find(|context| context.is_primary && Some(context.device()) == device).or(all.first()).cloned()
+    }
+
     /// Call it with `attaching` held.
     fn find_or_make(&self, handle: Context<'_>) -> Result<Arc<ContextState>, Why> {
         if let Some(known) = self.find(handle.addr()) {
@@ -198,6 +211,9 @@ impl Contexts {
                 polled.note_kernel_log_entry();
             }
         });
+        if let Err(error) = context.hold_assertions(self.plan, self.is_allocated) {
+            self.plan.journal.say(&format!("a failed assertion will trap at once: {error}").replace("\n ", ","));
+        }
         self.poller.add(Arc::clone(&context.polled));
         let mut all = self.all.lock();
         *all = all.iter().chain([&context]).cloned().collect();
@@ -205,10 +221,11 @@ impl Contexts {
     }
 
     /// compute-sanitizer would count the query that a fault refuses as an error of the program's. It names the
-    /// kernel itself, so under it the streams are polled only to find a hang.
+    /// kernel itself, so under it the streams are polled only to find a hang, or the launch whose threads are held.
     fn start_poller(&self) -> std::io::Result<()> {
         let is_unset = |limit| settings::flags(self.plan).text(limit).is_none();
-        if tools::is_sanitizer_loaded() && is_unset(HANG_AFTER) && is_unset(IDLE_AFTER) {
+        let holds = self.lets_exit || held::has_hook();
+        if tools::is_sanitizer_loaded() && is_unset(HANG_AFTER) && is_unset(IDLE_AFTER) && !holds {
             return Ok(());
         }
         self.poller.start(self.on_fault)
@@ -276,7 +293,37 @@ impl Contexts {
         });
     }
 
-    /// The same for a call that waits for kernels only now and then, as an asynchronous copy does for pageable memory.
+    /// After a wait that has succeeded: the error of the assertions whose threads have exited and whose launches have
+    /// ended, unless the program has had it. Without `awaited` the wait may have been for any context.
+    #[inline]
+    pub fn take_exited(&self, awaited: Option<Awaited<'_>>) -> Status {
+        if !self.lets_exit {
+            return Ok(());
+        }
+        let awaited = awaited.and_then(|awaited| match awaited {
+            Awaited::Context(Context::NULL) => self.find(Context::current_addr()),
+            Awaited::Context(handle) => self.find(handle.addr()),
+            Awaited::Stream(stream) => self.find(stream.context().ok()?.addr()),
+        });
+        for context in self.all().iter().filter(|one| awaited.as_ref().is_none_or(|awaited| awaited.addr == one.addr)) {
+            let Ok(_in_use) = context.in_use.try_read() else { continue };
+            let Some(error) = context.with_exits(Exits::take_owed).flatten() else { continue };
+            // The program may abort on this error.
+            context.core().flush_outputs();
+            context.core().await_console();
+            notes::offer_exited(&error, self.plan);
+            *self.last_error.lock() = Some(LastError { error, is_pending: false });
+            return Err(cuda::Error::ASSERT);
+        }
+        Ok(())
+    }
+
+    /// The same for a caller that raises it only if it asks for the last error. Until then the next wait returns it.
+    fn peek_exited(context: &ContextState) -> Option<Error> {
+        context.with_exits(|exits| exits.owed().cloned()).flatten()
+    }
+
+    /// As `after_wait`, for a call that waits only now and then, as an asynchronous copy does for pageable memory.
     /// It is not held up by the lines of a kernel that still runs.
     pub fn after_possible_wait(&self, status: Status) {
         if let Err(error) = status
@@ -327,7 +374,10 @@ impl Contexts {
 
     /// Delivers what has been printed, and asks the driver about faults.
     pub fn flush(&self) {
-        self.for_each(|context, _| catch_up::with_the_driver(context.core()));
+        self.for_each(|context, _| {
+            let exited = Contexts::peek_exited(context);
+            catch_up::with_the_driver(context.core()).or(exited)
+        });
     }
 
     /// The same for the shim's own sake. The program has not seen the error, so it does not count as the last.
@@ -350,7 +400,8 @@ impl Contexts {
             if let Some(dump_guard) = &*dump_guard {
                 dump_guard.hold_if_faulted(context.trail());
             }
-            self.keep_error(catch_up::after_own_wait(context.core(), waited));
+            let exited = Contexts::peek_exited(context);
+            self.keep_error(catch_up::after_own_wait(context.core(), waited).or(exited));
         }
     }
 
@@ -360,8 +411,12 @@ impl Contexts {
 
     /// The package has raised the last error. An error that has ended its context is found again at every wait.
     pub fn note_error_raised(&self) {
-        if let Some(last) = &mut *self.last_error.lock() {
+        let raised = self.last_error.lock().as_mut().map(|last| {
             last.is_pending = false;
+            last.error.clone()
+        });
+        if let Some(error) = raised.filter(Error::has_exited) {
+            self.all().iter().for_each(|context| context.note_raised(&error));
         }
     }
 
@@ -372,7 +427,10 @@ impl Contexts {
         let mut dump_guards: Vec<_> =
             at_risk.iter().map(|context| context.in_use.write().unwrap_or_else(PoisonError::into_inner)).collect();
         // The counts are in device memory, which goes with the context.
-        at_risk.iter().for_each(|context| drop(catch_up::with_the_driver(context.core())));
+        for context in &at_risk {
+            context.with_exits(|_| ());
+            catch_up::with_the_driver(context.core());
+        }
         let pauses: Vec<_> = at_risk.iter().map(|context| context.polled.pause()).collect();
         let status = call();
         let mut has_any_ended = false;
@@ -388,7 +446,7 @@ impl Contexts {
     }
 
     fn remove(&self, context: &Arc<ContextState>) {
-        context.driver.note_destroyed();
+        context.note_destroyed();
         self.poller.remove(&context.polled);
         let mut all = self.all.lock();
         *all = all.iter().filter(|other| !Arc::ptr_eq(other, context)).cloned().collect();

@@ -21,6 +21,22 @@ struct Row {
     spare: Vec<Event<'static>>,
 }
 
+impl Row {
+    /// Gives a marker an event whose own marker is `passed`, if there is one.
+    #[inline]
+    fn list_spare(&mut self, marker: u32, passed: u32) -> Option<Event<'static>> {
+        while let Some((_, event)) = self.pending.pop_front_if(|&mut (marker, _)| has_passed(passed, marker)) {
+            self.spare.push(event);
+        }
+        self.spare.pop().inspect(|&event| self.pending.push_back((marker, event)))
+    }
+
+    #[cold]
+    fn unlist_last(&mut self) {
+        self.spare.extend(self.pending.pop_back().map(|(_, event)| event));
+    }
+}
+
 /// Asks the driver about an event.
 pub type Query<'a> = &'a mut dyn FnMut(Event<'_>) -> Status;
 
@@ -44,26 +60,17 @@ impl Events {
     #[inline]
     pub unsafe fn record(&self, stream: Stream<'_>, point: Point) -> Status {
         let row = &self.rows[usize::from(point.row)];
-        let event = match self.take_spare(row, point.row) {
-            Some(event) => event,
-            None => self.context.enter()?.new_event(EventWait::Spin)?,
-        };
-        let status = event.record(stream);
-        match status {
-            Ok(()) => row.lock().pending.push_back((point.marker, event)),
-            Err(_) => row.lock().spare.push(event),
-        }
-        status
+        // The event is listed first, which spares a lock. Nobody asks about it until its marker is issued.
+        let spare = row.lock().list_spare(point.marker, self.trail.passed(point.row));
+        let event = spare.map_or_else(|| self.list_new(row, point.marker), Ok)?;
+        event.record(stream).inspect_err(|_| row.lock().unlist_last())
     }
 
-    #[inline]
-    fn take_spare(&self, row: &Mutex<Row>, index: u8) -> Option<Event<'static>> {
-        let Row { pending, spare } = &mut *row.lock();
-        let passed = self.trail.passed(index);
-        while let Some((_, event)) = pending.pop_front_if(|&mut (marker, _)| has_passed(passed, marker)) {
-            spare.push(event);
-        }
-        spare.pop()
+    #[cold]
+    fn list_new(&self, row: &Mutex<Row>, marker: u32) -> Result<Event<'static>, Error> {
+        let event = self.context.enter()?.new_event(EventWait::Spin)?;
+        row.lock().pending.push_back((marker, event));
+        Ok(event)
     }
 
     /// Notes in the trail how far each busy stream has come. It stops at the first error other than `NOT_READY`.

@@ -7,7 +7,7 @@ use crate::graphs::{Graphs, Origin};
 use crate::kernels::{Kernel, Target};
 use crate::refusals::Refusals;
 use crate::routes::{self, FollowedStream, Generation, Key, Route};
-use crate::{settings, streams};
+use crate::{operators, settings, streams};
 use foldhash::HashMap;
 use gpulog_capture::plan::Plan;
 use gpulog_cuda::arguments::GivenArguments;
@@ -16,10 +16,14 @@ use gpulog_cuda::{Context, Error, Function, Opaque, OrRefused, Refused, Status, 
 use gpulog_log::ring::trail::packed;
 use gpulog_process::sync::Mutex;
 use gpulog_settings::STACKS;
-use gpulog_trail::{Allocations, CallSite, Operation, Queueing, StoredLaunch, Ticket, Traits, Work};
+use gpulog_trail::{Allocations, CallSite, Operation, Queueing, StoredLaunch, Ticket, TrailWriter, Traits, Work};
+use std::ffi::c_int;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// The Python package's chance to load its kernels while no kernel runs. It is given the GPU's ordinal.
+pub static BEFORE_FIRST_LAUNCH: OnceLock<extern "C" fn(c_int)> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub enum Launched<'a> {
@@ -36,6 +40,9 @@ pub enum Launched<'a> {
     },
 }
 
+/// Loads the kernel of `--nans` into a context, if that flag is on.
+type PrepareScans = fn(Context<'_>, &Arc<TrailWriter>);
+
 pub struct Follower {
     plan: &'static Plan,
     contexts: &'static Contexts,
@@ -47,6 +54,7 @@ pub struct Follower {
     followed: Mutex<HashMap<usize, Option<Arc<Followed>>>>,
     pub graphs: Graphs,
     refusals: Refusals,
+    prepare_scans: PrepareScans,
     /// Whether the user was told of a launch that is not followed.
     has_warned: AtomicBool,
 }
@@ -57,6 +65,7 @@ impl Follower {
         contexts: &'static Contexts,
         attacher: &'static Attacher,
         refusals: Refusals,
+        prepare_scans: PrepareScans,
     ) -> Follower {
         // In a forked child, a thread still remembers its parent's.
         routes::forget_all();
@@ -70,6 +79,7 @@ impl Follower {
             followed: Mutex::default(),
             graphs: Graphs::new(contexts, attacher),
             refusals,
+            prepare_scans,
             has_warned: AtomicBool::new(false),
         }
     }
@@ -126,7 +136,13 @@ impl Follower {
     fn find_stream(&self, stream: Stream<'_>, context: Context<'_>) -> Result<Option<FollowedStream>, Refused> {
         let ring_context = streams::ring_context_of(stream, context)?;
         let Some(followed) = self.followed(ring_context) else { return Ok(None) };
-        let id = stream.id().or_refused("name a stream").inspect_err(|_| followed.trail().note_gap())?;
+        // A kernel may have failed while the driver loaded this launch's module. Then the launch won't run either.
+        let id = stream.id().inspect_err(|error| {
+            if !error.is_sticky() {
+                followed.trail().note_gap();
+            }
+        });
+        let id = id.or_refused("name a stream")?;
         let is_blocking = ring_context == context && stream.is_blocking() == Ok(true);
         Ok(Some(FollowedStream { id, is_blocking, followed }))
     }
@@ -141,6 +157,8 @@ impl Follower {
         if let Some(polled) = &polled {
             self.allocations.mirror_in(&polled.events.trail, polled.device.may_reach_host_memory());
             self.graphs.prepare(context, &polled.events.trail);
+            (self.prepare_scans)(context, &polled.events.trail);
+            BEFORE_FIRST_LAUNCH.get().inspect(|prepare| prepare(polled.device.0));
         }
         self.followed.lock().entry(context.addr()).or_insert(polled.map(Followed::new)).clone()
     }
@@ -252,6 +270,9 @@ impl Follower {
         let ticket = followed.trail().begin(launch, self.call_site(launched, config, route), queueing, work.prints);
         if let Some(ticket) = &ticket {
             self.note_arguments_before_call(ticket, launched, route);
+            if let Some(writer) = followed.trail().operators() {
+                operators::note(writer, ticket, work.traits.can_fail);
+            }
         }
         self.contexts.poller.wake();
         let status = match launched {

@@ -3,7 +3,7 @@
 //! The driver goes on answering for a moment after a fault, and then refuses every query. `culprits` relies on
 //! the times that this thread keeps. It also reads the kernel log once a second, which dates that log's entries.
 
-use crate::events::{Events, Query};
+use crate::events::Events;
 use crate::exiting::unless_exiting;
 use crate::kernel_log::{self, KernelLog};
 use gpulog_cuda::{Device, Error, Event, Status};
@@ -15,7 +15,7 @@ use gpulog_process::threads;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -103,8 +103,8 @@ impl Polled {
     }
 
     fn fault(&self) -> Option<Error> {
-        let _paused_by_nobody = self.has_ended.try_read().ok().filter(|has_ended| !**has_ended)?;
-        // SAFETY: the context has not ended, and a call that may end it waits in `pause` for this lock.
+        let _alive = self.keep_alive()?;
+        // SAFETY: the guard keeps the context from ending.
         unsafe { self.events.fault() }
     }
 
@@ -117,19 +117,16 @@ impl Polled {
         !self.is_dead() && self.events.trail.is_busy() && !self.events.trail.is_closed()
     }
 
-    /// Polls the context's streams, unless the context has ended or may be ending. Returns whether it has polled.
-    fn poll_with(&self, query: Query<'_>) -> Result<bool, Error> {
-        let Ok(has_ended) = self.has_ended.try_read() else { return Ok(false) };
-        if *has_ended {
-            return Ok(false);
-        }
-        // SAFETY: the context has not ended, and a call that may end it waits in `pause` for this lock.
-        unsafe { self.events.poll(query) }.map(|()| true)
+    /// `None` if the context has ended or may be ending. Otherwise a call that may end it waits for this guard.
+    fn keep_alive(&self) -> Option<RwLockReadGuard<'_, bool>> {
+        self.has_ended.try_read().ok().filter(|has_ended| !**has_ended)
     }
 
     /// A poll from one of the program's threads, which keeps no times.
     pub fn poll_now(&self) -> Status {
-        self.poll_with(&mut |event| event.query()).map(drop)
+        let Some(_alive) = self.keep_alive() else { return Ok(()) };
+        // SAFETY: the guard keeps the context from ending.
+        unsafe { self.events.poll(&mut |event| event.query()) }
     }
 
     /// The same for a caller that leaves any fault to the poller or the program.
@@ -141,6 +138,7 @@ impl Polled {
 
     /// The poller's own poll.
     fn poll_and_keep_times(&self) -> Status {
+        let Some(_alive) = self.keep_alive() else { return Ok(()) };
         let (poll, began) = (self.events.trail.begin_poll(), Instant::now());
         let mut query = |event: Event<'_>| {
             self.times.lock().unanswered = Some(Instant::now());
@@ -150,10 +148,10 @@ impl Polled {
             }
             status
         };
-        if self.poll_with(&mut query)? {
-            self.times.lock().polled = Some(began);
-            self.events.trail.end_poll(poll);
-        }
+        // SAFETY: the guard keeps the context from ending.
+        unsafe { self.events.poll(&mut query) }?;
+        self.times.lock().polled = Some(began);
+        self.events.trail.end_poll(poll);
         Ok(())
     }
 }

@@ -1,17 +1,18 @@
 //! What the shim offers the Python package. None of it starts the driver.
 
 use crate::contexts::LastError;
-use crate::{settings, state};
+use crate::{follower, settings, state};
 use gpulog_capture::interface::{self, Interface, OVERRULED, REFUSED, Reply, SET};
 use gpulog_capture::plan;
 use gpulog_capture::tap::{self, Role};
 use gpulog_log::render::json;
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 #[unsafe(export_name = "gpulog_shim_2")]
-static INTERFACE: Interface = Interface { set, get, listen, wait, take, stop, flush, synchronize, last_error };
+static INTERFACE: Interface =
+    Interface { set, get, listen, wait, take, stop, flush, synchronize, last_error, before_first_launch };
 
 fn change(flag: &CStr, value: &OsStr) -> (u32, String) {
     let (Some(plan), Some(name)) = (state::plan(), gpulog_settings::named(&flag.to_string_lossy())) else {
@@ -69,12 +70,22 @@ unsafe extern "C" fn stop(listener: u64, reply: Reply) {
     tap::stop(listener).iter().for_each(|(logger, frames)| unsafe { reply.give(*logger, frames) });
 }
 
+extern "C" fn before_first_launch(prepare: extern "C" fn(c_int)) {
+    follower::BEFORE_FIRST_LAUNCH.get_or_init(|| prepare);
+}
+
 extern "C" fn flush() {
-    state::if_started(|state| state.contexts.flush());
+    state::if_started(|state| {
+        state.collect_nans();
+        state.contexts.flush();
+    });
 }
 
 extern "C" fn synchronize() {
-    state::if_started(|state| state.contexts.synchronize());
+    state::if_started(|state| {
+        state.contexts.synchronize();
+        state.collect_nans();
+    });
 }
 
 unsafe extern "C" fn last_error(take: bool, reply: Reply) {

@@ -1,32 +1,58 @@
 //! What the shim knows in one process.
 
 use crate::attacher::Attacher;
+use crate::bad_values;
 use crate::contexts::Contexts;
 use crate::follower::Follower;
 use crate::loads::Loads;
+use crate::nans::Nans;
 use crate::refusals::Refusals;
+use crate::settings;
+use crate::torch::Torch;
 use gpulog_capture::journal::Topic;
 use gpulog_capture::plan::Plan;
+use gpulog_cuda::Context;
+use gpulog_settings::NANS;
+use gpulog_torch::{Call, Observer, Value};
+use gpulog_trail::TrailWriter;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::{Arc, OnceLock};
 
 pub struct State {
     pub loads: &'static Loads,
     pub contexts: &'static Contexts,
     pub attacher: &'static Attacher,
     pub follower: Follower,
+    pub torch: Torch,
+    /// Only under `--nans`.
+    nans: Option<Nans>,
 }
 
 impl State {
     fn new(plan: &'static Plan) -> State {
+        bad_values::start(plan);
         let loads = Box::leak(Box::new(Loads::new(plan)));
-        let contexts = Box::leak(Box::new(Contexts::new(plan, report_faults)));
+        let contexts = Box::leak(Box::new(Contexts::new(plan, report_faults, is_allocated)));
         let attacher = Box::leak(Box::new(Attacher::new(loads, contexts, note_load)));
         let refusals = Refusals::new(&plan.journal, &loads.handles, contexts);
-        State { loads, contexts, attacher, follower: Follower::new(plan, contexts, attacher, refusals) }
+        State {
+            loads,
+            contexts,
+            attacher,
+            follower: Follower::new(plan, contexts, attacher, refusals, prepare_scans),
+            torch: Torch::new(plan, &NanObserver),
+            nans: settings::flags(plan).is_on(NANS).then(|| Nans::new(plan, contexts)),
+        }
+    }
+
+    /// Reports a NaN in the kernels that a wait was for. It comes before any failure that the NaN has led to.
+    #[inline]
+    pub fn collect_nans(&self) {
+        self.nans.iter().for_each(Nans::after_wait);
     }
 
     /// The driver is about to use handles again for other functions and contexts.
@@ -39,6 +65,35 @@ impl State {
 /// What the poller calls when it meets a fault.
 fn report_faults() {
     with(|state| state.contexts.report_faults());
+}
+
+fn is_allocated(range: Range<u64>, context: usize) -> bool {
+    with(|state| state.follower.allocations.is_allocated(range, context)) == Some(true)
+}
+
+/// What the follower calls before a context's first launch.
+fn prepare_scans(context: Context<'_>, trail: &Arc<TrailWriter>) {
+    extern "C" fn at_exit() {
+        if_started(|state| state.nans.iter().for_each(Nans::finish));
+    }
+    with(|state| state.nans.iter().for_each(|nans| nans.prepare(context, trail, at_exit)));
+}
+
+/// PyTorch keeps its callbacks in a forked child, whose state is its own.
+struct NanObserver;
+
+impl Observer for NanObserver {
+    fn wants_inner_calls(&self) -> bool {
+        false
+    }
+
+    fn start(&self, call: &Arc<Call>) {
+        with(|state| state.nans.iter().for_each(|nans| nans.watcher.start(call)));
+    }
+
+    fn end(&self, call: &Arc<Call>, outputs: Option<&[Value]>) {
+        with(|state| state.nans.iter().for_each(|nans| nans.watcher.end(call, outputs)));
+    }
 }
 
 /// The driver may just have loaded a module.

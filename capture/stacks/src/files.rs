@@ -25,7 +25,8 @@ pub struct Library {
     pub is_python: bool,
     /// Whether it is gpulog's shim, whose frames are in every stack.
     pub is_shim: bool,
-    pub can_be_unloaded: bool,
+    /// Whether another library with calls at the same addresses may take its place.
+    pub can_be_replaced: bool,
 }
 
 #[derive(Default)]
@@ -62,9 +63,21 @@ fn path_in_maps(maps: &[u8], address: usize) -> Option<&[u8]> {
     })
 }
 
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// Whether it is one of the libraries that nearly every launch of a model passes through. No program rebuilds and
+/// reloads them, as it may a plugin.
+fn is_framework(path: &[u8]) -> bool {
+    const NAMES: [&str; 7] =
+        ["libtorch_cpu", "libtorch_cuda", "libtorch_python", "libc10_cuda", "libcudart", "libcublas", "libcublasLt"];
+    NAMES.iter().any(|name| file_name(path).strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b".so")))
+}
+
 /// Such as `python3.12` or `libpython3.12.so.1.0`.
 pub fn is_python(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    let name = file_name(path);
     let rest = name.strip_prefix(b"lib").unwrap_or(name).strip_prefix(b"python");
     rest.is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_digit))
 }
@@ -94,7 +107,7 @@ impl Library {
             stamp,
             is_python: is_python(path),
             is_shim: is_own && !is_program,
-            can_be_unloaded: !(is_program || is_own || is_libc),
+            can_be_replaced: !(is_program || is_own || is_libc || is_framework(path)),
         }
     }
 }
@@ -114,6 +127,12 @@ mod tests {
         let maps = b"1000-2000 r-xp 00000000 08:01 7   /opt/my app/a (deleted)\n2000-3000 rw-p 00000000 00:00 0 \n";
         assert_eq!(path_in_maps(maps, 0x1fff), Some(&b"/opt/my app/a (deleted)"[..]));
         assert_eq!([0xfff, 0x2000, 0x3000].map(|address| path_in_maps(maps, address)), [None; 3]);
+    }
+
+    #[test]
+    fn a_plugin_is_no_framework() {
+        assert!(is_framework(b"/env/libtorch_cuda.so") && is_framework(b"/cuda/libcublasLt.so.13"));
+        assert!(!is_framework(b"/build/libtorch_cuda_ops.so") && !is_framework(b"/libcudart.so/plugin.so"));
     }
 
     #[test]

@@ -27,7 +27,7 @@ mod writer;
 pub use snapshot::descendants_of;
 pub use snapshot::{Requests, start_answering};
 pub use table::StackId;
-pub use writer::StackWriter;
+pub use writer::{StackWriter, resolve};
 
 use gpulog_process::per_thread::PerThread;
 use machine::{Registers, read_registers};

@@ -34,7 +34,7 @@ pub struct NativeStack {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub missing: Option<&'static str>,
-    /// For each of its libraries that can be unloaded, innermost first.
+    /// For each of its libraries that can be replaced, innermost first.
     pub witnesses: Vec<Witness>,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Walk<'a> {
         // SAFETY: this thread will return to that address, so a correct program does not unload the code there.
         let mapping = unsafe { loader.mapping_at(address) }?;
         let library = Library::of(&mapping, address);
-        if library.can_be_unloaded {
+        if library.can_be_replaced {
             self.stack.witnesses.push(loader.witness(&mapping, address));
         }
         self.libraries.push((mapping, Arc::clone(&library)));

@@ -1,12 +1,20 @@
 //! Writing a ring file's section `stacks`.
 
 use crate::table::{StackId, Table};
-use gpulog_log::model::stack::StoredStack;
+use gpulog_log::model::stack::{Stack, StoredStack};
 use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::region::Region;
 use gpulog_log::ring::trail::sections::TrailSections;
+use gpulog_log::ring::trail::stacks::StackReader;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// A stack of this process with its names and lines, for a report that no ring file holds.
+pub fn resolve(StackId(number): StackId) -> Option<Stack> {
+    let section = Region::anonymous(Section::STACKS.bytes).ok()?;
+    Table::of_process().copy_to(&section, 1);
+    StackReader::of_section(section).read(StoredStack(number))
+}
 
 /// Keeps one file's section as a copy of the process's table, so a stack has the same number in both.
 #[derive(Debug)]

@@ -261,6 +261,23 @@ impl Allocations {
         });
     }
 
+    /// Whether live allocations cover the range, with none of another context than the one with this address.
+    pub fn is_allocated(&self, range: Range<u64>, context: usize) -> bool {
+        let (table, mut covered_to) = (self.table.lock(), range.start);
+        while covered_to < range.end {
+            let Some((_, &index)) = table.memory.range(..=covered_to).next_back() else { return false };
+            let Entry { slot, owner, .. } = &table.entries[index];
+            let is_foreign = matches!(owner, Owner::Context(other) if *other != context);
+            // A graph's allocation has memory only at times, and registered memory may have another address on a GPU.
+            let is_doubtful = matches!(slot.kind, MemoryKind::Graph | MemoryKind::Registered);
+            if slot.range().end <= covered_to || is_foreign || is_doubtful {
+                return false;
+            }
+            covered_to = slot.range().end;
+        }
+        true
+    }
+
     /// The driver may just have loaded a module.
     pub fn note_load(&self) {
         self.change(|table, loaded_at| table.set_losses(Losses { loaded_at, ..table.losses }));
@@ -271,5 +288,32 @@ impl Allocations {
         self.change(|table, tick| {
             table.owned_by(owner).into_iter().for_each(|index| table.end(index, End { tick, freed_at: None }));
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_is_allocated_only_if_every_byte_is_live_and_within_reach() {
+        let all = Allocations::default();
+        for (address, kind, owner) in [
+            (100, MemoryKind::Mapped, Owner::Process),
+            (200, MemoryKind::Mapped, Owner::Process),
+            (300, MemoryKind::Reserved, Owner::Process),
+            (400, MemoryKind::Device, Owner::Context(1)),
+            (500, MemoryKind::Graph, Owner::Process),
+        ] {
+            all.note_allocated(NewAllocation { address, bytes: 100, kind, owner }, StackId::default());
+        }
+        for (range, is_allocated) in
+            [(100..300, true), (99..101, false), (299..301, false), (400..500, true), (499..501, false)]
+        {
+            assert_eq!(all.is_allocated(range.clone(), 1), is_allocated, "{range:?}");
+        }
+        assert!(!all.is_allocated(400..401, 2));
+        all.note_freed(Freed::Mappings(200..300), all.now(), StackId::default());
+        assert!(all.is_allocated(100..200, 1) && !all.is_allocated(100..201, 1));
     }
 }

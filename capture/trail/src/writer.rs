@@ -1,5 +1,6 @@
 //! Noting each launch in the trail.
 
+use super::operators::OperatorWriter;
 use super::printers::{Printer, Printers};
 use foldhash::HashMap;
 use gpulog_log::model::memory::Tick;
@@ -133,6 +134,7 @@ pub struct TrailWriter {
     /// The section of that name.
     calls: Option<Region>,
     stacks: StackWriter,
+    operators: Option<OperatorWriter>,
     pub(super) requests: Option<Arc<Requests>>,
     markers: Markers,
     /// Taken before `printers`.
@@ -179,6 +181,7 @@ impl TrailWriter {
             region,
             calls: sections.get(Section::CALLS),
             stacks: StackWriter::new(&sections),
+            operators: OperatorWriter::new(&sections),
             requests: Requests::new(&sections),
             sections,
             markers,
@@ -202,6 +205,12 @@ impl TrailWriter {
     #[inline]
     pub fn stacks(&self) -> &StackWriter {
         &self.stacks
+    }
+
+    /// The writer of its launches' operators, under `--operators`.
+    #[inline]
+    pub fn operators(&self) -> Option<&OperatorWriter> {
+        self.operators.as_ref()
     }
 
     /// Whether its launches get markers.

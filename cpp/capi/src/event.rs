@@ -217,6 +217,9 @@ impl Storage {
             Event::Notice(text) => {
                 gpulog_event { count: 0, ..self.lay_out(GPULOG_EVENT_NOTICE, Some(text), None, None) }
             }
+            Event::Nan(nan) => {
+                gpulog_event { count: 0, ..self.lay_out(GPULOG_EVENT_NOTICE, Some(&nan.to_string()), None, None) }
+            }
             _ => return None,
         };
         Some(gpulog_event { device: device_number(device), ..laid_out })

@@ -164,15 +164,21 @@ fn since<P: Platform>(p: P, began: u32) -> u32 {
     coarse(p.waiting_clock()).wrapping_sub(began)
 }
 
+/// Whether the limit has moved in the last `nanoseconds` of readings. The clock would not do, since it also runs while
+/// another process has the GPU.
+#[inline(always)]
+fn has_moved_within<P: Platform>(p: P, control: u64, nanoseconds: u64) -> bool {
+    // Acquires `refresh`, so that `MOVED_AT` is at least as new.
+    p.load(control + ctl::READ_AT, Acquire) < p.load(control + ctl::MOVED_AT, Relaxed) + nanoseconds
+}
+
 /// Whether a waiter is to keep its admission, and so a place in line. Places are too far back once others before them
 /// have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
 #[inline(always)]
 fn is_to_queue<P: Platform>(p: P, control: u64, began: u32) -> bool {
-    // By the last reading, and not the clock, which also runs while another process has the GPU.
-    let has_moved =
-        || p.load(control + ctl::READ_AT, Acquire) < p.load(control + ctl::MOVED_AT, Relaxed) + ctl::QUEUE_STOPPED;
     since(p, began) >= coarse(ctl::QUEUE_AFTER)
-        && (has_moved() || !has_room(p, control, p.setting(control + ctl::MAX_RECORD)))
+        && (has_moved_within(p, control, ctl::QUEUE_STOPPED)
+            || !has_room(p, control, p.setting(control + ctl::MAX_RECORD)))
 }
 
 /// Look before adding, or the sizes of thousands of waiters in flight would keep each other out.
@@ -196,7 +202,8 @@ fn is_to_give_up<P: Platform>(p: P, control: u64, began: u32, size: u32) -> bool
     if since(p, began) < coarse(ctl::STALL) || was_stopped_within(p, control, ctl::STALL) {
         return false;
     }
-    if age(p, control + ctl::MOVED_AT) >= coarse(ctl::STALL) {
+    let is_reading_late_enough = age(p, control + ctl::READ_AT) <= since(p, began).wrapping_sub(coarse(ctl::STALL));
+    if is_reading_late_enough && !has_moved_within(p, control, ctl::STALL) {
         p.store(control + ctl::STALLED_AT, p.load(control + ctl::LIMIT, Relaxed), Relaxed);
         return true;
     }

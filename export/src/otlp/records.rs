@@ -157,6 +157,7 @@ impl Record {
             Event::Error(error) => Record::of_error(error, origin),
             Event::Lost(lost) => Record::of_loss(lost),
             Event::Notice(notice) => Record::new("notice", Level::Warn, notice.clone(), origin),
+            Event::Nan(nan) => Record::new("nan", Level::Warn, nan.to_string(), origin),
             other => Record::new("notice", Level::Warn, format!("{other:?}"), origin),
         }
     }

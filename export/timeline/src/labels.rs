@@ -134,6 +134,7 @@ pub fn of_event(event: &Event) -> Option<Label> {
             Some(label(&lost.to_string(), "lost", notes))
         }
         Event::Notice(notice) => Some(of_notice(notice)),
+        Event::Nan(nan) => Some(label("the first NaN", "nan", vec![named("report", text(nan))])),
         _ => None,
     }
 }

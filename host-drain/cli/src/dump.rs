@@ -160,6 +160,7 @@ pub fn messages(logs: &[Postmortem], selection: &Selection, last: Option<u64>, p
                 is_selected && matched > to_skip
             }
             Event::Notice(_) if verdict::has_said(&logs[file], event) => false,
+            Event::Nan(_) => true,
             // In text the verdict has said it.
             _ => matched >= to_skip || (printer.is_json() && matches!(event, Event::Error(_))),
         };

@@ -150,6 +150,7 @@ fn forward(event: &Event) {
             tracing::warn!(target: "gpulog", count = lost.count, exact = lost.exact, cause = lost.cause.as_str(), "{lost}");
         }
         Event::Notice(notice) => tracing::warn!(target: "gpulog", "{}", escaped(notice)),
+        Event::Nan(nan) => tracing::warn!(target: "gpulog", "{nan}"),
         other => tracing::warn!(target: "gpulog", "{other:?}"),
     }
 }

@@ -1,5 +1,9 @@
 //! Kernels' failures: announcing each at once, returning it once, and knowing when its count is exact.
 
+mod held;
+
+pub use held::Exit;
+
 use super::final_prints::FinalPrints;
 use super::live_ring::LiveRing;
 use crate::delivery::fanout::Fanout;
@@ -48,6 +52,10 @@ pub(super) struct Failures {
     fault_announced: bool,
     /// Whether a kernel has trapped or faulted.
     stopped: bool,
+    /// Whether captured assertions are held. See `held`.
+    holds: bool,
+    /// Whether the front end has ended the context in the place of a trap.
+    is_ended_by_frontend: bool,
     pub(super) final_prints: FinalPrints,
 }
 
@@ -55,6 +63,8 @@ pub(super) struct Failures {
 enum Stage {
     /// With the messages from before it, which later ones may push out of the recent.
     Announced(Vec<Message>),
+    /// Its threads exit, and its launch may still run.
+    Exiting(Exit),
     Returned,
 }
 
@@ -149,6 +159,9 @@ impl Failures {
             if let Some((_, empty_at)) = self.empty.take().filter(|&(empty, _)| empty == sequence) {
                 ring.calibrate(ring.slot(sequence).time(), empty_at);
             }
+            if self.is_left_to_frontend(sequence, ring) {
+                return;
+            }
             if self.settling.is_none() && ring.slot(sequence).ends_context() {
                 ring.tracker.iter().for_each(|tracker| tracker.note_failure());
             }
@@ -212,15 +225,28 @@ impl Failures {
     pub(super) fn note_end(&mut self, cause: &DriverError, ring: &LiveRing) {
         if self.fault.is_none() && cause.is_fault() {
             self.stopped = true;
-            self.fault.insert(fault_of(cause)).write(&ring.region);
+            let fault = fault_of(cause);
+            let is_trap = fault.is_trap || self.is_ended_by_frontend;
+            self.fault.insert(Fault { is_trap, ..fault }).write(&ring.region);
         }
     }
 
     /// Whether [`collect`](Self::collect) may find any.
     pub(super) fn has_errors(&self, ring: &LiveRing) -> bool {
+        let mut whole = (self.freed..).take_while(|&sequence| ring.slot(sequence).is_whole());
         self.fault.is_some()
-            || ring.slot(self.freed).is_whole()
-            || ring.region.get(file::UNLISTED) > self.unlisted_returned
+            || whole.any(|sequence| self.is_to_collect(sequence, ring))
+            || (self.collects_unlisted(ring) && self.unlisted_since_report(ring) != 0)
+    }
+
+    /// For a slot that is whole.
+    fn is_to_collect(&self, sequence: u64, ring: &LiveRing) -> bool {
+        !matches!(self.stages.get(&sequence), Some(Stage::Returned)) && !self.is_left_to_frontend(sequence, ring)
+    }
+
+    /// Otherwise the threads with no slot are counted with a held assertion, or once their trap has come.
+    fn collects_unlisted(&self, ring: &LiveRing) -> bool {
+        !(self.holds && ring.traps())
     }
 
     pub(super) fn unlisted_returned(&self) -> u64 {
@@ -239,8 +265,13 @@ impl Failures {
     ) -> Option<Error> {
         let failures = self.collect_failures(findings, then, ring, fanout);
         let ever_unlisted = findings.unlisted.unwrap_or_else(|| ring.region.get(file::UNLISTED));
-        let unlisted = ever_unlisted.saturating_sub(self.unlisted_returned);
+        let unlisted =
+            if self.collects_unlisted(ring) { ever_unlisted.saturating_sub(self.unlisted_returned) } else { 0 };
         let fault = self.fault.clone().or_else(|| findings.trap.as_ref().map(fault_of));
+        if self.holds && failures.is_empty() && unlisted == 0 {
+            // Final prints alone show no trap here: an assertion may follow them whose threads exit.
+            return None;
+        }
         let mut errors = errors::assemble(&ring.file, &mut ring.sites, failures, unlisted, fault.clone());
         if let Some(error) = errors.unlisted.as_ref().filter(|_| then == Then::AreReturned) {
             self.unlisted_returned = ever_unlisted;
@@ -273,7 +304,7 @@ impl Failures {
         for sequence in first..first + ring.file.geometry.slots {
             // The tally's word counts too, so that a stray write to the slot can't hide a failure.
             let is_whole = findings.tally(sequence).is_some() || ring.slot(sequence).is_whole();
-            if !is_whole || matches!(self.stages.get(&sequence), Some(Stage::Returned)) {
+            if !is_whole || !self.is_to_collect(sequence, ring) {
                 continue;
             }
             let error = self.read_failure(sequence, findings, ring, fanout);
@@ -285,13 +316,17 @@ impl Failures {
             }
             failures.push(error);
         }
+        self.free_returned(ring);
+        failures
+    }
+
+    fn free_returned(&mut self, ring: &LiveRing) {
         while let Some(Stage::Returned) = self.stages.get(&self.freed) {
             self.stages.remove(&self.freed);
             self.freed += 1;
             // Acquired by a failing thread before it takes a slot; without it, it could write under the reads above.
             ring.region.store(file::SLOTS_FREED, self.freed, Release);
         }
-        failures
     }
 
     fn announce_fault(&mut self, error: &mut Error, ring: &LiveRing, fanout: &mut Fanout) {

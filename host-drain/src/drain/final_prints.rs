@@ -15,7 +15,7 @@ use gpulog_log::ring::final_prints::{write_count, write_messages};
 use gpulog_log::ring::region::Region;
 use gpulog_protocol::record::Warp;
 use gpulog_protocol::site::Syntax;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,8 @@ const MAX_WARPS: usize = 64 << 10;
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 /// The most prints that are folded, and the most messages of the first thread.
 const MAX_PRINTS: usize = MAX_PRINTED / 4;
+/// The launches that are remembered to have ended with no trap.
+const MAX_ENDED: usize = 32;
 
 /// One format in one launch: the launch's number and the site's.
 type Print = (u64, u32);
@@ -54,6 +56,8 @@ pub(super) struct FinalPrints {
     /// For each print that no report has explained, its copies that are held and those that found no room.
     copies: HashMap<Print, Copies>,
     explained: HashSet<Print>,
+    /// The latest launches whose failed threads have exited, each with a time that its messages are not later than.
+    ended: VecDeque<(u64, u64)>,
     /// When the first message was read, and its position in the ring.
     since: Option<(Instant, u64)>,
     /// Copies have had to go out. From then on every message is an ordinary one.
@@ -72,6 +76,12 @@ fn section(ring: &LiveRing) -> Option<Region> {
     ring.file.section_in(Section::FINAL_PRINTS, &ring.region)
 }
 
+fn report_dropped(copies: u64, ring: &LiveRing, fanout: &mut Fanout) {
+    if copies != 0 {
+        fanout.send(Event::Lost(Lost::exactly(copies, LossCause::Limit, &ring.file.origin)));
+    }
+}
+
 impl FinalPrints {
     /// Takes the copies out of a batch, and returns the rest.
     pub(super) fn sift(&mut self, records: Arc<Records>, ring: &LiveRing) -> Arc<Records> {
@@ -84,7 +94,7 @@ impl FinalPrints {
         // For each record, the lanes that go out now.
         let mut passing = Vec::new();
         for (index, head) in records.heads.iter().enumerate() {
-            passing.push(if finals[head.context as usize] {
+            passing.push(if finals[head.context as usize] && !self.has_ended(head) {
                 self.note_record(&records, index)
             } else {
                 head.header.lanes
@@ -176,6 +186,14 @@ impl FinalPrints {
         true
     }
 
+    /// What a thread has printed before its assertion, and not in a later replay of its graph.
+    pub(super) fn printed_before(&mut self, assertion: &Message, ring: &LiveRing) -> Vec<Message> {
+        self.note_thread(assertion, ring);
+        // These have the device's own times. The file's are calibrated, and may be off by more than a replay takes.
+        let is_earlier = |noted: &&Message| noted.head().header.time <= assertion.head().header.time;
+        self.noted.iter().filter(|noted| noted.is_of_thread(assertion)).filter(is_earlier).cloned().collect()
+    }
+
     /// The report of this error is about to go out. It stands for the copies of each print whose text it has.
     pub(super) fn note_report(&mut self, error: &Error) {
         let Some(failed) = error.details().printed.first() else { return };
@@ -185,6 +203,46 @@ impl FinalPrints {
         for print in self.noted.iter().filter(is_shown).map(|noted| print_of(noted.head())) {
             self.copies.remove(&print);
             self.explained.insert(print);
+        }
+    }
+
+    fn has_ended(&self, head: &Head) -> bool {
+        self.ended.iter().any(|&(launch, until)| head.header.launch == launch && head.header.time <= until)
+    }
+
+    /// A launch's failed threads have exited, and its reports are out. Sends the copies that those don't explain, and
+    /// forgets the launch. Messages later than `until` stay, since they are of a graph's next replay.
+    pub(super) fn end_launch(&mut self, launch: u64, until: u64, position: u64, ring: &LiveRing, fanout: &mut Fanout) {
+        if self.ended.len() == MAX_ENDED {
+            self.ended.pop_front();
+        }
+        self.ended.push_back((launch, until));
+        let is_of_launch = |head: &Head| head.header.launch == launch && head.header.time <= until;
+        let dropped = self.copies.extract_if(|print, _| print.0 == launch).map(|(_, copies)| copies.dropped).sum();
+        self.copies.values_mut().for_each(|copies| copies.held = 0);
+        self.held_bytes = 0;
+        for records in std::mem::take(&mut self.held) {
+            self.send_unexplained(&records, is_of_launch, position, fanout);
+            self.hold(records.with_lanes(|_, head| if is_of_launch(head) { 0 } else { head.header.lanes }));
+        }
+        report_dropped(dropped, ring, fanout);
+        self.explained.retain(|print| print.0 != launch);
+        if self.noted.first().is_some_and(|first| is_of_launch(first.head())) {
+            self.lanes.clear();
+        }
+        self.noted.retain(|message| !is_of_launch(message.head()));
+        self.speakers.retain(|message| !is_of_launch(message.head()));
+        let is_any_left = !self.noted.is_empty() || !self.copies.is_empty();
+        self.since = self.since.filter(|_| is_any_left).map(|(_, position)| (Instant::now(), position));
+        section(ring).iter().for_each(|section| self.write(section, ring));
+    }
+
+    fn send_unexplained(&self, held: &Records, is_due: impl Fn(&Head) -> bool, position: u64, fanout: &mut Fanout) {
+        let is_sent = |head: &Head| is_due(head) && !self.explained.contains(&print_of(head));
+        let rest = held.with_lanes(|_, head| if is_sent(head) { head.header.lanes } else { 0 });
+        if rest.messages != 0 {
+            // Their place in the ring is free already.
+            fanout.send_records(Arc::new(rest), position..position);
         }
     }
 
@@ -205,17 +263,9 @@ impl FinalPrints {
         }
         self.is_off = true;
         for records in std::mem::take(&mut self.held) {
-            let rest = records
-                .with_lanes(|_, head| if self.explained.contains(&print_of(head)) { 0 } else { head.header.lanes });
-            if rest.messages != 0 {
-                // Their place in the ring is free already.
-                fanout.send_records(Arc::new(rest), position..position);
-            }
+            self.send_unexplained(&records, |_| true, position, fanout);
         }
-        let dropped = self.copies.drain().map(|(_, copies)| copies.dropped).sum();
-        if dropped != 0 {
-            fanout.send(Event::Lost(Lost::exactly(dropped, LossCause::Limit, &ring.file.origin)));
-        }
+        report_dropped(self.copies.drain().map(|(_, copies)| copies.dropped).sum(), ring, fanout);
         if self.explained.is_empty() {
             // Or a post-mortem would take them for a failure.
             self.noted.clear();

@@ -19,7 +19,7 @@ use crate::delivery::fanout::{Allowance, Fanout};
 use crate::driver::control::Counters;
 use crate::driver::{Clock, DriverError, DriverErrorKind};
 use crate::launch_tracker::{LaunchTracker, PrintingKernel};
-use failures::{Failures, Findings, Then};
+use failures::{Exit, Failures, Findings, Then};
 use gpulog_decode::Site;
 use gpulog_log::model::error::Error;
 use gpulog_log::model::event::{Event, LossCause, Stats};
@@ -151,6 +151,7 @@ impl Drain {
 
     /// From now on it leaves what kernels write in the ring, where a post-mortem shows it as not written out.
     pub(crate) fn stop_reading(&mut self) {
+        self.stop_holding(None);
         self.closed = true;
         // A fault's report is still to come.
         if !self.failures.has_fault() {
@@ -333,6 +334,7 @@ impl Drain {
     }
 
     pub(crate) fn note_end(&mut self, cause: &DriverError) {
+        self.stop_holding(None);
         self.failures.note_end(cause, &self.ring);
         if cause.kind != DriverErrorKind::Trap {
             self.release_final_prints();
@@ -356,5 +358,32 @@ impl Drain {
         if !self.has_errors() {
             self.ring.region.set(file::MARKED_BEFORE_WAIT, newest);
         }
+    }
+}
+
+/// What a front end asks about the assertions that it holds. [`Failures`] describes each.
+impl Drain {
+    pub(crate) fn start_holding(&mut self, may_exit: bool) {
+        self.failures.start_holding(may_exit, &self.ring);
+    }
+
+    pub(crate) fn next_held(&mut self) -> Option<(u64, Error)> {
+        self.failures.next_held(&mut self.ring)
+    }
+
+    pub(crate) fn note_exit(&mut self, sequence: u64, exit: &Exit) -> bool {
+        self.failures.note_exit(sequence, exit, &self.ring)
+    }
+
+    pub(crate) fn has_unlisted_failures(&self) -> bool {
+        self.failures.unlisted_since_report(&self.ring) != 0
+    }
+
+    pub(crate) fn report_exits(&mut self, sequences: &[u64]) -> Vec<Error> {
+        self.failures.report_exits(sequences, self.walk.position, &mut self.ring, &mut self.fanout)
+    }
+
+    pub(crate) fn stop_holding(&mut self, stuck: Option<u64>) {
+        self.failures.stop_holding(stuck, self.walk.position, &mut self.ring, &mut self.fanout);
     }
 }

@@ -4,7 +4,10 @@ use super::core::Core;
 use crate::delivery::output::Output;
 use crate::delivery::waiting;
 use crate::launch_tracker::LaunchTracker;
+use gpulog_log::model::event::Event;
+use gpulog_log::model::origin::Origin;
 use gpulog_log::model::settings::LineFormat;
+use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::trail::sections::TrailSections;
 use gpulog_protocol::file;
 use gpulog_protocol::filter::Filter;
@@ -18,6 +21,9 @@ pub trait Frontend: Debug + Send + Sync {
     /// The output that takes the console's place.
     fn console(&self, format: LineFormat) -> Box<dyn Output>;
 
+    /// Whether its ring files get this one of [`Section::DETAILS`].
+    fn wants(&self, section: Section) -> bool;
+
     /// The tracker that fills `trail`, whose sections in a new ring file are zeroed.
     fn track_launches(&self, trail: TrailSections) -> Arc<dyn LaunchTracker>;
 }
@@ -26,6 +32,16 @@ impl Core {
     /// What its front end's [`track_launches`](Frontend::track_launches) returned.
     pub fn tracker(&self) -> Option<&Arc<dyn LaunchTracker>> {
         self.tracker.as_ref()
+    }
+
+    /// Whose events it has.
+    pub fn origin(&self) -> &Arc<Origin> {
+        &self.file.origin
+    }
+
+    /// Gives every consumer an event of the front end's. It does not wait for them.
+    pub fn send(&self, event: Event) {
+        self.drain.lock().fanout.send(event);
     }
 
     /// The filter that is in force.

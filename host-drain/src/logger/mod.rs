@@ -7,7 +7,8 @@
 //!   their errors.
 //! - `life` says which stage it is in. `closing` ends it, and `exit` when the process does. `saving` keeps the `evidence` that a
 //!   fault or a hang leaves.
-//! - `frontend`: one that is made for a program which has not asked for it.
+//! - `frontend`: one that is made for a program which has not asked for it. `held`: that front end's hold on
+//!   failed assertions.
 
 pub mod builder;
 mod closing;
@@ -20,6 +21,7 @@ mod exit;
 mod export;
 mod flush;
 pub mod frontend;
+pub mod held;
 mod life;
 mod memory;
 mod modules;

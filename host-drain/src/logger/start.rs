@@ -65,7 +65,9 @@ fn header(options: &Options, test_ring: TestRing, driver: &dyn Driver) -> Result
         return Err(invalid(format!("no ring file can have {geometry:?}")));
     }
     let (device, device_name) = driver.device();
-    let trail = options.frontend.iter().flat_map(|_| [Section::TRAIL].into_iter().chain(Section::DETAILS));
+    let trail = options.frontend.iter().flat_map(|frontend| {
+        [Section::TRAIL].into_iter().chain(Section::DETAILS.into_iter().filter(|&section| frontend.wants(section)))
+    });
     Ok(FileHeader {
         geometry,
         sections: Directory::of(trail.chain([Section::LAST_WORDS])),

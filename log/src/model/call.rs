@@ -3,6 +3,7 @@
 //! Recordings hold these types as they are: the numbers in `#[n(..)]` are part of that format.
 
 use super::arguments::Argument;
+use super::operator::Operator;
 use super::stack::Stack;
 use minicbor::{Decode, Encode};
 
@@ -18,4 +19,7 @@ pub struct Call {
     /// The dynamic shared memory of each block, in bytes.
     #[n(2)]
     pub shared_bytes: u32,
+    /// Under `--operators`: what PyTorch was running. It is empty for a call outside any operator and module.
+    #[n(3)]
+    pub operator: Option<Operator>,
 }

@@ -278,6 +278,9 @@ pub trait ErrorExt {
     /// Whether it is a `printf` with a trap behind it. Its message is then that `printf`'s.
     fn is_printed_trap(&self) -> bool;
 
+    /// Whether it is an `assert` of the vendor's whose threads have exited, so that its context has lived on.
+    fn has_exited(&self) -> bool;
+
     /// The function of a captured assertion.
     fn function(&self) -> Option<&str>;
 }
@@ -336,6 +339,10 @@ impl ErrorExt for Error {
 
     fn is_printed_trap(&self) -> bool {
         self.0.message.as_ref().and_then(Message::site).is_some_and(|site| site.kind() == Kind::Message)
+    }
+
+    fn has_exited(&self) -> bool {
+        self.is_captured() && !self.is_printed_trap() && !self.0.is_sticky && self.device().is_some()
     }
 
     fn function(&self) -> Option<&str> {

@@ -2,6 +2,7 @@
 
 use super::error::Error;
 use super::message::Message;
+use super::nan::FirstNan;
 use super::origin::Origin;
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ pub enum Event {
     Error(Error),
     /// gpulog has something to say about itself, such as that a sink broke.
     Notice(String),
+    /// `gpulog run --nans` has found a NaN. Only the files of such a run have this event.
+    Nan(FirstNan),
 }
 
 /// Messages that are missing. Each is counted in one `Lost` only, so counts add up.

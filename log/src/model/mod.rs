@@ -9,6 +9,8 @@ pub mod graph;
 pub mod kernel_log;
 pub mod memory;
 pub mod message;
+pub mod nan;
+pub mod operator;
 pub mod origin;
 pub mod records;
 #[cfg(test)]

@@ -15,6 +15,7 @@ use crate::ring::directory::Section;
 use crate::ring::gather::Gather;
 use crate::ring::header::{COUNTED, FileHeader, mirrored_losses};
 use crate::ring::lock::Lock;
+use crate::ring::nans;
 use crate::ring::reader::Reader;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
@@ -22,6 +23,7 @@ use crate::ring::slots::Slot;
 use crate::ring::trail::sections::TrailSections;
 use crate::ring::walk::{Holes, Laps, Stop, Walk};
 use gpulog_protocol::file;
+use gpulog_protocol::record::CELL_BYTES;
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io;
@@ -43,6 +45,7 @@ pub struct Follower {
     /// The slots that were reported, and the counts of loss.
     failures: BTreeSet<u64>,
     lost: [u64; COUNTED.len()],
+    has_reported_nan: bool,
     /// After writers have passed it, a copy of the ring to catch up from.
     copy: Option<Window>,
     /// What the file has so far had that a newer gpulog wrote.
@@ -73,6 +76,7 @@ impl Follower {
                 passed: summary.overwritten.saturating_add(summary.messages),
                 failures: ring.sequences.iter().copied().collect(),
                 lost: COUNTED.map(known),
+                has_reported_nan: summary.nan.is_some(),
                 copy: None,
                 skipped: summary.skipped.clone(),
                 queued: VecDeque::new(),
@@ -122,6 +126,7 @@ impl Follower {
             self.queued.push_back(Batch::of_records(records).first);
         } else if self.queued.is_empty() {
             self.report_losses(&words);
+            self.report_nan()?;
             self.report_failures()?;
             if !alive {
                 let (_, summary) = survey(self.source(), &mut |_| {})?;
@@ -196,6 +201,18 @@ impl Follower {
             self.lost[index] += count;
             self.report(COUNTED[index], count);
         }
+    }
+
+    fn report_nan(&mut self) -> io::Result<()> {
+        let (Some(copy), Some(at)) = (&self.trail, self.file.section_at(Section::NANS)) else { return Ok(()) };
+        // A source gives only whole cells.
+        let mut cell = [0; CELL_BYTES as usize];
+        self.source().read(at + nans::IS_WRITTEN, &mut cell)?;
+        if cell[..8] != [0; 8] && !std::mem::replace(&mut self.has_reported_nan, true) {
+            ring::update_trail(&self.source(), &self.file, copy)?;
+            self.queued.extend(nans::read(Some(copy)).map(Event::Nan));
+        }
+        Ok(())
     }
 
     fn report_failures(&mut self) -> io::Result<()> {

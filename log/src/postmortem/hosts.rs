@@ -59,7 +59,7 @@ impl Host {
 
     /// An error says where its process stands, so one that has failed gets no stacks.
     pub fn of(log: &Postmortem) -> Host {
-        if !log.errors().is_empty() {
+        if super::stopping_error(log).is_some() {
             return Host::default();
         }
         let Some(snapshot) = current_snapshot(log) else { return Host::without_threads(log, None) };

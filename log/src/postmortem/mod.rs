@@ -323,9 +323,14 @@ pub fn is_in_use(log: &Postmortem) -> bool {
     log.summary.in_use
 }
 
-/// Whether it holds a failure that its `Logger` did not live to report.
-pub fn has_unseen_failure(log: &Postmortem) -> bool {
-    log.summary.unseen_failure
+/// The errors that its `Logger` did not live to report.
+pub fn unseen_errors(log: &Postmortem) -> impl Iterator<Item = &Error> {
+    log.errors().iter().filter(|error| log.summary.unseen_failure && !error.has_exited())
+}
+
+/// The error that has stopped its kernels, if any has. An assertion whose threads have exited has not.
+pub fn stopping_error(log: &Postmortem) -> Option<&Error> {
+    log.errors().iter().find(|error| !error.has_exited())
 }
 
 /// How many of its messages the program may not have written out.
@@ -341,6 +346,11 @@ pub fn skipped(log: &Postmortem) -> Option<&Skipped> {
 /// Where its process's threads stood when they were last asked for. Each call unpacks them, and opens no other file.
 pub fn snapshot(log: &Postmortem) -> Option<Snapshot> {
     recording::snapshot::unpack(&log.summary.threads)
+}
+
+/// Whether `--nans` has found a NaN in its process.
+pub fn has_nan(log: &Postmortem) -> bool {
+    log.summary.nan.is_some()
 }
 
 /// Its latest launches, if it is of `gpulog run`.

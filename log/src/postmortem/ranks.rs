@@ -59,7 +59,7 @@ impl Position {
     /// By its first error, its launches, the last messages of its warps or its marks, whichever it has first.
     pub fn of(log: &Postmortem, whereabouts: Option<&Whereabouts>) -> Position {
         let (launches, launch) = super::trail(log).and_then(place_by_launches).unzip();
-        let error = log.errors().first().map(|error| match (error.file().zip(error.line()), error.kernel()) {
+        let error = super::stopping_error(log).map(|error| match (error.file().zip(error.line()), error.kernel()) {
             _ if is_hardware_fault(error) => "stopped by a hardware error".to_owned(),
             (Some((file, line)), _) => format!("failed at {}:{line}", escaped(file)),
             (None, Some(kernel)) => format!("faulted in `{}`", escaped(kernel)),
@@ -73,7 +73,7 @@ impl Position {
             origin: log.origin().clone(),
             place: format!("{bare_place} ({})", log.state().as_str()),
             launch,
-            is_live: log.state() == State::Running && log.errors().is_empty(),
+            is_live: log.state() == State::Running && super::stopping_error(log).is_none(),
             bare_place,
             host: Host::of(log),
         }

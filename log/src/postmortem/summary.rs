@@ -5,6 +5,7 @@ use super::whereabouts::tracker::{Starts, shows_replay};
 use crate::model::error::{Error, ErrorExt, MAX_LAST_KERNELS};
 use crate::model::event::{Event, Lost, LostExt};
 use crate::model::message::{Message, MessageExt};
+use crate::model::nan::FirstNan;
 use crate::model::origin::Origin;
 use crate::model::skipped::Skipped;
 use crate::model::state::{self, State};
@@ -61,6 +62,7 @@ pub(crate) struct Summary {
     pub(crate) skipped: Skipped,
     /// Such parts of the file that this one was saved from.
     pub(crate) left_out: Skipped,
+    pub(crate) nan: Option<FirstNan>,
     pub(crate) losses: Vec<Lost>,
     /// For a ring, the events that come from its header, and so behind all others.
     pub(crate) closing: Vec<Event>,
@@ -101,6 +103,7 @@ impl Summary {
             last_words: Vec::new(),
             skipped: Skipped::default(),
             left_out: Skipped::default(),
+            nan: None,
             losses: Vec::new(),
             closing: Vec::new(),
         }
@@ -184,6 +187,7 @@ impl Summary {
                 self.errors.push(error.clone());
                 error.kernel().into_iter().for_each(|kernel| self.note_kernel(kernel));
             }
+            Event::Nan(nan) => self.nan = Some(nan.clone()),
             Event::Notice(_) => {}
         }
     }

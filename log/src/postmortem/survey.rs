@@ -6,6 +6,7 @@ use super::ring::{Ring, copy_tables, copy_trail, read_failures, read_words};
 use super::runs::Runs;
 use super::source::{Activity, Source, Window};
 use super::summary::Summary;
+use crate::model::error::{Error, ErrorExt};
 use crate::model::event::{Event, LossCause, Lost, LostExt};
 use crate::model::settings::{OnThrow, WhenFull};
 use crate::model::state::{self, State};
@@ -15,6 +16,7 @@ use crate::ring::errors::{self, Fault};
 use crate::ring::header::{COUNTED, FileHeader, MAX_POSITION, mirrored_losses};
 use crate::ring::last_words;
 use crate::ring::lock::Lock;
+use crate::ring::nans;
 use crate::ring::reader::Reader;
 use crate::ring::region::Region;
 use crate::ring::site_table::SiteTable;
@@ -91,7 +93,8 @@ pub(super) fn survey(source: Source, progress: &mut dyn FnMut(u64)) -> io::Resul
 
     let mut summary = Summary::new(Arc::clone(&file.origin), file.created);
     summary.starts = sites.starts(file.clock());
-    let trapped = (file.on_throw == OnThrow::Trap && !failures.is_empty()) || !sites.final_prints().is_empty();
+    let has_trapped_failure = file.on_throw == OnThrow::Trap && !failures.iter().all(Error::has_exited);
+    let trapped = has_trapped_failure || sites.final_prints().lead_to_a_trap(&failures);
     summary.state = if trapped { State::Faulted } else { state::of_ring(words.get(file::STATE), alive) };
     summary.in_use = in_use == Some(true);
     summary.unseen_failure = trapped && words.get(file::STATE) != file::STATE_FAULTED;
@@ -126,6 +129,7 @@ pub(super) fn survey(source: Source, progress: &mut dyn FnMut(u64)) -> io::Resul
         closing.push(Event::Notice(format!("the file is incomplete: it has {has} of its {of} bytes")));
     }
     fault.iter_mut().for_each(|fault| errors::add_last_messages(fault, &replay.recent));
+    closing.extend(nans::read(ring.trail.as_ref()).map(Event::Nan));
     closing.extend(unlisted.into_iter().chain(fault).map(Event::Error));
     closing.iter().for_each(|event| summary.note(event));
     summary.closing = closing;

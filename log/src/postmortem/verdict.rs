@@ -7,7 +7,7 @@ use crate::model::kernel_log::Xid;
 use crate::model::state::State;
 use crate::render::json::Object;
 use crate::render::wording::{Count, Grouped, escaped};
-use crate::render::{json_details, threads, xid};
+use crate::render::{json_details, nan, threads, xid};
 use serde_json::json;
 use std::fmt;
 
@@ -70,6 +70,7 @@ pub fn write_json(log: &Postmortem, out: &mut Vec<u8>) {
         .field("skipped", summary.skipped.names())
         .field("left_out", summary.left_out.names())
         .field("errors", errors.collect::<Vec<_>>())
+        .field("nan", summary.nan.as_ref().map(nan::headline))
         .field("last_kernels", log.last_kernels())
         .field("launches", summary.trail.as_deref().map(json_details::launches))
         .field("host_stacks", super::snapshot(log).as_ref().map(threads::json))
@@ -107,6 +108,7 @@ impl fmt::Display for Postmortem {
         let earlier = earlier.map(|earlier| format!("{}, then:", Count(earlier, "earlier error")));
         let errors: Vec<String> = earlier.into_iter().chain(shown.iter().map(|error| error.summary())).collect();
         row(f, "errors", &errors.join("\n"))?;
+        summary.nan.iter().try_for_each(|first| row(f, "NaN", &nan::headline(first)))?;
         self.xid().into_iter().try_for_each(|entry| row(f, "kernel log", &self.explain_xid(entry)))?;
         let kernels: Vec<String> = self.last_kernels().iter().map(|name| format!("`{}`", escaped(name))).collect();
         let has_fault = summary.errors.iter().any(|error| error.kind() == ErrorKind::Fault);

@@ -7,6 +7,7 @@ use crate::legacy;
 use crate::model::error::{Error, ErrorExt, Thread};
 use crate::model::event::{Event, Lost, LostExt};
 use crate::model::message::{Message, MessageExt};
+use crate::model::nan::{FirstNan, FirstNanExt};
 use crate::model::origin::Origin;
 use crate::model::records::{Context, Records};
 use crate::model::skipped::Skipped;
@@ -99,6 +100,7 @@ impl Decoder {
             Frame::Records(cells) => return Ok(Some(Event::Message(self.records(cells).ok_or(Damaged)?))),
             Frame::Error(failure) => return Ok(Some(Event::Error(self.error(&failure).ok_or(Damaged)?))),
             Frame::Notice(notice) => return Ok(Some(Event::Notice(owned(notice)))),
+            Frame::Nan(details) => return Ok(Some(Event::Nan(FirstNan::of(*details, &self.origin)))),
             Frame::Lost { cause, count, exact, place } => {
                 let cause = *LOSS_CAUSES.get(usize::from(cause)).ok_or(Damaged)?;
                 let place = place.map(|(file, line)| (owned(file), line));

@@ -7,6 +7,8 @@ use crate::model::call::Call;
 use crate::model::graph::{GraphProgress, Node};
 use crate::model::kernel_log::Xid;
 use crate::model::memory::Pointee;
+use crate::model::nan::NanDetails;
+use crate::model::operator::Operator;
 use crate::model::stack::Stack;
 use crate::model::trail::{LaunchDetails, MAX_DETAILS};
 use minicbor::data::Type;
@@ -17,6 +19,8 @@ use std::collections::BTreeMap;
 /// a frame's 8.
 const DETAILS: Size = Size { bytes: 3 << 20, lists: 32_768 };
 const XID: Size = Size { bytes: 512 << 10, lists: 4_096 };
+/// The room of the first NaN. A ring file has room for two.
+const NAN: Size = Size { bytes: 240 << 10, lists: 4_096 };
 /// The room of a snapshot of threads, before it is compressed.
 pub(super) const SNAPSHOT_BYTES: usize = 4 << 20;
 const SNAPSHOT: Size = Size { bytes: SNAPSHOT_BYTES, lists: 32_768 };
@@ -92,6 +96,14 @@ pub(super) fn decode_xid<'b, C, T: Decode<'b, C>>(
     within(XID, decoder, context)
 }
 
+/// Decodes the first NaN, and refuses more than [`fitted_nan`] gives.
+pub(super) fn decode_nan<'b, C, T: Decode<'b, C>>(
+    decoder: &mut Decoder<'b>,
+    context: &mut C,
+) -> Result<T, decode::Error> {
+    within(NAN, decoder, context)
+}
+
 /// Whether this is one whole value, within the room of a snapshot of threads.
 pub(super) fn fits_snapshot(cbor: &[u8]) -> bool {
     Size::of_next(&mut Decoder::new(cbor)).is_ok_and(|size| SNAPSHOT.less(size).is_some())
@@ -111,7 +123,7 @@ fn leave_out_stacks(pointee: &mut Pointee) {
 /// A call with nothing but the words that say so.
 fn emptied(call: &Call) -> Call {
     let stack = (call.stack.is_some() || call.arguments.is_some()).then(|| left_out(NO_ROOM_FOR_EITHER));
-    Call { stack, arguments: None, ..*call }
+    Call { stack, arguments: None, operator: call.operator.as_ref().map(|_| Operator::default()), ..*call }
 }
 
 /// The most of a call that fits. The stacks of its allocations go first, and then its arguments.
@@ -153,7 +165,7 @@ pub(super) fn fitted(details: &BTreeMap<u64, LaunchDetails>) -> BTreeMap<u64, La
         return details.clone();
     }
     // For each launch's number, its lists' heads and an emptied call.
-    const BARE_LAUNCHES: Size = Size { bytes: 256 * MAX_DETAILS, lists: 8 * MAX_DETAILS };
+    const BARE_LAUNCHES: Size = Size { bytes: 256 * MAX_DETAILS, lists: 10 * MAX_DETAILS };
     let mut room = Size { bytes: DETAILS.bytes - BARE_LAUNCHES.bytes, lists: DETAILS.lists - BARE_LAUNCHES.lists };
     let fit = |(&number, LaunchDetails { call, graph }): (&u64, &LaunchDetails)| {
         let graph = graph.as_ref().map(|graph| fitted_graph(graph, &mut room));
@@ -172,6 +184,12 @@ pub(super) fn fitted_xid(xid: &Xid) -> Xid {
         }
     }
     xid
+}
+
+/// The same for the first NaN, of which only the stack can be large.
+pub(super) fn fitted_nan(nan: &NanDetails) -> NanDetails {
+    let fits = Size::of(nan).and_then(|size| NAN.less(size)).is_some();
+    NanDetails { stack: if fits { nan.stack.clone() } else { Some(left_out(NO_ROOM)) }, ..nan.clone() }
 }
 
 #[cfg(test)]

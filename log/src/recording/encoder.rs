@@ -148,6 +148,7 @@ impl Encoder {
                 put_frame(&mut self.pending, &Frame::Error(Failure { kept_file, ..failure(error) }));
             }
             Event::Notice(notice) => put_frame(&mut self.pending, &Frame::Notice(notice)),
+            Event::Nan(nan) => put_frame(&mut self.pending, &Frame::Nan(details::fitted_nan(&nan.details).into())),
         }
     }
 

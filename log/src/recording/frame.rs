@@ -12,6 +12,7 @@ use super::details;
 use crate::model::error::{ErrorKind, MAX_LAST_KERNELS, MAX_LAST_MESSAGES, MAX_PRINTED};
 use crate::model::event::LossCause;
 use crate::model::kernel_log::Xid;
+use crate::model::nan::NanDetails;
 use crate::model::skipped::Skipped;
 use crate::model::trail::{Basis, LaunchDetails, StoredLaunch};
 use gpulog_protocol::{capture, trail};
@@ -20,8 +21,8 @@ use minicbor::{Decode, Decoder, Encode, decode};
 use std::collections::BTreeMap;
 
 /// The kinds of frame that this gpulog knows, by their numbers.
-const NAMES: [&str; 11] =
-    ["Start", "Site", "Records", "Lost", "Error", "Notice", "End", "Trail", "Starts", "LastWords", "Threads"];
+const NAMES: [&str; 12] =
+    ["Start", "Site", "Records", "Lost", "Error", "Notice", "End", "Trail", "Starts", "LastWords", "Threads", "Nan"];
 
 /// Each is stored as its index here.
 pub(super) const ERROR_KINDS: [ErrorKind; 4] =
@@ -90,6 +91,8 @@ pub(crate) enum Frame<'a> {
     /// The ring's latest snapshot of the host's threads, packed.
     #[n(10)]
     Threads(#[cbor(b(0), with = "minicbor::bytes")] &'a [u8]),
+    #[n(11)]
+    Nan(#[cbor(n(0), decode_with = "details::decode_nan")] Box<NanDetails>),
 }
 
 /// When the `Logger` started, in nanoseconds since 1970, and its `Origin`.

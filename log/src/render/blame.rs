@@ -9,6 +9,7 @@ use crate::model::error::{Error, ErrorExt, ErrorKind};
 use crate::model::graph::{GraphProgress, Node, NodeKind};
 use crate::model::kernel_log::Xid;
 use crate::model::message::MessageExt;
+use crate::model::operator::Operator;
 use crate::model::stack::Stack;
 use crate::model::trail::{Kernels, Launch, Operation, Trail};
 use gpulog_protocol::record::Warp;
@@ -96,8 +97,7 @@ impl Trail {
 
 /// The user's line that made a call, as `file:line`.
 pub fn caller(call: &Call) -> Option<String> {
-    let frame = stack::caller(call.stack.as_ref()?)?;
-    Some(format!("{}:{}", frame.file.as_ref()?, frame.line?))
+    stack::caller_line(call.stack.as_ref()?)
 }
 
 /// A candidate, or a node at which a candidate's graph stands.
@@ -128,6 +128,10 @@ impl<'a> Suspect<'a> {
 
     pub(super) fn stack(&self) -> Option<&'a Stack> {
         self.call?.stack.as_ref()
+    }
+
+    pub(super) fn operator(&self) -> Option<&'a Operator> {
+        self.call?.operator.as_ref()
     }
 
     /// Whether its size allows for this warp. A node's grid proves nothing, since the device may have changed it.
@@ -229,6 +233,11 @@ impl<'a> Blame<'a> {
         }
     }
 
+    /// `None` if the cause may be something else.
+    pub fn all_suspects(&self) -> Option<&[Suspect<'a>]> {
+        self.is_complete.then_some(&self.suspects)
+    }
+
     /// The kernel that is certainly the cause. Which of its launches that was need not be known.
     pub fn kernel(&self) -> Option<String> {
         let own_kernel = |suspect: &Suspect| suspect.kernel().filter(|_| !suspect.launch.traits.launches_others);
@@ -249,6 +258,13 @@ impl<'a> Blame<'a> {
             None => self.trail.caller_of(suspect.launch),
         };
         common(self.suspects.iter().map(line)).filter(|_| self.is_complete)
+    }
+
+    /// The PyTorch operator that has certainly launched or captured the cause. One call may make several launches.
+    pub fn operator(&self) -> Option<&'a Operator> {
+        let operators = || self.suspects.iter().map(Suspect::operator);
+        let with_bad_value = operators().filter(|operator| operator.is_some_and(|one| one.bad_value.is_some()));
+        common(with_bad_value).or_else(|| common(operators()).filter(|_| self.is_complete))
     }
 
     /// The arguments of the culprit.

@@ -1,7 +1,7 @@
-//! How a driver call reads in a report: its arguments and its stack, in as many lines as each is given.
+//! How a driver call reads in a report: its operator, its arguments and its stack, in as many lines as each is given.
 
 use super::layout::{Growth, Layout, UNLIMITED, under};
-use super::{arguments, stack};
+use super::{arguments, operator, stack};
 use crate::model::arguments::Argument;
 use crate::model::call::Call;
 use crate::model::stack::Stack;
@@ -11,6 +11,8 @@ use crate::model::stack::Stack;
 const ARGUMENTS: Growth = [1, 1, 5, 9, 16];
 const SUSPECT_ARGUMENTS: Growth = [1, 4, 5, 9, 16];
 const STACK: Growth = [1, 8, 8, 12, 16];
+/// The operator says more than either, and its inputs more than the kernel's arguments.
+const OPERATOR: Growth = [1, 4, 4, 4, 4];
 
 fn below_heading(lines: usize) -> usize {
     if lines == UNLIMITED { UNLIMITED } else { lines - 1 }
@@ -31,6 +33,12 @@ pub(super) fn stack_lines(heading: &str, whole: &Stack, most: usize) -> Vec<Stri
         Some(place) if most < 3 => vec![format!("{heading} {place}")],
         _ if most < 2 => Vec::new(),
         _ => under(heading, stack::lines(whole, below_heading(most))),
+    }
+}
+
+pub(super) fn add_operator<'a>(layout: &mut Layout<'a>, indent: usize, call: &'a Call) {
+    if let Some(operator) = &call.operator {
+        layout.flexible(indent, OPERATOR, |most| operator::candidate_lines(operator, most));
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::blame::{Blame, Suspect, caller};
 use super::layout::UNLIMITED;
-use super::{arguments, memory, stack};
+use super::{arguments, memory, operator, stack};
 use crate::model::arguments::Argument;
 use crate::model::kernel_log::Xid;
+use crate::model::operator::Operator;
 use crate::model::stack::Stack;
 use crate::model::trail::{Launch, MAX_DETAILS, Trail};
 
@@ -39,7 +40,19 @@ fn argument_list(all: &[Argument]) -> Field {
 fn suspect_line(suspect: &Suspect) -> String {
     let node = suspect.node.map_or(String::new(), |node| format!(", node {}", node.number));
     let place = suspect.call.and_then(caller).map_or(String::new(), |line| format!(", from {line}"));
-    format!("#{}{node}: {}{place}", suspect.launch.number, suspect.title())
+    let by = suspect.operator().and_then(operator::title).map_or(String::new(), |title| format!(", by {title}"));
+    format!("#{}{node}: {}{by}{place}", suspect.launch.number, suspect.title())
+}
+
+fn of_operator(operator: &Operator) -> Fields {
+    let inputs: Vec<String> = operator.inputs.iter().map(operator::input).collect();
+    known([
+        ("operator.name", operator.name.clone().map(Field::Text)),
+        ("operator.module", operator.module.clone().map(Field::Text)),
+        ("operator.backward", operator.backward.clone().map(Field::Text)),
+        ("operator.inputs", (!inputs.is_empty()).then_some(Field::List(inputs))),
+        ("operator.bad_value", operator.bad_value.as_ref().map(|bad| Field::Text(bad.to_string()))),
+    ])
 }
 
 fn of_xid(xid: &Xid) -> Fields {
@@ -70,6 +83,7 @@ pub fn of_blame(blame: &Blame) -> Fields {
         ("candidates", is_open.then(candidates)),
         ("freed_at", freed_at.map(|stack| Field::Text(stack_text(stack)))),
     ]);
+    fields.extend(blame.operator().into_iter().flat_map(of_operator));
     fields.extend(blame.xid().into_iter().flat_map(of_xid));
     fields
 }
@@ -80,9 +94,11 @@ pub fn of_launch(launch: &Launch, trail: &Trail) -> Fields {
         let suspects = graph.candidates.iter().map(|node| Suspect { launch, node: Some(node), call: Some(&node.call) });
         Field::List(suspects.map(|suspect| suspect_line(&suspect)).collect())
     });
-    known([
+    let mut fields = known([
         ("caller", trail.caller_of(launch).map(Field::Text)),
         ("arguments", trail.call_of(launch).and_then(|call| call.arguments.as_deref()).map(argument_list)),
         ("nodes", nodes),
-    ])
+    ]);
+    fields.extend(trail.call_of(launch).and_then(|call| call.operator.as_ref()).into_iter().flat_map(of_operator));
+    fields
 }

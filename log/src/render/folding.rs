@@ -129,6 +129,8 @@ const FRAMEWORK_FOLDERS: &[&str] = &[
 ];
 /// The folders of the code that `torch.compile` generates.
 const GENERATED_FOLDERS: &[&str] = &["/torchinductor_", "/torch_compile_cache/"];
+/// The folders of the code that runs it, and what Python calls the code of a traced graph.
+const COMPILER_FILES: &[&str] = &["/torch/_inductor/", "/torch/_functorch/_aot_autograd/", "<eval_with_key>"];
 /// What Python calls code that was typed in.
 const TYPED_FILES: &[&str] = &["<stdin>", "<python-input-", "<ipython-input-"];
 
@@ -148,6 +150,11 @@ pub(super) fn file_name(path: &str) -> &str {
 pub(super) fn within_packages(path: &str) -> Option<&str> {
     let installed = ["/site-packages/", "/dist-packages/"].iter().find_map(|folder| Some(path.rsplit_once(folder)?.1));
     installed.or_else(|| FRAMEWORK_FOLDERS.iter().find_map(|folder| Some(&path[path.rfind(folder)? + 1..])))
+}
+
+/// Whether it runs code that PyTorch has compiled.
+pub(super) fn is_compiled_code(frame: &Frame) -> bool {
+    frame.file.as_ref().is_some_and(|file| contains_any(file, GENERATED_FOLDERS) || contains_any(file, COMPILER_FILES))
 }
 
 /// The name of the autograd node whose `apply` this is, as PyTorch shows it in a tensor's `grad_fn`.

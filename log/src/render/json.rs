@@ -140,6 +140,7 @@ fn error_fields<'a, 'b>(error: &Error, object: &'a mut Object<'b>) -> &'a mut Ob
         .field("caller", blame.and_then(Blame::caller))
         .field("stack", blame.and_then(Blame::stack).map(json_details::stack))
         .field("arguments", blame.and_then(Blame::arguments).map(json_details::arguments))
+        .field("operator", blame.and_then(Blame::operator).and_then(json_details::operator))
         .field("node", blame.and_then(|blame| blame.culprit()?.node).map(json_details::node))
         .field("xid", blame.and_then(Blame::xid).map(json_details::xid))
         .field("launches", error.details().trail.as_deref().map(json_details::launches))

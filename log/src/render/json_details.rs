@@ -10,6 +10,7 @@ use crate::model::arguments::{Argument, Pointer, ValueKind};
 use crate::model::graph::{GraphProgress, Node, NodeKind};
 use crate::model::kernel_log::{Access, Xid};
 use crate::model::memory::{Allocation, Pointee};
+use crate::model::operator::{BadValue, Input, Operator};
 use crate::model::stack::{Frame, Language, Stack};
 use crate::model::trail::{Launch, Operation, Trail};
 use serde_json::{Value, json};
@@ -61,6 +62,21 @@ pub(super) fn arguments(all: &[Argument]) -> Value {
     all.iter().map(argument).collect()
 }
 
+/// `None` if nothing is known of it.
+pub(super) fn operator(operator: &Operator) -> Option<Value> {
+    let input = |input: &Input| json!({ "name": input.name, "dtype": input.dtype, "shape": input.shape });
+    let bad_value = |bad: &BadValue| {
+        json!({ "problem": bad.problem, "input": bad.input, "position": bad.position, "value": bad.value,
+                "text": bad.to_string() })
+    };
+    (*operator != Operator::default()).then(|| {
+        json!({ "name": operator.name, "module": operator.module, "backward": operator.backward,
+                "recomputed": operator.is_recomputed, "compiled": operator.is_compiled,
+                "inputs": operator.inputs.iter().map(input).collect::<Value>(), "unlisted": operator.unlisted,
+                "bad_value": operator.bad_value.as_ref().map(bad_value), "no_bad_value": operator.no_bad_value })
+    })
+}
+
 pub(super) fn node(node: &Node) -> Value {
     let kind = match node.kind {
         NodeKind::Kernel => "kernel",
@@ -70,6 +86,7 @@ pub(super) fn node(node: &Node) -> Value {
     };
     json!({ "number": node.number, "kind": kind, "kernel": node.kernel(), "grid": node.grid, "block": node.block,
             "shared_bytes": node.call.shared_bytes, "caller": caller(&node.call),
+            "operator": node.call.operator.as_ref().and_then(operator),
             "stack": node.call.stack.as_ref().map(stack), "arguments": node.call.arguments.as_deref().map(arguments) })
 }
 
@@ -103,6 +120,7 @@ fn launch(launch: &Launch, trail: &Trail) -> Value {
             "caller": trail.caller_of(launch), "shared_bytes": call.map(|call| call.shared_bytes),
             "stack": call.and_then(|call| call.stack.as_ref()).map(stack),
             "arguments": call.and_then(|call| call.arguments.as_deref()).map(arguments),
+            "operator": call.and_then(|call| operator(call.operator.as_ref()?)),
             "nodes": trail.nodes_of(launch).map(nodes) })
 }
 

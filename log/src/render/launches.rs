@@ -1,7 +1,7 @@
 //! How a trail reads: the launches that did not finish, with their calls, the launches before them, and freed memory.
 
 use super::blame::{Blame, Cause, Suspect};
-use super::calls::{add_arguments, add_stack, stack_lines};
+use super::calls::{add_arguments, add_operator, add_stack, stack_lines};
 use super::layout::{Growth, Layout, UNLIMITED};
 use super::wording::{Coords, Count, Grouped, escaped, timestamp};
 use crate::model::graph::Node;
@@ -13,6 +13,8 @@ use std::fmt;
 const CANDIDATE_LINES: usize = 10;
 /// The launches that are shown before a lone candidate, or with none. Each of several gets one.
 pub(super) const BEFORE: usize = 4;
+
+const UNSEEN_NODES: &str = "gpulog can't see which of its nodes was running, or for which operator";
 
 const EARLIER_LAUNCHES: Growth = [0, 0, 1, 1, 1];
 /// The kernels of a graph whose nodes were not followed are all that is known of the cause.
@@ -27,6 +29,16 @@ struct Section<'a, 'b> {
     layout: &'b mut Layout<'a>,
     /// Whether the report leaves nothing out.
     is_full: bool,
+    around: Around,
+}
+
+/// What the rest of a report says of PyTorch's operators.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Around {
+    /// Whether it has named the one operator of all candidates.
+    pub(super) names_operator: bool,
+    /// The lines that it spends on that, or on suggesting `--operators`.
+    pub(super) lines: usize,
 }
 
 fn size(grid: [u32; 3], block: [u32; 3]) -> String {
@@ -87,7 +99,7 @@ impl Trail {
     /// Its candidates in about `room` lines, or with [`UNLIMITED`] all that is known. There is no last newline.
     pub fn report(&self, room: usize) -> String {
         let mut layout = Layout::default();
-        add(&Blame::of_trail(self), &mut layout, room == UNLIMITED);
+        add(&Blame::of_trail(self), &mut layout, room == UNLIMITED, Around::default());
         layout.fit(room)
     }
 }
@@ -169,7 +181,7 @@ impl<'a> Section<'a, '_> {
             let is_new_launch = last.replace(suspect.launch.number) != Some(suspect.launch.number);
             lines += usize::from(is_new_launch) + usize::from(suspect.node.is_some());
             lines += usize::from(is_new_launch && suspect.launch.traits.launches_others);
-            lines <= CANDIDATE_LINES
+            lines + self.around.lines <= CANDIDATE_LINES
         };
         self.blame.suspects.iter().take_while(fits).copied().collect()
     }
@@ -182,6 +194,9 @@ impl<'a> Section<'a, '_> {
     }
 
     fn add_call(&mut self, suspect: Suspect<'a>, indent: usize, has_own_stack: bool) {
+        if let Some(call) = suspect.call.filter(|_| !self.around.names_operator) {
+            add_operator(self.layout, indent, call);
+        }
         suspect.call.into_iter().for_each(|call| add_arguments(self.layout, indent, call));
         match suspect.stack() {
             Some(stack) if has_own_stack => {
@@ -203,6 +218,9 @@ impl<'a> Section<'a, '_> {
         let nodes = trail.nodes_of(launch).filter(|_| suspects[0].node.is_some());
         if launch.is_graph() && nodes.is_none() {
             self.layout.flexible(4, GRAPH_KERNELS, |most| kernel_lines(launch, most));
+            if suspects[0].operator().is_some() {
+                self.layout.flexible(4, [1; _], |_| vec![UNSEEN_NODES.to_owned()]);
+            }
         }
         if launch.traits.launches_others {
             self.layout.always(4, "or a kernel that it has launched from the device");
@@ -273,8 +291,8 @@ impl<'a> Section<'a, '_> {
 }
 
 /// Adds a trail's lines to a report. `is_full` says that the report will leave nothing out.
-pub(super) fn add<'a>(blame: &Blame<'a>, layout: &mut Layout<'a>, is_full: bool) {
-    let (trail, mut section) = (blame.trail, Section { blame, layout, is_full });
+pub(super) fn add<'a>(blame: &Blame<'a>, layout: &mut Layout<'a>, is_full: bool, around: Around) {
+    let (trail, mut section) = (blame.trail, Section { blame, layout, is_full, around });
     section.layout.always(0, headline(blame));
     let shown = section.shown();
     if shown.is_empty() {

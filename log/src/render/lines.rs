@@ -105,6 +105,8 @@ impl LineWriter {
             Event::Lost(lost) => self.remark(&lost.to_string(), Some(lost.origin()), out),
             Event::Error(error) if is_json => json::error(error, out),
             Event::Error(error) => self.error(error, out),
+            Event::Nan(nan) if is_json => super::nan::write_json(nan, out),
+            Event::Nan(nan) => self.remark(&nan.to_string(), Some(nan.origin()), out),
             // JSON has no form for a notice.
             Event::Notice(_) if is_json => {}
             Event::Notice(notice) => self.remark(&escaped(notice), stream, out),

@@ -6,7 +6,9 @@
 //! - `summary`, `launches`, `calls`, `xid` and `last_messages`: the parts of a report. `layout` fits them to a screen.
 //! - `json_details`: a trail as JSON. `fields`: the same as flat values, for the exports.
 //! - `arguments`: what a launch was given, with `memory` for what each pointer points into.
+//! - `operator`: the PyTorch operator that made a launch.
 //! - `stack`: where a call was made, without the frames that `folding` takes for plumbing.
+//! - `nan`: the report of `--nans`.
 //! - `threads`: where the threads of a process stand.
 
 pub mod arguments;
@@ -22,6 +24,10 @@ mod launches;
 pub mod layout;
 pub mod lines;
 pub mod memory;
+pub mod nan;
+pub mod operator;
+#[cfg(test)]
+mod operator_tests;
 pub mod report;
 #[cfg(test)]
 mod report_tests;

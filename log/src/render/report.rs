@@ -1,9 +1,10 @@
 //! How an error and a loss read.
 
 use super::blame::{Blame, Suspect, is_hardware_fault};
+use super::launches::Around;
 use super::layout::Layout;
 use super::wording::{Count, escaped};
-use super::{last_messages, launches};
+use super::{last_messages, launches, operator};
 use crate::model::error::{Error, ErrorExt, ErrorKind};
 use crate::model::event::{LossCause, Lost};
 use crate::model::stack::Language;
@@ -80,14 +81,29 @@ fn next_step(error: &Error, blame: Option<&Blame>) -> Option<&'static str> {
     }
 }
 
+/// For a failure that may be of one of PyTorch's kernels, in a run without `--operators`.
+fn operators_hint(error: &Error, blame: &Blame) -> Option<String> {
+    let would_be_named = |suspect: &Suspect| {
+        let symbols = suspect.node.map_or(&*suspect.launch.kernels.symbols, |node| &node.symbol);
+        suspect.call.is_some_and(|call| operator::would_be_named(symbols, call))
+    };
+    let last = if error.kind() == ErrorKind::Fault { "the inputs" } else { "the bad value" };
+    (!is_hardware_fault(error) && blame.suspects.iter().any(would_be_named)).then(|| {
+        format!("for the operator, the module and {last}, use `gpulog run --operators` or `enable(operators=True)`")
+    })
+}
+
 /// An error's report in `room` lines, unless its own texts need more. There is no last newline.
 pub fn within(error: &Error, room: usize) -> String {
     let (details, blame) = (error.details(), Blame::of_error(error));
     let (mut layout, mut summaries) = (Layout::default(), String::new());
     let _ = error.write_summaries(&mut summaries);
     layout.always(0, summaries);
+    let hint = blame.as_ref().and_then(|blame| operators_hint(error, blame));
     if !is_hardware_fault(error) {
-        blame.iter().for_each(|blame| launches::add(blame, &mut layout, false));
+        let headline = error.operator_lines().len();
+        let around = Around { names_operator: headline != 0, lines: headline + usize::from(hint.is_some()) };
+        blame.iter().for_each(|blame| launches::add(blame, &mut layout, false, around));
         last_messages::add(error, &mut layout);
     }
     if details.lost != 0 {
@@ -96,7 +112,10 @@ pub fn within(error: &Error, room: usize) -> String {
     if [error].into_iter().chain(error.others()).any(|one| one.details().is_sticky) {
         let step = next_step(error, blame.as_ref()).map_or(String::new(), |step| format!("; {step}"));
         layout.always(0, format!("this process can't use the GPU again{step}"));
+    } else if error.has_exited() {
+        layout.always(0, "the failed threads exited, so this kernel and those queued behind it ran on partial results");
     }
+    hint.into_iter().for_each(|hint| layout.always(0, hint));
     let path = details.kept_file.as_ref().map(|path| escaped(&path.to_string_lossy()));
     // Its line is set aside in any case, so that the rest reads the same from a file.
     let text = layout.fit(room.saturating_sub(1));

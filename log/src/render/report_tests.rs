@@ -16,7 +16,7 @@ const LAST_LINE: &str = "the log is kept: gpulog dump /dev/shm/a.ring";
 
 /// Returns the report, which has to have these parts in this order, and the form that every report has.
 #[track_caller]
-fn assert_reads(error: &Error, parts: &[&str]) -> String {
+pub(super) fn assert_reads(error: &Error, parts: &[&str]) -> String {
     let report = error.to_string();
     assert!(report.starts_with(parts[0]) && report.ends_with(LAST_LINE), "{report}");
     assert!(report.lines().count() + VERDICT_LINES <= SCREEN_LINES, "{report}");
@@ -26,7 +26,7 @@ fn assert_reads(error: &Error, parts: &[&str]) -> String {
     report
 }
 
-fn json_of(error: &Error) -> Value {
+pub(super) fn json_of(error: &Error) -> Value {
     let mut line = Vec::new();
     json::error(error, &mut line);
     serde_json::from_slice(&line).unwrap()

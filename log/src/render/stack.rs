@@ -124,6 +124,12 @@ pub fn caller(stack: &Stack) -> Option<&Frame> {
     Some(frames[index_of_caller(&frames)?].1)
 }
 
+/// That frame as `file:line`.
+pub(super) fn caller_line(stack: &Stack) -> Option<String> {
+    let frame = caller(stack)?;
+    Some(format!("{}:{}", frame.file.as_ref()?, frame.line?))
+}
+
 /// That frame in a few words, such as ``solver.cu:71 in `remesh` ``. In a backward pass it has the autograd node too.
 pub fn place(stack: &Stack) -> Option<String> {
     let caller = caller(stack)?;

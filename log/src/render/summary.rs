@@ -2,7 +2,7 @@
 
 use super::blame::{Blame, Suspect, is_hardware_fault};
 use super::wording::{Coords, Count, Grouped, escaped};
-use super::{stack, xid};
+use super::{operator, stack, xid};
 use crate::model::error::{Error, ErrorExt, ErrorKind, Thread};
 use crate::model::kernel_log::Xid;
 use crate::model::message::MessageExt;
@@ -27,6 +27,7 @@ impl Error {
             return self.write_hardware_fault(f);
         }
         self.logged_hardware_error().into_iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        self.operator_lines().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         self.write_what_and_where(f)?;
         if self.details().may_span_replays && self.count() > 1 {
             f.write_str(
@@ -37,6 +38,11 @@ impl Error {
         self.device().into_iter().try_for_each(|ordinal| write!(f, "\n  on GPU {ordinal}"))?;
         let access = self.xid().and_then(|xid| xid.access.as_ref()).filter(|_| self.kind() == ErrorKind::Fault);
         access.into_iter().try_for_each(|access| write!(f, "\n  {}", xid::access_line(access)))
+    }
+
+    /// What opens its summary under `--operators`.
+    pub(super) fn operator_lines(&self) -> Vec<String> {
+        Blame::of_error(self).and_then(|blame| blame.operator()).map(operator::headline).unwrap_or_default()
     }
 
     fn xid(&self) -> Option<&Xid> {
@@ -176,9 +182,12 @@ pub fn summary_with_place(error: &Error) -> String {
 
 /// One line for the end of a traceback, whose own lines show only where the program learned of the failure.
 pub fn reminder(error: &Error) -> String {
-    match place_of_launch(error) {
-        Some((place, Some(source))) => format!("what failed on the GPU was {place}: {source}"),
-        Some((place, None)) => format!("what failed on the GPU was {place}"),
-        None => "the GPU had failed before this call; gpulog has reported that".to_owned(),
+    let operator = Blame::of_error(error).and_then(|blame| operator::title(blame.operator()?));
+    let (place, source) = place_of_launch(error).unzip();
+    let what = [operator, place].into_iter().flatten().collect::<Vec<_>>().join(", ");
+    match source.flatten() {
+        _ if what.is_empty() => "the GPU had failed before this call; gpulog has reported that".to_owned(),
+        Some(source) => format!("what failed on the GPU was {what}: {source}"),
+        None => format!("what failed on the GPU was {what}"),
     }
 }

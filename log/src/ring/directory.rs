@@ -37,8 +37,12 @@ impl Section {
     pub const FINAL_PRINTS: Section = Section { name: "final_prints", bytes: 64 << 10 };
     /// The stacks of all the process's threads, once someone has asked for them.
     pub const THREADS: Section = Section { name: "threads", bytes: 260 << 10 };
+    /// The PyTorch operator of each launch in the trail. Only a run with `--operators` has it.
+    pub const OPERATORS: Section = Section { name: "operators", bytes: Section::CALLS.bytes };
+    /// The findings and the report of `--nans`. Only a run with that flag has it.
+    pub const NANS: Section = Section { name: "nans", bytes: 1 << 20 };
     /// Those that say more about the trail's launches, and about the process that makes them.
-    pub const DETAILS: [Section; 7] = [
+    pub const DETAILS: [Section; 9] = [
         Section::STACKS,
         Section::CALLS,
         Section::ALLOCATIONS,
@@ -46,6 +50,8 @@ impl Section {
         Section::XID,
         Section::FINAL_PRINTS,
         Section::THREADS,
+        Section::OPERATORS,
+        Section::NANS,
     ];
 
     fn named(name: &str) -> Option<Section> {

@@ -7,8 +7,10 @@ use super::site_table::SiteTable;
 use crate::model::error::{Error, ErrorExt, ErrorKind};
 use crate::model::message::{Message, MessageExt};
 use crate::model::settings::OnThrow;
+use crate::model::trail::Trail;
 use crate::render::wording::Count;
 use gpulog_protocol::file;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
 /// What stopped a kernel, by the driver's account.
@@ -68,17 +70,20 @@ pub fn assemble(
         error
     });
     // With no word from the driver yet, the machine code has shown that a trap comes.
-    if failures.is_empty()
+    if failures.iter().all(Error::has_exited)
         && unlisted.is_none()
         && fault.as_ref().is_none_or(|fault| fault.is_trap)
-        && let Some(mut error) = sites.final_prints().to_error()
+        && let Some(mut error) = printed_trap(sites, &failures)
     {
         error.details_mut().driver_error = fault.map(|fault| fault.words);
         error.details_mut().is_sticky = true;
         error.set_trail(sites.read_trail_at_failure());
         return Errors { failures, unlisted, fault: Some(error) };
     }
-    let fault = fault.and_then(|Fault { words, is_trap }| match failures.first_mut().or(unlisted.as_mut()) {
+    // Threads with no slot are of a launch that has one.
+    let unlisted_cause = unlisted.as_mut().filter(|_| failures.is_empty());
+    let cause = failures.iter_mut().find(|error| !error.has_exited()).or(unlisted_cause);
+    let fault = fault.and_then(|Fault { words, is_trap }| match cause {
         Some(first) if is_trap && file.on_throw == OnThrow::Trap => {
             // The CPU has no driver, and its words add nothing.
             first.details_mut().driver_error = file.origin.device.map(|_| words);
@@ -95,6 +100,20 @@ pub fn assemble(
         }
     });
     Errors { failures, unlisted, fault }
+}
+
+fn printed_trap(sites: &SiteTable, failures: &[Error]) -> Option<Error> {
+    Some(sites.final_prints()).filter(|prints| prints.lead_to_a_trap(failures))?.to_error()
+}
+
+/// Gives a failure the launches as they stood while its threads waited.
+pub fn add_trail(error: &mut Error, trail: Arc<Trail>) {
+    error.set_trail(Some(trail));
+}
+
+/// Gives an assertion whose threads have exited what its first thread printed on the way.
+pub fn add_printed(error: &mut Error, printed: Vec<Message>) {
+    error.set_printed(printed);
 }
 
 /// Gives a failure the messages just before it, and a fault the very last.

@@ -60,8 +60,10 @@ impl FinalPrints {
         FinalPrints { messages: messages.take(MAX_PRINTED).collect(), threads: section.get(THREADS) }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.messages.is_empty()
+    /// Whether there are any, other than those of one of these assertions whose threads have exited.
+    pub(crate) fn lead_to_a_trap(&self, failures: &[Error]) -> bool {
+        let exited = |launch| failures.iter().any(|error| error.has_exited() && error.launch() == Some(launch));
+        self.messages.first().is_some_and(|first| !exited(first.launch()))
     }
 
     /// Those of the thread and launch that `message` has.

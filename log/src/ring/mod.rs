@@ -7,6 +7,7 @@
 //! - `slots`: one failure. `errors`: all that went wrong, with the messages of `recent`.
 //! - The sections. `trail`: the launches, under `gpulog run`. `last_words`: what silent warps said before the ring
 //!   lapped. `final_prints`: what threads printed on their way to a trap. `threads`: where the host's threads stand.
+//!   `nans`: what `--nans` has found.
 //!
 //! The drain, `gpulog dump` and `gpulog tail` all read through `walk` and `errors`.
 
@@ -18,6 +19,7 @@ pub mod gather;
 pub mod header;
 pub mod last_words;
 pub mod lock;
+pub mod nans;
 pub mod reader;
 pub mod recent;
 pub mod region;

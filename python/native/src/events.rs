@@ -41,6 +41,7 @@ impl Batch {
                 Event::Error(error) => json::error_with_report(error, &mut out),
                 Event::Lost(lost) => json::lost_with_text(lost, &mut out),
                 Event::Notice(notice) => Object::event("notice", &mut out).field("text", notice).end(),
+                Event::Nan(nan) => gpulog_log::render::nan::write_json(nan, &mut out),
                 _ => {}
             }
             Err(())

@@ -6,6 +6,7 @@
 //! - `files`: the same events from a ring or a recording.
 //! - `events`: batches and messages. `lines`, `columns` and `tensors`: many of them as text, for Arrow, and as arrays.
 //!   `triton` reads the formats of those, and `doubts` says when their numbers may be wrong.
+//! - `logged`: the kernels and the messages of `log_tensor` and `assert_finite`.
 
 mod bounded_wait;
 mod columns;
@@ -13,6 +14,7 @@ mod doubts;
 mod events;
 mod files;
 mod lines;
+mod logged;
 mod settings;
 mod shim;
 mod tensors;
@@ -31,6 +33,12 @@ mod _native {
     #[pymodule_export]
     use crate::lines::Lines;
     #[pymodule_export]
+    use crate::logged::cpu::CpuScan;
+    #[pymodule_export]
+    use crate::logged::gpu::{assert_finite_on_gpu, log_on_gpu, preload_tensor_kernels};
+    #[pymodule_export]
+    use crate::logged::tensor::NamedTensor;
+    #[pymodule_export]
     use crate::settings::{check_settings, setting_kinds};
     #[pymodule_export]
     use crate::shim::{Listener, Shim, is_any_shim_loaded, is_driver_loaded};
@@ -39,6 +47,8 @@ mod _native {
 
     #[pymodule_export]
     const DEVICE_HEADER: &str = gpulog_headers::DEVICE_HEADER;
+    #[pymodule_export]
+    const SCRATCH_BYTES: usize = crate::logged::gpu::SCRATCH_BYTES;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -78,7 +78,7 @@ impl Shim {
 impl Shim {
     /// The one that is loaded.
     #[staticmethod]
-    fn find() -> Option<Shim> {
+    pub fn find() -> Option<Shim> {
         Shim::find_in(libc::RTLD_DEFAULT)
     }
 

@@ -5,6 +5,7 @@
 
 use crate::doubts;
 use crate::events::Batch;
+use crate::logged::message::Logged;
 use crate::triton::{Dtype, Element, Print, format_of};
 use gpulog_log::{Message, MessageExt};
 use pyo3::prelude::*;
@@ -168,6 +169,15 @@ pub struct Tensors {
     /// By the GPU and the launch's number.
     index_of: HashMap<(Option<u32>, u64), usize>,
     elements: u64,
+    /// Those of `log_tensor`, each behind the number of launches before it.
+    logged: Vec<(usize, Logged)>,
+}
+
+/// A tensor of either kind.
+#[derive(IntoPyObject)]
+pub enum Found {
+    Printed(Array),
+    Logged(Logged),
 }
 
 impl Tensors {
@@ -206,13 +216,27 @@ impl Tensors {
         batch.for_each_message(|message| _ = self.add_message(message));
     }
 
-    /// Returns the arrays so far, and forgets them: by launch, by program, and then in the program's order.
-    fn take(&mut self) -> Vec<Array> {
-        self.index_of.clear();
-        std::mem::take(&mut self.launches).iter().flat_map(arrays).collect()
+    /// The same, with the messages of `log_tensor` too.
+    fn add_with_logged(&mut self, batch: &Batch) {
+        batch.for_each_message(|message| match Logged::read(message) {
+            Some(logged) => self.logged.push((self.launches.len(), logged)),
+            None => _ = self.add_message(message),
+        });
     }
 
-    /// The same, but for those of the newest launch, which may have more to come.
+    /// Returns the tensors so far, and forgets them: by launch, by program, and then in the program's order.
+    fn take(&mut self) -> Vec<Found> {
+        self.index_of.clear();
+        let logged = self.logged.drain(..).map(|(before, logged)| (before, Found::Logged(logged)));
+        let mut all: Vec<(usize, Found)> = logged.collect();
+        for (before, launch) in self.launches.drain(..).enumerate() {
+            all.extend(arrays(&launch).map(|array| (before, Found::Printed(array))));
+        }
+        all.sort_by_key(|&(before, _)| before);
+        all.into_iter().map(|(_, found)| found).collect()
+    }
+
+    /// The same for Triton's arrays, but for those of the newest launch, which may have more to come.
     fn take_older(&mut self) -> Vec<Array> {
         let older = self.launches.len().saturating_sub(1);
         self.index_of.retain(|_, index| std::mem::take(index) == older);

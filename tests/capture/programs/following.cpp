@@ -175,6 +175,14 @@ void attach_after_a_fault() {
     MUST(cuCtxSynchronize());
 }
 
+/// The driver loads a module at its first launch, and waits for the faulting kernel to do that.
+void load_during_a_fault() {
+    use_primary();
+    const CUfunction stray = function("stray"), hello = kernel("hello");
+    launch(stray, kMoment);
+    launch(hello, 1);
+}
+
 void unseen_fault() {
     use_primary();
     launch(function("stray"), 0);
@@ -227,6 +235,7 @@ int main(int, char** args) {
         {"fault_in_another_context", fault_in_another_context},
         {"past_a_fault", past_a_fault},
         {"attach_after_a_fault", attach_after_a_fault},
+        {"load_during_a_fault", load_during_a_fault},
         {"unseen_fault", unseen_fault},
         {"stopped", stopped},
         {"orphan", orphan},

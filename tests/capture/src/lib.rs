@@ -83,9 +83,12 @@ pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
         driver_program(nvcc, name, &[], &folder.join(name))?;
     }
     for name in ["candidates", "chosen", "harmless", "memory", "overflow", "planted", "refused"] {
-        runtime_program(nvcc, name, &folder.join(name))?;
+        runtime_program(nvcc, name, &[], &folder.join(name))?;
     }
-    add_causes(nvcc, &folder)?;
+    runtime_program(nvcc, "chosen", &["-rdc=true"], &folder.join("chosen-rdc"))?;
+    runtime_program(nvcc, "chosen", &["-G"], &folder.join("chosen-debug"))?;
+    add_with_image(nvcc, "causes", &folder)?;
+    add_with_image(nvcc, "asserts", &folder)?;
     images(nvcc, &folder)?;
     // Tests look up in `harmless.cu` the lines that a core dump is to name.
     let is_copied =
@@ -93,15 +96,15 @@ pub fn add_to_bundle(nvcc: &Path, bundle: &Path) -> Result<()> {
     Ok(sh.read_dir("programs")?.iter().filter(is_copied).try_for_each(|path| sh.copy_file(path, &folder))?)
 }
 
-/// Builds `programs/causes.cpp`, and the image that it loads.
-pub fn add_causes(nvcc: &Path, folder: &Path) -> Result<()> {
-    let (sh, image) = (shell()?, folder.join("causes.cubin"));
-    cmd!(sh, "{nvcc} -Werror=all-warnings -cubin -arch=sm_90 programs/causes.cu -o {image}").quiet().run()?;
-    driver_program(nvcc, "causes", &["-g"], &folder.join("causes"))
+/// Builds `programs/NAME.cpp`, and the image of `programs/NAME.cu` that it loads.
+pub fn add_with_image(nvcc: &Path, name: &str, folder: &Path) -> Result<()> {
+    let (sh, image) = (shell()?, folder.join(format!("{name}.cubin")));
+    cmd!(sh, "{nvcc} -Werror=all-warnings -cubin -arch=sm_90 programs/{name}.cu -o {image}").quiet().run()?;
+    driver_program(nvcc, name, &["-g"], &folder.join(name))
 }
 
 /// Builds `programs/NAME.cu` with line information. It needs the shared runtime in its folder.
-fn runtime_program(nvcc: &Path, name: &str, program: &Path) -> Result<()> {
+fn runtime_program(nvcc: &Path, name: &str, flags: &[&str], program: &Path) -> Result<()> {
     let (sh, stub) = (shell()?, in_toolkit(nvcc, "lib/stubs/libcuda.so")?);
     let build = cmd!(sh, "{nvcc} -std=c++17 -arch=sm_90 -g -lineinfo -Xptxas=-suppress-stack-size-warning").args([
         "-cudart=shared",
@@ -109,5 +112,5 @@ fn runtime_program(nvcc: &Path, name: &str, program: &Path) -> Result<()> {
         "-rpath=$ORIGIN",
         &format!("programs/{name}.cu"),
     ]);
-    Ok(build.arg(stub).arg("-o").arg(program).quiet().run()?)
+    Ok(build.args(flags).arg(stub).arg("-o").arg(program).quiet().run()?)
 }

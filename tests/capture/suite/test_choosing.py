@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support import PROGRAMS, behind_gpulog, cleanly, dump, rings, run, says
 
 CHOSEN = f"{PROGRAMS}/chosen"
@@ -16,8 +17,16 @@ def test_only_matching_kernels_print_and_the_others_still_work():
     assert lines("kernel=model::attn<64>,plain") == ["attn 64 1", "shared 1", "shared 2", SUM, "unshared 2"]
 
 
-def test_another_rank_has_only_its_final_print_in_the_ring():
-    output, errors = run(behind_gpulog(["env", "RANK=1", CHOSEN, "fail"], "--filter", "rank=0"), 1)
+@pytest.mark.parametrize("build", ["-rdc", "-debug"])
+def test_kernels_that_share_a_function_are_chosen(build):
+    """Only the message that `plain` sends from the shared function may pass too."""
+    lines = sorted(cleanly([CHOSEN + build], "--filter", "kernel=attn*").decode().splitlines())
+    assert [line for line in lines if line != "shared 2"] == ["attn 128 3", "attn 64 1", "shared 1", "shared 3", SUM]
+
+
+@pytest.mark.parametrize("build", ["", "-rdc"], ids=["plain", "rdc"])
+def test_another_rank_has_only_its_final_print_in_the_ring(build):
+    output, errors = run(behind_gpulog(["env", "RANK=1", CHOSEN + build, "fail"], "--filter", "rank=0"), 1)
     assert output.decode().splitlines() == [SUM, "9 bits are too many"]
     says(errors, "printed an error and trapped", "9 bits are too many")
     events = [json.loads(line) for line in dump(rings()[0], "--format", "json").splitlines()]

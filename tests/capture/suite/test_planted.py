@@ -3,7 +3,7 @@
 import json
 import os
 
-from support import PROGRAMS, behind_gpulog, outcome, rings
+from support import PROGRAMS, behind_gpulog, dump, outcome, rings
 
 # The programs run one after another. The driver recovers from one fault at a time, and with eight processes that kept
 # faulting at once, driver 580 has stopped answering.
@@ -31,7 +31,7 @@ def is_named(seed):
     number, kernel = plan.split()
     (error,) = [event for event in map(json.loads, events) if event["event"] == "error"]
     candidates = [number_of(launch) for launch in candidate_kernels(error)]
-    assert number in candidates, f"seed {seed}: launch {number} is not among {candidates}"
+    assert number in candidates, f"seed {seed}: launch {number} is not among {candidates}:\n{dump(*rings())}"
     assert error["kernel"] in (None, kernel), f"seed {seed}: {error['kernel']} is named for {kernel}"
     for ring in rings():
         os.remove(ring)

@@ -45,6 +45,7 @@ def test_an_assertion_of_pytorchs_has_its_launch():
     report = report_of(framework("torch", "torch_assert"))
     assert report.count("failed an assertion") == 1, report
     says(report, "with the arguments", "launched from", "frameworks.py:", "can't use the GPU again")
+    says(report, "use `gpulog run --operators` or `enable(operators=True)`\n")
 
 
 def test_a_kernel_of_numbas_has_its_functions_name():

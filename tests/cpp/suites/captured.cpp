@@ -12,6 +12,7 @@
 #include "../../../capture/writer/scanner.hpp"
 #include "../../../capture/writer/catalogue.hpp"
 #include "../../../capture/writer/promoted.hpp"
+#include "../../../capture/writer/hold.hpp"
 #include "../../../capture/writer/captured.hpp"
 // clang-format on
 
@@ -249,6 +250,74 @@ TEST(assertions_fold_and_one_thread_of_a_warp_goes_on) {
     for (const char* part :
          {"failed an assertion in 12 threads", "\n  i % 2 == 0\n", "at k.cu:12", "in function `fff"}) {
         CHECK_HAS(error.what(), part);
+    }
+}
+
+namespace {
+
+/// The host's side of hold.hpp.
+struct Mailbox {
+    alignas(128) u8 bytes[capture::kMailBuffer + 256] = {};
+
+    explicit Mailbox(bool may_exit) {
+        Threads::store_word(Guest::catalogue() + capture::kAssertionsExit, may_exit);
+        Threads::store(Guest::catalogue() + capture::kMailbox, at(0));
+    }
+    u64 at(u64 offset) const { return reinterpret_cast<u64>(bytes) + offset; }
+    bool is_asked() const { return Threads::load(at(capture::kMailAsked)) > Threads::load(at(capture::kMailAnswered)); }
+
+    void copy(u64 from, u64 to, u64 size) {
+        Threads::store(at(capture::kMailCopyFrom), from), Threads::store(at(capture::kMailCopyTo), to);
+        Threads::store(at(capture::kMailCopyBytes), size);
+        while (Threads::load(at(capture::kMailCopyBytes)) != 0) std::this_thread::yield();
+    }
+
+    /// Has 3 warps of 3 lanes fail, gives each question to `answer`, and returns how many threads have gone on.
+    u32 serve(const char* condition, const std::function<u64(u64 asked)>& answer) {
+        std::atomic<u32> went_on{0};
+        std::atomic<bool> has_ended{false};
+        std::thread kernel([&] {
+            alignas(8) static const char file[8] = "k.cu";
+            run_waves(3, 0x94, [&](u32) { Calls::fail(condition, file, 12, file), ++went_on; });
+            has_ended = true;
+        });
+        while (!has_ended) {
+            if (is_asked()) Threads::store(at(capture::kMailAnswered), answer(Threads::load(at(capture::kMailAsked))));
+            std::this_thread::yield();
+        }
+        kernel.join();
+        return went_on;
+    }
+};
+
+}  // namespace
+
+TEST(held_threads_copy_exactly_what_the_host_asks_for_and_then_trap) {
+    Attached log(exiting());
+    Mailbox mailbox(false);
+    alignas(16) u8 memory[128];
+    for (u32 at = 0; at < sizeof memory; ++at) memory[at] = u8(at + 1);
+    const u32 went_on = mailbox.serve("0", [&](u64) {
+        for (const auto& [from, size] : {std::pair{0, 1}, {3, 13}, {16, 16}, {16, 17}, {5, 32}, {16, 112}}) {
+            u8* const buffer = mailbox.bytes + capture::kMailBuffer;
+            memset(buffer, 0, 256);
+            mailbox.copy(reinterpret_cast<u64>(memory + from), mailbox.at(capture::kMailBuffer), size);
+            for (int at = 0; at < 256; ++at) CHECK_EQ(int(buffer[at]), at < size ? memory[from + at] : 0);
+        }
+        return capture::kAnswerTrap;
+    });
+    CHECK_EQ(went_on, 3);
+    CHECK_HAS(THROWN(gpulog::Error, log.synchronize()).what(), "failed an assertion in 9 threads");
+}
+
+TEST(threads_that_the_host_lets_go_exit_and_bring_their_own_text) {
+    Attached log(exiting());
+    Mailbox mailbox(true);
+    for (u32 round = 0; round < capture::kMaxAssertionTexts + 2; ++round, ++launch_number) {
+        const std::string text = "round " + std::to_string(round);
+        CHECK_EQ(mailbox.serve(text.c_str(), [](u64 asked) { return asked; }), 0);
+        const std::string report = THROWN(gpulog::Error, log.synchronize()).what();
+        CHECK_HAS(report, "failed an assertion in 9 threads\n  " + text + "\n  at k.cu:12");
     }
 }
 

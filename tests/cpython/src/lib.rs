@@ -1,10 +1,11 @@
 //! What the scripts in `scripts/` call, in place of a launch. It also stands in for PyTorch's library.
 
-use gpulog_cpython::{Frame, Note, Stack};
+use gpulog_cpython::{Frame, Note, Stack, Start};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
+use std::sync::Barrier;
 use std::time::Instant;
 
 /// The Pythons whose frames are read. Each has a folder of this name in [`pythons`].
@@ -62,18 +63,54 @@ extern "C" fn read_forever() {
     }
 }
 
+/// It is empty outside any module, and lasts until this thread's next answer.
+#[unsafe(no_mangle)]
+extern "C" fn module_path(is_recomputed: bool) -> *const c_char {
+    let path = gpulog_cpython::module_path(if is_recomputed { Start::Holder } else { Start::Running });
+    ANSWER.set(CString::new(path.as_deref().unwrap_or_default()).expect("the scripts' names have no zero byte"));
+    ANSWER.with_borrow(|answer| answer.as_ptr())
+}
+
+static IS_GIL_TAKEN: Barrier = Barrier::new(2);
+
+/// The same once another thread is in [`await_module_path`].
+#[unsafe(no_mangle)]
+extern "C" fn awaited_module_path() -> *const c_char {
+    IS_GIL_TAKEN.wait();
+    let path = module_path(false);
+    IS_GIL_TAKEN.wait();
+    path
+}
+
+/// Call it with the GIL, which it keeps until that thread has its answer.
+#[unsafe(no_mangle)]
+extern "C" fn await_module_path() {
+    IS_GIL_TAKEN.wait();
+    IS_GIL_TAKEN.wait();
+}
+
+fn nanoseconds_per_call<R>(count: u32, call: impl Fn() -> R) -> f64 {
+    let began = Instant::now();
+    (0..count).for_each(|_| _ = std::hint::black_box(call()));
+    began.elapsed().as_secs_f64() * 1e9 / f64::from(count)
+}
+
 /// For `scripts/cost.py`.
 #[unsafe(no_mangle)]
 extern "C" fn nanoseconds_per_fingerprint(count: u32) -> f64 {
-    let began = Instant::now();
-    (0..count).for_each(|_| _ = std::hint::black_box(gpulog_cpython::fingerprint()));
-    began.elapsed().as_secs_f64() * 1e9 / f64::from(count)
+    nanoseconds_per_call(count, gpulog_cpython::fingerprint)
+}
+
+/// For `scripts/cost.py`.
+#[unsafe(no_mangle)]
+extern "C" fn nanoseconds_per_module_path(count: u32) -> f64 {
+    nanoseconds_per_call(count, || gpulog_cpython::module_path(Start::Running))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn fail_a_kernel() {
     let summary = "kernel `k` faulted".to_owned();
-    gpulog_cpython::note_exceptions(|| Note { report: format!("{summary}\n  on GPU 0"), summary });
+    gpulog_cpython::note_exceptions(|| Note { report: format!("{summary}\n  on GPU 0"), summary, is_sticky: true });
 }
 
 /// The same on another thread, for which the caller waits.

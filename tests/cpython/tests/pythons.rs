@@ -53,6 +53,16 @@ fn an_autograd_thread_gets_the_right_backward_call_or_none() {
 }
 
 #[test]
+fn a_running_module_has_its_own_path_or_that_of_one_around_it() {
+    // Some of its tests wait for a second, so the Pythons run side by side.
+    std::thread::scope(|scope| {
+        for (_, python) in installed(&SUPPORTED) {
+            scope.spawn(move || run(&python, &["modules.py"], 0));
+        }
+    });
+}
+
+#[test]
 fn no_frame_is_read_while_python_shuts_down() {
     for (version, python) in installed(&SUPPORTED) {
         let (out, _) = run(&python, &["exiting.py"], 0);

@@ -122,6 +122,10 @@ functions! {
     }
 
     fn cuMemHostRegister_v2(host: usize, _: usize, _: u32) { lock().registered.insert(host); }
+    // Only gpulog calls it, and only for a page that the GPU may not write to.
+    fn cuStreamWriteValue32_v2(stream: usize, _: usize, _: u32, _: u32) {
+        enqueue(stream, Box::new(|_| Err(LAUNCH_FAILED)))?
+    }
     fn cuMemHostGetDevicePointer_v2(address: &mut usize, host: usize, _: u32) {
         // Any address within the memory will do. Its end is not checked.
         *address = lock().registered.range(..=host).next().map(|_| host).ok_or(INVALID_VALUE)?

@@ -21,6 +21,12 @@ pub fn give_up(bits: u32) {
 }
 
 pub fn check_values(limit: u32) {
+    print_values(limit);
+    let index = thread::global_index() as u32;
+    dassert!(index < limit);
+}
+
+pub fn print_values(limit: u32) {
     let index = thread::global_index() as u32;
     // As on a GPU, the thread that starts its text first need not be the first to end it.
     let is_last = index == thread::block_dim()[0] - 1;
@@ -33,7 +39,6 @@ pub fn check_values(limit: u32) {
         }
         thread::sync_block();
     }
-    dassert!(index < limit);
 }
 
 pub fn chat_then_trap(step: u32) {

@@ -24,6 +24,9 @@ pub fn find(name: &CStr) -> Option<Kernel> {
     Some(match name.to_bytes() {
         b"flood" => silent(flood),
         b"check_index" => silent(check_index),
+        b"check_all" | b"check_then_sync" | b"check_then_count" | b"check_then_spin" | b"check_in_words" => {
+            silent(check_index)
+        }
         b"dawdle" => silent(dawdle),
         b"hello" => {
             Kernel { attached: hello, vendors: |number, thread| printf(&format!("vendor {number}:{thread}\n")), ..idle }
@@ -33,6 +36,7 @@ pub fn find(name: &CStr) -> Option<Kernel> {
         b"_Z4idleIfEvj" | b"gpulog_stack_top" | b"gpulog_dump_guard" => idle,
         // `executables` does their work.
         b"gpulog_graph_marker" | b"gpulog_graph_end" => idle,
+        b"gpulog_scan_tensor" | b"gpulog_log_tensor" | b"gpulog_assert_finite" => idle,
         b"stall" => Kernel { first: stall, ..idle },
         b"stray" => Kernel { first: |milliseconds| stall(milliseconds).and(Err(ILLEGAL_ADDRESS)), ..idle },
         b"give_up" => silent(causes::give_up),
@@ -40,7 +44,7 @@ pub fn find(name: &CStr) -> Option<Kernel> {
         b"check_values" => silent(causes::check_values),
         b"chat_then_trap" => silent(causes::chat_then_trap),
         b"bounded" => idle,
-        b"write_to" | b"_Z7scatterIfEvPT_l" | b"_Z7inspectPvS_S_S_S_S_S_S_S_S_" => {
+        b"write_to" | b"gpulog_stray" | b"_Z7scatterIfEvPT_l" | b"_Z7inspectPvS_S_S_S_S_S_S_S_S_" => {
             Kernel { first: |_| Err(ILLEGAL_ADDRESS), ..idle }
         }
         b"trial_print" => Kernel { attached: |_| dprint!("trial\n"), vendors: |_, _| printf("trial\n"), ..idle },

@@ -3,7 +3,7 @@
 //! It copies what was measured of the real driver: `cuCtxSynchronize` ruins a capture and `cuMemFree` does not, graphs
 //! are numbered from one, and a trap ends its context.
 //!
-//! - `state`: what it knows. `kernels`: those of every module, with `triton` and `causes`.
+//! - `state`: what it knows. `kernels`: those of every module, with `triton`, `causes` and `asserts`.
 //! - `identity`, `calls`, `memory`, `streams`, `graphs`, `executables`, `modules` and `compiler`: the driver's
 //!   functions, behind `boundary`. `dumps`: its core dumps.
 //! - `controls`: functions for the tests themselves. These variables are for them too:
@@ -23,6 +23,7 @@
 //! | `FORWARDS` | `cuGetProcAddress` gives other addresses than those of the exports. |
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
+mod asserts;
 mod boundary;
 mod calls;
 mod causes;

@@ -1,5 +1,6 @@
 //! Modules, libraries and launches. An image is read only to learn whether gpulog's writer is in it.
 
+use crate::asserts::Check;
 use crate::boundary::{functions, text};
 use crate::kernels::{self, Kernel};
 use crate::state::*;
@@ -26,6 +27,7 @@ enum Sort {
 const VERSION: usize = LINK_VERSION as usize / 8;
 const CONTROL: usize = LINK_CONTROL as usize / 8;
 const GATE: usize = capture::LINK_GATE as usize / 8;
+const CATALOGUE: usize = capture::LINK_CATALOGUE as usize / 8;
 
 /// Its handle is its address, and so is its link's.
 #[repr(C)]
@@ -148,6 +150,9 @@ impl Handle {
 impl Library {
     fn in_this_context(&self) -> Result<&'static Module, Code> {
         let mut modules = self.modules.lock().unwrap();
+        if !modules.contains_key(&current()?) && std::env::var_os("MOCK_CUDA_LOADS_WAIT").is_some() {
+            wait(None)?;
+        }
         let module = modules.get(&current()?).copied().map_or_else(|| load(&self.image), Ok)?;
         modules.insert(current()?, module);
         Ok(module)
@@ -227,6 +232,10 @@ impl Job {
             return Ok(());
         }
         let launch = Launch { control, level, number, grid: [blocks, 1, 1], block: [threads, 1, 1] };
+        let catalogue = module.words[CATALOGUE].load(SeqCst);
+        if let Some(check) = Check::find(kernel.name, argument, catalogue) {
+            return check.run(launch, argument, catalogue);
+        }
         // SAFETY: a `Logger` has set the link, and whether it keeps its memory long enough is what is tested.
         match unsafe { launch.run(&|| (kernel.attached)(argument)) }.unwrap() {
             true if module.sort == Sort::Captured => Err(ASSERT),

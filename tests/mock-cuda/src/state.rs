@@ -134,6 +134,13 @@ pub fn wait(stream: Option<usize>) -> Result<(), Code> {
     in_context(|_| ())
 }
 
+/// For a kernel that never ends by itself: returns once its context has a fault.
+pub fn await_fault() -> Result<(), Code> {
+    let has_none = |state: &mut State| state.contexts.values().all(|context| context.fault.is_none());
+    drop(LAUNCH_ENDED.wait_while(lock(), has_none));
+    Ok(())
+}
+
 impl State {
     /// For a handle or a launch.
     pub fn new_number(&mut self) -> usize {

@@ -133,7 +133,10 @@ functions! {
         wait(Some(stream))?
     }
     fn cuEventDestroy_v2(_: usize) {}
-    fn cuStreamGetId(stream: usize, id: &mut usize) { *id = if canonical(stream) == 0 { current()? } else { stream } }
+    fn cuStreamGetId(stream: usize, id: &mut usize) {
+        in_context_of(stream, || in_context(|_| ()))?;
+        *id = if canonical(stream) == 0 { current()? } else { stream }
+    }
     fn cuStreamGetCtx(stream: usize, context: &mut usize) { *context = in_context_of(stream, current)? }
     fn cuLaunchHostFunc(stream: usize, function: extern "C" fn(usize), data: usize) {
         enqueue(stream, Box::new(move |_| {

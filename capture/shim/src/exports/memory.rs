@@ -1,6 +1,6 @@
 //! Calls that allocate and free memory which kernels can reach.
 
-use super::waits::{may_wait, wait};
+use super::waits::{catch_up_after, may_wait};
 use crate::state;
 use gpulog_cuda::params::{AllocationNodeParams, ExternalBuffer, IpcHandle};
 use gpulog_cuda::{Context, DevicePtr, Opaque, Status, Stream};
@@ -28,7 +28,7 @@ exports! {
         real().map(|()| allocated(address, bytes, Registered))
     }
     [cuMemFree_v2 cuMemFreeHost cuMemHostUnregister] (address: u64) => real {
-        wait(|| free(Freed::At(address), real))
+        catch_up_after(|| free(Freed::At(address), real))
     }
 
     [cuMemAllocAsync cuMemAllocAsync_ptsz] (address: *mut u64, bytes: u64, stream: Stream) => (real, default) {
@@ -99,7 +99,10 @@ exports! {
 }
 
 fn note(new: NewAllocation) {
-    state::with(|state| state.follower.allocations.note_allocated(new, gpulog_stacks::capture()));
+    state::with(|state| {
+        state.follower.allocations.note_allocated(new, gpulog_stacks::capture());
+        state.torch.look();
+    });
 }
 
 /// The driver has given the program this memory.

@@ -98,8 +98,8 @@ exports! {
         look_up(real(), name, found, version, flags)
     }
     [cuInit] (flags: c_uint) => real {
-        // So that a failed run's verdict knows that the shim was reached.
-        state::with(|_| ());
+        // With this, a failed run's verdict also knows that the shim was reached.
+        state::with(|state| state.torch.look());
         real()
     }
 }

@@ -1,7 +1,7 @@
 //! Calls that load and unload code, and that hand out its handles.
 
 use super::memory::lose_track_of;
-use super::waits::{may_wait, wait};
+use super::waits::{catch_up_after, may_wait};
 use crate::handles::Handles;
 use crate::images::Source;
 use crate::loads::{Call, Kind, Options, Outcome};
@@ -104,7 +104,7 @@ fn unload(handle: Opaque, real: impl FnOnce() -> Status) -> Status {
         state.loads.handles.note_unloading(handle);
         state.forget_handles();
     });
-    let status = wait(real);
+    let status = catch_up_after(real);
     lose_track_of(Owner::Modules);
     state::with(|state| state.forget_handles());
     status

@@ -48,9 +48,23 @@ pub(super) fn report_if_failed(status: Status) -> Status {
 
 /// A call that waits for kernels, or asks whether they have finished.
 pub(super) fn wait(real: impl FnOnce() -> Status) -> Status {
+    catch_up_after(real)?;
+    take_exited(None)
+}
+
+/// Under `--on-assert exit` the driver knows of no failure, so the shim gives its error.
+fn take_exited(awaited: Option<Awaited<'_>>) -> Status {
+    state::with(|state| state.contexts.take_exited(awaited)).unwrap_or(Ok(()))
+}
+
+/// A wait that keeps its result. An error from one that frees memory would tell the program that it has not.
+pub(super) fn catch_up_after(real: impl FnOnce() -> Status) -> Status {
     let status = real();
     if status != Err(Error::NOT_READY) {
-        state::with(|state| state.contexts.after_wait(status));
+        state::with(|state| {
+            state.collect_nans();
+            state.contexts.after_wait(status);
+        });
     }
     status
 }
@@ -58,16 +72,20 @@ pub(super) fn wait(real: impl FnOnce() -> Status) -> Status {
 /// A call that waits only now and then.
 pub(super) fn may_wait(real: impl FnOnce() -> Status) -> Status {
     let status = real();
-    state::with(|state| state.contexts.after_possible_wait(status));
+    state::with(|state| {
+        state.collect_nans();
+        state.contexts.after_possible_wait(status);
+    });
     status
 }
 
 /// A wait whose success shows which launches have finished.
 fn wait_for(awaited: Awaited<'_>, real: impl FnOnce() -> Status) -> Status {
     let launches = state::with(|state| state.contexts.unfinished(awaited)).unwrap_or_default();
-    wait(|| {
+    catch_up_after(|| {
         real()?;
         launches.into_iter().for_each(|(trail, point)| trail.note_passed(point));
         Ok(())
-    })
+    })?;
+    take_exited(Some(awaited))
 }

@@ -45,10 +45,10 @@ unsafe fn add_markers<'a>(
     let node = |member: usize| twins.get(&program_node(member)).copied().ok_or(Error::NOT_FOUND);
     let is_kernel = |member: usize| survey.nodes[members[member]].kind == Some(NodeKind::KERNEL);
     // The edge between a marker and a node. The node keeps its ordinary edges, so it never starts sooner.
-    let edge_beside = |member: usize| -> Result<EdgeData, Error> {
+    let edge_beside = |member: usize, programmatic: EdgeData| -> Result<EdgeData, Error> {
         let is_programmatic =
             kernels.spacing == Spacing::Tight && is_kernel(member) && !node(member)?.is_cooperative()?;
-        Ok(if is_programmatic { EdgeData::PROGRAMMATIC } else { EdgeData::default() })
+        Ok(if is_programmatic { programmatic } else { EdgeData::default() })
     };
     // A marker of a lower priority than its neighbours would make them wait for other streams' kernels.
     let match_priority = |marker: GraphNode<'_>, member: usize| {
@@ -61,13 +61,14 @@ unsafe fn add_markers<'a>(
 
     let mut last_nodes = Vec::new();
     for marker in &marking.plan.markers {
+        let edge_in = if marker.starts_early { EdgeData::PROGRAMMATIC_AT_START } else { EdgeData::PROGRAMMATIC };
         // SAFETY: the caller may change the graph, and the slot is this executable graph's.
         let added = unsafe {
             let added = kernels.add_marker(graph, marking.slot, marker)?;
             markers.push((added, program_node(marker.after)));
-            graph.add_edge(node(marker.after)?, added, edge_beside(marker.after)?)?;
+            graph.add_edge(node(marker.after)?, added, edge_beside(marker.after, edge_in)?)?;
             for &waiter in &marker.waiters {
-                graph.add_edge(added, node(waiter)?, edge_beside(waiter)?)?;
+                graph.add_edge(added, node(waiter)?, edge_beside(waiter, EdgeData::PROGRAMMATIC)?)?;
             }
             added
         };

@@ -68,8 +68,7 @@ impl Drop for Marked {
 
 /// `None` if the graph can't have markers, or needs none.
 fn plan_for(survey: &Survey, ring: &GraphRing) -> Option<Plan> {
-    // The last marker would join several exit nodes in an order of gpulog's, and so change how an update pairs them.
-    if !survey.can_be_copied || !survey.has_one_exit() || survey.nodes.len() > MAX_NODES {
+    if !survey.can_be_copied || survey.nodes.len() > MAX_NODES {
         return None;
     }
     let role = |node: &Node| match node.work.activity {
@@ -78,8 +77,18 @@ fn plan_for(survey: &Survey, ring: &GraphRing) -> Option<Plan> {
         _ => Role::Other,
     };
     let first = &survey.levels[0];
-    let roles: Vec<Role> = survey.nodes[first.members.clone()].iter().map(role).collect();
-    Plan::new(first.shape.as_ref()?, &roles, ring.kernels()?.spacing)
+    let nodes = &survey.nodes[first.members.clone()];
+    let roles: Vec<Role> = nodes.iter().map(role).collect();
+    let mut plan = Plan::new(first.shape.as_ref()?, &roles, ring.kernels()?.spacing)?;
+    for marker in &mut plan.markers {
+        marker.starts_early = waits_for_no_kernel(&nodes[marker.after]);
+    }
+    Some(plan)
+}
+
+/// That is known only of PyTorch's own kernels. Any other may wait for a kernel that needs a marker's room on the GPU.
+fn waits_for_no_kernel(node: &Node) -> bool {
+    node.work.kernel.as_ref().is_some_and(|kernel| kernel.symbol.starts_with("_ZN2at6native"))
 }
 
 /// The indices of the first level's nodes.

@@ -1,16 +1,19 @@
 //! Where the nodes of the program's graphs came from, for as long as those graphs exist.
 
 use crate::kernels::Kernel;
+use crate::operators;
 use foldhash::{HashMap, HashSet};
 use gpulog_cuda::{Graph, GraphNode, Opaque};
 use gpulog_process::sync::Mutex;
 use gpulog_stacks::StackId;
+use gpulog_trail::NotedOperator;
 use std::sync::Arc;
 
 /// The call that made a node.
 #[derive(Clone, Default)]
 pub struct Origin {
     pub stack: StackId,
+    pub operator: Option<Arc<NotedOperator>>,
     /// The kernel that it gave the node.
     pub kernel: Option<Arc<Kernel>>,
     /// The addresses of the graphs within the node, which end with it. The driver tells a conditional node's bodies
@@ -21,7 +24,8 @@ pub struct Origin {
 impl Origin {
     /// This thread's call.
     pub fn here(kernel: Option<Arc<Kernel>>) -> Origin {
-        Origin { stack: gpulog_stacks::capture(), kernel, inner: Vec::new() }
+        let operator = operators::current().map(Arc::new);
+        Origin { stack: gpulog_stacks::capture(), operator, kernel, inner: Vec::new() }
     }
 }
 
@@ -71,10 +75,11 @@ impl Origins {
 
     /// A call has set a node's parameters. It becomes the node's origin if it has given the node another kernel.
     pub fn note_kernel(&self, node: GraphNode<'_>, new: Origin) {
-        if let Some((_, origin)) = self.0.lock().nodes.get_mut(&node.addr())
-            && origin.kernel != new.kernel
-        {
-            *origin = new;
+        match self.0.lock().nodes.get_mut(&node.addr()) {
+            Some((_, origin)) if origin.kernel != new.kernel => *origin = new,
+            // The operator's tensors may no longer be the node's.
+            Some((_, origin)) => origin.operator = new.operator,
+            None => {}
         }
     }
 

@@ -104,15 +104,18 @@ impl Survey {
                 let kernel = attacher.attach(Target::of_reported_node(&params));
                 self.can_be_copied &= kernel.as_ref().is_none_or(|kernel| !kernel.launches_others);
                 self.note_context(params.context.non_null().map_or_else(Context::current_addr, Context::addr));
-                // SAFETY: the driver has just given these arguments for that kernel.
-                node.work = unsafe { NodeWork::kernel(kernel, &params.call) }.made_at(origin.stack);
+                // A scan of `--nans` reads only what the program has just used. It gets no marker, and no blame.
+                if kernel.as_ref().is_none_or(|kernel| kernel.symbol.as_bytes() != gpulog_nans::KERNEL.to_bytes()) {
+                    // SAFETY: the driver has just given these arguments for that kernel.
+                    node.work = unsafe { NodeWork::kernel(kernel, &params.call) }.made_by(&origin);
+                }
                 if handle.is_device_updatable() {
                     (node.is_device_updatable, node.work.arguments, self.can_be_copied) = (true, None, false);
                 }
             }
-            Ok(NodeKind::COPY) => node.work = NodeWork::copy(handle.copy_params().ok().as_ref()).made_at(origin.stack),
+            Ok(NodeKind::COPY) => node.work = NodeWork::copy(handle.copy_params().ok().as_ref()).made_by(&origin),
             Ok(NodeKind::MEMSET) => {
-                node.work = NodeWork::memset(handle.memset_params().ok().as_ref()).made_at(origin.stack);
+                node.work = NodeWork::memset(handle.memset_params().ok().as_ref()).made_by(&origin);
             }
             Ok(NodeKind::CHILD_GRAPH) if let Ok(child) = handle.child_graph() => inner.push(child),
             Ok(NodeKind::CONDITIONAL) if !origin.inner.is_empty() => {

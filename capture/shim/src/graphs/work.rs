@@ -1,11 +1,13 @@
 //! What one node of a graph does.
 
+use super::origins::Origin;
 use crate::kernels::Kernel;
 use gpulog_cuda::nodes::{CopyParams, MemsetParams};
 use gpulog_cuda::params::KernelCall;
 use gpulog_log::ring::trail::graph_layout::{Activity, Window};
 use gpulog_log::ring::trail::packed;
 use gpulog_stacks::StackId;
+use gpulog_trail::NotedOperator;
 use gpulog_trail::graphs::NodeCall;
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ pub struct NodeWork {
     shared_bytes: u32,
     pub arguments: Option<Vec<u8>>,
     pub stack: StackId,
+    operator: Option<Arc<NotedOperator>>,
 }
 
 impl NodeWork {
@@ -65,6 +68,10 @@ impl NodeWork {
         NodeWork { stack, ..self }
     }
 
+    pub fn made_by(self, origin: &Origin) -> NodeWork {
+        NodeWork { operator: origin.operator.clone(), ..self.made_at(origin.stack) }
+    }
+
     /// What the ring file is to say of it.
     pub fn as_call(&self, window: Window) -> Option<NodeCall<'_>> {
         Some(NodeCall {
@@ -76,6 +83,7 @@ impl NodeWork {
             shared_bytes: self.shared_bytes,
             stack: self.stack,
             arguments: self.arguments.as_deref(),
+            operator: self.operator.as_deref(),
             window,
         })
     }

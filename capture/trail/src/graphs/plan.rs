@@ -38,6 +38,8 @@ pub struct Marker {
     pub lane: usize,
     /// Its place in its lane, from one.
     pub number: u16,
+    /// Whether it may wait on the GPU while its node runs, which hides the time of its launch. A plan starts without.
+    pub starts_early: bool,
 }
 
 /// The markers of one graph. The launch's last node is to wait for `exits`, and for the markers with no waiters.
@@ -64,9 +66,14 @@ fn earliest(one: Marks, other: Marks) -> Marks {
 
 impl Plan {
     /// `None` if no marker would tell anything, or if the edges form a cycle. There are fewer than 65,536 nodes.
+    ///
+    /// A graph with several exits gets none either. The launch's last node would join them in an order of gpulog's, and
+    /// so change how an update pairs them.
     pub fn new(shape: &Shape, roles: &[Role], spacing: Spacing) -> Option<Plan> {
+        if !shape.has_one_exit() {
+            return None;
+        }
         let (order, dependents) = (shape.topological_order()?, shape.dependents());
-        let has_one_exit = dependents.iter().filter(|nodes| nodes.is_empty()).count() == 1;
         let mut plan = Plan {
             markers: Vec::new(),
             exits: Vec::new(),
@@ -86,7 +93,7 @@ impl Plan {
             waiters.dedup();
             let is_awaited = dependents[node].iter().any(|&(_, awaits)| awaits != Awaits::Start);
             let is_wanted = match roles[node] {
-                _ if dependents[node].is_empty() && has_one_exit => false,
+                _ if dependents[node].is_empty() => false,
                 // With only programmatic dependents, a marker would hold them up or run off the chain. Theirs serve.
                 Role::Kernel => followers(node).next().is_some() || !is_awaited,
                 // A marker needs room on the GPU, so it goes only beside a kernel, which needs as much.
@@ -99,7 +106,7 @@ impl Plan {
                     issued[lane] += 1;
                     plan.windows[node].closes[lane] = issued[lane];
                     waiters.iter().for_each(|&waiter| plan.windows[waiter].opens[lane] = issued[lane]);
-                    plan.markers.push(Marker { after: node, waiters, lane, number: issued[lane] });
+                    plan.markers.push(Marker { after: node, waiters, lane, number: issued[lane], starts_early: false });
                 }
                 None if !is_awaited => plan.exits.push(node),
                 None => {}

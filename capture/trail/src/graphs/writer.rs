@@ -3,12 +3,14 @@
 //! A graph's nodes go into the section's log when it is launched, and again once the log has moved on by half a lap. So
 //! the room goes to the graphs that run, however many the program holds.
 
+use crate::operators::{NotedOperator, Sources};
 use crate::writer::TrailWriter;
 use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::region::{Memory, Region};
 use gpulog_log::ring::trail::graph_layout::{
     self as layout, Activity, HEAD_WORDS, Head, LOG_WORDS, ROW_WORDS, Row, Slot, Turn, Window,
 };
+use gpulog_log::ring::trail::packed;
 use gpulog_process::sync::Mutex;
 use gpulog_stacks::StackId;
 use std::collections::VecDeque;
@@ -18,7 +20,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// What was written within so many words of the log's end is not written again for a new launch.
 const FRESH_WORDS: u64 = LOG_WORDS / 2;
-/// The most that one graph takes of the log. Its later nodes go without their arguments to stay within this.
+/// The most that one graph takes of the log. Its later nodes go without their arguments and operators to stay within this.
 const MAX_GRAPH_WORDS: usize = LOG_WORDS as usize * 3 / 8;
 const _: () = assert!(layout::MAX_NODES * (ROW_WORDS + HEAD_WORDS) < MAX_GRAPH_WORDS);
 
@@ -41,6 +43,8 @@ pub struct NodeCall<'a> {
     pub stack: StackId,
     /// Its packed arguments, if they are known.
     pub arguments: Option<&'a [u8]>,
+    /// The PyTorch operator that captured it.
+    pub operator: Option<&'a NotedOperator>,
     /// When it may be running.
     pub window: Window,
 }
@@ -60,6 +64,8 @@ pub struct Placement {
     /// The position of each node's record, unless the node has changed since.
     records: Vec<Option<u64>>,
     table: Option<WrittenTable>,
+    /// Those of the nodes in that table.
+    sources: Sources,
 }
 
 impl Placement {
@@ -146,13 +152,16 @@ impl GraphWriter {
             return;
         }
         if placement.writer != self.id {
-            *placement = Placement { writer: self.id, records: vec![None; nodes.len()], table: None };
+            *placement = Placement { writer: self.id, records: vec![None; nodes.len()], ..Placement::default() };
         }
         let mut end = self.end.lock();
         let table = match placement.table {
             Some(table) if *end - table.oldest <= FRESH_WORDS => table,
-            _ => *placement.table.insert(self.write_graph(&mut end, &mut placement.records, nodes)),
+            _ => self.write_graph(&mut end, placement, nodes),
         };
+        if let Some(operators) = self.trail.operators().filter(|_| !placement.sources.is_empty()) {
+            operators.keep_sources((entry, number), Arc::clone(&placement.sources));
+        }
         // The launch's number stands in the first word and the last. They differ until the others are whole.
         let at = layout::launch_at(entry);
         for (word, value) in [(3, 0), (0, number), (1, table.position), (2, Turn::pack(turn)), (3, number)] {
@@ -163,29 +172,44 @@ impl GraphWriter {
     fn write_graph<'a>(
         &self,
         end: &mut u64,
-        records: &mut [Option<u64>],
+        placement: &mut Placement,
         nodes: impl Iterator<Item = Option<NodeCall<'a>>>,
     ) -> WrittenTable {
+        let (records, mut sources) = (&mut placement.records, Vec::new());
         let (fresh_from, mut oldest) = (end.saturating_sub(FRESH_WORDS), *end);
         let mut room = MAX_GRAPH_WORDS - 1 - records.len() * (ROW_WORDS + HEAD_WORDS);
         let (count, mut rows) = (records.len() as u64, Vec::with_capacity(records.len()));
         for ((node, known), number) in nodes.zip(records).zip(1..) {
             let Some(node) = node else { continue };
+            if let Some(source) = node.operator.and_then(|operator| operator.source.as_ref()).filter(|_| node.can_fail)
+            {
+                sources.push((Some(u32::from(number)), Arc::clone(source)));
+            }
+            let operator = node.operator.map(|operator| packed::to_bytes([&operator.bytes[..]]));
+            let operator = operator.as_ref().map(|bytes| bytes.as_chunks().0).filter(|words| words.len() <= room);
+            room -= operator.map_or(0, <[_]>::len);
             let arguments = node.arguments.map(|bytes| bytes.as_chunks().0);
             let arguments = arguments.filter(|words| words.len() <= room.min(u16::MAX.into()));
             room -= arguments.map_or(0, <[_]>::len);
             let record = match *known {
                 Some(record) if record >= fresh_from => record,
-                _ => *known.insert(self.write_record(end, &node, arguments)),
+                _ => *known.insert(self.write_record(end, &node, arguments, operator)),
             };
             oldest = oldest.min(record);
             rows.push(Row { number, record, window: node.window }.pack());
         }
         let position = self.append(end, &[(rows.len() as u64) << 32 | count], rows.as_flattened().iter().copied());
-        WrittenTable { position, oldest }
+        placement.sources = sources.into();
+        *placement.table.insert(WrittenTable { position, oldest })
     }
 
-    fn write_record(&self, end: &mut u64, node: &NodeCall<'_>, arguments: Option<&[[u8; 8]]>) -> u64 {
+    fn write_record(
+        &self,
+        end: &mut u64,
+        node: &NodeCall<'_>,
+        arguments: Option<&[[u8; 8]]>,
+        operator: Option<&[[u8; 8]]>,
+    ) -> u64 {
         let head = Head {
             activity: node.activity,
             symbol: self.trail.symbol(node.symbol),
@@ -195,8 +219,10 @@ impl GraphWriter {
             block: node.block,
             shared_bytes: node.shared_bytes,
             argument_words: arguments.map(|words| words.len() as u16),
+            has_operator: operator.is_some(),
         };
-        self.append(end, &head.pack(), arguments.unwrap_or_default().iter().copied().map(u64::from_le_bytes))
+        let rest = [arguments, operator].map(Option::unwrap_or_default).concat();
+        self.append(end, &head.pack(), rest.into_iter().map(u64::from_le_bytes))
     }
 
     /// Adds words to the log, and returns the position of the first.

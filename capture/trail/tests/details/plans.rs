@@ -28,7 +28,7 @@ fn renumbered(shape: &Shape, places: &[usize]) -> Shape {
     Shape(moved)
 }
 
-/// Anything from a chain to a wide tangle, with its nodes in any order.
+/// Anything from a chain to a wide tangle, with one exit, and its nodes in any order.
 fn random_shape(random: &mut Random) -> Shape {
     let (length, reach, most) = (1 + random.below(40) as usize, 1 + random.below(12), 1 + random.below(3));
     let mut shape = Shape(vec![Vec::new(); length]);
@@ -39,6 +39,11 @@ fn random_shape(random: &mut Random) -> Shape {
             if shape.0[node].iter().all(|edge| edge.from != from) {
                 shape.0[node].push(Edge { from, awaits });
             }
+        }
+    }
+    for from in 0..length - 1 {
+        if shape.0.iter().flatten().all(|edge| edge.from != from) {
+            shape.0[length - 1].push(Edge { from, awaits: Awaits::End });
         }
     }
     renumbered(&shape, &shuffled(random, length))
@@ -153,10 +158,12 @@ fn each_branch_has_at_most_one_candidate() {
 }
 
 #[test]
-fn a_lone_node_and_a_cycle_get_no_markers() {
+fn a_lone_node_a_cycle_and_a_graph_with_two_exits_get_no_markers() {
     let mut cycle = chain(3);
     cycle.0[0].push(Edge { from: 2, awaits: Awaits::End });
-    for shape in [chain(0), chain(1), cycle] {
+    let mut fork = chain(4);
+    fork.0[3][0].from = 1;
+    for shape in [chain(0), chain(1), cycle, fork] {
         assert_eq!(Plan::new(&shape, &vec![Role::Kernel; shape.0.len()], Spacing::Tight), None);
     }
 }

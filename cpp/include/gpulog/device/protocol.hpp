@@ -261,6 +261,13 @@ namespace gpulog::detail::capture {
 [[maybe_unused]] constexpr u64 kAssertionTexts = 8;
 [[maybe_unused]] constexpr u64 kMaxAssertionTexts = 32;
 [[maybe_unused]] constexpr u64 kAssertionsTrap = 16;
+[[maybe_unused]] constexpr u64 kAssertionsExit = 20;
+[[maybe_unused]] constexpr u64 kMailbox = 24;
+[[maybe_unused]] constexpr u64 kTickets = 32;
+[[maybe_unused]] constexpr u64 kReleased = 40;
+[[maybe_unused]] constexpr u64 kSpeaker = 48;
+[[maybe_unused]] constexpr u64 kQuestion = 56;
+[[maybe_unused]] constexpr u64 kQuestionTime = 64;
 [[maybe_unused]] constexpr u64 kTextLength = 128;
 [[maybe_unused]] constexpr u64 kText = 136;
 [[maybe_unused]] constexpr u32 kMaxText = 240;
@@ -276,6 +283,16 @@ namespace gpulog::detail::capture {
 [[maybe_unused]] constexpr u64 kEntryBytes = 393216;
 [[maybe_unused]] constexpr u32 kEntryAlign = 128;
 [[maybe_unused]] constexpr u64 kTableBytes = 655488;
+[[maybe_unused]] constexpr u64 kMailAsked = 0;
+[[maybe_unused]] constexpr u64 kMailAskedAt = 8;
+[[maybe_unused]] constexpr u64 kMailAnswered = 128;
+[[maybe_unused]] constexpr u64 kAnswerTrap = 0xffffffffffffffff;
+[[maybe_unused]] constexpr u64 kMailCopyFrom = 136;
+[[maybe_unused]] constexpr u64 kMailCopyTo = 144;
+[[maybe_unused]] constexpr u64 kMailCopyBytes = 256;
+[[maybe_unused]] constexpr u64 kMailBuffer = 4096;
+[[maybe_unused]] constexpr u64 kMailBufferBytes = 262144;
+[[maybe_unused]] constexpr u64 kLongestHold = 0x2540be400;
 [[maybe_unused]] constexpr u32 kMaxArgs = 32;
 [[maybe_unused]] constexpr u32 kMaxWidth = 65535;
 }  // namespace gpulog::detail::capture

@@ -532,13 +532,18 @@ private:
 
     GPULOG_INLINE_ static u32 age(u64 address) { return since(coarse(P::load(address))); }
 
+    /// Whether the limit has moved in the last `nanoseconds` of readings. The clock would not do, since it also runs
+    /// while another process has the GPU.
+    GPULOG_INLINE_ static bool has_moved_within(u64 control, u64 nanoseconds) {
+        const u64 read_at = P::load(control + ctl::kReadAt);
+        return read_at < P::load(control + ctl::kMovedAt) + nanoseconds;
+    }
+
     /// Whether a waiter is to keep its admission, and so a place in line. Places are too far back once others before
     /// them have been taken back; when that has stopped the line, there is room that nobody takes, and all leave it.
     GPULOG_INLINE_ static bool is_to_queue(u64 control, u32 began) {
         if (since(began) < coarse(ctl::kQueueAfter)) return false;
-        // By the last reading, and not the clock, which also runs while another process has the GPU.
-        const u64 read_at = P::load(control + ctl::kReadAt);
-        return read_at < P::load(control + ctl::kMovedAt) + ctl::kQueueStopped ||
+        return has_moved_within(control, ctl::kQueueStopped) ||
                !has_room(control, P::setting(control + ctl::kMaxRecord));
     }
 
@@ -557,7 +562,8 @@ private:
             if (age(control + ctl::kReadAt) < before && !has_room(control, size)) return true;
         }
         if (since(began) < coarse(ctl::kStall) || was_stopped_within(control, ctl::kStall)) return false;
-        if (age(control + ctl::kMovedAt) >= coarse(ctl::kStall)) {
+        const bool is_reading_late_enough = age(control + ctl::kReadAt) <= since(began) - coarse(ctl::kStall);
+        if (is_reading_late_enough && !has_moved_within(control, ctl::kStall)) {
             P::store(control + ctl::kStalledAt, P::load(control + ctl::kLimit));
             return true;
         }
@@ -756,6 +762,7 @@ private:
         if (P::lane() < record::kHeaderCells + record::kPackedCells) to.store(own);
     }
 
+public:
     /// Gathers one lane's words into the cells that it claimed.
     class CellWriter {
     public:
@@ -770,6 +777,9 @@ private:
             newer_ = word;
             if (++held_ == record::kCellWords) flush(cell);
         }
+
+        /// Passes over whole cells, which a copy of this writer is to store.
+        GPULOG_INLINE_ void skip(u32 cells) { position_ += u64(cells) * stride_; }
 
         /// Pads with zeros.
         GPULOG_INLINE_ void finish() {

@@ -13,7 +13,9 @@ const MMU_FAULT: &str = "Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS 
 /// A scenario of `tests/capture/programs/causes.cpp`.
 pub fn run(machine: &Machine, flags: &[&str], scenario: &str) -> Ran {
     static BUILT: Once = Once::new();
-    BUILT.call_once(|| gpulog_capture_tests::add_causes(&on_path("nvcc").unwrap(), machine.shared).unwrap());
+    BUILT.call_once(|| {
+        gpulog_capture_tests::add_with_image(&on_path("nvcc").unwrap(), "causes", machine.shared).unwrap()
+    });
     let program = machine.shared.join("causes");
     Ran::of(machine.gpulog(&["run"]).args(flags).arg("--").arg(program).arg(scenario).arg(machine.shared))
 }

@@ -97,6 +97,15 @@ fn a_fault_comes_with_no_other_notice() {
 }
 
 #[test]
+fn a_launch_that_meets_a_fault_while_its_module_loads_casts_no_doubt() {
+    let mut machine = machine!();
+    let report = run(machine.set("MOCK_CUDA_LOADS_WAIT", "1"), &[], "load_during_a_fault").stderr;
+    for report in [report, machine.dump(&[])] {
+        assert_says(&report, &["kernel `stray` faulted"]);
+    }
+}
+
+#[test]
 fn no_wait_succeeds_before_the_core_dump() {
     let mut machine = machine!();
     let core = machine.own.path().join("core");

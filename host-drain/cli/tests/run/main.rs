@@ -8,12 +8,14 @@
 //! - `naming`: the kernel behind a fault, a hang or a message.
 //! - `pointers`: a failed launch's arguments, and what they point into.
 //! - `causes`: a print before a trap, a refused launch, and the kernel log.
+//! - `asserts`: going on after a failed assertion.
 //! - `choosing`: the filter's kernels and ranks.
 //! - `graphs`: the same to a graph's node, and graphs that work as without gpulog.
 //! - `stacks`: where a launch was made.
 //! - `cores`: the same to the line, from what `core_file` writes.
 //! - `reports`: the form of a report, with one candidate or several.
 
+mod asserts;
 mod capturing;
 mod causes;
 mod choosing;

@@ -75,6 +75,15 @@ impl Cursor {
 
 impl Record {
     #[inline]
+    pub(super) fn pack(self) -> u64 {
+        u64::from(self.words) << 32 | u64::from(self.start)
+    }
+
+    pub(super) fn unpack(word: u64) -> Record {
+        Record { start: word as u32, words: (word >> 32) as u32 }
+    }
+
+    #[inline]
     fn offset(self) -> u64 {
         RING + u64::from(self.start) * 8
     }
@@ -125,7 +134,7 @@ impl Row {
         // The number stands in the first word and the last. They differ until the row is whole.
         row[3].store(0, Relaxed);
         row[1].store(pair(self.stack.0, self.shared_bytes), Release);
-        row[2].store(pair(self.record.start, self.record.words), Release);
+        row[2].store(self.record.pack(), Release);
         row[3].store(number << TICK_BITS | self.tick.0, Release);
         row[0].store(number, Release);
         region.expect((entry + 2) * ROW_WORDS * 8, 1);
@@ -144,7 +153,7 @@ impl Row {
             stack: StoredStack(call as u32),
             shared_bytes: (call >> 32) as u32,
             tick: Tick(tick),
-            record: Record { start: record as u32, words: (record >> 32) as u32 },
+            record: Record::unpack(record),
         })
     }
 }

@@ -3,6 +3,7 @@
 use super::allocations;
 use super::explainer::Calls;
 use super::graphs::GraphReader;
+use super::operators;
 use super::sections::TrailSections;
 use super::xid;
 use crate::model::trail::{LaunchDetails, MAX_DETAILS, Trail};
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 pub(super) fn stamp(sections: &TrailSections) -> Vec<u64> {
     let mut words = Vec::new();
     words.extend(sections.get(Section::ALLOCATIONS).as_ref().map(allocations::space_seal));
+    words.extend(operators::stamp(sections));
     words.push(xid::number(sections));
     words.extend(GraphReader::new(sections).map(|graphs| graphs.stamp()));
     words

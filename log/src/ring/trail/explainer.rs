@@ -1,7 +1,8 @@
-//! Resolving what the sections hold of a call: its stack, its arguments, and the memory that those point into.
+//! Resolving what the sections hold of a call: its stack, its operator, its arguments, and the memory that those point into.
 
 use super::arguments;
 use super::calls::Row;
+use super::operators::OperatorReader;
 use super::pointees::Pointees;
 use super::sections::TrailSections;
 use super::stacks::StackReader;
@@ -20,13 +21,15 @@ const PAGE_BYTES: u64 = 4 << 10;
 pub(super) struct Calls<'a> {
     sections: &'a TrailSections,
     pub(super) stacks: StackReader,
+    pub(super) operators: Option<OperatorReader>,
     /// Read when the first address is asked about.
     pointees: OnceCell<Option<Pointees>>,
 }
 
 impl<'a> Calls<'a> {
     pub(super) fn new(sections: &'a TrailSections) -> Calls<'a> {
-        Calls { sections, stacks: StackReader::new(sections), pointees: OnceCell::new() }
+        let operators = OperatorReader::new(sections);
+        Calls { sections, stacks: StackReader::new(sections), operators, pointees: OnceCell::new() }
     }
 
     fn pointees(&self) -> Option<&Pointees> {
@@ -48,7 +51,12 @@ impl<'a> Calls<'a> {
             Operation::Kernel => self.stacks.read_launch(stack, &launch.kernels.symbols),
             _ => self.stack(stack),
         };
-        Some((Call { stack, arguments, shared_bytes }, tick))
+        let operator = self.operators.as_ref().map(|operators| {
+            let symbol = if launch.is_graph() { "" } else { &launch.kernels.symbols };
+            let packed = operators.packed(entry, launch.number);
+            operators.resolve((launch.number, None), packed.as_deref(), symbol, stack.as_ref())
+        });
+        Some((Call { stack, arguments, shared_bytes, operator }, tick))
     }
 
     /// The arguments of a kernel, a copy or a memset, with their pointers judged as of `tick`. `None` if they are damaged.

@@ -162,7 +162,7 @@ pub enum Activity {
     Other = 4,
 }
 
-/// A node's record, without the arguments that follow it.
+/// A node's record, without the arguments and the operator that follow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     /// What the node does.
@@ -181,10 +181,13 @@ pub struct Head {
     pub shared_bytes: u32,
     /// The length of its packed arguments in words; `None` if they are unknown.
     pub argument_words: Option<u16>,
+    /// Whether its PyTorch operator follows those, packed as one more argument.
+    pub has_operator: bool,
 }
 
 const CAN_FAIL: u32 = 1 << 8;
 const HAS_ARGUMENTS: u32 = 1 << 9;
+const HAS_OPERATOR: u32 = 1 << 10;
 
 fn pair(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
@@ -195,7 +198,8 @@ impl Head {
     pub fn pack(&self) -> [u64; HEAD_WORDS] {
         let Head { grid, block, .. } = *self;
         let arguments = self.argument_words.map_or(0, |words| HAS_ARGUMENTS | u32::from(words) << 16);
-        let flags = self.activity as u32 | if self.can_fail { CAN_FAIL } else { 0 } | arguments;
+        let operator = if self.has_operator { HAS_OPERATOR } else { 0 };
+        let flags = self.activity as u32 | if self.can_fail { CAN_FAIL } else { 0 } | arguments | operator;
         [
             pair(self.symbol.0, self.stack.0),
             pair(flags, self.shared_bytes),
@@ -218,6 +222,7 @@ impl Head {
             block: [7, 8, 9].map(half),
             shared_bytes: half(3),
             argument_words: (flags & HAS_ARGUMENTS != 0).then_some((flags >> 16) as u16),
+            has_operator: flags & HAS_OPERATOR != 0,
         }
     }
 }

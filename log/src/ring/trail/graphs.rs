@@ -5,6 +5,7 @@ use super::explainer::Calls;
 use super::graph_layout::{self as layout, Activity, HEAD_WORDS, Head, ROW_WORDS, Row, Slot, Turn};
 use super::sections::TrailSections;
 use super::texts::Texts;
+use super::{operators, packed};
 use crate::model::call::Call;
 use crate::model::graph::{GraphProgress, Node, NodeKind};
 use crate::model::memory::Tick;
@@ -75,8 +76,16 @@ impl<'a> GraphReader<'a> {
         Some(self.words(row.record + HEAD_WORDS as u64, count)?.into_iter().flat_map(u64::to_le_bytes).collect())
     }
 
+    fn packed_operator(&mut self, row: &Row, head: &Head) -> Option<Vec<u8>> {
+        let position = row.record + HEAD_WORDS as u64 + u64::from(head.argument_words.unwrap_or(0));
+        let bytes = head.has_operator.then(|| self.words(position, 1))??[0];
+        let count = packed::words_for([bytes.min(operators::MAX_BYTES as u64) as usize]) as u64;
+        self.room = self.room.checked_sub(count)?;
+        Some(self.words(position, count)?.into_iter().flat_map(u64::to_le_bytes).collect())
+    }
+
     /// Its pointers are judged as of `tick`.
-    fn node(&mut self, row: &Row, head: &Head, calls: &Calls<'_>, tick: Tick) -> Node {
+    fn node(&mut self, launch: u64, row: &Row, head: &Head, calls: &Calls<'_>, tick: Tick) -> Node {
         let symbol = self.symbols.get(self.trail, head.symbol.0, |text| Rc::from(text));
         let (kind, operation) = match head.activity {
             Activity::Kernel => (NodeKind::Kernel, Operation::Kernel),
@@ -84,11 +93,17 @@ impl<'a> GraphReader<'a> {
             Activity::Memset => (NodeKind::Memset, Operation::Memset),
             Activity::Wait | Activity::Other => (NodeKind::Other, Operation::Kernel),
         };
+        let stack = calls.stacks.read_launch(head.stack, &symbol);
+        let operator = calls.operators.as_ref().map(|operators| {
+            let packed = self.packed_operator(row, head);
+            operators.resolve((launch, Some(row.number.into())), packed.as_deref(), &symbol, stack.as_ref())
+        });
         let packed = self.packed_arguments(row, head);
         let call = Call {
-            stack: calls.stacks.read_launch(head.stack, &symbol),
+            stack,
             arguments: packed.and_then(|packed| calls.arguments(operation, &symbol, &packed, tick)),
             shared_bytes: head.shared_bytes,
+            operator,
         };
         let Head { grid, block, can_fail, .. } = *head;
         Node { number: row.number.into(), kind, symbol: symbol.to_string(), grid, block, can_fail, call }
@@ -138,7 +153,7 @@ impl<'a> GraphReader<'a> {
         found.sort_by_key(|(_, head)| !head.can_fail);
         found.truncate(MAX_LISTED);
         found.sort_by_key(|(row, _)| row.number);
-        let candidates = found.iter().map(|(row, head)| self.node(row, head, calls, tick)).collect();
+        let candidates = found.iter().map(|(row, head)| self.node(launch, row, head, calls, tick)).collect();
         Some(GraphProgress { nodes, candidates, unlisted })
     }
 }

@@ -33,6 +33,8 @@ pub enum Moment {
     LatestPoll,
     /// That of an error which has ended the context. A poll from before it does not tell where a stream has stopped.
     Failure,
+    /// That of a failed assertion whose threads wait, and have waited since before the latest poll.
+    Held,
 }
 
 /// All that the launches' progress depends on.
@@ -88,6 +90,7 @@ impl Positions {
         // Before the streams, whose words are then at least as new.
         let view = match View::from_word(region.load(trail::VIEW, Acquire)) {
             View::Polled if moment == Moment::Failure => View::Late,
+            View::Polled if moment == Moment::Held => View::Exact,
             view => view,
         };
         let polled_at = if view == View::Polled { region.load(trail::POLLED_AT, Acquire) } else { 0 };

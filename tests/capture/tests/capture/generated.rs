@@ -1,5 +1,5 @@
-//! The command carries the writer and the self-test's kernels as PTX, so that it builds with no CUDA toolkit. With
-//! `GPULOG_BLESS=1`, this writes them again.
+//! The command and the Python package carry their device code as PTX, so that they build with no CUDA toolkit. With
+//! `GPULOG_BLESS=1`, this writes again what is stale.
 
 use anyhow::Result;
 use gpulog_protocol::site;
@@ -8,17 +8,54 @@ use xshell::{Shell, cmd};
 /// The oldest PTX that has all that the writer uses, and the oldest GPU. nvcc itself writes neither any more.
 const PREAMBLE: &str = ".version 6.3\n.target sm_70\n";
 
-/// What differs from one release of nvcc to the next, so the sources are compared and not their PTX.
-fn stamp(sh: &Shell) -> Result<String> {
-    let headers = ["compiler", "protocol", "arguments", "format", "site", "writer", "failure", "nvidia"];
-    let headers = headers.map(|name| format!("cpp/include/gpulog/device/{name}.hpp").into());
-    let sources = sh.read_dir("capture/writer")?.into_iter().chain(headers).map(|path| sh.read_file(path));
-    let hash = site::id(sources.collect::<Result<String, _>>()?.as_bytes());
-    Ok(format!("// Generated from capture/writer, whose sources have the hash {hash:016x}.\n"))
+/// A file of PTX.
+struct Module {
+    source: &'static str,
+    ptx: &'static str,
+    flags: &'static [&'static str],
+    /// What it depends on beside the source's folder: headers of `cpp/include/gpulog/device`, and other files.
+    headers: &'static [&'static str],
+    others: &'static [&'static str],
 }
 
-fn compile(sh: &Shell, name: &str, flags: &[&str]) -> Result<String> {
-    let source = format!("capture/writer/{name}.cu");
+const WRITER: Module = Module {
+    source: "capture/writer/writer.cu",
+    ptx: "capture/core/device/writer.ptx",
+    flags: &["-rdc=true"],
+    headers: &["compiler", "protocol", "arguments", "format", "site", "writer", "failure", "nvidia"],
+    others: &[],
+};
+
+const MODULES: &[Module] = &[
+    WRITER,
+    Module { source: "capture/writer/trial.cu", ptx: "capture/core/device/trial.ptx", flags: &[], ..WRITER },
+    Module {
+        source: "python/native/device/tensors.cu",
+        ptx: "python/native/device/tensors.ptx",
+        flags: &[],
+        headers: &["compiler", "protocol", "site", "writer", "symbols", "nvidia"],
+        others: &["capture/scan/tensor.hpp"],
+    },
+    Module {
+        source: "capture/scan/scan.cu",
+        ptx: "capture/nans/device/scan.ptx",
+        flags: &[],
+        headers: &[],
+        others: &[],
+    },
+];
+
+/// PTX differs from one release of nvcc to the next, so the sources are compared and not their PTX.
+fn stamp(sh: &Shell, module: &Module) -> Result<String> {
+    let (folder, _) = module.source.rsplit_once('/').unwrap();
+    let own = sh.read_dir(folder)?.into_iter().filter(|path| !path.ends_with(module.ptx));
+    let headers = module.headers.iter().map(|name| format!("cpp/include/gpulog/device/{name}.hpp").into());
+    let sources = own.chain(headers).chain(module.others.iter().map(Into::into)).map(|path| sh.read_file(path));
+    let hash = site::id(sources.collect::<Result<String, _>>()?.as_bytes());
+    Ok(format!("// Generated from {folder}, whose sources have the hash {hash:016x}.\n"))
+}
+
+fn compile(sh: &Shell, &Module { source, flags, .. }: &Module) -> Result<String> {
     let nvcc = cmd!(sh, "nvcc -std=c++17 -Werror=all-warnings -arch=compute_75 -ptx {flags...} {source} -o -");
     let ptx = nvcc.arg("-Icpp/include").read()?.replace("vendor_vprintf", "vprintf");
     let body = &ptx[ptx.find(".address_size").unwrap()..];
@@ -28,6 +65,8 @@ fn compile(sh: &Shell, name: &str, flags: &[&str]) -> Result<String> {
     Ok(body
         .lines()
         .filter(|line| !line.trim().is_empty() && !line.trim().starts_with("//"))
+        // It is only a hint, and needs PTX 8.3.
+        .filter(|line| !line.contains("used_bytes_mask"))
         .flat_map(|line| [line, "\n"])
         .collect())
 }
@@ -36,13 +75,13 @@ fn compile(sh: &Shell, name: &str, flags: &[&str]) -> Result<String> {
 fn the_ptx_is_current() -> Result<()> {
     let sh = gpulog_capture_tests::shell()?;
     sh.change_dir("../..");
-    for (name, flags) in [("writer", &["-rdc=true"][..]), ("trial", &[])] {
-        let (path, stamp) = (format!("capture/core/device/{name}.ptx"), stamp(&sh)?);
-        if std::env::var_os("GPULOG_BLESS").is_some() {
-            sh.write_file(&path, format!("{stamp}{PREAMBLE}{}", compile(&sh, name, flags)?))?;
+    for module in MODULES {
+        let (path, stamp) = (module.ptx, stamp(&sh, module)?);
+        let is_current = || sh.read_file(path).is_ok_and(|ptx| ptx.starts_with(&stamp));
+        if std::env::var_os("GPULOG_BLESS").is_some() && !is_current() {
+            sh.write_file(path, format!("{stamp}{PREAMBLE}{}", compile(&sh, module)?))?;
         }
-        let is_current = sh.read_file(&path)?.starts_with(&stamp);
-        assert!(is_current, "{path} is stale: run `GPULOG_BLESS=1 cargo test -p gpulog-capture-tests generated`");
+        assert!(is_current(), "{path} is stale: run `GPULOG_BLESS=1 cargo test -p gpulog-capture-tests generated`");
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ fn command(machine: &Machine, scenario: &str) -> Command {
     let folder = machine.shared.join("held_prints");
     BUILT.call_once(|| {
         std::fs::create_dir_all(&folder).unwrap();
-        gpulog_capture_tests::add_causes(&on_path("nvcc").unwrap(), &folder).unwrap();
+        gpulog_capture_tests::add_with_image(&on_path("nvcc").unwrap(), "causes", &folder).unwrap();
     });
     let mut command = machine.gpulog(&["run", "--"]);
     command.arg(folder.join("causes")).arg(scenario).arg(folder);

@@ -38,6 +38,8 @@ pub struct Call {
     /// If the call still waits at this time, the reader frees the ring up to `limit_after_waking`.
     pub reader_wakes_at: u64,
     pub limit_after_waking: u64,
+    /// How long another process has the GPU in the call's first pause. Another warp then begins to read the limit.
+    pub time_away: u64,
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -117,5 +119,6 @@ pub fn call(rng: &mut Rng, sites: &[Site], launch: u64, time: u64) -> Call {
     });
     let block = [rng.u32(..1 << 31), rng.u32(..1 << 16), rng.u32(..1 << 16)];
     let warp = Warp { block, block_dim: pick(rng, &[[1_024, 1], [16, 8], [1, 1_024]]), index: rng.u32(..4) };
-    Call { action, active, messages, warp, launch, time, reader_wakes_at: u64::MAX, limit_after_waking: 0 }
+    let (reader_wakes_at, limit_after_waking, time_away) = (u64::MAX, 0, 0);
+    Call { action, active, messages, warp, launch, time, reader_wakes_at, limit_after_waking, time_away }
 }

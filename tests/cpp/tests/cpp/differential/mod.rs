@@ -156,6 +156,24 @@ fn check_that_a_difference_shows(harness: &Harness) {
     assert!(found.contains("of the error slots"), "{found}");
 }
 
+/// The reader frees the ring while another process has the GPU, for longer than a writer waits for a stalled reader.
+fn check_that_time_away_is_no_stall(harness: &Harness) -> Result<()> {
+    let mut rng = Rng::with_seed(0);
+    let settings = Settings { filter: Default::default(), when_full: ctl::WHEN_FULL_WAIT, ..calls::settings(&mut rng) };
+    let sites = calls::sites(&mut rng);
+    let mut writers = Writers::new(harness, &settings);
+    let mut call = Call { action: Action::Print, active: 1, ..calls::call(&mut rng, &sites, 1, 1 << 60) };
+    call.messages[0].1 = vec![7, 8];
+    call.time_away = 2 * ctl::STALL;
+    while writers.rust.head() < settings.start + 3 * settings.ring_cells {
+        (call.reader_wakes_at, call.limit_after_waking) = (call.time + 1, writers.rust.head() + settings.ring_cells);
+        call.time = writers.make_call(&call)? + 10;
+        assert_eq!(writers.rust.get(ctl::LOST + u64::from(ctl::LOST_FULL) * 8), 0);
+    }
+    assert!(call.time > (1 << 60) + call.time_away, "no call has waited");
+    Ok(())
+}
+
 #[test]
 fn both_writers_leave_the_same_bytes() -> Result<()> {
     let Some(folder) = folder("both_writers_leave_the_same_bytes", &[])? else { return Ok(()) };
@@ -168,6 +186,7 @@ fn both_writers_leave_the_same_bytes() -> Result<()> {
     // SAFETY: it has just been built from that file.
     let harness = unsafe { Harness::load(&library) }?;
     check_that_a_difference_shows(&harness);
+    check_that_time_away_is_no_stall(&harness)?;
 
     let mut taken = BTreeSet::new();
     for seed in 0..SEEDS {

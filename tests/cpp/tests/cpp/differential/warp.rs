@@ -23,6 +23,7 @@ pub struct Surroundings {
     /// The time at which the reader stores `limit_after_waking` in the file, and ends its heartbeat.
     reader_wakes_at: u64,
     limit_after_waking: u64,
+    time_away: u64,
     block: [u32; 3],
     block_dim: [u32; 2],
     warp_index: u32,
@@ -85,6 +86,7 @@ impl Harness {
             now: Cell::new(call.time),
             reader_wakes_at: call.reader_wakes_at,
             limit_after_waking: call.limit_after_waking,
+            time_away: call.time_away,
             block: call.warp.block,
             block_dim: call.warp.block_dim,
             warp_index: call.warp.index,

@@ -15,7 +15,7 @@ using namespace gpulog::detail;
 /// `Surroundings` in warp.rs, which describes each field.
 struct Surroundings {
     u64 control, launch, now;
-    u64 reader_wakes_at, limit_after_waking;
+    u64 reader_wakes_at, limit_after_waking, time_away;
     u32 block[3], block_dim[2], warp_index, active, lane;
 };
 
@@ -97,6 +97,10 @@ extern "C" const u64* warp_exchange(u32 lanes, u64 offer) {
 extern "C" void warp_pause(u32 nanoseconds) {
     Surroundings& around = *scheduler.around;
     around.now += nanoseconds + std::clamp<u64>((around.now - scheduler.began) / 8, 1'024, ctl::kQueueStopped / 2);
+    if (around.time_away != 0) {
+        around.now += around.time_away, around.time_away = 0;
+        word_at(around.control + ctl::kReadBegun) = around.now;
+    }
     if (around.now < around.reader_wakes_at) return;
     const u64 header = word_at(around.control + ctl::kFile);
     word_at(header + file::kLimit) = around.limit_after_waking;

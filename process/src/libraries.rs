@@ -2,12 +2,12 @@
 //!
 //! The kernel is asked which those are. `dl_iterate_phdr` takes a lock whose holder may be waiting for the GIL.
 
-use gpulog_process::files;
+use super::files;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::NonNull;
 
 /// A handle for `dlsym`. A library that has one stays loaded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Library(*mut c_void);
 
 // SAFETY: the loader's handles belong to the process, and any thread may use them.
@@ -24,7 +24,7 @@ pub fn loads() -> u64 {
 }
 
 /// The paths of the mapped files whose names start like this.
-fn paths(prefix: &str) -> Vec<CString> {
+pub fn paths(prefix: &str) -> Vec<CString> {
     let maps = files::read("/proc/self/maps").unwrap_or_default();
     let path_in = |line: &[u8]| {
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];
@@ -55,6 +55,7 @@ impl Library {
         })
     }
 
+    /// Where a symbol of the library or of its dependencies lies.
     pub fn address(self, symbol: &CStr) -> Option<usize> {
         // SAFETY: the handle is the loader's constant or one that is never closed, and the name ends with a zero.
         let address = unsafe { libc::dlsym(self.0, symbol.as_ptr()) };
@@ -66,6 +67,8 @@ impl Library {
         Some(address.expose_provenance())
     }
 
+    /// The same for a function.
+    ///
     /// # Safety
     /// `F` must be a pointer to a function of the symbol's type.
     pub unsafe fn function<F: Copy>(self, symbol: &CStr) -> Option<F> {
