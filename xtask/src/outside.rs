@@ -22,7 +22,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     let url = format!("file://{}", sh.current_dir().display());
     let commit = cmd!(sh, "git rev-parse HEAD").read()?;
     let from_git =
-        |manifest: String| manifest.replace("= \"0.1\"", &format!("= {{ git = {url:?}, rev = {commit:?} }}"));
+        |manifest: String| manifest.replace("= \"0.2\"", &format!("= {{ git = {url:?}, rev = {commit:?} }}"));
     let from_packages = |manifest: String| if manifest.contains("[workspace]") { manifest + &patch } else { manifest };
 
     run_program(&project(sh, "program", &scratch.join("packages"), from_packages)?, None)?;
