@@ -17,8 +17,8 @@ class Unavailable(Exception):
     """Kernels can't be captured on this machine."""
 
 
-def _command() -> Path:
-    """That of this very package, whatever the PATH has."""
+def installed_command() -> Path:
+    """The command that came with this package. Another release of it may be on the PATH."""
     recorded = [Path(str(file.locate())) for file in importlib.metadata.files("gpulog") or [] if file.name == "gpulog"]
     # `pip install --target` moves it after it has made its record.
     for path in [Path(__file__).parent.parent / "bin" / "gpulog", *recorded]:
@@ -50,7 +50,7 @@ def find_or_load() -> Shim:
         raise RuntimeError("this process runs under another release of gpulog: use the command of this package")
     if is_driver_loaded():
         raise _too_late()
-    command = _command()
+    command = installed_command()
     # In another process, since finding the driver loads it.
     answer = subprocess.run([command, "begin-inside"], stdin=subprocess.DEVNULL, capture_output=True)
     if answer.returncode != 0 or not answer.stdout:
@@ -72,7 +72,7 @@ def find_or_load() -> Shim:
 def begin_watch() -> None:
     """Hands this process's settings to the run's watcher. That is another process, so it needs no GIL."""
     # The run's own command, which under `gpulog run` may not be this package's.
-    command = os.environ.get("GPULOG_RUN_COMMAND") or _command()
+    command = os.environ.get("GPULOG_RUN_COMMAND") or installed_command()
     variables = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     try:
         # The watcher inherits stderr, for its reports.

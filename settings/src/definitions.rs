@@ -56,43 +56,43 @@ settings! {
     FILTER {
         filter: Filter = values::text(Filter::parse),
         variable: "GPULOG", kind: Kind::Text("TERMS"), scope: Scope::Logger, default: Some("info"),
-        help: "Which messages to take, as in debug,block=3,thread=0..4,text=loss,limit=100",
+        help: "Which messages to keep, such as debug,block=3,thread=0..4,text=loss,limit=100",
     }
     FORMAT {
         format: LineFormat = values::text(parse_format),
         variable: "GPULOG_FORMAT", kind: Kind::Text("FORMAT"), scope: Scope::Logger,
-        default: Some("raw, but text for a Logger"),
-        help: "How lines are written: raw (printf's own bytes), text, plain, full or json",
+        default: Some("raw; text for a Logger"),
+        help: "The format of each line: raw (exactly what printf would write), text, plain, full or json",
     }
     CAPACITY {
         capacity: u64 = values::text(parse_capacity),
         variable: "GPULOG_CAPACITY", kind: Kind::Size, scope: Scope::Logger, default: Some("16M"),
-        help: "The size of each GPU's ring, from 4K to 16G",
+        help: "The size of each GPU's ring buffer, from 4K to 16G",
     }
     WHEN_FULL {
         when_full: WhenFull = values::text(values::parse_when_full),
         variable: "GPULOG_WHEN_FULL", kind: Kind::Text("POLICY"), scope: Scope::Logger, default: Some("wait"),
-        help: "What a thread does when the ring is full: wait, drop or overwrite",
+        help: "What a GPU thread does when the ring buffer is full: wait, drop or overwrite",
     }
     ON_THROW {
         on_throw: OnThrow = values::text(values::parse_on_throw),
         variable: "GPULOG_ON_THROW", kind: Kind::Text("ACTION"), scope: Scope::Logger, default: Some("trap"),
-        help: "What a failure in gpulog's own macros does: trap or exit",
+        help: "What a thread does when one of gpulog's own macros fails: trap, or exit and keep the CUDA context",
     }
     DIR {
         dir: PathBuf = values::existing_folder,
         variable: "GPULOG_DIR", kind: Kind::Path("FOLDER"), scope: Scope::Logger, default: Some(DEFAULT_DIR),
-        help: "Where the ring files go, in a tmpfs",
+        help: "The folder for ring files, which must be in a tmpfs",
     }
     RECORD {
         record: PathBuf = values::path,
         variable: "GPULOG_RECORD", kind: Kind::Path("FILE"), scope: Scope::Logger, default: None,
-        help: "Record every event in this file; %p is the process, %r the rank and %h the host",
+        help: "Record every event in this file; %p is the process ID, %r the rank and %h the host",
     }
     SAVE {
         save: PathBuf = values::path,
         variable: "GPULOG_SAVE", kind: Kind::Path("FOLDER"), scope: Scope::Logger, default: None,
-        help: "Save the ring in this folder after a fault or a hang",
+        help: "Save a copy of the ring file in this folder after a fault or a hang",
     }
     OTLP {
         otlp: bool = values::text(parse_switch),
@@ -102,47 +102,47 @@ settings! {
     MARKERS {
         markers: bool = values::text(parse_switch),
         variable: "GPULOG_MARKERS", kind: Kind::Switch { default: true }, scope: Scope::Run, default: None,
-        help: "Mark each launch and graph node, so that a fault or a message can name its kernel",
+        help: "Track when launches and graph nodes finish. Reports need this to name the kernel that failed",
     }
     STACKS {
         stacks: bool = values::text(parse_switch),
         variable: "GPULOG_STACKS", kind: Kind::Switch { default: true }, scope: Scope::Run, default: None,
-        help: "Note the stack of each launch, allocation and free, so that a report can show it",
+        help: "Record the host's stack trace at each launch, allocation and free. Reports show these traces",
     }
     ON_ASSERT {
         on_assert: OnAssert = values::text(values::parse_on_assert),
         variable: "GPULOG_ON_ASSERT", kind: Kind::Text("ACTION"), scope: Scope::Run, default: Some("trap"),
-        help: "What threads do that fail CUDA's assert: trap, or exit so that the process keeps its GPU",
+        help: "What a thread does when CUDA's assert fails: trap, or exit and keep the CUDA context",
     }
     HANG_AFTER {
         hang_after: Duration = values::text(parse_duration),
         variable: "GPULOG_HANG_AFTER", kind: Kind::Time, scope: Scope::Run, default: None,
-        help: "Report a stream that has launches pending, and finishes none for this long, as in 30s",
+        help: "Report a hang if a stream with pending launches finishes none for this long, such as 30s",
     }
     IDLE_AFTER {
         idle_after: Duration = values::text(parse_duration),
         variable: "GPULOG_IDLE_AFTER", kind: Kind::Time, scope: Scope::Run, default: None,
-        help: "Report a process that has used the GPU, and then launches nothing for this long, as in 5min",
+        help: "Report a process that has used the GPU and then launches nothing for this long, such as 5min",
     }
     KILL {
         kill: bool = values::text(parse_switch),
         variable: "GPULOG_KILL", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
-        help: "End the program after the report of a hang or of an idle process",
+        help: "Terminate the program after reporting a hang or an idle process",
     }
     CORES {
         cores: bool = values::text(parse_switch),
         variable: "GPULOG_CORES", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
-        help: "Give the source line of a fault or a hang, from a core dump; that ends the process",
+        help: "Find the kernel's source line for a fault or a hang from a GPU core dump, which ends the process",
     }
     OPERATORS {
         operators: bool = values::text(parse_switch),
         variable: "GPULOG_OPERATORS", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
-        help: "Name the PyTorch operator and module of a failure, and the value that failed an assertion",
+        help: "Report the PyTorch operator and module that failed, and the value that failed an assertion",
     }
     NANS {
         nans: bool = values::text(parse_switch),
         variable: "GPULOG_NANS", kind: Kind::Switch { default: false }, scope: Scope::Run, default: None,
-        help: "Report the first PyTorch operator that makes a NaN",
+        help: "Report the first PyTorch operator that produces a NaN",
     }
 }
 

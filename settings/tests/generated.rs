@@ -25,7 +25,7 @@ fn row(setting: &Setting) -> String {
         Kind::Switch { default } => (String::new(), if default { "on" } else { "off" }),
     };
     let takers = match setting.scope {
-        Scope::Logger => "All",
+        Scope::Logger => "`run`, Python, `Logger`",
         Scope::Run => "`run`, Python",
     };
     let Setting { name, variable, help, .. } = setting;
@@ -34,9 +34,14 @@ fn row(setting: &Setting) -> String {
 
 #[test]
 fn the_reference_table() {
-    let head = "| Name | Flag | Variable | Taken by | Default | Meaning |\n|---|---|---|---|---|---|\n";
+    let head = "| Name | Flag | Variable | Applies to | Default | Meaning |\n|---|---|---|---|---|---|\n";
     let rows: String = ALL.iter().copied().map(row).collect();
-    assert_between("docs/settings.md", "settings/src/definitions.rs. -->\n", "<!-- End", &(head.to_owned() + &rows));
+    assert_between(
+        "docs/reference/settings.md",
+        "settings/src/definitions.rs. -->\n",
+        "<!-- End",
+        &(head.to_owned() + &rows),
+    );
 }
 
 #[test]

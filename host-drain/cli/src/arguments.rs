@@ -4,7 +4,8 @@ use crate::doctor;
 use crate::filters::Filters;
 use crate::run_flags::RunFlags;
 use clap::error::ContextValue;
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
 use gpulog_capture::trust;
 use gpulog_log::LineFormat;
 use gpulog_log::render::wording::escaped;
@@ -15,22 +16,12 @@ use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
-  gpulog run -- python train.py          Capture every kernel's printf and assert
-  gpulog doctor                          Whether that works on this machine
-  gpulog dump                            What happened to the newest ring's process
-  gpulog dump --where                    In a hang: each warp's last message
-  gpulog dump logs/ --where              Which rank stands apart
-  gpulog dump logs/ --last 100 --time    A job's files, merged by time
-  gpulog dump --level warn --block 3,1,0 --thread 0..4
-  gpulog dump logs/ --kernel 'attn*' --rank 0,4-7
-  gpulog dump run.rec --format json | jq .text
-  gpulog dump /dev/shm/gpulog-4711-0.ring --save hang.rec
-  gpulog dump logs/ --timeline job.pftrace
-  gpulog dump logs/ --otlp               Send them to an OpenTelemetry collector
-  gpulog tail                            Follow the newest ring
-  gpulog list; gpulog clean              Show the rings; remove those of dead processes
+  gpulog run -- python train.py    # explain any kernel failure
+  gpulog dump                      # read the newest ring file
+  gpulog dump logs/ --where        # find the rank that is stuck
 
-Rings are looked for in GPULOG_DIR, or else /dev/shm. Reading exits with 0 whenever every file was read.";
+Kernels write their messages to a ring file in /dev/shm, or in the folder that GPULOG_DIR names.
+The ring file is kept after a failure, a hang or a kill, until `gpulog clean` removes it.";
 
 const RUN_EXAMPLES: &str = "\
 Examples:
@@ -41,18 +32,79 @@ Examples:
   gpulog run --hang-after 5min --kill --cores -- python train.py
   srun gpulog run --save logs -- ./solver
 
-The exit status and the signals are the program's. After --kill the status is 124. If the program could not be
-started, it is 125, 126 or 127.";
+gpulog forwards signals to the program, and exits with the program's status. The exceptions are
+124 after --kill, 125 for a bad setting, 126 if the program cannot be run, and 127 if it is not
+found.";
 
-/// Gets messages and errors out of GPU kernels, and tells what a GPU was doing.
+const DUMP_EXAMPLES: &str = "\
+Examples:
+  gpulog dump                            # read the newest ring file
+  gpulog dump --where                    # find the warp that is stuck
+  gpulog dump logs/ --where              # find the rank that is stuck
+  gpulog dump logs/ --last 100 --time    # merge a job's files by time
+  gpulog dump --level warn --block 3,1,0 --thread 0..4
+  gpulog dump logs/ --kernel 'attn*' --rank 0,4-7
+  gpulog dump run.rec --format json | jq .text
+  gpulog dump /dev/shm/gpulog-4711-0.ring --save hang.rec
+  gpulog dump logs/ --timeline job.pftrace
+
+The exit status is 0 if every file was read, even if a file records a failure. It is 1 if a file
+could not be read, and 2 for a bad option.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  gpulog completions bash > ~/.local/share/bash-completion/completions/gpulog
+  gpulog completions zsh > \"${fpath[1]}/_gpulog\"
+  gpulog completions fish > ~/.config/fish/completions/gpulog.fish";
+
+// `Verb` gives the help. Completions and man pages come from `Verb` alone, since clap would complete hidden verbs too.
+#[derive(Debug, Subcommand)]
+pub enum CommandLine {
+    #[command(flatten)]
+    Public(Box<Verb>),
+    #[command(flatten)]
+    Internal(InternalVerb),
+}
+
+/// Get messages out of GPU kernels, and learn why a kernel failed
 #[derive(Debug, Parser)]
-#[command(name = "gpulog", bin_name = "gpulog", version, after_help = EXAMPLES)]
+#[command(name = "gpulog", bin_name = "gpulog", version, after_help = EXAMPLES, max_term_width = 100)]
 pub enum Verb {
-    /// Run a program, and capture its kernels' printf and assert (NVIDIA only)
+    /// Run a program, capture its kernels' printf and assert, and explain failures (NVIDIA only)
     #[command(after_help = RUN_EXAMPLES)]
     Run(Run),
-    /// Show whether `gpulog run` works on this machine, and why not
+    /// Check that `gpulog run` works on this machine, and explain any problem
     Doctor,
+    /// Show what happened to a process, and the messages in its log
+    #[command(after_help = DUMP_EXAMPLES)]
+    Dump(Dump),
+    /// Follow the messages of a running process until it ends, without slowing it
+    Tail(Tail),
+    /// List the ring files on this machine
+    List {
+        /// The folder with the ring files [default: GPULOG_DIR, or else /dev/shm]
+        folder: Option<PathBuf>,
+    },
+    /// Remove the ring files of processes that have ended
+    Clean {
+        /// The folder with the ring files [default: GPULOG_DIR, or else /dev/shm]
+        folder: Option<PathBuf>,
+        /// List the files that would be removed, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print a script that completes gpulog's arguments in a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions {
+        /// The shell to write the script for
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+// The verbs that only gpulog itself runs. A doc comment here would replace the command's help.
+#[derive(Debug, Subcommand)]
+pub enum InternalVerb {
     #[command(name = trust::VERB, hide = true)]
     SelfTest {
         driver: PathBuf,
@@ -75,25 +127,8 @@ pub enum Verb {
     BeginWatch,
     #[command(hide = true)]
     EndInside { journal: PathBuf },
-    /// Give a verdict on each file, then its messages
-    #[command(after_help = EXAMPLES)]
-    Dump(Dump),
-    /// Follow a live ring without disturbing it, until its process ends
-    #[command(after_help = EXAMPLES)]
-    Tail(Tail),
-    /// Show the rings on this machine
-    List {
-        /// Where they are [default: GPULOG_DIR, or else /dev/shm]
-        folder: Option<PathBuf>,
-    },
-    /// Remove the rings of dead processes
-    Clean {
-        /// Where they are [default: GPULOG_DIR, or else /dev/shm]
-        folder: Option<PathBuf>,
-        /// Only say what would be removed
-        #[arg(long)]
-        dry_run: bool,
-    },
+    #[command(hide = true)]
+    WriteManPages { folder: PathBuf },
 }
 
 #[derive(Debug, Args)]
@@ -101,28 +136,30 @@ pub struct Run {
     #[command(flatten)]
     pub flags: RunFlags,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
 pub struct Dump {
-    /// Ring files, recordings, core dumps or folders of them, merged by time [default: the newest ring]
+    /// Ring files, recordings, core dumps, or folders that contain them. Several files are merged by time [default: the
+    /// newest ring file]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Show only the last N messages
     #[arg(long, short = 'n', value_name = "N", value_parser = parse_count)]
     pub last: Option<u64>,
-    /// Show each warp's last message, grouped by site, smallest group first; of several files, the odd rank first
+    /// Group the warps by the source line of their last message, smallest group first. With several files, first group
+    /// the ranks by where they are
     #[arg(long = "where", conflicts_with = "last")]
     pub whereabouts: bool,
-    /// Write the whole of one file to a new recording, and show only the verdict
+    /// Copy one whole file to a new recording, and show its summary without the messages
     #[arg(long, value_name = "RECORDING", conflicts_with_all = ["last", "whereabouts", "Filters"])]
     pub save: Option<PathBuf>,
-    /// Show nothing, and write a trace for ui.perfetto.dev
+    /// Write a trace for ui.perfetto.dev instead of printing
     #[arg(long, value_name = "TRACE", conflicts_with_all = ["whereabouts", "save", "format", "time"])]
     pub timeline: Option<PathBuf>,
-    /// Show nothing, and send everything to the OpenTelemetry collector that the OTEL_ variables name
+    /// Send the events to the OpenTelemetry collector that the OTEL_ variables name, instead of printing
     #[arg(long, conflicts_with_all = ["whereabouts", "save", "format", "time"])]
     pub otlp: bool,
     #[command(flatten)]
@@ -133,7 +170,7 @@ pub struct Dump {
 
 #[derive(Debug, Args)]
 pub struct Tail {
-    /// The ring file [default: the newest ring]
+    /// The ring file to follow [default: the newest ring file]
     #[arg(value_name = "FILE")]
     pub ring: Option<PathBuf>,
     /// Start with the last N messages
@@ -147,7 +184,8 @@ pub struct Tail {
 
 #[derive(Clone, Copy, Debug, Args)]
 pub struct Look {
-    /// text, plain (no block and thread), full (with rank, device and time), json or raw (printf's own bytes)
+    /// The format of each line: text (with block and thread), plain (the message alone), full (also with rank, device
+    /// and time), json, or raw (exactly what printf would write)
     #[arg(long, default_value = "text", value_parser = parse_format)]
     pub format: LineFormat,
     /// Start each line with its time
@@ -155,10 +193,12 @@ pub struct Look {
     pub time: bool,
 }
 
-impl Verb {
+impl CommandLine {
     /// Reads the command line, or exits with the help or with what is wrong.
-    pub fn from_command_line() -> Verb {
-        Verb::try_parse().unwrap_or_else(|error| escape_arguments(error).exit())
+    pub fn read() -> CommandLine {
+        let matches = InternalVerb::augment_subcommands(Verb::command()).try_get_matches();
+        let read = matches.and_then(|matches| CommandLine::from_arg_matches(&matches));
+        read.unwrap_or_else(|error| escape_arguments(error).exit())
     }
 }
 

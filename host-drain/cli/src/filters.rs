@@ -11,25 +11,26 @@ use std::sync::Once;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// The terms of `gpulog run --filter` but limit=, as in kernel=attn*,rank=0. The flags below replace its terms
+    /// A filter as for `gpulog run`, such as kernel=attn*,rank=0, but without limit=. The flags below override its terms
     #[arg(long, value_name = "TERMS", value_parser = parse_filter)]
     filter: Option<Filter>,
-    /// This level and those above it: error, warn, info, debug or trace
+    /// Show messages of this level and more severe ones: error, warn, info, debug or trace
     #[arg(long, value_parser = parse_level)]
     level: Option<Verbosity>,
-    /// Kernels' names, with or without namespaces and template arguments: scale, 'attn*,mlp*'
+    /// Show kernels whose names match, such as scale or 'attn*,mlp*'. Namespaces and template arguments are optional
     #[arg(long, value_name = "PATTERNS", value_parser = Kernels::parse)]
     kernel: Option<Kernels>,
-    /// Ranks of the job: 0 or 0,2,4-7
+    /// Show these ranks of a job, such as 0 or 0,2,4-7
     #[arg(long, value_name = "RANKS", value_parser = Ranks::parse)]
     rank: Option<Ranks>,
-    /// The end of a source file's path, and perhaps a line: solver.rs, solver.rs:40
+    /// Show messages from this source file or line, such as solver.rs or solver.rs:40
     #[arg(long, value_name = "FILE[:LINE]", value_parser = Place::parse)]
     file: Option<Place>,
-    /// A block's coordinates, each a number or a range: 3,1,0 or 0..4,.. In a grid of one dimension: 3 or 0..4
+    /// Show these blocks. Each coordinate is a number or a range, as in '3,1,0' or '0..4,..'. For a one-dimensional grid,
+    /// 3 or 0..4 is enough
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = Blocks::parse)]
     block: Option<Blocks>,
-    /// Linear indices in the block: 3, 0..4
+    /// Show these threads of each block, by linear index, such as 3 or 0..4
     #[arg(long, value_name = "RANGE", value_parser = filter::parse_range)]
     thread: Option<Range<u64>>,
 }

@@ -11,16 +11,18 @@ pub struct RunFlags(pub Flags);
 fn argument(setting: &Setting) -> Arg {
     let Setting { name, variable, help, .. } = setting;
     let flag = Arg::new(name).long(setting.flag());
-    let default = setting.default.map_or(String::new(), |default| format!("; default: {default}"));
-    let help_with_value = format!("{help} [or {variable}{default}]");
+    let default = setting.default.map_or(String::new(), |default| format!(" [default: {default}]"));
+    let help_with_value = format!("{help} [env: {variable}]{default}");
     match setting.kind {
         Kind::Text(value) => flag.value_name(value).value_parser(value_parser!(OsString)).help(help_with_value),
         Kind::Size => flag.value_name("BYTES").value_parser(value_parser!(OsString)).help(help_with_value),
         Kind::Time => flag.value_name("TIME").value_parser(value_parser!(OsString)).help(help_with_value),
         Kind::Path(value) => flag.value_name(value).value_parser(value_parser!(PathBuf)).help(help_with_value),
-        Kind::Switch { default: false } => flag.action(ArgAction::SetTrue).help(format!("{help} [or {variable}=on]")),
+        Kind::Switch { default: false } => flag.action(ArgAction::SetTrue).help(format!("{help} [env: {variable}=on]")),
         Kind::Switch { default: true } => {
-            flag.action(ArgAction::SetTrue).help(format!("Turn this off: {help} [or {variable}=off]"))
+            let (first_letter, rest) = help.split_at(1);
+            let negated = format!("Do not {}{rest} [env: {variable}=off]", first_letter.to_lowercase());
+            flag.action(ArgAction::SetTrue).help(negated)
         }
     }
 }
