@@ -1,20 +1,31 @@
-"""How pip builds a checkout. maturin builds only the extension, so `cargo xtask wheel` adds the rest."""
+"""How pip builds a checkout or a source distribution.
+
+maturin builds only the extension, so `cargo xtask wheel` adds the rest.
+"""
 
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
-    if shutil.which("cargo") is None:
-        raise RuntimeError("building gpulog needs Rust's cargo on the PATH; a wheel does not")
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cargo", "xtask", "wheel", "--for-pip", folder], check=True)
-        (wheel,) = Path(folder).glob("*.whl")
-        shutil.copy(wheel, wheel_directory)
-        return wheel.name
+    return _build(["cargo", "xtask", "wheel", "--for-pip", sys.executable], wheel_directory)
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
-    raise NotImplementedError("gpulog has no source distribution: install a wheel, or from git")
+    # maturin requires the folder in which a wheel's files are staged.
+    Path("python/staged").mkdir(exist_ok=True)
+    return _build(["maturin", "sdist", "--out"], sdist_directory)
+
+
+def _build(command: list[str], destination: str) -> str:
+    """Runs a command that writes one file into the folder in its last argument, and returns the file's name."""
+    if shutil.which("cargo") is None:
+        raise RuntimeError("building gpulog from source needs Rust's cargo on the PATH; installing a wheel does not")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*command, folder], check=True)
+        (built,) = Path(folder).iterdir()
+        shutil.copy(built, Path(destination) / built.name)
+        return built.name

@@ -1,6 +1,6 @@
 """Follows each page of the manual as a reader would: saves its files, runs its commands, and compares their output.
 
-`GPULOG_PREFIX` is an unpacked archive for C++. `GPULOG_BLESS=1` writes the output into the page where it differs.
+`CPP_PREFIX` is an unpacked archive for C++. `GPULOG_BLESS=1` writes the output into the page where it differs.
 """
 
 import importlib.util
@@ -40,7 +40,7 @@ class Terminal:
     def __init__(self, home, rings):
         self.folder, self.rings = home / "work", rings
         self.folder.mkdir()
-        prefix = os.environ["GPULOG_PREFIX"]
+        prefix = os.environ["CPP_PREFIX"]
         self.variables = os.environ | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "CMAKE_PREFIX_PATH": prefix,

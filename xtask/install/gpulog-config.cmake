@@ -1,6 +1,7 @@
 # The package gpulog. It finds its files from its own place, so the prefix may be moved.
 #
-#   gpulog::gpulog   the headers and the library
+#   gpulog::gpulog   the headers and the shared library
+#   gpulog::static   the headers and the static library, for an executable
 #   gpulog::headers  the headers alone, for code that makes no Logger
 
 if(TARGET gpulog::gpulog)
@@ -20,4 +21,14 @@ set_target_properties(gpulog::gpulog PROPERTIES
   INTERFACE_LINK_LIBRARIES gpulog::headers
   INTERFACE_COMPILE_DEFINITIONS GPULOG_LINKED)
 
+add_library(gpulog::static STATIC IMPORTED)
+set_target_properties(gpulog::static PROPERTIES
+  IMPORTED_LOCATION "${_gpulog_prefix}/lib/libgpulog.a"
+  INTERFACE_LINK_LIBRARIES "gpulog::headers;dl;m;pthread;rt"
+  INTERFACE_COMPILE_DEFINITIONS GPULOG_LINKED)
+set(_gpulog_is_executable "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+set_property(TARGET gpulog::static PROPERTY INTERFACE_LINK_OPTIONS
+  "$<${_gpulog_is_executable}:$<HOST_LINK:LINKER:--dynamic-list=${_gpulog_prefix}/lib/gpulog/exports.list>>")
+
+unset(_gpulog_is_executable)
 unset(_gpulog_prefix)

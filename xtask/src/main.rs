@@ -1,8 +1,10 @@
 //! `cargo xtask`: every job of the project's developers and of CI.
 //!
 //! Each verb in [`VERBS`] has the module of its name. They share `workspace`, which asks cargo about the packages.
-//! `tally` counts for `test`, `imports` reads code for `layers`, `cpp` builds C++ for several, and `python` has its tools.
+//! `tally` counts for `test`, `imports` reads code for `layers`, `cpp` builds C++ for several, `python` has its tools,
+//! and `platform` builds what users install.
 
+mod archive;
 mod bench;
 mod cpp;
 mod demo;
@@ -13,6 +15,7 @@ mod install;
 mod layers;
 mod lint;
 mod outside;
+mod platform;
 mod ptxas;
 mod python;
 mod released;
@@ -42,7 +45,8 @@ const VERBS: &[Verb] = &[
     ("released", "Check that the releases' files and examples still work", released::run),
     ("bench", "Run the benchmark on this machine's GPU: [--json FILE] [ROW...]", bench::run),
     ("gpu-bundle", "Write target/gpu-bundle, which runs on a GPU machine with no Rust", gpu_bundle::run),
-    ("install", "Install the C++ headers, the library and the command: --prefix DIR [--debug]", install::run),
+    ("install", "Install the C++ headers, the libraries and the command: --prefix DIR [--debug]", install::run),
+    ("archive", "Write the archive for C and C++ users to target/archive", archive::run),
     ("wheel", "Write the Python package's wheel to target/wheels", wheel::run),
     ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC; with `pythons`, those to test", setup::run),
 ];

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use gpulog_cpp_tests::on_path;
 use xshell::{Shell, cmd};
 
-use crate::{ptxas, setup, workspace};
+use crate::{archive, ptxas, setup, workspace};
 
 const REQUIREMENTS: &str = "python/requirements.txt";
 const PACKAGE_TESTS: &str = "python/tests";
+const MANUAL_TESTS: &str = "tests/manual";
 const CAPTURE_TESTS: &str = "tests/capture/suite";
 /// The oldest releases that the plugin is tested with.
 const OLDEST_PYTEST: [&str; 2] = ["pytest==6.2.5", "pluggy==1.0.0"];
@@ -49,16 +50,19 @@ fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(folder))
 }
 
-/// Installs the wheel, and returns pytest for the tests that match. It prints as `cargo test` does.
-pub fn pytest(sh: &Shell, wheel: &Path, filters: &[String]) -> Result<Command> {
+/// Installs the wheel and the archive, and returns pytest for the tests that match. It prints as `cargo test` does.
+pub fn pytest(sh: &Shell, wheel: &Path, archive: &Path, filters: &[String]) -> Result<Command> {
     let (target, python) = (workspace::target_dir(sh)?, tool(sh, "python")?);
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps {wheel}")
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
     let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -p xtask.pytest_tally -q {chosen...}")
         .args(["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"])
-        .args([PACKAGE_TESTS, CAPTURE_TESTS, "xtask/tests"])
+        .args([MANUAL_TESTS, PACKAGE_TESTS, CAPTURE_TESTS, "xtask/tests"])
         .into();
+    let prefix = target.join("python-tests/prefix");
+    archive::unpack(sh, archive, &prefix)?;
+    pytest.env("CPP_PREFIX", prefix);
     pytest.env("OLDEST_PYTEST", oldest_pytest(sh, &python)?);
     pytest.envs(mock_driver(sh, &target)?.map(|folder| ("MOCK_DRIVER", folder)));
     Ok(pytest)
@@ -75,5 +79,10 @@ pub fn add_to_bundle(sh: &Shell, bundle: &Path) -> Result<()> {
             sh.copy_file(file, &folder)?;
         }
     }
-    Ok(())
+    // Only the examples: the manual's links lead into the checkout.
+    let manual = sh.create_dir(bundle.join("pytest/manual"))?;
+    for file in ["outputs.py", "pages.py", "test_examples.py"] {
+        sh.copy_file(Path::new(MANUAL_TESTS).join(file), &manual)?;
+    }
+    Ok(cmd!(sh, "cp -R README.md docs {bundle}").quiet().run()?)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use gpulog_cpp_tests::Folder;
 use xshell::{Shell, cmd};
 
-use crate::{cpp, install, setup, workspace};
+use crate::{cpp, platform, setup, workspace};
 
 /// The commits that were released, oldest first.
 const RELEASES: [&str; 2] = ["80502c9", "76f449d"];
@@ -84,7 +84,7 @@ fn check_rust_examples(sh: &Shell, folder: &Path, target: &Path) -> Result<()> {
 /// Builds the C++ example in `folder` with today's headers and library, and runs it on the CPU.
 fn check_cpp_example(sh: &Shell, folder: &Path) -> Result<()> {
     // As `install --debug` builds it, whose test then finds the work done.
-    let library = install::build(sh, "dev", &[])?.with_file_name(cpp::LIBRARY);
+    let library = platform::build(sh, "dev", &[])?.with_file_name(cpp::LIBRARY);
     let built = Folder::new(folder, &folder.join("objects"), &library, Path::new("nvcc"))?;
     let (source, program) = (folder.join("examples/cpp/density.cu"), built.path("bin/density")?);
     built.compiler("g++").arg("-xc++").arg(source).arg("-o").arg(&program).args(built.linking()).run()?;

@@ -91,6 +91,11 @@ fn pythons(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
+/// Conda's name for Linux on this processor.
+pub fn conda_platform(architecture: &str) -> String {
+    format!("linux-{}", architecture.replace("x86_64", "64"))
+}
+
 pub fn conda_create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
     let conda = ["micromamba", "mamba", "conda"]
         .into_iter()

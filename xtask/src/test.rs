@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
+use crate::platform::{PORTABLE, Platform};
 use crate::tally::Tally;
-use crate::{python, setup, wheel, workspace};
+use crate::{archive, python, setup, wheel, workspace};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
@@ -22,15 +23,15 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
         let tests = cmd!(sh, "cargo test --workspace --all-features --no-fail-fast -- --show-output {name...}");
         count(tests.into(), &mut tally)?;
     }
-    // CI tests the wheel that users get. The other needs no conda.
+    // CI tests the wheel and the archive that users get. The others need no conda.
+    let folder = workspace::target_dir(sh)?.join("python-tests");
+    let platform = if in_ci { PORTABLE } else { Platform::ThisMachine };
     let wheel = match wheel_build {
         Some(build) => wheel::wait_for(build).with_context(|| tally.to_string())?,
-        None => {
-            let folder = workspace::target_dir(sh)?.join("python-tests");
-            wheel::for_this_machine(sh, &python::tool(sh, "maturin")?, &folder)?
-        }
+        None => wheel::build(sh, platform, &python::tool(sh, "maturin")?, None, &folder)?,
     };
-    count(python::pytest(sh, &wheel, filters)?, &mut tally)?;
+    let archive = archive::build(sh, platform, &folder)?;
+    count(python::pytest(sh, &wheel, &archive, filters)?, &mut tally)?;
     if in_ci {
         tally.allow_only_skips_for_a_gpu_or_pytorch();
     }

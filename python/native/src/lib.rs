@@ -20,7 +20,8 @@ mod shim;
 mod tensors;
 mod triton;
 
-#[pyo3::pymodule(gil_used = true)]
+// Importing the package must not turn the GIL back on in a free-threaded Python.
+#[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
     use crate::bounded_wait::wait_at_most;

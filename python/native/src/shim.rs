@@ -154,7 +154,8 @@ impl Shim {
 pub struct Listener {
     shim: &'static Interface,
     number: u64,
-    /// Only ever locked with the GIL held, so that a fork can't find it locked.
+    /// Only locked by a thread that is attached to the interpreter. `os.fork` waits for such threads, with or without a
+    /// GIL, so a child can't find it locked.
     receiver: Mutex<Receiver>,
 }
 

@@ -14,7 +14,7 @@ TIME_LIMIT = float(os.environ.get("TIME_LIMIT", "60"))
 # Seconds that a test has to report on its own once its processes are killed.
 GRACE = 3
 # The prefix of a test's name, by the folder of its file.
-PREFIXES = {"capture": "run:", "python": "python:"}
+PREFIXES = {"capture": "run:", "manual": "manual:", "python": "python:"}
 # The names of the tests that take longest.
 SLOW = re.compile("torch|transformers|inductor|triton|jax")
 # What is shown of a failure's log.
