@@ -1,15 +1,19 @@
-"""Messages and errors out of GPU kernels: PyTorch's, Triton's, CuPy's, JAX's and your own.
+"""Captures output and errors from GPU kernels in PyTorch, Triton, CuPy, JAX and your own CUDA code.
 
     import gpulog
-    gpulog.enable()                  # above the imports that load CUDA
+    gpulog.enable()                  # before any import that loads CUDA
 
     with gpulog.capture() as log:
         kernel[grid](x)
     print(log.messages[0].text)
 
-Importing it needs no GPU, and changes nothing.
+Start with `enable`. Use `capture`, `events` or `open` to read kernel messages, `synchronize` or `last_error` to get a
+kernel's failure, and `log_tensor` or `assert_finite` to inspect a PyTorch tensor. `DEVICE_HEADER` is the source of
+gpulog's C++ macros, to put in front of a kernel that is compiled at run time.
 
-PYTEST_DONT_REWRITE, or pytest would warn whenever this package was imported before it started.
+Importing the package needs no GPU, and does not turn gpulog on.
+
+PYTEST_DONT_REWRITE (this marker stops pytest from warning when the package was imported before pytest started).
 """
 
 from ._capture import Capture, capture

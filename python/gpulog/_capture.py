@@ -1,4 +1,4 @@
-"""Collecting messages instead of printing them."""
+"""Collects kernel messages instead of printing them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from ._log import Log
 from ._native import Batch, Listener, Shim
 
 _running: list[Capture] = []
-# What a forked child added to its copy of a capture would be lost.
+# A forked child must print its messages, because the parent never sees the child's copy of a capture.
 os.register_at_fork(after_in_child=_running.clear)
 
 
 class Capture(Log):
-    """The messages of a `with` block. Within the block, reading it first waits for the kernels so far."""
+    """A `Log` of the kernel messages from one `with` block. Create it with `capture()`.
+
+    You can also read it inside the block. Each such read first waits for the kernels launched so far.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,10 +37,10 @@ class Capture(Log):
 
     def __enter__(self) -> Capture:
         if self in _running:
-            raise RuntimeError("this capture is running already")
+            raise RuntimeError("this capture is already running")
         self._shim = _enable.shim()
         if self._shim is not None:
-            # So that earlier kernels print where they were going to.
+            # Keep the output of earlier kernels out of this capture.
             _waiting.wait(self._shim)
             self._listener = self._shim.listen("collector")
         _running.append(self)
@@ -52,7 +55,7 @@ class Capture(Log):
             return
         self._was_interrupted = True
         try:
-            # Ctrl-C may be the user's answer to a kernel that hangs.
+            # Don't wait after Ctrl-C, which the user may have pressed because a kernel hangs.
             if exception is None or isinstance(exception, Exception):
                 _waiting.wait(self._shim)
                 self._was_interrupted = False
@@ -64,7 +67,7 @@ class Capture(Log):
 
 
 def deliver(batch: Batch) -> None:
-    """Collects or prints messages that come from this thread, and so are in no ring."""
+    """Sends messages that were created on the host to the active captures, or prints them if there are none."""
     captures = _running.copy()
     for one in captures:
         one._batches.append(batch)
@@ -73,9 +76,20 @@ def deliver(batch: Batch) -> None:
 
 
 def capture() -> Capture:
-    """For a `with` block, whose kernels' messages it collects instead of printing them.
+    """Returns a context manager that collects kernel messages instead of printing them.
 
-    It waits for the kernels at both ends, and at the last raises their KernelError. It takes those of every thread and
-    GPU of this process. Errors and losses are still printed too. If `enable` was not called, it calls that.
+        with gpulog.capture() as log:
+            kernel[grid](x)
+        print(log.messages[0].text)
+
+    The block waits for running kernels when it starts and when it ends. It collects the messages of every thread and
+    GPU in this process. Kernel failures and warnings about lost messages are collected and also printed. Entering the
+    block calls `enable()` if the program has not called it.
+
+    Returns:
+        A `Capture`, which you can read during and after the block.
+
+    Raises:
+        KernelError: At the end of the block, if a kernel failed and the block raised no other exception.
     """
     return Capture()

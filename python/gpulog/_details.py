@@ -1,4 +1,4 @@
-"""What explains a kernel's failure: the launch's stack and arguments, and the memory that is involved."""
+"""The details of a kernel failure: the launch's stack and arguments, and the memory that they point to."""
 
 from __future__ import annotations
 
@@ -12,150 +12,215 @@ Part = TypeVar("Part")
 
 @dataclass(frozen=True)
 class Frame:
-    """One call in a `Stack`. What is unknown is None."""
+    """One function call in a `Stack`. A field that is unknown is None.
+
+    Attributes:
+        language: "python" or "native".
+        function: The function's name.
+        file: The path of the source file.
+        line: The line number in `file`.
+        source: The text of that line.
+        library: For native code, the path of the executable or shared library.
+        address: For native code, the address of the call within `library`.
+    """
 
     language: str
-    """"python" or "native"."""
     function: str | None
     file: str | None
     line: int | None
     source: str | None
-    """The text of that line."""
     library: str | None
-    """For native code, the path of its program or library."""
     address: int | None
-    """For native code, the call's address in that file."""
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Where the program made a launch, an allocation or a free."""
+    """The host call stack that launched a kernel, called an operator, or allocated or freed memory.
+
+    Attributes:
+        frames: The frames, innermost first, including those that the printed report collapses.
+        missing: The reason why some frames are missing, or None if the stack is complete.
+    """
 
     frames: list[Frame]
-    """Innermost first, with none folded away."""
     missing: str | None
-    """Why frames are missing, if any are."""
 
 
 @dataclass(frozen=True)
 class Allocation:
-    """Memory that the program got from the driver. For a framework with a pool, that is a whole block of the pool."""
+    """A block of memory that the program got from the CUDA driver.
+
+    If a framework has its own allocator, as PyTorch does, this is a whole cached block and not a single tensor.
+
+    Attributes:
+        address: The address of the first byte.
+        bytes: The size in bytes.
+        kind: The kind of memory, such as "device", "managed", "pinned" or "stream_ordered".
+        freed: True if the program had freed the memory before the launch.
+        reused: True if a later allocation reused the freed address. None if the driver may have reused it internally.
+        allocated_at: The stack that allocated the memory, or None if it is unknown.
+        freed_at: The stack that freed the memory, or None if it is unknown or the memory was not freed.
+    """
 
     address: int
     bytes: int
     kind: str
-    """Such as "device", "managed", "pinned" or "stream_ordered"."""
     freed: bool
     reused: bool | None
-    """Whether later memory has taken the address that was freed. None if the driver's own memory may have."""
     allocated_at: Stack | None
     freed_at: Stack | None
 
 
 @dataclass(frozen=True)
 class Pointee:
-    """What an address points into."""
+    """The memory that an address points to.
+
+    Attributes:
+        kind: One of these strings:
+            "within": inside `allocation`.
+            "near": in no allocation, but shortly before or after `allocation`.
+            "null": a null pointer.
+            "nothing": an address that is not mapped in the process.
+            "host": ordinary host memory that CUDA has neither allocated nor registered.
+            "unseen": in no allocation that gpulog has seen. It may be the driver's own memory.
+            "unknown": gpulog can't tell.
+        text: The description that the report prints, or None if it prints none.
+        allocation: The allocation for "within" and "near". Otherwise None.
+    """
 
     kind: str
-    """"within" or "near" an allocation, or else "nothing", "null", "host", "unseen" or "unknown"."""
     text: str | None
-    """The same in the report's words."""
     allocation: Allocation | None
 
 
 @dataclass(frozen=True)
 class Pointer:
-    """An argument that is an address, or a part of a struct that seems to be one."""
+    """An address in a kernel argument: either the argument itself, or a part of a struct that looks like an address.
+
+    Attributes:
+        offset: The position of the address within the argument, in bytes.
+        address: The address.
+        pointee: The memory that the address points to.
+    """
 
     offset: int
-    """Where it stands in the argument's bytes."""
     address: int
     pointee: Pointee
 
 
 @dataclass(frozen=True)
 class Argument:
-    """What a kernel was given for one parameter."""
+    """The value that a kernel launch, a copy or a memset received for one parameter.
+
+    Attributes:
+        name: The parameter's name for a copy or a memset, such as "to". None for a kernel.
+        type: The parameter's C++ type, or None if the kernel's mangled name does not include it.
+        value: The value as the report prints it.
+        bytes: The raw bytes of the value.
+        is_pointer: True if `type` is a pointer type. If False, the `pointers` only look like addresses.
+        pointers: The addresses found in the value.
+    """
 
     name: str | None
-    """Only those of a copy or a memset have names."""
     type: str | None
-    """The parameter's type, if the kernel's name gives it."""
     value: str
-    """As the report shows it."""
     bytes: bytes
     is_pointer: bool
-    """Whether its type says so. If not, `pointers` are only values that look like addresses."""
     pointers: list[Pointer]
 
 
 @dataclass(frozen=True)
 class OperatorInput:
-    """A tensor that an `Operator` was given. What is unknown is None."""
+    """A tensor that was passed to a PyTorch `Operator`.
+
+    Attributes:
+        name: The name in the operator's schema, such as "weight", or "indices[1]" for an item of a list.
+        dtype: The element type, such as "int64", or None if it is unknown.
+        shape: The tensor's shape, or None if it is unknown.
+    """
 
     name: str
-    """Its name in the operator's schema, such as "weight", or "indices[1]" within a list."""
     dtype: str | None
-    """Such as "int64"."""
     shape: tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
 class BadValue:
-    """The element of an input that failed an assertion."""
+    """The tensor element that made a PyTorch operator fail an assertion.
+
+    Attributes:
+        problem: The kind of error, such as "an index out of range".
+        input: The name of the input tensor that holds the element.
+        position: The element's index in that tensor.
+        value: The element's value as the report prints it.
+        text: The full explanation, such as "indices[0, 1024] is 1024, but weight has 1024 rows".
+    """
 
     problem: str
-    """Such as "an index out of range"."""
     input: str
-    """The input's name."""
     position: tuple[int, ...]
     value: str
-    """As the report shows it."""
     text: str
-    """Such as "indices[0, 1024] is 1024, but weight has 1024 rows"."""
 
 
 @dataclass(frozen=True)
 class Operator:
-    """The call of a PyTorch operator that made a launch. What is unknown is None."""
+    """One call of a PyTorch operator. A field that is unknown is None.
+
+    Attributes:
+        name: The operator's name, such as "aten::embedding". None for a kernel that was launched outside any
+            operator, for example by Triton.
+        module: The path of the calling module, such as "transformer.wpe". For the outermost module, its class name.
+        inputs: The first eight tensors among the arguments.
+        bad_value: The element that failed an assertion, if gpulog found it.
+        backward: In a backward pass, the name of the autograd node. `module` is then the module whose forward pass
+            created that node.
+        recomputed: True if `module` was repeating its forward pass during the backward pass, as it does under
+            activation checkpointing.
+        compiled: True if code from `torch.compile` launched the kernel. gpulog can't see the operators and modules
+            inside such code.
+    """
 
     name: str | None
-    """Such as "aten::embedding". A kernel that Python launches itself, as Triton's are, has none."""
     module: str | None
-    """The module's path, such as "transformer.wpe", or the outermost module's class."""
     inputs: list[OperatorInput]
-    """The first eight tensors among its arguments."""
     bad_value: BadValue | None
     backward: str | None
-    """In a backward pass, the autograd node. `module` is then the one that made that node."""
     recomputed: bool
-    """Whether `module` was running its forward pass again within that backward pass, as under a checkpoint."""
     compiled: bool
-    """Whether compiled code made the launch, whose own operators and modules are unknown."""
 
 
 @dataclass(frozen=True)
 class GraphNode:
-    """A node of a CUDA graph."""
+    """A node of a CUDA graph. A field that is unknown is None.
+
+    Attributes:
+        number: The node's position among the graph's nodes, counted from 1.
+        kind: "kernel", "copy", "memset" or "other".
+        kernel: For a kernel node, the kernel's name.
+        stack: The stack that captured the node or added it to the graph.
+        arguments: The node's arguments, one for each parameter.
+    """
 
     number: int
-    """Its place among the graph's nodes, from one."""
     kind: str
-    """"kernel", "copy", "memset" or "other"."""
     kernel: str | None
     stack: Stack | None
-    """The stack that captured or added it."""
     arguments: list[Argument] | None
 
 
 @dataclass(frozen=True)
 class Access:
-    """The access to memory that faulted, from the operating system's log."""
+    """The memory access that caused a fault, as the NVIDIA driver recorded it in the Linux kernel log.
+
+    Attributes:
+        page: The start address of the 4 KiB page that was accessed.
+        kind: "read" or "write", or None if it is unknown.
+        pointee: The memory that `page` belongs to.
+    """
 
     page: int
-    """The start of the 4 KiB that hold the address."""
     kind: str | None
-    """"read" or "write", if that is known."""
     pointee: Pointee
 
 

@@ -1,4 +1,4 @@
-"""`enable`: its arguments, and what it sets up."""
+"""`enable`: checks its arguments, and turns gpulog on in this process."""
 
 import atexit
 import contextlib
@@ -21,17 +21,17 @@ _TYPES_OF_KIND: dict[str, tuple[type, ...]] = {
     "path": (str, os.PathLike),
     "switch": (bool,),
 }
-# The frames from a warning up to the caller of `enable`.
+# The `stacklevel` that attributes a helper's warning to the caller of `enable`.
 _CALLER = 3
-# As long as a `Logger` waits at its end.
+# The same time that a Rust `Logger` waits when it is dropped.
 _SECONDS_AT_EXIT = 5
 
 _is_enabled = False
 
 
 def _wait_for_kernels(shim: Shim, pid: int) -> None:
-    """The shim alone would not, since it takes a program for one that has not asked for gpulog."""
-    # A forked child has this hook too, but none of the kernels.
+    """Waits for kernels at exit. The shim does not, because it assumes that the program is unaware of gpulog."""
+    # A forked child inherits this hook, but has no kernels to wait for.
     if os.getpid() == pid:
         with contextlib.suppress(KeyboardInterrupt):
             wait_at_most(shim, _SECONDS_AT_EXIT)
@@ -44,14 +44,14 @@ def _checked(name: str, value: object, *kinds: type) -> object:
 
 
 def _flags(arguments: dict[str, Any]) -> dict[str, str]:
-    """The settings that were given among `arguments`, with their values as `gpulog run` takes them."""
+    """Returns the settings among `arguments`, with each value as the text that `gpulog run` would accept."""
     flags, kinds = {}, setting_kinds()
     for name, value in arguments.items():
         if name not in kinds or value is None:
             continue
         _checked(name, value, *_TYPES_OF_KIND[kinds[name]])
         if kinds[name] == "path":
-            # The program may change its folder.
+            # The program may change its working directory later.
             flags[name] = os.path.abspath(value)
         elif kinds[name] == "switch":
             flags[name] = "on" if value else "off"
@@ -70,7 +70,7 @@ def _apply(shim: Shim, flags: dict[str, str]) -> None:
         try:
             _set(shim, flag, value)
         except RuntimeError as error:
-            warnings.warn(f"gpulog: {flag} stays as it was, since {error}", RuntimeWarning, _CALLER)
+            warnings.warn(f"gpulog: {flag} was not changed, because {error}", RuntimeWarning, _CALLER)
 
 
 def _watch(shim: Shim) -> None:
@@ -85,7 +85,7 @@ def _route(shim: Shim, output: Output, *, tensors: bool) -> None:
     format = shim.get("format")
     if isinstance(output, logging.Logger) or output == "logging":
         logger = output if isinstance(output, logging.Logger) else logging.getLogger("gpulog")
-        # A record is a line, so the pieces of one must be joined.
+        # Each log record must be a whole line, and the raw format does not join partial lines.
         format = "plain" if format is None or format.strip().lower() == "raw" else format
         _printer.start(shim, _printer.Logging(logger), format, shows_arrays=tensors)
     elif output == "python" or tensors or (output == "auto" and hasattr(_tracebacks.shell(), "kernel")):
@@ -118,15 +118,20 @@ def enable(
     operators: bool | None = None,
     nans: bool | None = None,
 ) -> None:
-    """Captures every kernel's `printf` and `assert`, in this process and in those that it starts later.
+    """Turns gpulog on for this process and for the processes that it starts later.
 
-    It must come before the imports that load CUDA's driver, or it raises RuntimeError. Under `gpulog run` it may come
-    anywhere, and that command's flags win. With no NVIDIA driver it warns, and the program runs unchanged.
+    gpulog then captures the `printf` output of every kernel, and prints a report when a kernel fails an `assert` or
+    faults. Kernel output reaches the host through a ring, which is a buffer in a shared-memory file.
+
+    Call `enable` before any import that loads the CUDA driver, such as `import torch`. Under `gpulog run` you can call
+    it anywhere, and the command's flags override the arguments. On a machine with no NVIDIA driver, `enable` issues a
+    RuntimeWarning and the program runs unchanged.
 
     Args:
-        output: "console" is descriptors 1 and 2, "python" is `sys.stdout` and `sys.stderr`, and "logging" is the
-            logger "gpulog"; or give a Logger. "auto" is "python" in a notebook, and otherwise "console".
-        tensors: Whether Triton's `device_print` is shown as arrays. It needs NumPy.
+        output: Where kernel messages and reports go. "console" writes to file descriptors 1 and 2. "python" writes to
+            `sys.stdout` and `sys.stderr`. "logging" uses the logger named "gpulog", and you can also pass your own
+            `logging.Logger`. "auto" means "python" in a notebook, and "console" elsewhere.
+        tensors: If True, the output of Triton's `device_print` is printed as arrays. Requires NumPy.
 
     Settings:
         filter: Which messages to take, as in debug,block=3,thread=0..4,text=loss,limit=100.
@@ -148,8 +153,14 @@ def enable(
         operators: Name the PyTorch operator and module of a failure, and the value that failed an assertion.
         nans: Report the first PyTorch operator that makes a NaN.
 
-    A setting that is left out comes from its `GPULOG_` variable. Once CUDA has started, only `output` and `tensors`
-    can change.
+    A setting that you omit is read from its environment variable, such as `GPULOG_WHEN_FULL`. After CUDA has been
+    initialized, only `output` and `tensors` can change. Changing another argument then issues a RuntimeWarning.
+
+    Raises:
+        RuntimeError: The CUDA driver is already loaded, or the process runs under another release of gpulog.
+        TypeError: An argument has the wrong type.
+        ValueError: An argument or one of gpulog's environment variables has an invalid value.
+        ImportError: `tensors` is True, and NumPy is not installed.
     """
     global _is_enabled
     flags = _flags(locals())
@@ -158,7 +169,7 @@ def enable(
     if isinstance(_checked("output", output, str, logging.Logger), str) and output not in _OUTPUTS:
         raise ValueError(f"output={output!r}: use a logging.Logger, or one of {', '.join(_OUTPUTS)}")
     if tensors:
-        # Now, since its absence would otherwise show only on the printer's thread.
+        # Import NumPy now. Otherwise an ImportError would be raised later, on the printer's thread.
         import numpy  # noqa: F401
 
     try:
@@ -176,7 +187,7 @@ def enable(
 
 
 def shim() -> Shim | None:
-    """The process's, after a call of `enable` if there has been none. None if there can be none."""
+    """Returns this process's shim, or None if it is unavailable. Calls `enable` first if the program has not."""
     if not _is_enabled:
         enable()
     return Shim.find()

@@ -1,4 +1,4 @@
-"""The events that are no messages."""
+"""The events other than messages: kernel failures, lost messages and notices."""
 
 import json
 import linecache
@@ -26,37 +26,46 @@ Coordinates = tuple[int, int, int]
 
 
 class KernelError(RuntimeError):
-    """A kernel failed an assertion, threw or faulted. `str` gives the whole report."""
+    """A kernel failed an assertion, threw an error, panicked or faulted.
+
+    `str(error)` is the full report. A field that is unknown or uncertain is None.
+
+    Attributes:
+        kind: "assertion", "throw", "panic" or "fault".
+        text: The failed condition and its message. For a fault, the driver's description of the error.
+        kernel: The kernel's name.
+        file: The source file of the failure in the kernel. None for a fault.
+        line: The line number in `file`.
+        threads: The (block, thread) coordinates of the first threads that failed, from up to 32 warps.
+        count: A lower bound on the number of threads that failed. 0 for a fault, where the number is unknown.
+        device: The GPU's ordinal.
+        caller: The line of your own code that launched the kernel, as "file:line".
+        stack: The host stack that launched the kernel.
+        arguments: The kernel's arguments, one for each parameter.
+        node: If a CUDA graph failed, the node that failed. `stack` and `arguments` then describe that node.
+        operator: With `enable(operators=True)`, the PyTorch operator and module that launched the kernel.
+        access: The memory access that faulted, if gpulog could read it from the Linux kernel log.
+        hardware_error: What is wrong with the GPU itself, if the Linux kernel log or the driver reports a hardware
+            error. In that case gpulog blames no kernel.
+        sticky: True if the failure destroyed the CUDA context, so that the process can no longer use the GPU.
+    """
 
     kind: str
-    """"assertion", "throw", "panic" or "fault"."""
     text: str
-    """The condition and the message; for a fault, the driver's words."""
     kernel: str | None
-    """The kernel's name, where that is certain."""
     file: str | None
-    """The kernel's source file. A fault has none."""
     line: int | None
     threads: list[tuple[Coordinates, Coordinates]]
-    """The block and the thread of the first to fail, up to 32 warps of them."""
     count: int
-    """How many threads failed, at least. For a fault it is unknown, and zero."""
     device: int | None
     caller: str | None
-    """The line of your own code that made the launch, as "file:line"."""
     stack: Stack | None
-    """The stack of the launch. Like `caller`, `arguments` and `node`, it is None unless it is certain."""
     arguments: list[Argument] | None
     node: GraphNode | None
-    """If a graph has failed, its node. `stack` and `arguments` are then the node's."""
     operator: Operator | None
-    """With `enable(operators=True)`, the PyTorch operator and module that made the launch, if that is certain."""
     access: Access | None
-    """The access that faulted, if the operating system's log could be read and has it."""
     hardware_error: str | None
-    """What is wrong with the GPU itself, if that log or the driver tells of it. Then no kernel is blamed."""
     sticky: bool
-    """Whether the process can't use the GPU again."""
 
     def __init__(self, event: dict[str, Any]) -> None:
         super().__init__(event["report"])
@@ -65,7 +74,7 @@ class KernelError(RuntimeError):
         self.file, self.line, self.count = event["file"], event["line"], event["count"] or 0
         self.threads = [(tuple(one["block"]), tuple(one["thread"])) for one in event["threads"]]
         self.device, self.caller = event["device"], event["caller"]
-        # The `gpulog run` above this process may be of a release that has none of these.
+        # This process may run under an older `gpulog run`, whose events lack these fields.
         self.stack = optional(stack_of, event.get("stack"))
         self.arguments = optional(arguments_of, event.get("arguments"))
         self.node, self.sticky = optional(node_of, event.get("node")), bool(event.get("sticky"))
@@ -78,11 +87,11 @@ class KernelError(RuntimeError):
         return type(self), (self._event,)
 
     def _summary(self) -> str:
-        """The report's first lines, and the line that made the launch."""
+        """Returns the report's first lines, and the source line that launched the kernel."""
         return "\n".join(filter(None, [self._event["summary"], self._source_in_memory()]))
 
     def _source_in_memory(self) -> str | None:
-        """The summary's last line, if only Python has that source, as it has a notebook's."""
+        """Returns the launch's source line if it is in no file, as in a notebook, where only Python can read it."""
         file, _, line = (self.caller or "").rpartition(":")
         source = linecache.getline(file, int(line)).strip() if line.isdigit() and not os.path.exists(file) else ""
         return f"    {source}" if source else None
@@ -93,14 +102,20 @@ KernelError.__module__ = "gpulog"
 
 @dataclass(frozen=True)
 class Lost:
-    """Messages that are missing."""
+    """A count of kernel messages that were lost. `str(lost)` is `text`.
+
+    Attributes:
+        count: The number of lost messages.
+        exact: False if more than `count` messages may have been lost.
+        cause: The reason, such as "ring_full" (the buffer between the GPU and the host was full), "overwritten",
+            "too_large", "limit" (the filter's `limit=` was reached) or "slow" (the reader did not keep up).
+        text: The count and the cause as a sentence.
+    """
 
     count: int
     exact: bool
-    """False if there may be more."""
     cause: str
     text: str
-    """The same as a sentence."""
 
     def __str__(self) -> str:
         return self.text
@@ -108,7 +123,11 @@ class Lost:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that gpulog has to say about itself."""
+    """A warning from gpulog itself, not from a kernel. `str(notice)` is `text`.
+
+    Attributes:
+        text: The warning.
+    """
 
     text: str
 
@@ -124,7 +143,7 @@ def error_of(event: bytes | None) -> KernelError | None:
 
 
 def other_event(batch: Batch) -> OtherEvent | None:
-    """None for a batch of messages."""
+    """Returns the batch's single event, or None if the batch holds messages."""
     match json.loads(batch.other() or "null"):
         case {"event": "error"} as event:
             return KernelError(event)
@@ -138,5 +157,5 @@ def other_event(batch: Batch) -> OtherEvent | None:
 
 
 def remark(text: str) -> str:
-    """Whole lines, as said by gpulog itself."""
+    """Prefixes each line of `text` with "gpulog: ", and ends it with a newline."""
     return "".join(f"gpulog: {line}\n" for line in text.split("\n"))

@@ -1,4 +1,4 @@
-"""Ring files and recordings."""
+"""Reads ring files and recordings."""
 
 import json
 import os
@@ -12,7 +12,16 @@ from ._native import Batch
 
 @dataclass(frozen=True)
 class WarpGroup:
-    """The warps of one launch whose last messages are from one place."""
+    """The warps of one kernel launch whose last message came from the same place in the source.
+
+    Attributes:
+        warps: The number of warps in the group.
+        kernel: The kernel's name, or None if it is unknown.
+        launch: The launch's number, as in `Message.launch`.
+        file: The source file of the message, or None if it is unknown.
+        line: The line number in `file`, or None if it is unknown.
+        examples: The first few warps, each as a dict with the keys "block", "warp", "thread" and "text".
+    """
 
     warps: int
     kernel: str | None
@@ -20,17 +29,20 @@ class WarpGroup:
     file: str | None
     line: int | None
     examples: list[dict[str, Any]]
-    """The first few, each with its "block", "warp", "thread" and "text"."""
 
 
 @dataclass(frozen=True)
 class Whereabouts:
-    """Where each warp was last heard from. `str` gives the report of `gpulog dump --where`."""
+    """The last message of each warp, grouped by source location. `LogFile.where` returns it.
+
+    Attributes:
+        groups: The groups, newest launch first. Within a launch, the smallest group is first.
+        complete: False if messages were overwritten or lost. The warp that hangs may then be missing.
+        report: The text that `gpulog dump --where` prints. `str()` returns the same text.
+    """
 
     groups: list[WarpGroup]
-    """The newest launch's first, and within a launch the smallest first."""
     complete: bool
-    """False if messages were overwritten or lost, so that the culprit may be missing."""
     report: str
 
     def __str__(self) -> str:
@@ -38,7 +50,11 @@ class Whereabouts:
 
 
 class LogFile(Log):
-    """A ring file or a recording, as it stood when it was opened. `str` gives the verdict of `gpulog dump`."""
+    """A `Log` that was read from a ring file or a recording. Create it with `gpulog.open`.
+
+    It shows the file as it was when it was opened. `str(log)` is the summary that `gpulog dump` prints: the program,
+    its state, its errors and the number of messages.
+    """
 
     def __init__(self, file: _native.File) -> None:
         super().__init__()
@@ -54,11 +70,19 @@ class LogFile(Log):
 
     @property
     def state(self) -> str:
-        """What became of the process: "running", "exited", "faulted", "killed", "abandoned" or "unknown"."""
+        """What happened to the process that wrote the file.
+
+        "running": the process was still running. "exited": it closed the log normally. "faulted": a kernel trapped or
+        faulted. "killed": the process ended without closing the log. "abandoned": the log was closed while a kernel
+        may still have been running. "unknown": the file does not say.
+        """
         return self._file.state()
 
     def where(self) -> Whereabouts:
-        """Each warp's last message, by its place. In a hang, the warp that stands apart is the suspect."""
+        """Returns the last message of each warp, grouped by source location.
+
+        Use it to diagnose a hang. A warp whose last message differs from that of the other warps is the likely cause.
+        """
         report, text = self._file.whereabouts()
         event = json.loads(text)
         groups = [
@@ -74,9 +98,18 @@ class LogFile(Log):
 
 
 def open(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> LogFile:
-    """Reads a ring file, dead or live, or a recording. It needs no GPU.
+    """Reads a log from a file. Needs no GPU.
 
-    Raises OSError if there is no such file, and ValueError if it is no log that this release can read.
+    Args:
+        path: A recording, or a ring file, which is the buffer that gpulog keeps for each GPU, by default in /dev/shm.
+            The process that wrote the file may still be running. The file may be compressed with gzip.
+
+    Returns:
+        A `LogFile` with the file's messages and errors.
+
+    Raises:
+        OSError: The file does not exist.
+        ValueError: The file is not a log that this release of gpulog can read.
     """
     name = os.fsdecode(path)
     os.stat(name)

@@ -1,4 +1,4 @@
-"""What a capture and a file have in common."""
+"""The base class of `Capture` and `LogFile`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Log:
-    """The events that kernels have sent. `capture` and `open` give one."""
+    """The messages, failures and other events from GPU kernels. `capture` and `open` return a `Log`."""
 
     def __init__(self) -> None:
         self._batches: list[Batch] = []
@@ -26,12 +26,12 @@ class Log:
         return self._batches
 
     def _is_partial(self) -> bool:
-        """Whether messages may be missing of which no loss tells."""
+        """Returns True if messages may be missing that `losses` does not count."""
         return False
 
     @property
     def messages(self) -> list[Message]:
-        """Every message. Each thread's are in its order, and threads have none."""
+        """Every `Message`. Messages from one GPU thread are in order. Those from different threads can interleave."""
         for batch in self._all_batches()[self._unpacked :]:
             self._messages += batch.messages()
             self._unpacked += 1
@@ -39,26 +39,35 @@ class Log:
 
     @property
     def errors(self) -> list[KernelError]:
-        """The kernels' failures, oldest first."""
+        """A `KernelError` for each kernel failure, oldest first."""
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, KernelError)]
 
     @property
     def nans(self) -> list[FirstNan]:
-        """What `nans=True` has found: the first NaN of the process, or nothing."""
+        """The `FirstNan` that `enable(nans=True)` found, as a list of one item. Empty if no NaN was found."""
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, FirstNan)]
 
     @property
     def losses(self) -> list[Lost]:
-        """The messages that are missing. Those that a filter leaves out are no loss, but for its `limit`."""
+        """A `Lost` for each group of lost messages.
+
+        Messages that a filter excludes don't count as lost, except those that exceed the filter's `limit=`.
+        """
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, Lost)]
 
     @property
     def notices(self) -> list[Notice]:
-        """What gpulog has to say about the log, such as that it has skipped parts from a newer release."""
+        """gpulog's own warnings about the log, for example that it skipped data written by a newer release."""
         return [event for event in map(other_event, self._all_batches()) if isinstance(event, Notice)]
 
     def tensors(self) -> list[Tensor]:
-        """`log_tensor` and Triton's `device_print` as NumPy arrays: by launch, by program, and then by print."""
+        """Returns a `Tensor` for each call of `log_tensor` and for each array that Triton's `device_print` printed.
+
+        The list is ordered by kernel launch, then by Triton program, and then by print.
+
+        Raises:
+            ImportError: The log holds a tensor, and NumPy is not installed.
+        """
         tensors = _native.Tensors()
         for batch in self._all_batches():
             tensors.add_with_logged(batch)
@@ -66,10 +75,13 @@ class Log:
         return [tensor_of(array, is_doubtful=is_doubtful) for array in tensors.take()]
 
     def to_arrow(self) -> pyarrow.Table:
-        """The messages as a table, for `.to_pandas()` or `polars.from_arrow`. It needs pyarrow.
+        """Returns the messages as a `pyarrow.Table` with one row each, for `.to_pandas()` or `polars.from_arrow`.
 
-        Arguments that are numbers or strings are in `arg0`, `arg1` and so on. Where messages differ in a position's
-        type, it has a column for each, as in `arg0_int64` and `arg0_float64`.
+        Arguments that are numbers or strings are in the columns `arg0`, `arg1` and so on. If messages have different
+        types at one position, each type gets its own column, such as `arg0_int64` and `arg0_float64`.
+
+        Raises:
+            ImportError: pyarrow is not installed.
         """
         import pyarrow
 

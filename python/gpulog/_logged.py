@@ -1,4 +1,4 @@
-"""`log_tensor` and `assert_finite`. `torch.compile` traces this file's code, and puts an operator in its graph."""
+"""`log_tensor` and `assert_finite`. `torch.compile` traces this code, and adds a custom operator to its graph."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def _overload() -> str | None:
-    """Defines the operators, and chooses an overload. None if PyTorch is not imported, so that there is no tensor."""
+    """Defines the operators, and returns the overload to call. Returns None if PyTorch has not been imported."""
     if "torch" not in sys.modules:
         return None
     from . import _operators
@@ -21,12 +21,13 @@ def _overload() -> str | None:
     return _operators.overload_for_caller()
 
 
-# What `torch.compiler.assume_constant_result` sets: the compiler calls the function, and neither traces nor guards it.
+# Equivalent to `torch.compiler.assume_constant_result`, without importing PyTorch. The compiler calls the function
+# instead of tracing it, and adds no guard.
 _overload._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _call(operator: str, name: object, x: object) -> None:
-    """The operator checks the tensor's layout and type, which the compiler may not know."""
+    """Calls the operator. The operator itself checks the layout and dtype, which may be unknown during tracing."""
     if not isinstance(name, str):
         raise TypeError(f"the name must be a str, not {type(name).__name__}")
     overload = _overload()
@@ -42,23 +43,45 @@ def _call(operator: str, name: object, x: object) -> None:
 
 
 def log_tensor(name: str, x: torch.Tensor) -> None:
-    """Logs a line with the tensor's type, shape, least and greatest value, NaNs and infinities.
+    """Logs a PyTorch tensor without waiting for the GPU.
 
-    It does not wait for the GPU, and works in a CUDA graph and under `torch.compile`. `tensors()` of a capture or a
-    file has the first 16,384 values, or 8,192 of a 64-bit type. A tensor on a GPU needs `enable` or `gpulog run`.
+    Prints one line with the tensor's type, shape, minimum, maximum, and counts of NaNs and infinities. To get the
+    elements, call `tensors()` on a capture or a log file. gpulog keeps the first 16,384 elements, or the first 8,192 of
+    a 64-bit type. The call works in a CUDA graph and under `torch.compile`.
+
+    Args:
+        name: A label for the tensor, of at most 256 bytes in UTF-8.
+        x: A tensor on a GPU or on the CPU. A tensor on a GPU requires `enable()` or `gpulog run`.
+
+    Raises:
+        TypeError: `name` is not a string, or `x` is not a supported tensor. Complex, quantized, sparse, nested and meta
+            tensors are not supported.
+        ValueError: `name` is too long, `x` has more than 64 dimensions, or the storage of `x` was freed.
+        RuntimeError: PyTorch is older than 2.11, or `x` is on a GPU and gpulog is not enabled.
     """
     _call("log_tensor", name, x)
 
 
 def assert_finite(name: str, x: torch.Tensor) -> None:
-    """Fails a device-side assertion if the tensor has a NaN or an infinity, with their count and the first's position.
+    """Fails a device-side assertion if a PyTorch tensor holds a NaN or an infinity, without waiting for the GPU.
 
-    It does not wait for the GPU, and works in a CUDA graph and under `torch.compile`. A tensor on a GPU needs `enable`
-    or `gpulog run`. For one on the CPU it raises RuntimeError at once.
+    The report shows how many elements are not finite, and the position of the first. As with any device-side assertion,
+    PyTorch raises its own exception at a later call. The call works in a CUDA graph and under `torch.compile`.
+
+    Args:
+        name: A label for the tensor, of at most 256 bytes in UTF-8.
+        x: A tensor on a GPU or on the CPU. A tensor on a GPU requires `enable()` or `gpulog run`.
+
+    Raises:
+        TypeError: `name` is not a string, or `x` is not a supported tensor. Complex, quantized, sparse, nested and meta
+            tensors are not supported.
+        ValueError: `name` is too long, `x` has more than 64 dimensions, or the storage of `x` was freed.
+        RuntimeError: `x` is on the CPU and is not finite. Also raised if PyTorch is older than 2.11, or if `x` is on a
+            GPU and gpulog is not enabled.
     """
     _call("assert_finite", name, x)
 
 
-# Under `gpulog run` a program need not call `enable`.
+# Under `gpulog run` the program may never call `enable`, which otherwise preloads the kernels.
 if (_shim := Shim.find()) is not None:
     preload_tensor_kernels(_shim)

@@ -1,4 +1,4 @@
-"""The event of `nans=True`."""
+"""The event that `enable(nans=True)` produces."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,38 +8,51 @@ from ._details import Operator, Stack, operator_of, optional, stack_of
 
 @dataclass(frozen=True)
 class InfiniteInput:
-    """An input that had infinities, of the operator that made the first NaN."""
+    """An input tensor that held infinities when an operator produced the first NaN from it.
+
+    Attributes:
+        name: The input's name in the operator's schema, such as "self".
+        count: The number of infinities in the tensor.
+        position: The index of the infinity that comes first in memory.
+        source: The first operator whose result held the infinity. None if gpulog saw no operator produce it.
+        place: The line of your own code that called `source`, as the report prints it, or None if it is unknown.
+    """
 
     name: str
     count: int
     position: tuple[int, ...]
-    """The index of the infinity that comes first in memory."""
     source: Operator | None
-    """The first call whose result had the infinity. None if that was made where gpulog can't see."""
     place: str | None
-    """Your own line that made that call, as the report shows it."""
 
 
 @dataclass(frozen=True)
 class FirstNan:
-    """The first NaN of a process. `str` gives the whole report."""
+    """The first NaN that `enable(nans=True)` found in a process.
+
+    Attributes:
+        operator: The PyTorch operator that produced the NaN. If `in_input` is True, the first that received the NaN.
+        tensor: The name of the result or input that holds the NaN, such as "result" or "self[3]".
+        count: The number of NaNs in that tensor.
+        position: The index of the NaN that comes first in memory.
+        in_input: True if `operator` did not produce the NaN. The source is then code that gpulog can't inspect: a
+            Triton or custom kernel, compiled code, or another rank.
+        in_graph: True if the NaN appeared in the replay of a CUDA graph. `stack` then shows the graph's capture.
+        device: The GPU's ordinal, or None for a tensor on the CPU.
+        infinite_inputs: Up to four inputs of `operator` that held infinities.
+        caller: The line of your own code that called `operator`, as "file:line", or None if it is unknown.
+        stack: The stack that called `operator`, or None if it is unknown.
+        report: The full report. `str()` returns the same text.
+    """
 
     operator: Operator
-    """The call that made it, or with `in_input` the first that was given it."""
     tensor: str
-    """The name of the result or the input that has it, such as "result" or "self[3]"."""
     count: int
     position: tuple[int, ...]
-    """The index of the NaN that comes first in memory."""
     in_input: bool
-    """Whether it was made where gpulog can't see, so that `operator` is innocent."""
     in_graph: bool
-    """Whether it came in the replay of a CUDA graph. `stack` is then that of the capture."""
     device: int | None
-    """None for a tensor on the CPU."""
     infinite_inputs: list[InfiniteInput]
     caller: str | None
-    """The line of your own code that made the call, as "file:line"."""
     stack: Stack | None
     report: str
 

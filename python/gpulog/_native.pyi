@@ -7,33 +7,41 @@ VERSION: str
 
 @final
 class Message:
-    """What one thread printed."""
+    """One message that one GPU thread printed. `str(message)` is `text`."""
 
     @property
     def text(self) -> str:
-        """What `printf` would give, with its newline."""
+        """The formatted text, as `printf` would print it, including any newline."""
     @property
     def args(self) -> tuple[Any, ...]:
-        """Its arguments, exactly."""
+        """The exact values of the arguments, before formatting."""
     @property
-    def block(self) -> tuple[int, int, int]: ...
+    def block(self) -> tuple[int, int, int]:
+        """The block's (x, y, z) coordinates in the grid."""
     @property
-    def thread(self) -> tuple[int, int, int]: ...
+    def thread(self) -> tuple[int, int, int]:
+        """The thread's (x, y, z) coordinates in its block."""
     @property
     def kernel(self) -> str | None:
-        """The kernel's name, where that is certain."""
+        """The kernel's name, or None if it is uncertain."""
     @property
-    def level(self) -> Literal["error", "warn", "info", "debug", "trace"]: ...
+    def level(self) -> Literal["error", "warn", "info", "debug", "trace"]:
+        """The message's level. A `printf` has the level "info"."""
     @property
-    def file(self) -> str | None: ...
+    def file(self) -> str | None:
+        """The source file of a message from one of gpulog's macros, or None if it is unknown."""
     @property
-    def line(self) -> int | None: ...
+    def line(self) -> int | None:
+        """The line number in `file`, or None if it is unknown."""
     @property
-    def launch(self) -> int: ...
+    def launch(self) -> int:
+        """A number that identifies the kernel launch on its GPU. All replays of a graph node share one number."""
     @property
-    def time_ns(self) -> int: ...
+    def time_ns(self) -> int:
+        """When the message was printed, in nanoseconds since the epoch, like `time.time_ns()`."""
     @property
-    def device(self) -> int | None: ...
+    def device(self) -> int | None:
+        """The GPU's ordinal, or None if it is unknown."""
 
 @final
 class Batch:

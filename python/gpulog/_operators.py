@@ -1,4 +1,4 @@
-"""The operators `gpulog::log_tensor` and `gpulog::assert_finite`. Importing this defines them, and needs PyTorch."""
+"""Defines the operators `gpulog::log_tensor` and `gpulog::assert_finite` on import. Requires PyTorch."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ try:
     from torch._library.effects import EffectType
 except ImportError as error:
     raise RuntimeError(
-        f"log_tensor and assert_finite need operators with side effects, which PyTorch {torch.__version__} lacks: "
-        "use 2.11 or later"
+        f"log_tensor and assert_finite need PyTorch 2.11 or later: PyTorch {torch.__version__} does not support "
+        "custom operators with side effects"
     ) from error
 
-# The elements of a tensor on the CPU that are copied at a time.
+# How many elements of a CPU tensor are copied at a time.
 _PIECE = 1 << 20
-# Higher-order operators, by their names.
+# The higher-order operators whose subgraphs don't support ordered effects.
 _WITHOUT_ORDERED_EFFECTS = ("cond", "while_loop", "map_impl", "scan", "invoke_subgraph")
 
 
@@ -35,14 +35,14 @@ def _described(name: str, x: torch.Tensor) -> NamedTensor:
         raise TypeError(f"gpulog can't read a tensor whose layout is {x.layout}: pass its values() or to_dense()")
     tensor = NamedTensor(name, str(x.dtype).removeprefix("torch."), x.shape)
     last = x.storage_offset() + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    # FSDP frees a parameter so, and to read it would be a fault.
+    # FSDP frees a parameter by shrinking its storage. Reading such a tensor would fault.
     if x.numel() != 0 and (last + 1) * x.element_size() > x.untyped_storage().nbytes():
-        raise ValueError(f"{name!r} has no values: its storage was freed or cut short")
+        raise ValueError(f"{name!r} has no values: its storage was freed or is too small for its shape")
     return tensor
 
 
 def _launch(launch: Callable[[NamedTensor, Place], None], tensor: NamedTensor, x: torch.Tensor) -> None:
-    # PyTorch's allocator knows streams and captures, so no other work gets this memory before the kernels have ended.
+    # PyTorch's allocator tracks streams and graph captures, so it does not reuse this memory until the kernels finish.
     scratch = torch.empty(SCRATCH_BYTES, dtype=torch.uint8, device=x.device)
     place: Place = {
         "device": x.device.index,
@@ -55,7 +55,7 @@ def _launch(launch: Callable[[NamedTensor, Place], None], tensor: NamedTensor, x
 
 
 def _pieces(x: torch.Tensor) -> Iterator[torch.Tensor]:
-    """In row-major order."""
+    """Splits `x` into views of at most `_PIECE` elements, in row-major order."""
     if x.numel() <= _PIECE:
         yield x
     elif len(x) == 1:
@@ -97,18 +97,19 @@ def _define(name: str, kernel: Callable[[str, torch.Tensor], None]) -> None:
         return None, None
 
     for overload in name, f"{name}.unordered":
-        # With this tag Inductor passes the tensor as it lies, and makes no copy with the strides of eager mode.
+        # This tag lets Inductor pass the tensor in any layout, instead of copying it to get eager mode's strides.
         _library.define(f"{overload}(str name, Tensor x) -> ()", tags=[torch.Tag.flexible_layout])
         _library.impl(overload, kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(f"gpulog::{overload}", lambda name, x: None, lib=_library)
         torch.library.register_vmap(f"gpulog::{overload}", under_vmap, lib=_library)
-    # An operator with no result would be removed as dead code. Either mark keeps it, and the first orders the calls.
+    # The compiler removes an operator with no result as dead code, unless the operator is marked as having an effect.
+    # The first mark also keeps the calls in order.
     _library._register_effectful_op(f"gpulog::{name}", EffectType.ORDERED)
     torch.fx.node.has_side_effect(getattr(torch.ops.gpulog, name).unordered)
 
 
 def overload_for_caller() -> str:
-    """The compiler drops or refuses an ordered effect in some subgraphs, so a call there has the other overload."""
+    """Returns "unordered" inside a subgraph where the compiler would drop or reject an ordered effect."""
     if (tracing := sys.modules.get("torch._dynamo.symbolic_convert")) is None:
         return "default"
     translator = getattr(tracing.tls, "current_tx", None)
@@ -121,7 +122,7 @@ def overload_for_caller() -> str:
 
 
 def never_compile_alone(*functions: Any) -> None:
-    """Behind a graph break, the compiler would compile such a function as a frame of its own, again for each name."""
+    """Stops the compiler from compiling each function on its own after a graph break, once for every `name`."""
     for function in functions:
         set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
 

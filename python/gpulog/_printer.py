@@ -1,4 +1,4 @@
-"""Writing the console's events from Python: to a notebook's cell, to `logging`, or with tensors as arrays."""
+"""Prints events from Python instead of from the shim: to a notebook cell, to `logging`, or with tensors as arrays."""
 
 import atexit
 import codecs
@@ -17,11 +17,11 @@ from ._native import Batch, Lines, Message, Shim, Tensors
 from ._tensors import Tensor, tensor_of
 
 _LEVELS = {"error": logging.ERROR, "warn": logging.WARNING, "info": logging.INFO, "debug": logging.DEBUG, "trace": 5}
-# After this many seconds with no event, open lines and arrays are taken to be whole.
+# After this many seconds with no event, unfinished lines and arrays are printed as they are.
 _QUIET = 0.2
-# While events keep coming, the arrays of earlier launches are shown this often.
+# While events keep arriving, the arrays of earlier launches are printed at this interval, in seconds.
 _ARRAYS_EVERY = 2.0
-# The shim hands over a backlog from its disk in portions, and each but the last has more batches than this.
+# The shim delivers a backlog from disk in portions. Every portion except the last has more batches than this.
 _FULL_PORTION = 1000
 
 
@@ -32,10 +32,10 @@ class Destination(Protocol):
 
 
 class Streams:
-    """`sys.stdout` and `sys.stderr`, whichever they are at the time."""
+    """Writes to the current `sys.stdout` and `sys.stderr`, which the program may replace at any time."""
 
     def __init__(self) -> None:
-        # One character may come in several messages.
+        # The bytes of one UTF-8 character may be split across messages.
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
     def lines(self, pieces: list[tuple[Message, bytes]]) -> None:
@@ -54,7 +54,7 @@ class Streams:
 
 
 class Logging:
-    """A record for each line. Its attribute `gpu` is the message, tensor or other event."""
+    """Emits a log record for each line. The record's `gpu` attribute is the message, tensor or other event."""
 
     def __init__(self, logger: logging.Logger) -> None:
         self._logger = logger
@@ -79,13 +79,13 @@ class Logging:
 
 
 class Printer:
-    """Takes the console's place until it is stopped."""
+    """Replaces the shim's console output until `stop` is called."""
 
     def __init__(self, shim: Shim, destination: Destination, format: str, *, shows_arrays: bool) -> None:
         self._destination, self._lines = destination, Lines(format, shows_arrays)
         self._tensors = Tensors() if shows_arrays else None
         self._is_doubtful, self._arrays_at = shim.is_filtered(), time.monotonic()
-        # A batch goes only once it is written, so that Ctrl-C loses none.
+        # A batch is removed only after it is written, so that Ctrl-C loses no batch.
         self._unwritten: deque[Batch] = deque()
         self._lock = threading.RLock()
         self._listener = shim.listen("printer")
@@ -93,7 +93,7 @@ class Printer:
         self.restart_thread()
 
     def restart_thread(self) -> None:
-        """A notebook sends a thread's output to the cell that started that thread."""
+        """Starts a new printer thread, because a notebook sends a thread's output to the cell that started it."""
         self._thread = threading.Thread(target=self._run, name="gpulog-printer", daemon=True)
         self._thread.start()
 
@@ -138,7 +138,10 @@ class Printer:
         lost = sum(map(len, [*self._unwritten, *self._listener.stop()]))
         self._unwritten.clear()
         with contextlib.suppress(OSError):
-            notice = f"Python's output failed with {error!r}, and lost up to {lost:,} messages; the rest go to stdout"
+            notice = (
+                f"printing from Python failed with {error!r} and lost up to {lost:,} messages; "
+                "later messages go directly to stdout"
+            )
             os.write(2, remark(notice).encode(errors="backslashreplace"))
 
     def write(self, batch: Batch) -> None:
@@ -147,14 +150,14 @@ class Printer:
             self._write([batch], is_last=False)
 
     def flush(self) -> None:
-        """Writes all that the shim has delivered."""
+        """Writes every event that the shim has delivered so far."""
         with self._lock:
             while len(batches := self._listener.take()) > _FULL_PORTION:
                 self._write(batches, is_last=False)
             self._write(batches, is_last=True)
 
     def stop(self) -> None:
-        """Later events go to the console again."""
+        """Writes the remaining events, and returns later output to the shim's console."""
         with self._lock:
             self._thread = None
             self._write(self._listener.stop(), is_last=True)
@@ -196,11 +199,11 @@ def restart_thread() -> None:
 
 
 def _forget() -> None:
-    """In a forked child the thread is gone and its lock may be held, so the console prints."""
+    """Returns output to the console in a forked child, where the printer thread is gone and its lock may be held."""
     global _current
     _current = None
 
 
 os.register_at_fork(after_in_child=_forget)
-# What kernels print later than this goes to the console, which waits for them at the exit.
+# After this hook runs, kernel output goes to the shim's console.
 atexit.register(stop)

@@ -1,4 +1,4 @@
-"""Following the events as they come."""
+"""Delivers events to an `async for` loop as they arrive."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from ._native import Batch, Message
 
 Event = Message | OtherEvent
 
-# The seconds between two looks while there is nothing.
+# How many seconds to sleep between polls while no event is waiting.
 _PAUSE = 0.005
 
 
 class Events:
-    """An asynchronous iterator over every event from its making on. Cancelling a step loses nothing."""
+    """An asynchronous iterator over every event since the iterator was created. Create it with `events()`.
+
+    Cancelling a task that is waiting for the next event loses no event.
+    """
 
     def __init__(self) -> None:
         shim = _enable.shim()
@@ -32,7 +35,7 @@ class Events:
         while not self._ready:
             if not self._batches and self._listener is None:
                 raise StopAsyncIteration
-            # Also between batches, or a flood would keep other tasks from running.
+            # Yield between batches too. Otherwise a flood of messages would starve other tasks.
             await asyncio.sleep(0 if self._batches else _PAUSE)
             if self._batches:
                 batch = self._batches.popleft()
@@ -42,16 +45,22 @@ class Events:
         return self._ready.popleft()
 
     def close(self) -> None:
-        """Ends it, behind the events that have arrived."""
+        """Stops listening. The iterator still yields the events that have already arrived, and then ends."""
         if self._listener is not None:
             listener, self._listener = self._listener, None
             self._batches += listener.stop()
 
 
 def events() -> Events:
-    """For `async for`: each Message, KernelError, Lost, Notice and FirstNan from now on. They are still printed too.
+    """Returns an asynchronous iterator over all kernel events from now on.
 
-    Up to 4 GiB wait for the loop, most in a temporary file, and past that a Lost counts what it has missed. If `enable`
-    was not called, it calls that.
+        async for event in gpulog.events():
+            print(event)
+
+    Each event is a `Message`, `KernelError`, `Lost`, `Notice` or `FirstNan`. The events are still printed as usual.
+    This function calls `enable()` if the program has not called it.
+
+    If the loop falls behind, gpulog queues up to 4 GiB of events, mostly in a temporary file. Beyond that limit, a
+    `Lost` event counts the messages that the loop missed.
     """
     return Events()

@@ -1,4 +1,4 @@
-"""`log_tensor` and Triton's `device_print` as arrays."""
+"""Converts the output of `log_tensor` and of Triton's `device_print` to NumPy arrays."""
 
 from __future__ import annotations
 
@@ -14,13 +14,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TensorSummary:
-    """What `log_tensor` has found in a whole tensor, however large."""
+    """Statistics that `log_tensor` computed over a whole tensor, including any elements that it did not keep.
+
+    Attributes:
+        dtype: PyTorch's name for the element type, such as "bfloat16".
+        shape: The tensor's shape.
+        min: The smallest element that is not NaN, or None if there is no such element. For an integer or bool tensor,
+            the value is an int or a bool.
+        max: The largest element, by the same rules as `min`.
+        nans: The number of NaNs.
+        infinities: The number of infinities, positive or negative.
+    """
 
     dtype: str
-    """PyTorch's name for it, such as "bfloat16"."""
     shape: tuple[int, ...]
     min: float | None
-    """Of the elements that are no NaN, or None if there are none. It is an int or a bool in such a tensor."""
     max: float | None
     nans: int
     infinities: int
@@ -28,28 +36,33 @@ class TensorSummary:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """One call of `log_tensor`; or one operand of one `tl.device_print`, in one program."""
+    """A tensor's values from one call of `log_tensor`, or from one operand of `tl.device_print` in one Triton program.
+
+    Attributes:
+        name: The name that was passed to `log_tensor`, or the prefix that was passed to `device_print`.
+        program: The Triton program's ID on each of the three axes. Zeros for `log_tensor`.
+        values: The elements as a NumPy array. They are exact unless `doubt` is set.
+            From Triton, the array has the type that `printf` promotes the elements to, and missing elements are masked.
+            From `log_tensor`, the array has the tensor's type, except that bfloat16 and fp8 become float32. For a
+            large tensor, the array holds only the first elements, flattened.
+        operand: The position among the operands of `device_print`, counted from 0. Always 0 for `log_tensor`.
+        kernel: The Triton kernel's name. None if the name is uncertain, and for `log_tensor`.
+        may_be_incomplete: From Triton, True if messages may have been lost or filtered. Elements may then be missing
+            or belong to another loop iteration, and the shape may be too small.
+            From `log_tensor`, True if `values` holds only the first elements.
+        doubt: Triton prints some types ambiguously. In that case, an explanation of why `values` may be wrong.
+            Otherwise None.
+        summary: From `log_tensor`, statistics of the whole tensor. None for Triton.
+    """
 
     name: str
     program: tuple[int, int, int]
     values: NDArray[Any]
-    """Exact unless `doubt` is set.
-
-    From Triton they have the type that `printf` widens them to, and any that are missing are masked. From `log_tensor`
-    they have the tensor's type, or float32 if NumPy lacks that. Of a large tensor they are only the first, flattened.
-    """
     operand: int
-    """Its place among the print's operands."""
     kernel: str | None
     may_be_incomplete: bool
-    """After a loss or a filter, elements may be missing or be of another round of a loop, and the shape too small.
-
-    From `log_tensor`, it is set exactly if `values` has only the first elements.
-    """
     doubt: str | None = None
-    """Why the numbers may not be the tensor's values, where Triton prints several types alike."""
     summary: TensorSummary | None = None
-    """Set for `log_tensor`, whose `program` and `operand` are zeros."""
 
     def __str__(self) -> str:
         name = self.name if self.name.isprintable() else repr(self.name)
@@ -66,7 +79,7 @@ class Tensor:
 def _logged_tensor(logged: Logged) -> Tensor:
     import numpy
 
-    # An extension can teach NumPy the other types, but the result is to be the same without it.
+    # An extension can add these types to NumPy, but the result must not depend on whether it is installed.
     dtype = "float32" if logged["dtype"].startswith(("bfloat", "float8")) else logged["dtype"]
     values = numpy.frombuffer(logged["values"], logged["widened_dtype"]).astype(dtype)
     extremes = numpy.frombuffer(logged["extremes"], logged["widened_dtype"])

@@ -1,4 +1,4 @@
-"""Showing a kernel's failure with the traceback of the framework's own error."""
+"""Prints a summary of a kernel failure below the traceback of the framework's own exception."""
 
 import re
 import sys
@@ -18,7 +18,7 @@ _is_installed = False
 
 
 def _chain(exception: BaseException | None) -> Iterator[BaseException]:
-    """The exception and those behind it, up to any KernelError, which explains itself."""
+    """Yields the exception and its causes. Stops at a KernelError, whose message already is the report."""
     seen: set[int] = set()
     while exception is not None and id(exception) not in seen and not isinstance(exception, KernelError):
         yield exception
@@ -27,24 +27,24 @@ def _chain(exception: BaseException | None) -> Iterator[BaseException]:
 
 
 def cause_of(exception: BaseException | None) -> KernelError | None:
-    """The kernels' last error, if this exception or one behind it is a framework's word for that."""
+    """Returns the last kernel failure, if the exception or one of its causes is a framework's error for it."""
     texts = (f"{type(link).__module__} {type(link).__name__} {link.args!r}" for link in _chain(exception))
     cuda_texts = list(filter(_CUDA_WORDS.search, texts))
     if not cuda_texts or (error := last_error()) is None:
         return None
-    # A process that goes on after an assertion may get any other error later.
+    # If the process continued after the assertion, a later CUDA error may be unrelated to the assertion.
     has_gone_on = error.kind == "assertion" and not error.sticky
     return None if has_gone_on and not any(map(_ASSERT_WORDS.search, cuda_texts)) else error
 
 
 def _has_shown_a_note(exception: BaseException) -> bool:
-    """The shim adds its note when a traceback asks for the notes, which none does before Python 3.11."""
+    """Returns True if a traceback has read the shim's note. Before Python 3.11, tracebacks never read notes."""
     notes = vars(exception).get("__notes__")
     return isinstance(notes, list) and any(isinstance(note, str) and note.startswith("gpulog: ") for note in notes)
 
 
 def _explain(exception: BaseException | None) -> None:
-    """The whole report was written when the kernel failed, which may be screens above."""
+    """Repeats the start of the report, because the full report was printed earlier and may have scrolled away."""
     has_summary = any(map(_has_shown_a_note, _chain(exception)))
     if (error := cause_of(exception)) is None:
         return
@@ -62,7 +62,7 @@ def _around(hook: Callable[..., object], exception_in: Callable[..., BaseExcepti
 
 
 def shell() -> Any:
-    """IPython's, if this runs in one."""
+    """Returns the running IPython shell, or None outside IPython."""
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 

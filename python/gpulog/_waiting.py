@@ -1,21 +1,21 @@
-"""Waiting for kernels, and their errors."""
+"""Waits for kernels, and raises their failures."""
 
 from . import _printer
 from ._events import KernelError, error_of
 from ._native import Shim
 
-# The failure that `wait` was the first to find, until it is raised.
+# A failure that `wait` detected before the framework did, and that has not been raised yet.
 unraised_error: bytes | None = None
 
 
 def flush(shim: Shim) -> None:
-    """Writes what kernels have printed so far."""
+    """Writes the messages that kernels have printed so far, without waiting for the kernels."""
     shim.flush()
     _printer.flush()
 
 
 def wait(shim: Shim) -> None:
-    """The same once they have ended."""
+    """Waits for all launched kernels, and then writes their messages."""
     global unraised_error
     before = shim.last_error()
     shim.synchronize()
@@ -32,10 +32,13 @@ def raise_pending(shim: Shim) -> None:
 
 
 def synchronize() -> None:
-    """Waits for every kernel that was launched, writes their messages, and raises their KernelError.
+    """Waits for every kernel that this process has launched, and writes the kernels' messages.
 
-    Ctrl-C ends the wait, and leaves the kernels running. Raises RuntimeError if `enable` has not taken effect, since
-    then no kernel is known.
+    Ctrl-C interrupts the wait, and leaves the kernels running.
+
+    Raises:
+        KernelError: A kernel failed.
+        RuntimeError: gpulog is not active in this process, because neither `enable()` nor `gpulog run` turned it on.
     """
     if (shim := Shim.find()) is None:
         raise RuntimeError(
@@ -46,7 +49,11 @@ def synchronize() -> None:
 
 
 def last_error() -> KernelError | None:
-    """The kernels' latest failure in this process, whether or not it was raised. It waits for no kernel."""
+    """Returns the latest kernel failure in this process, or None if there was none. Does not wait for kernels.
+
+    The failure is returned even if it has already been raised. Call this function after you catch a framework's CUDA
+    error, to get the details.
+    """
     if (shim := Shim.find()) is None:
         return None
     flush(shim)

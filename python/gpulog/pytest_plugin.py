@@ -1,6 +1,7 @@
-"""`pytest --gpulog`: gpulog is enabled before any test is imported, and a kernel's failure fails its own test.
+"""`pytest --gpulog`: enables gpulog before any test is imported, and fails the test that launched a failed kernel.
 
-pytest loads this in every run, with or without the option. So it uses nothing that pytest 6.2 or pluggy 0.12 lacks.
+pytest loads this plugin in every run, with or without the option. The plugin must therefore work with pytest 6.2 and
+pluggy 0.12.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _WATCHER = "gpulog-watcher"
 
 
 def _add_section(report: pytest.TestReport, text: str) -> None:
-    # Part of the traceback, so that it is shown whatever becomes of captured output.
+    # Add the text to the traceback, which pytest shows even when it hides captured output.
     if hasattr(report.longrepr, "addsection"):
         report.longrepr.addsection("gpulog", text)  # type: ignore[union-attr]
     else:
@@ -29,7 +30,7 @@ def _add_section(report: pytest.TestReport, text: str) -> None:
 
 
 class Watcher:
-    """The hooks of a run with `--gpulog`."""
+    """The pytest hooks that are registered only under `--gpulog`."""
 
     def __init__(self, shim: Shim) -> None:
         self._blame = Blame(shim)
@@ -38,7 +39,7 @@ class Watcher:
     def pytest_collection_finish(self) -> None:
         self._blame.settle("the import of the tests")
 
-    # These two follow pytest's own, and run only if those have raised nothing.
+    # The next two hooks run after pytest's own hooks, and only if those raised no exception.
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         self._fail_if_a_kernel_has(item)
@@ -49,12 +50,12 @@ class Watcher:
 
     def _fail_if_a_kernel_has(self, item: pytest.Item) -> None:
         failure = self._blame.settle(item.nodeid)
-        # A test that got the exception and went on has expected it.
+        # A test that caught the exception expected the failure.
         if failure is not None and not failure.was_raised:
             pytest.fail(failure.report(), pytrace=False)
 
     def explain(self, item: pytest.Item) -> list[str]:
-        """What kernels have to do with a test that has failed."""
+        """Returns notes on the kernel failures that may explain why this test failed."""
         earlier = [failure for failure in self._blame.sticky.values() if failure.test != item.nodeid]
         notes = [failure.note_for_later_tests() for failure in earlier]
         if (own := self._blame.settle(item.nodeid)) is not None:
@@ -62,7 +63,7 @@ class Watcher:
         return notes
 
     def has_reported(self, error: KernelError) -> bool:
-        """Whether this is the failure that every wait finds again."""
+        """Returns True if a failure that destroyed the context of this GPU has already been reported."""
         return error.device in self._blame.sticky
 
 
@@ -71,7 +72,9 @@ def _is_on(shim: Shim, switch: str) -> bool:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--gpulog", action="store_true", help="capture GPU kernels' printf and assert")
+    parser.addoption(
+        "--gpulog", action="store_true", help="capture GPU kernel output, and fail a test if its kernel fails"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -83,7 +86,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     except (RuntimeError, ValueError) as error:
         raise pytest.UsageError(f"--gpulog: {error}") from None
     if (shim := Shim.find()) is not None:
-        # So that later tests can use the GPU. A core dump needs the trap.
+        # Keep the GPU usable for later tests, unless a core dump was requested, which needs the trap.
         if shim.get("on_assert") is None and not _is_on(shim, "cores"):
             enable(on_assert="exit")
         early_config.pluginmanager.register(Watcher(shim), _WATCHER)
@@ -105,10 +108,14 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
 
 @pytest.fixture
 def capgpu(request: pytest.FixtureRequest) -> Iterator[Capture]:
-    """Collects the test's kernel output, as `gpulog.capture` does. Reading it waits for the kernels so far."""
+    """Collects the kernel messages of one test, as `gpulog.capture()` does.
+
+    Reading from the fixture, as in `capgpu.messages`, first waits for the kernels launched so far. Run pytest with
+    `--gpulog`, so that gpulog is enabled before the tests load CUDA.
+    """
     if Shim.find() is None and is_driver_loaded():
         pytest.fail(
-            "the fixture capgpu needs `pytest --gpulog`, since the tests have loaded CUDA's driver", pytrace=False
+            "the fixture capgpu needs `pytest --gpulog`, because the CUDA driver is already loaded", pytrace=False
         )
     watcher = request.config.pluginmanager.get_plugin(_WATCHER)
     try:

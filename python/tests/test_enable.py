@@ -101,7 +101,7 @@ def test_under_gpulog_run_it_joins_and_flags_win(machine):
 
 def test_once_cuda_has_started_a_change_is_refused_aloud(machine):
     _, errors = machine.run(HELLO.format("filter='info'") + "gpulog.enable(filter='info'); gpulog.enable(filter='off')")
-    assert errors.count("script.py:6: RuntimeWarning: gpulog: filter stays as it was, since CUDA has started") == 1
+    assert errors.count("script.py:6: RuntimeWarning: gpulog: filter was not changed, because CUDA has started") == 1
 
 
 def test_children_are_covered(machine):

@@ -74,7 +74,7 @@ def test_pytest_blames_the_test_whose_kernel_failed(run_pytest, culprit, outcome
     assert outcomes == ["before PASSED", f"culprit {outcome}", "without_the_gpu PASSED", "with_the_gpu FAILED"]
     own, later = output.split("_ test_with_the_gpu _")
     assert bool(re.search(r"kernel `\w+` (faulted|failed)", own)) == (outcome == "FAILED")
-    assert "may be innocent: a kernel failed earlier, in test_kernels.py::test_culprit." in later
+    assert "may not be the cause: a kernel failed earlier, in test_kernels.py::test_culprit." in later
 
 
 ASSERTING_TESTS = """
@@ -94,7 +94,7 @@ def test_pytest_goes_on_after_a_failed_assertion(run_pytest):
     outcomes, output = run_pytest(ASSERTING_TESTS, "--gpulog")
     assert [outcome.split()[0] for outcome in outcomes if "PASSED" in outcome] == ["second", "expects_it", "last"]
     sections = dict(re.findall(r"^_+ test_(\w+) _+$(.*?)(?=^_+ test_|^=)", output, re.MULTILINE | re.DOTALL))
-    assert len(outcomes) == 7 and "innocent" not in output and "can't use" not in output, output
+    assert len(outcomes) == 7 and "may not be the cause" not in output and "can't use" not in output, output
     for test, threads in [("never_waits", "1 thread"), ("waits", "2 threads"), ("reads_the_capture", "3 threads")]:
         assert f"kernel `check_index` failed an assertion in {threads}\n" in sections[test], output
     assert "assertion" not in sections["fails_by_itself"]
