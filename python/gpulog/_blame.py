@@ -34,8 +34,9 @@ class Failure:
         cause = f"a kernel failed earlier, in {suspects}"
         if self.error.hardware_error is not None:
             cause = f"the GPU had a hardware error earlier, which was found after {self.test}"
-        return f"This test may not be the cause: {cause}.\n"
-            f"This process can't use that GPU again.\n{self.error._summary()}"
+        return (
+            f"This test may not be the cause: {cause}.\nThis process can't use that GPU again.\n{self.error._summary()}"
+        )
 
 
 class Blame:
