@@ -45,7 +45,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
 }
 
 fn add_rust_programs(sh: &Shell, bin: &Path) -> Result<()> {
-    for program in workspace::built(cmd!(sh, "cargo build --release --workspace --exclude xtask --bins"), "executable")?
+    for program in
+        workspace::built(cmd!(sh, "cargo build --release --workspace --exclude xtask --bins"), "/executable")?
     {
         let stripped = bin.join(program.file_name().context("a program has no name")?);
         cmd!(sh, "strip {program} -o {stripped}").quiet().run()?;

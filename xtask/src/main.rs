@@ -18,6 +18,7 @@ mod outside;
 mod platform;
 mod ptxas;
 mod python;
+mod release;
 mod released;
 mod setup;
 mod tally;
@@ -48,6 +49,11 @@ const VERBS: &[Verb] = &[
     ("install", "Install the C++ headers, the libraries and the command: --prefix DIR [--debug]", install::run),
     ("archive", "Write the archive for C and C++ users to target/archive", archive::run),
     ("wheel", "Write the Python package's wheel to target/wheels", wheel::run),
+    (
+        "release",
+        "Build and test the wheels, the source distribution and the archive in target/release-files",
+        release::run,
+    ),
     ("setup", "Install rust-src; with `cuda`, also ptxas, nvcc and NVRTC; with `pythons`, those to test", setup::run),
 ];
 

@@ -90,7 +90,7 @@ impl Platform {
 pub fn build(sh: &Shell, profile: &str, others: &[&str]) -> Result<PathBuf> {
     let packages = ["gpulog-capi", "gpulog-cli"].iter().chain(others).map(|name| format!("--package={name}"));
     let build = cmd!(sh, "cargo build --profile {profile} {packages...}");
-    workspace::built(build, "executable")?.pop().context("cargo built no command")
+    workspace::built(build, "/executable")?.pop().context("cargo built no command")
 }
 
 /// The headers and libraries of the oldest glibc.

@@ -15,7 +15,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     setup::rust_src(sh)?;
     // With these options, `test` reuses all that is built.
     let build = cmd!(sh, "cargo test --no-run --workspace --all-features --quiet");
-    let folders = workspace::built(build, "out_dir")?;
+    let folders = workspace::built(build, "/out_dir")?;
     let mut modules = Vec::new();
     for folder in folders {
         modules.extend(sh.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|e| e == "ptx")));

@@ -38,16 +38,16 @@ fn oldest_pytest(sh: &Shell, python: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// A folder with the mock driver and the kernels that the tests load, if there is an nvcc to build those.
-fn mock_driver(sh: &Shell, target: &Path) -> Result<Option<PathBuf>> {
-    let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(None) };
-    let folder = sh.create_dir(target.join("python-tests/mock"))?;
-    // Rust's tests have built it. A build of this package alone would compile its dependencies with other features.
+/// Fills `folder` with the mock driver's `library` and the kernels that the tests load. Returns false if there is no nvcc to
+/// build those.
+pub fn mock_driver(sh: &Shell, library: &Path, folder: &Path) -> Result<bool> {
+    let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(false) };
+    sh.create_dir(folder)?;
     for name in ["libcuda.so.1", "libnvidia-ptxjitcompiler.so.1"] {
-        sh.copy_file(target.join("debug/deps/libgpulog_mock_cuda.so"), folder.join(name))?;
+        sh.copy_file(library, folder.join(name))?;
     }
-    gpulog_capture_tests::image(&nvcc, "kernels.cubin", &folder)?;
-    Ok(Some(folder))
+    gpulog_capture_tests::image(&nvcc, "kernels.cubin", folder)?;
+    Ok(true)
 }
 
 /// Installs the wheel and the archive, and returns pytest for the tests that match. It prints as `cargo test` does.
@@ -64,7 +64,11 @@ pub fn pytest(sh: &Shell, wheel: &Path, archive: &Path, filters: &[String]) -> R
     archive::unpack(sh, archive, &prefix)?;
     pytest.env("CPP_PREFIX", prefix);
     pytest.env("OLDEST_PYTEST", oldest_pytest(sh, &python)?);
-    pytest.envs(mock_driver(sh, &target)?.map(|folder| ("MOCK_DRIVER", folder)));
+    // Rust's tests have built it. A build of this package alone would compile its dependencies with other features.
+    let (library, mock) = (target.join("debug/deps/libgpulog_mock_cuda.so"), target.join("python-tests/mock"));
+    if mock_driver(sh, &library, &mock)? {
+        pytest.env("MOCK_DRIVER", mock);
+    }
     Ok(pytest)
 }
 

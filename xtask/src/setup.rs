@@ -1,6 +1,6 @@
 //! Installs what the other verbs need.
 
-use std::env;
+use std::env::{self, consts::ARCH};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -77,18 +77,26 @@ fn cuda(sh: &Shell) -> Result<()> {
 
 /// Installs each Python in which the reading of frames is tested.
 fn pythons(sh: &Shell) -> Result<()> {
-    let folder = gpulog_cpython_tests::pythons().context("HOME is not set")?;
     for name in SUPPORTED.into_iter().chain([FREE_THREADED]) {
-        let prefix = folder.join(name);
-        if !prefix.join("bin/python").exists() {
-            // A build's name ends in its ABI, as in `cp314t`.
-            let abi = format!("python_abi={}=*_cp{}", name.trim_end_matches('t'), name.replace('.', ""));
-            sh.remove_path(&prefix)?;
-            conda_create(sh, &prefix, &[&format!("python={}", name.trim_end_matches('t')), &abi])?;
-        }
+        println!("{}", python(sh, name, ARCH)?.display());
     }
-    println!("The Pythons are in {}", folder.display());
     Ok(())
+}
+
+/// The Python of this name, such as `3.14t`, for this processor. It is installed if it is missing.
+pub fn python(sh: &Shell, name: &str, architecture: &str) -> Result<PathBuf> {
+    let folder = gpulog_cpython_tests::pythons().context("HOME is not set")?;
+    let prefix = folder.join(if architecture == ARCH { name.to_owned() } else { format!("{architecture}-{name}") });
+    let python = prefix.join("bin/python");
+    if !python.exists() {
+        let version = name.trim_end_matches('t');
+        // A build's name ends in its ABI, as in `cp314t`.
+        let abi = format!("python_abi={version}=*_cp{}", name.replace('.', ""));
+        sh.remove_path(&prefix)?;
+        let _platform = sh.push_env("CONDA_SUBDIR", conda_platform(architecture));
+        conda_create(sh, &prefix, &[&format!("python={version}"), &abi])?;
+    }
+    Ok(python)
 }
 
 /// Conda's name for Linux on this processor.

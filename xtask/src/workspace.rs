@@ -46,10 +46,10 @@ pub fn all_dependencies(sh: &Shell, package: &str) -> Result<HashSet<String>> {
     Ok(tree.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect())
 }
 
-/// Runs a cargo command that builds, and returns the paths that its messages give under `key`.
-pub fn built(cargo: Cmd, key: &str) -> Result<Vec<PathBuf>> {
+/// Runs a cargo command that builds, and returns the paths that its messages give at a JSON pointer, such as `/executable`.
+pub fn built(cargo: Cmd, pointer: &str) -> Result<Vec<PathBuf>> {
     let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
-    Ok(messages.lines().filter_map(|line| path(&serde_json::from_str::<Value>(line).ok()?[key])).collect())
+    Ok(messages.lines().filter_map(|line| path(serde_json::from_str::<Value>(line).ok()?.pointer(pointer)?)).collect())
 }
 
 /// The full hash of the commit, followed by `-dirty` if the tree differs from it.
