@@ -1,23 +1,28 @@
-//! Messages and errors out of GPU kernels: fast, never silently lossy, and readable after a trap, a hang or a kill.
+//! Gets messages and errors out of GPU kernels. Logging is fast, no message is lost silently, and the log can be read
+//! after a trap, a hang or a kill.
 //!
-//! A kernel writes a site's number and its raw arguments into a ring in host memory. A thread on the host drains it.
+//! A kernel does not format text. Each call of a gpulog macro in the source is a *site*. The kernel writes the site's
+//! ID and the raw arguments into the *ring*, a ring buffer in host memory. A background thread on the host reads the
+//! ring, and the host formats the messages.
 //!
 //! # Guarantees
-//! - Every message is delivered once and whole, or counted as lost. One thread's messages arrive in its order.
-//! - A message whose call has returned survives a later trap, illegal address, hang or `SIGKILL`.
-//! - Logging never hangs a kernel: every wait on the device is bounded.
-//! - The text is what `format!` gives for the same values.
+//! - Every message is either delivered once and complete, or counted as lost. The messages of one thread arrive in the
+//!   order in which the thread printed them.
+//! - After a print call has returned, its message survives a later trap, illegal address, hang or `SIGKILL`.
+//! - Logging never hangs a kernel: every wait on the device has a time limit.
+//! - A message has the same text that `format!` produces for the same values.
 //!
-//! # Map
-//! - In a kernel: [`dprint!`] and its levels, [`dthrow!`], [`dassert!`], [`kernel`], [`thread`] and
-//!   [`Format`](derive@Format). Built for the GPU, this crate is `no_std` and holds only these. The feature
-//!   `num-complex` lets kernels print that crate's `Complex`.
-//! - In `build.rs`: the crate `gpulog-build` turns a kernel crate into PTX.
-//! - On the host: a `Logger` prints `Event`s, hands them to each `Subscription` and `Sink`, and returns a kernel's
-//!   `Error`.
-//! - After a fault, a hang or a kill: a `Postmortem` reads the ring file or a recording, as `gpulog dump` does.
+//! # Where to start
+//! - In a kernel, print with [`dprint!`] or the macro for another level, and report failures with [`dthrow!`] and
+//!   [`dassert!`]. See also [`kernel`], [`thread`] and [`Format`](derive@Format). When this crate is built for the GPU,
+//!   it is `no_std` and contains only the items for kernels. The feature `num-complex` lets kernels print that crate's
+//!   `Complex` type.
+//! - In `build.rs`, use the crate `gpulog-build` to compile a kernel crate to PTX.
+//! - On the host, create a `Logger`. The `Logger` prints each `Event`, passes it to every `Subscription` and `Sink`,
+//!   and returns a kernel's failure as an `Error`.
+//! - After a fault, a hang or a kill, use `Postmortem` to read the ring file or a recording, as `gpulog dump` does.
 //!
-//! # Example
+//! This example runs a kernel on the CPU. The same kernel also builds for the GPU.
 //! The same kernel builds for the GPU. Here it runs on the CPU.
 //! ```
 //! use gpulog::{CpuBuffer, ErrorKind, Logger, OnThrow, dassert, dprint, kernel, thread};

@@ -1,4 +1,4 @@
-//! The device side of the C++ header as one text, and the name of the library that the host side calls.
+//! Provides the device part of the C++ header as one string, and the soname of the library that the host part calls.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![no_std]
@@ -11,9 +11,10 @@ macro_rules! parts {
     ($($part:literal)*) => { concat!($(include_str!(concat!("../include/gpulog/device/", $part, ".hpp")), "\n"),*) };
 }
 
-/// The text of `<gpulog/device.hpp>`: gpulog's macros for CUDA C++ that NVRTC compiles. It includes nothing.
+/// The source text of `<gpulog/device.hpp>`, which defines gpulog's macros for CUDA C++ that NVRTC compiles.
 ///
-/// Put it in front of a kernel's source, whose lines keep their numbers, and attach the module to a `Logger`.
+/// The text includes no other headers. Put it before the kernel's source, compile the result, and attach the module to
+/// a `Logger`. The kernel's source keeps its line numbers.
 ///
 /// ```
 /// # use gpulog_headers as gpulog;

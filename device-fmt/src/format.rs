@@ -10,12 +10,16 @@ use crate::encode::Words;
 
 /// A type that a kernel can print.
 ///
-/// Integers, floats, `bool`, `char`, `str` and thin pointers have it, and so do references, arrays, slices, tuples of
-/// up to 12, `Option`, `Result`, `Range`, `Wrapping` and `Saturating` of types that do, and `NonZero`, `Ordering` and
-/// `PhantomData`. With the feature `num-complex`, so does that crate's `Complex`. Your own structs and enums get it from
-/// `#[derive(Format)]`, and `{:?}` then shows them as a derived `Debug` would.
+/// These types implement `Format`:
+/// - Integers, floats, `bool`, `char`, `str` and thin pointers.
+/// - `NonZero`, `Ordering` and `PhantomData`.
+/// - References, arrays, slices, tuples of up to 12 elements, `Option`, `Result`, `Range`, `Wrapping` and `Saturating`,
+///   if the types inside them implement `Format`.
+/// - `num_complex::Complex`, with the feature `num-complex`.
 ///
-/// To implement it by hand, convert the value to one that a kernel can print:
+/// For your own structs and enums, use `#[derive(Format)]`. `{:?}` then shows them as a derived `Debug` would.
+///
+/// To implement the trait by hand, convert the value to a type that a kernel can print:
 ///
 /// ```
 /// # use gpulog_device as gpulog;
@@ -30,7 +34,8 @@ use crate::encode::Words;
 /// gpulog::dprint!("{:.2}", Fixed(384)); // prints `1.50`
 /// ```
 ///
-/// In generic code, `T: Format` is the only bound needed. A placeholder that does not suit `T` fails the build.
+/// In generic code, `T: Format` is the only bound that you need. A placeholder that does not suit `T` causes a build
+/// error.
 #[diagnostic::on_unimplemented(
     message = "a kernel can't print `{Self}`",
     label = "not `gpulog::Format`",
@@ -39,9 +44,9 @@ use crate::encode::Words;
     note = "`num_complex::Complex` needs gpulog's feature `num-complex`"
 )]
 pub trait Format {
-    /// The value that is printed in place of this one. A placeholder applies to that value.
+    /// Returns the value that is printed in place of `self`. The format's placeholder applies to the returned value.
     ///
-    /// It can run twice for one message, so it must have no side effects.
+    /// This method can run twice for one message, so it must have no side effects.
     fn format_as(&self) -> impl Format;
 
     #[doc(hidden)]

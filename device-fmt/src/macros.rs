@@ -1,11 +1,13 @@
 //! The macros that kernels call. Each hands its tokens, and the path of this crate, to a procedural macro.
 
-/// Prints a line at level `info`. It takes what `format!` takes, and the host does the formatting.
+/// Prints a line from a kernel, at level `info`. Accepts the same syntax as `format!`. The host formats the text.
 ///
-/// Arguments are borrowed, and evaluated once and in order, unless the level or the block is filtered out. Their
-/// types must be [`Format`](crate::Format). Outside a launch, the line is printed directly.
+/// The arguments are borrowed, and their types must implement [`Format`](crate::Format). They are evaluated once and in
+/// order. If the filter excludes the level or the block, they are not evaluated. Outside a kernel launch, the macro
+/// prints the line directly.
 ///
-/// With `once,` or `first = COUNT,` before the format, the site prints only so many messages, and counts the rest.
+/// With `once,` or `first = COUNT,` before the format, this macro call prints only its first message or its first
+/// `COUNT` messages, and counts the rest.
 ///
 /// ```
 /// # use gpulog_device::dprint;
@@ -18,33 +20,34 @@ macro_rules! dprint {
     ($($message:tt)*) => { $crate::__private::message!($crate Info $($message)*) };
 }
 
-/// As [`dprint!`], at level `trace`, which is filtered out by default.
+/// Prints a line as [`dprint!`] does, at level `trace`. The default filter excludes this level.
 #[macro_export]
 macro_rules! dtrace {
     ($($message:tt)*) => { $crate::__private::message!($crate Trace $($message)*) };
 }
 
-/// As [`dprint!`], at level `debug`, which is filtered out by default.
+/// Prints a line as [`dprint!`] does, at level `debug`. The default filter excludes this level.
 #[macro_export]
 macro_rules! ddebug {
     ($($message:tt)*) => { $crate::__private::message!($crate Debug $($message)*) };
 }
 
-/// As [`dprint!`], at level `warn`.
+/// Prints a line as [`dprint!`] does, at level `warn`.
 #[macro_export]
 macro_rules! dwarn {
     ($($message:tt)*) => { $crate::__private::message!($crate Warn $($message)*) };
 }
 
-/// As [`dprint!`], at level `error`. The kernel goes on.
+/// Prints a line as [`dprint!`] does, at level `error`. The kernel keeps running.
 #[macro_export]
 macro_rules! derror {
     ($($message:tt)*) => { $crate::__private::message!($crate Error $($message)*) };
 }
 
-/// Prints `expression = value` at level `info`, and gives the value back, as `dbg!` does.
+/// Prints `expression = value` at level `info` and returns the value, as `dbg!` does.
 ///
-/// The expression is evaluated whatever the filter. Several give a tuple, and none prints the file and the line.
+/// The expression is evaluated even if the filter excludes the message. With several expressions, the macro returns a
+/// tuple. With no expression, it prints the source file and line.
 ///
 /// ```
 /// # use gpulog_device::ddbg;
@@ -58,9 +61,11 @@ macro_rules! ddbg {
     ($($value:expr),+ $(,)?) => { ($($crate::ddbg!($value)),+,) };
 }
 
-/// Fails the launch with a message, and does not return. Filters don't apply. Outside a launch it panics.
+/// Fails the kernel launch with a message. The macro does not return.
 ///
-/// `code = ` before the format gives the error an `i32` for the host to match on.
+/// The host receives the failure as an error, regardless of the filter. Outside a kernel launch, the macro panics.
+///
+/// Write `code = VALUE,` before the format to give the error an `i32` code that the host can match on.
 ///
 /// ```
 /// # use gpulog_device::dthrow;
@@ -76,10 +81,10 @@ macro_rules! dthrow {
     ($($message:tt)*) => { $crate::__private::throw!($crate $($message)*) };
 }
 
-/// Fails the launch as [`dthrow!`] does, unless the condition holds. It stays in release builds.
+/// Fails the kernel launch as [`dthrow!`] does if the condition is false. The check also runs in release builds.
 ///
-/// The condition is evaluated once, and the code and the message only if it fails. The error's text is
-/// `condition` or `condition: message`.
+/// The condition is evaluated once. The error code and the message are evaluated only if the condition is false. The
+/// error's text is `condition` or `condition: message`.
 ///
 /// ```
 /// # use gpulog_device::dassert;
@@ -93,7 +98,9 @@ macro_rules! dassert {
     ($condition:expr $(, $($message:tt)*)?) => { $crate::__private::assertion!($crate $condition $($($message)*)?) };
 }
 
-/// As [`dassert!`] of `left == right`. Both are shown, and are the error's last arguments, `left` and `right`.
+/// Asserts that `left == right`, as [`dassert!`] does.
+///
+/// The error's text shows both values. They are also the error's last two arguments, named `left` and `right`.
 ///
 /// ```
 /// # use gpulog_device::dassert_eq;
@@ -107,7 +114,7 @@ macro_rules! dassert_eq {
     };
 }
 
-/// As [`dassert_eq!`], of `left != right`.
+/// Asserts that `left != right`. In all other respects, this macro works as [`dassert_eq!`] does.
 #[macro_export]
 macro_rules! dassert_ne {
     ($left:expr, $right:expr $(, $($message:tt)*)?) => {
@@ -115,7 +122,7 @@ macro_rules! dassert_ne {
     };
 }
 
-/// As [`dassert!`] where debug assertions are on. Elsewhere it is type-checked, and nothing is evaluated.
+/// Works as [`dassert!`] does when debug assertions are on. Otherwise the arguments are type-checked but not evaluated.
 #[macro_export]
 macro_rules! debug_dassert {
     ($($assertion:tt)*) => {

@@ -40,20 +40,20 @@ constants! {
     HASH_FACTOR: u64 = 0x0100_0000_01b3;
 }
 
-/// How much a message matters. Levels compare by verbosity: `Error < Trace`.
+/// The severity of a message. A more verbose level compares as greater: `Error < Trace`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 #[non_exhaustive]
 pub enum Level {
-    /// `derror!`, and every failure.
+    /// The level of `derror!`, and of every throw, failed assertion and panic.
     Error = 1,
-    /// `dwarn!`.
+    /// The level of `dwarn!`.
     Warn = 2,
-    /// `dprint!` and `ddbg!`.
+    /// The level of `dprint!` and `ddbg!`.
     Info = 3,
-    /// `ddebug!`.
+    /// The level of `ddebug!`.
     Debug = 4,
-    /// `dtrace!`.
+    /// The level of `dtrace!`.
     Trace = 5,
 }
 
@@ -61,7 +61,7 @@ pub enum Level {
 pub const LEVELS: [Level; 5] = [Level::Error, Level::Warn, Level::Info, Level::Debug, Level::Trace];
 
 impl Level {
-    /// The name in lower case, as filters and JSON spell it.
+    /// Returns the name in lower case, as it appears in filters and JSON.
     pub const fn as_str(self) -> &'static str {
         match self {
             Level::Error => "error",

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::{fmt, io};
 
-/// Why a kernel crate could not be built, with the compiler's messages and what to do.
+/// The reason why a kernel crate could not be built, with the compiler's messages and advice on how to fix the build.
 ///
-/// `Debug` gives the same text as `Display`, since that is what `?` in `main` and `unwrap` show.
+/// `Debug` writes the same text as `Display`, because `?` in `main` and `unwrap` both use `Debug`.
 pub struct Error(String);
 
 impl Error {

@@ -9,7 +9,7 @@ use crate::package::Package;
 use crate::switches::Switches;
 use crate::{Error, MaxLevel, Panics, toolchain, undefined};
 
-/// A kernel crate, and how to build it.
+/// A builder that compiles a kernel crate to PTX. Set the options, and then call [`build`](Self::build).
 #[derive(Clone, Debug)]
 #[must_use = "nothing is built until `build` is called"]
 pub struct Kernels {
@@ -26,7 +26,8 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// The crate in the folder `path`. In a build script, a relative path starts at the script's package.
+    /// Creates a builder for the kernel crate in the folder `path`. In a build script, a relative path starts at the
+    /// folder of the script's package.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self {
             path: path.as_ref().to_owned(),
@@ -47,77 +48,88 @@ impl Kernels {
         }
     }
 
-    /// Names the output `<name>.ptx`, so that one script can build variants. The default is the library's name.
+    /// Names the output file `<name>.ptx`, so that one script can build several variants. The default is the name of
+    /// the kernel crate's library.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
     }
 
-    /// Writes into this folder rather than `OUT_DIR`. Needed outside a build script.
+    /// Writes the PTX into `folder` instead of `OUT_DIR`. This option is required outside a build script.
     pub fn out_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.out_dir = Some(folder.as_ref().to_owned());
         self
     }
 
-    /// The oldest GPU that the PTX runs on, as `sm_80` or `8.0`. The default is `sm_70`, the oldest that gpulog runs on.
+    /// Sets the oldest GPU architecture that the PTX runs on, written as `sm_80` or `8.0`. The default is `sm_70`, the
+    /// oldest architecture that gpulog supports.
     pub fn arch(mut self, arch: impl Into<String>) -> Self {
         self.arch = arch.into();
         self
     }
 
-    /// Turns on these features of the kernel crate, besides those already named.
+    /// Enables these features of the kernel crate, in addition to the features from earlier calls.
     pub fn features(mut self, features: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.features.extend(features.into_iter().map(|feature| feature.as_ref().to_owned()));
         self
     }
 
-    /// Whether the kernel crate's default features are on, as they are by default.
+    /// Sets whether the kernel crate's default features are enabled. The default is `true`.
     pub fn default_features(mut self, on: bool) -> Self {
         self.default_features = on;
         self
     }
 
-    /// Whether the kernels have debug assertions and overflow checks. By default they do if the host has debug
-    /// assertions. They are optimized either way.
+    /// Sets whether the kernels have debug assertions and overflow checks. By default they do if the host program has
+    /// debug assertions. The kernels are optimized in either case.
     pub fn debug_assertions(mut self, on: bool) -> Self {
         self.debug_assertions = on;
         self
     }
 
-    /// Whether the PTX says which line of Rust each instruction comes from, as it does by default. The machine code is
-    /// the same either way. The lines come with the whole path of each source file.
+    /// Sets whether the PTX records the Rust source line of each instruction. The default is `true`.
+    ///
+    /// Line information does not change the machine code. It includes the full path of each source file.
     pub fn line_info(mut self, on: bool) -> Self {
         self.line_info = on;
         self
     }
 
-    /// Lets the PTX use these symbols without defining them, for a program that links it with other code. Any other
-    /// undefined symbol fails the build, except those that the driver supplies, such as `vprintf`.
+    /// Allows the PTX to use these symbols without defining them, for a program that links the PTX with other code.
+    ///
+    /// Any other undefined symbol fails the build, except the symbols that the driver supplies, such as `vprintf`.
     pub fn allow_undefined(mut self, symbols: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.allowed_undefined.extend(symbols.into_iter().map(|symbol| symbol.as_ref().to_owned()));
         self
     }
 
-    /// The most detailed level that is compiled in. By default all are.
+    /// Sets the most verbose level of message that is compiled in. By default all levels are compiled in.
     pub fn max_level(mut self, level: MaxLevel) -> Self {
         self.switches.max_level = level;
         self
     }
 
-    /// What a panic reports. The default is [`Panics::Location`]; a crate with its own handler needs [`Panics::Off`].
+    /// Sets what a panic in a kernel reports. The default is [`Panics::Location`]. A crate with its own panic handler
+    /// needs [`Panics::Off`].
     pub fn panics(mut self, panics: Panics) -> Self {
         self.switches.panics = panics;
         self
     }
 
-    /// Whether `#[kernel]` marks each launch, so that errors can name their kernel. By default it does.
+    /// Sets whether `#[kernel]` records the kernel's name at each launch, so that errors can name their kernel. The
+    /// default is `true`.
     pub fn marks(mut self, on: bool) -> Self {
         self.switches.marks = on;
         self
     }
 
-    /// Builds the crate, and returns the path of its PTX. In a build script, it also tells cargo which files to watch
-    /// and passes on the crate's warnings.
+    /// Builds the kernel crate, and returns the path of the PTX file.
+    ///
+    /// In a build script, this method also tells cargo which files to watch, and forwards the kernel crate's warnings.
+    ///
+    /// # Errors
+    /// Fails if the architecture is unknown, the crate or `rust-src` is missing, or the crate does not compile. Also
+    /// fails if the PTX uses an undefined symbol that is not allowed, or cannot be written.
     pub fn build(&self) -> Result<PathBuf, Error> {
         let mut settings = Settings {
             arch: Arch::parse(&self.arch)?,

@@ -1,4 +1,6 @@
-//! Builds a `no_std` kernel crate into PTX from `build.rs`, on stable Rust with `rust-src` and no CUDA toolkit.
+//! Compiles a `no_std` kernel crate to PTX from `build.rs`. Start with [`Kernels`].
+//!
+//! The build needs stable Rust with the `rust-src` component. It does not need the CUDA toolkit.
 //!
 //! ```no_run
 //! // build.rs. The program then has the PTX as `include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"))`.
@@ -6,10 +8,14 @@
 //! # Ok::<(), gpulog_build::Error>(())
 //! ```
 //!
-//! In the order that data flows: `kernels` holds the options, `switches` those that gpulog's device code reads, and
-//! `arch` the GPU's. `package` finds the crate and `toolchain` the compiler. `compile` runs a second cargo, `report`
-//! reads what it said, `paths` makes the paths there whole, and `inputs` lists the files to watch. `lines` rewrites the
-//! PTX's line information, `undefined` looks for symbols that nothing defines, and `error` says what went wrong.
+//! The private modules, in the order that data flows:
+//! - `kernels` holds the options. `switches` holds the options that gpulog's device code reads, and `arch` the GPU
+//!   architecture.
+//! - `package` finds the kernel crate, and `toolchain` finds the compiler.
+//! - `compile` runs a second cargo, and `report` parses its output. `paths` makes the paths in that output absolute,
+//!   and `inputs` lists the files that cargo must watch.
+//! - `lines` rewrites the PTX's line information, and `undefined` looks for undefined symbols.
+//! - `error` describes a failed build.
 
 mod arch;
 mod compile;

@@ -1,21 +1,22 @@
 //! The options that gpulog's device code reads. The host's Cargo features never reach the kernels' build, so these
 //! travel as `--cfg`.
 
-/// The most detailed level that is compiled in. A site above it is type-checked and leaves no code.
+/// The most verbose level of message that is compiled in. A macro call at a more verbose level is type-checked, but
+/// generates no code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MaxLevel {
-    /// No messages. Throws and assertions stay.
+    /// Compiles in no messages. Throws and assertions are still compiled in.
     Off,
-    /// `derror!` only.
+    /// Compiles in only `derror!`.
     Error,
-    /// Also `dwarn!`.
+    /// Compiles in `dwarn!` and `derror!`.
     Warn,
-    /// Also `dprint!` and `ddbg!`.
+    /// Compiles in `dprint!`, `ddbg!`, `dwarn!` and `derror!`.
     Info,
-    /// Also `ddebug!`.
+    /// Compiles in every message except `dtrace!`.
     Debug,
-    /// Every message.
+    /// Compiles in every message.
     #[default]
     Trace,
 }
@@ -24,12 +25,13 @@ pub enum MaxLevel {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Panics {
-    /// gpulog brings no handler: the kernel crate has its own.
+    /// gpulog provides no panic handler. Use this if the kernel crate has its own handler.
     Off,
-    /// The location, and the text if it is a literal.
+    /// Reports the source location, and also the message if it is a string literal.
     #[default]
     Location,
-    /// The location and the formatted text. This runs `core::fmt` on the GPU, which takes registers and a stack.
+    /// Reports the source location and the formatted message. This runs `core::fmt` on the GPU, which needs more
+    /// registers and a stack.
     Formatted,
 }
 

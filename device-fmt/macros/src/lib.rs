@@ -1,10 +1,11 @@
-//! The procedural macros behind gpulog. They parse, and call functions of `gpulog_device::__private`.
+//! gpulog's procedural macros. They parse their input and generate calls to `gpulog_device::__private`.
 //!
-//! In the order that data flows:
-//! - `message`: a format and its arguments, matched up as `format!` matches them; `precedence` keeps them whole.
-//! - `site`: the code that describes a site and hands its arguments to the writer.
-//! - `calls`: what each of the printing and failing macros puts around that.
-//! - `kernel` and `derive`: the attribute and the derive; `attributes` reads the options of a derived type's fields.
+//! The modules, in the order that data flows:
+//! - `message` matches a format with its arguments, as `format!` does. `precedence` preserves each argument's grouping.
+//! - `site` generates the code that describes a macro call and passes its arguments to the ring's writer.
+//! - `calls` generates the code that each printing or failing macro adds around that.
+//! - `kernel` implements `#[kernel]`, and `derive` implements `#[derive(Format)]`. `attributes` parses the options on a
+//!   derived type's fields.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 
@@ -58,22 +59,25 @@ pub fn comparison(input: TokenStream) -> TokenStream {
     expand(input, calls::comparison)
 }
 
-/// Makes a function a kernel: on the GPU an entry point under its own name, and on the CPU a plain function.
+/// Turns a function into a kernel. On the GPU, the function becomes an entry point with the same name. On the CPU, it
+/// stays a plain function.
 ///
-/// Each launch leaves a mark, by which errors name their kernel. The function can't be generic or return a value.
+/// Each launch records the kernel's name in the log, so that messages and errors can name their kernel. The function
+/// cannot be generic or return a value.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     expand(function, |function| kernel::expand(options.into(), function))
 }
 
-/// Lets kernels print a struct or an enum with `{:?}`, as a derived `Debug` shows it.
+/// Derives `Format`, so that kernels can print a struct or an enum with `{:?}`. The text matches a derived `Debug`.
 ///
-/// Every field must be `Format`, or have one of these attributes:
-/// - `#[gpulog(skip)]` leaves the field out.
-/// - `#[gpulog(with = function)]` prints what `function(&field)` returns. It may be a closure, and must have no side
-///   effects, since it can run twice for one message.
+/// Every field must implement `Format`, or have one of these attributes:
+/// - `#[gpulog(skip)]` omits the field.
+/// - `#[gpulog(with = function)]` prints the result of `function(&field)`. The function may be a closure. It can run
+///   twice for one message, so it must have no side effects.
 ///
-/// Each type parameter of the other fields gets the bound `Format`. The type can't contain itself.
+/// Each type parameter that appears in a field without these attributes gets the bound `Format`. Recursive types are
+/// not supported.
 #[proc_macro_derive(Format, attributes(gpulog))]
 pub fn format(input: TokenStream) -> TokenStream {
     expand(input, derive::expand)

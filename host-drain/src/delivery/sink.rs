@@ -9,24 +9,26 @@ use gpulog_log::model::event::Event;
 use std::io;
 use std::time::{Duration, Instant};
 
-/// Gets every event of a `Logger`, in order, on a thread of its own.
+/// A custom output that receives every event of a `Logger`, in order, on its own thread.
 ///
-/// The ring keeps a message until every sink has taken it and flushed, so kernels wait for a sink that is a little
-/// behind. What a slow sink has not taken goes to a temporary file, up to 4 GiB; past that, it gets an [`Event::Lost`]
-/// for what it misses. A sink that fails or panics is reported once and gets nothing more.
+/// A closure that accepts `&Event` is a sink.
 ///
-/// A closure that takes `&Event` is a sink.
+/// The ring keeps a message until every sink has received and flushed it, so kernels wait for a sink that is slightly
+/// behind. For a slow sink, gpulog stores the waiting events in a temporary file, up to 4 GiB. Beyond that limit, the
+/// sink receives an [`Event::Lost`] for the messages that it misses.
+///
+/// If a sink returns an error or panics, gpulog reports that once and sends the sink no more events.
 pub trait Sink: Send + 'static {
-    /// Takes one event.
+    /// Handles one event.
     ///
     /// # Errors
-    /// Any error ends this sink.
+    /// After any error, the sink receives no more events.
     fn event(&mut self, event: &Event) -> io::Result<()>;
 
-    /// Writes out what is buffered. Called after each batch of events.
+    /// Writes out any buffered output. gpulog calls this method after each batch of events.
     ///
     /// # Errors
-    /// Any error ends this sink.
+    /// After any error, the sink receives no more events.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }

@@ -12,12 +12,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-/// The events of a `Logger` from the moment of [`subscribe`](crate::Logger::subscribe) on. It ends, behind the last
-/// event, when the `Logger` is dropped.
+/// A stream of the events of a `Logger`, starting at the call of [`subscribe`](crate::Logger::subscribe).
 ///
-/// It is a [`Stream`] for any executor, and has blocking forms for programs with none. Its queue holds 32 MiB in
-/// memory. When that is full, kernels wait for a fast reader. What a slow reader has not taken goes to a temporary
-/// file, up to 4 GiB; past that, it gets an [`Event::Lost`] for what it misses.
+/// A `Subscription` is a [`Stream`] for any executor, and has blocking methods for programs without an executor. When
+/// the `Logger` is dropped, the stream delivers its remaining events and then ends.
+///
+/// The queue holds up to 32 MiB of events in memory. When the queue is full and the reader is fast, kernels wait for
+/// the reader. For a slow reader, gpulog stores the waiting events in a temporary file, up to 4 GiB. Beyond that limit,
+/// the reader receives an [`Event::Lost`] for the messages that it misses.
 #[derive(Debug)]
 pub struct Subscription {
     outlet: Arc<Outlet>,
@@ -70,27 +72,33 @@ impl Subscription {
         batch
     }
 
-    /// Blocks until the next event; `None` at the end.
+    /// Blocks until the next event arrives, and returns it. Returns `None` at the end of the stream.
     pub fn recv(&mut self) -> Option<Event> {
         self.recv_batch().map(|batch| self.first_of(batch))
     }
 
-    /// The next event if one is queued. While a program spins on this, the drain does too, for the lowest latency.
+    /// Returns the next event without blocking, or `None` if no event is queued.
+    ///
+    /// While a program calls this method in a loop, gpulog's background thread also polls the ring without sleeping.
+    /// This gives the lowest latency.
     pub fn try_recv(&mut self) -> Option<Event> {
         self.try_recv_batch().map(|batch| self.first_of(batch))
     }
 
-    /// Waits for the next event; `None` at the end. Cancelling it loses nothing.
+    /// Waits for the next event, and returns it. Returns `None` at the end of the stream. Cancelling the future loses
+    /// no event.
     pub async fn recv_async(&mut self) -> Option<Event> {
         self.recv_batch_async().await.map(|batch| self.first_of(batch))
     }
 
-    /// Blocks until the next batch, which is the quickest way to read; `None` at the end.
+    /// Blocks until the next batch of events arrives, and returns it. Returns `None` at the end of the stream.
+    ///
+    /// Batches are the fastest way to read events.
     pub fn recv_batch(&mut self) -> Option<Batch> {
         if let Poll::Ready(batch) = self.next_batch(None) { batch } else { None }
     }
 
-    /// The next batch if one is queued.
+    /// Returns the next batch of events without blocking, or `None` if no batch is queued.
     pub fn try_recv_batch(&mut self) -> Option<Batch> {
         if (self.rest.is_some() || self.outlet.seems_ready())
             && let Poll::Ready(batch) = self.next_batch(Some(Duration::ZERO))
@@ -101,7 +109,8 @@ impl Subscription {
         None
     }
 
-    /// Waits for the next batch; `None` at the end. Cancelling it loses nothing.
+    /// Waits for the next batch of events, and returns it. Returns `None` at the end of the stream. Cancelling the
+    /// future loses no event.
     pub async fn recv_batch_async(&mut self) -> Option<Batch> {
         std::future::poll_fn(|context| self.poll_batch(context.waker())).await
     }

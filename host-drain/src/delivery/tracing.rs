@@ -21,18 +21,22 @@ use tracing::{Dispatch, dispatcher};
 /// The fields of every message, before its arguments.
 const FIELDS: [&str; 7] = ["message", "gpu.block", "gpu.thread", "gpu.launch", "gpu.kernel", "gpu.device", "gpu.time"];
 
-/// A [`Sink`] that turns events into `tracing`'s, with the target `gpulog`.
+/// A [`Sink`] that forwards gpulog's events to the `tracing` crate, with the target `gpulog`.
 ///
-/// A message keeps its level, file, line and module. Each argument is a field under its name, or as `arg0`, `arg1`
-/// and so on, beside `gpu.block`, `gpu.thread`, `gpu.launch`, `gpu.kernel`, `gpu.device` and `gpu.time`. An error is
-/// an event at its kernel's line, and losses and notices are warnings.
+/// A message keeps its level, file, line and module. Each argument becomes a field with the argument's name. Unnamed
+/// arguments are called `arg0`, `arg1` and so on. A message also has the fields `gpu.block`, `gpu.thread`,
+/// `gpu.launch`, `gpu.kernel`, `gpu.device` and `gpu.time`.
+///
+/// An error becomes an event at the source line where the kernel failed. Losses and notices become warnings.
 #[derive(Debug)]
 pub struct TracingSink {
     dispatch: Option<Dispatch>,
 }
 
 impl TracingSink {
-    /// For this thread's current subscriber or, with none yet, the global one at the time of each event.
+    /// Creates a sink that forwards to the calling thread's current `tracing` subscriber.
+    ///
+    /// If there is no subscriber yet, each event goes to the global subscriber that is set at the time of that event.
     pub fn new() -> TracingSink {
         TracingSink {
             dispatch: dispatcher::get_default(|current| (!current.is::<NoSubscriber>()).then(|| current.clone())),

@@ -16,8 +16,10 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// The settings of a [`Logger`]. One that the program leaves alone comes from its environment variable, if that is
-/// set and not blank.
+/// Configures and creates a [`Logger`].
+///
+/// A setting that the program does not choose comes from its environment variable, if that variable is set and not
+/// blank. Otherwise the default applies.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -46,88 +48,109 @@ pub fn build(builder: Builder, driver: Arc<dyn Driver>) -> Result<Logger, Error>
 }
 
 impl Builder {
-    /// Which messages leave the device, as in `debug,block=3,thread=0..4,file=solver.rs:40,text=step,limit=100`.
-    /// `GPULOG`; by default `info`.
+    /// Sets the filter that selects which messages kernels send to the host.
+    ///
+    /// An example is `debug,block=3,thread=0..4,file=solver.rs:40,text=step,limit=100`. The environment variable is
+    /// `GPULOG`, and the default is `info`.
     pub fn filter(self, filter: &str) -> Builder {
         Builder { filter: Some(filter.to_owned()), ..self }
     }
 
-    /// How the console writes. `GPULOG_FORMAT`; by default text.
+    /// Sets the format of the lines that the `Logger` writes to stdout and stderr.
+    ///
+    /// The environment variable is `GPULOG_FORMAT`, and the default is [`LineFormat::Text`].
     pub fn format(mut self, format: LineFormat) -> Builder {
         self.options.settings.format = Some(format);
         self
     }
 
-    /// The ring's bytes, from 4 KiB to 16 GiB, rounded up to a power of two. `GPULOG_CAPACITY`; by default 16 MiB,
-    /// or less if its file would take more than half of the room that is free in its folder.
+    /// Sets the size of the ring in bytes, from 4 KiB to 16 GiB. The size is rounded up to a power of two.
+    ///
+    /// The environment variable is `GPULOG_CAPACITY`. The default is 16 MiB, or less if the ring file would use more
+    /// than half of the free space in its folder.
     pub fn capacity(mut self, bytes: u64) -> Builder {
         self.options.settings.capacity = Some(bytes);
         self
     }
 
-    /// What a thread does when the ring is full. `GPULOG_WHEN_FULL`; by default it waits.
+    /// Sets what a kernel thread does when the ring is full.
+    ///
+    /// The environment variable is `GPULOG_WHEN_FULL`, and the default is [`WhenFull::Wait`].
     pub fn when_full(mut self, policy: WhenFull) -> Builder {
         self.options.settings.when_full = Some(policy);
         self
     }
 
-    /// What a failure in a kernel does. `GPULOG_ON_THROW`; by default it traps.
+    /// Sets what happens after a kernel thread throws, fails an assertion or panics.
+    ///
+    /// The environment variable is `GPULOG_ON_THROW`, and the default is [`OnThrow::Trap`].
     pub fn on_throw(mut self, action: OnThrow) -> Builder {
         self.options.settings.on_throw = Some(action);
         self
     }
 
-    /// The folder for the ring file, which for a GPU must be in a tmpfs. `GPULOG_DIR`; by default `/dev/shm`.
+    /// Sets the folder for the ring file. For a GPU, the folder must be in a tmpfs.
+    ///
+    /// The environment variable is `GPULOG_DIR`, and the default is `/dev/shm`.
     pub fn dir(mut self, folder: impl Into<PathBuf>) -> Builder {
         self.options.settings.dir = Some(folder.into());
         self
     }
 
-    /// Records the whole stream to a new file, for [`Postmortem`](gpulog_log::Postmortem) and `gpulog dump`. In its name `%p`
-    /// is the process ID, `%r` the rank and `%h` the host. An existing file is an error, but a process's second
-    /// `Logger` gets `NAME.1`. `GPULOG_RECORD`; by default nothing is recorded.
+    /// Records every event to a new file, which [`Postmortem`](gpulog_log::Postmortem) and `gpulog dump` can read.
+    ///
+    /// In the file name, `%p` is replaced by the process ID, `%r` by the rank and `%h` by the host name. Creating the
+    /// `Logger` fails if the file already exists, except that the second `Logger` of a process records to `NAME.1`.
+    ///
+    /// The environment variable is `GPULOG_RECORD`. By default nothing is recorded.
     pub fn record(mut self, path: impl Into<PathBuf>) -> Builder {
         self.options.settings.record = Some(path.into());
         self
     }
 
-    /// Saves the ring in this folder on a trap, a fault or a timeout, and has the error name that file. `GPULOG_SAVE`;
-    /// by default only the ring file is kept, which a container or a scheduler may wipe.
+    /// Saves a copy of the ring in `folder` after a trap, a fault or a timeout. The error then names the saved file.
+    ///
+    /// The environment variable is `GPULOG_SAVE`. By default only the ring file is kept, and a container or a job
+    /// scheduler may delete that file.
     pub fn save(mut self, folder: impl Into<PathBuf>) -> Builder {
         self.options.settings.save = Some(folder.into());
         self
     }
 
-    /// Adds a sink that sends every event as an OpenTelemetry log record, to the collector that the standard `OTEL_`
-    /// variables name. It never slows a kernel: what the collector misses is counted. `GPULOG_OTLP`; by default off.
+    /// Sets whether every event is also sent to an OpenTelemetry collector, as a log record.
+    ///
+    /// The standard `OTEL_` environment variables name the collector. The export never slows a kernel: events that the
+    /// collector misses are counted. The environment variable is `GPULOG_OTLP`, and the default is off.
     #[cfg(feature = "otlp")]
     pub fn otlp(mut self, on: bool) -> Builder {
         self.options.settings.otlp = Some(on);
         self
     }
 
-    /// Whether events go to stdout and stderr, as they do by default. Without the console, gpulog writes to neither.
+    /// Sets whether events are written to stdout and stderr. The default is `true`. With `false`, gpulog writes nothing
+    /// to either stream.
     pub fn console(mut self, on: bool) -> Builder {
         self.options.no_console = !on;
         self
     }
 
-    /// Adds a sink.
+    /// Adds a [`Sink`], which receives every event on its own thread.
     pub fn sink(mut self, sink: impl Sink) -> Builder {
         self.outputs.push((Consumer::Sink("a sink"), Box::new(SinkOutput(sink))));
         self
     }
 
-    /// Adds a sink that writes every event to `writer` as whole lines, as the console would.
+    /// Adds a sink that writes every event to `writer` in `format`, as whole lines like those on the console.
     pub fn writer(mut self, writer: impl io::Write + Send + 'static, format: LineFormat) -> Builder {
         self.outputs.push((Consumer::Sink("a writer"), Box::new(TextOutput::new(writer, format))));
         self
     }
 
-    /// A `Logger` for kernels that [`Logger::run`] runs on the CPU, with the same ring and drain as on a GPU.
+    /// Creates a `Logger` for kernels that [`Logger::run`] runs on the CPU. Messages pass through the same ring and the
+    /// same host code as on a GPU.
     ///
     /// # Errors
-    /// A setting is not valid, or the system has no memory or thread to give.
+    /// Fails if a setting is not valid, or if the system cannot provide memory or a thread.
     pub fn cpu(self) -> Result<Logger, Error> {
         self.with_driver(Arc::new(CpuDriver::default()))
     }
@@ -145,7 +168,8 @@ impl Builder {
 }
 
 impl Logger {
-    /// Starts making one. The builder's last call chooses the GPU or the CPU.
+    /// Returns a [`Builder`] for a new `Logger`. The last call on the builder, `cuda` or `cpu`, chooses the device and
+    /// creates the `Logger`.
     pub fn builder() -> Builder {
         Builder::default()
     }

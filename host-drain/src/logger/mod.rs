@@ -43,59 +43,75 @@ pub use modules::parse_filter;
 use std::path::Path;
 use std::sync::Arc;
 
-/// A ring that kernels print into, and the thread that drains it. It needs no async runtime.
+/// Receives the messages and errors of kernels. Create a `Logger` with [`Logger::builder`].
 ///
-/// Dropping it waits up to five seconds for the context's kernels, and delivers what is left. For a slow reader
-/// of stdout it waits without limit, as any program does. In a forked child it does nothing, and its methods fail.
+/// A `Logger` owns the *ring*, a ring buffer in host memory that kernels print into, and the background thread that
+/// reads the ring. It needs no async runtime.
+///
+/// Dropping a `Logger` waits up to five seconds for the kernels of its context, and then delivers the remaining events.
+/// If the reader of stdout is slow, the drop waits for that reader with no time limit, as any program does. In a forked
+/// child process, a `Logger` does nothing and its methods return errors.
 pub struct Logger {
     pub(crate) core: Arc<Core>,
 }
 
 impl Logger {
-    /// A stream of every event from now on, behind the notices given so far.
+    /// Returns a stream of all future events. The stream starts with the notices that this `Logger` has already issued.
     pub fn subscribe(&self) -> Subscription {
         self.core.subscribe()
     }
 
-    /// Returns once all that kernels have printed so far is queued for subscribers and written by sinks, with every
-    /// loss reported. It does not wait for kernels, and leaves their errors pending.
+    /// Waits until every message printed so far is queued for subscribers and written by sinks, and every loss is
+    /// reported.
+    ///
+    /// This method does not wait for kernels to finish. Their errors stay pending for a later check or synchronize.
     ///
     /// # Errors
-    /// [`ErrorKind::Timeout`] if a record stays incomplete while kernels keep running, which takes a stray write.
-    /// [`ErrorKind::Driver`] if the driver refused a call, and then the next flush may work.
+    /// - [`ErrorKind::Timeout`] if a record in the ring stays incomplete while kernels keep running. Only a stray write
+    ///   to the ring causes this.
+    /// - [`ErrorKind::Driver`] if a driver call failed. The next flush may succeed.
     pub fn flush(&self) -> Result<(), Error> {
         self.core.flush()
     }
 
-    /// [`flush`](Self::flush), for any executor. It starts at once.
+    /// The async form of [`flush`](Self::flush), for any executor. The flush starts at once, before the future is
+    /// polled.
     pub fn flush_async(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.in_background(Core::flush_or_outcome)
     }
 
-    /// Returns a pending error without waiting for the GPU or calling its driver, for code that does not own the
-    /// synchronize. Its count is a lower bound. A hardware fault is known only after a flush or a synchronize.
+    /// Returns a pending kernel error, without waiting for the GPU or calling the driver.
+    ///
+    /// Use this method where other code synchronizes with the GPU. The error's count of failed threads is a lower
+    /// bound. A hardware fault is reported only after a flush or a synchronize.
     ///
     /// # Errors
-    /// The failures since the last that were returned. One that trapped stays pending for the synchronize too.
+    /// Returns the kernel failures that have not been returned yet. A failure that trapped stays pending, so a later
+    /// synchronize returns it too.
     pub fn check(&self) -> Result<(), Error> {
         self.core.check()
     }
 
-    /// Replaces the filter, in the syntax of `GPULOG`, and starts every site's `limit` afresh. It first waits for the
-    /// kernels that were launched, so it applies to exactly the later ones.
+    /// Replaces the filter, and resets the message count that each site keeps for `limit`.
+    ///
+    /// `filter` has the syntax of the environment variable `GPULOG`. This method first waits for all launched kernels,
+    /// so the new filter applies to exactly the kernels that are launched later.
     ///
     /// # Errors
-    /// A filter that is not valid leaves the old one in place. After an error of the driver's, call it again.
+    /// Fails if `filter` is not valid, and then keeps the old filter. Also fails if a driver call fails; in that case,
+    /// call this method again.
     pub fn set_filter(&self, filter: &str) -> Result<(), Error> {
         self.core.set_filter(filter)
     }
 
-    /// The counts so far. They are complete after a flush or a synchronize.
+    /// Returns the message counts so far. The counts are complete after a flush or a synchronize.
     pub fn stats(&self) -> Stats {
         self.core.stats()
     }
 
-    /// The ring file; `None` if the ring had to go in memory that a kill takes with it.
+    /// Returns the path of the ring file.
+    ///
+    /// Returns `None` if the ring had to be placed in the process's own memory, where it does not survive a kill.
     pub fn path(&self) -> Option<&Path> {
         self.core.path()
     }

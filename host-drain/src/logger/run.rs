@@ -14,7 +14,7 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::sync::Arc;
 
-/// The size of a grid or a block: a `u32`, or three of them as a tuple or an array.
+/// The dimensions of a grid or a block. Convert from a `u32`, or from a tuple or an array of three `u32` values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim([u32; 3]);
 
@@ -36,9 +36,10 @@ impl From<[u32; 3]> for Dim {
     }
 }
 
-/// Memory for a kernel on the CPU. Unlike a raw pointer, it can be shared with the kernel's threads.
+/// A buffer for a kernel that runs on the CPU. Unlike a raw pointer, it can be shared with the kernel's threads.
 ///
-/// It is made from a `Vec`, gives each thread a pointer with [`as_ptr`](Self::as_ptr), and turns back into a `Vec`.
+/// Create the buffer from a `Vec`, get a pointer in each thread with [`as_ptr`](Self::as_ptr), and convert the buffer
+/// back to a `Vec` after the launch.
 #[derive(Debug)]
 pub struct CpuBuffer<T>(Box<[UnsafeCell<T>]>);
 
@@ -46,36 +47,40 @@ pub struct CpuBuffer<T>(Box<[UnsafeCell<T>]>);
 unsafe impl<T: Send + Sync> Sync for CpuBuffer<T> {}
 
 impl<T> CpuBuffer<T> {
-    /// Takes these elements over.
+    /// Creates a buffer that owns `elements`.
     pub fn new(elements: impl IntoIterator<Item = T>) -> CpuBuffer<T> {
         CpuBuffer(elements.into_iter().map(UnsafeCell::new).collect())
     }
 
-    /// The first element's address, through which a kernel may read and write them all.
+    /// Returns a pointer to the first element. A kernel may read and write every element through this pointer.
     pub fn as_ptr(&self) -> *mut T {
         UnsafeCell::raw_get(self.0.as_ptr())
     }
 
-    /// The elements, as kernels left them.
+    /// Consumes the buffer and returns its elements, including the changes that kernels made.
     pub fn into_vec(self) -> Vec<T> {
         self.0.into_iter().map(UnsafeCell::into_inner).collect()
     }
 }
 
 impl Logger {
-    /// Runs `kernel` once for each thread of a grid, on the CPU's threads, and returns as a synchronize does.
+    /// Runs `kernel` on the CPU, once for each thread of a grid. Then delivers the messages and returns the kernel's
+    /// error, as a synchronize does.
     ///
-    /// After a trap no more blocks start, and running threads end at a print or a barrier; one that spins without
-    /// either is not stopped. Unlike a GPU's context, the `Logger` can then run again.
+    /// `blocks` is the size of the grid, and `threads` is the size of each block.
+    ///
+    /// After a trap, no more blocks start, and running threads end at a print or a barrier. A thread that spins without
+    /// reaching either is not stopped. Unlike a GPU context, the `Logger` can run more kernels after a trap.
     ///
     /// # Errors
-    /// The kernel's failure; a grid or block that CUDA would refuse; or a `Logger` that was not made by
-    /// [`cpu`](super::builder::Builder::cpu).
+    /// Returns the kernel's failure. Also fails if CUDA would reject the size of the grid or the block, or if the
+    /// `Logger` was not created by [`cpu`](super::builder::Builder::cpu).
     pub fn run(&self, blocks: impl Into<Dim>, threads: impl Into<Dim>, kernel: impl Fn() + Sync) -> Result<(), Error> {
         self.core.run(blocks.into().0, threads.into().0, &kernel)
     }
 
-    /// [`run`](Self::run), for any executor. The launch starts at once, and goes on if the future is dropped.
+    /// The async form of [`run`](Self::run), for any executor. The launch starts at once, and continues if the future
+    /// is dropped.
     pub fn run_async<B: Into<Dim>, T: Into<Dim>, K: Fn() + Send + Sync + 'static>(
         &self,
         blocks: B,

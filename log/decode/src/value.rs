@@ -16,7 +16,7 @@ pub const MAX_VALUES: u32 = 1 << 18;
 // Strings are read in place.
 const _: () = assert!(cfg!(target_endian = "little"), "gpulog needs a little-endian host");
 
-/// The value of an argument, under the name of its Rust type.
+/// The value of a message argument. The variants are named after the Rust types.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
@@ -48,9 +48,9 @@ pub enum Value<'a> {
     I128(i128),
     /// An `isize`, which has 64 bits on the device.
     Isize(i64),
-    /// An `f16`, or one of C++'s floats of eight, six or four bits, widened exactly.
+    /// An `f16`, or a C++ float type of 8, 6 or 4 bits, converted to `f32` without rounding.
     F16(f32),
-    /// A `bf16`, or C++'s float that is only an exponent, widened exactly.
+    /// A `bf16`, or the C++ float type that has only an exponent (E8M0), converted to `f32` without rounding.
     Bf16(f32),
     /// An `f32`.
     F32(f32),
@@ -58,36 +58,38 @@ pub enum Value<'a> {
     F64(f64),
     /// An address. A null C string is `Pointer(0)`.
     Pointer(u64),
-    /// A string. [`Arg::omitted`] tells whether it was cut.
+    /// A string. [`Arg::omitted`] reports whether the string was truncated.
     Str(&'a str),
-    /// A C string that is not UTF-8.
+    /// A C string that is not valid UTF-8.
     Bytes(&'a [u8]),
-    /// The elements of an array or a slice. [`Arg::omitted`] tells whether it was cut.
+    /// The elements of an array or a slice. [`Arg::omitted`] reports whether the list was truncated.
     List(Args<'a>),
-    /// The fields of a tuple; none for `()`.
+    /// The fields of a tuple. `()` is a tuple with no fields.
     Tuple(Args<'a>),
-    /// The fields of a struct, whose name is [`Arg::type_name`]. A complex number has the fields `re` and `im`.
+    /// The fields of a struct. [`Arg::type_name`] returns the struct's name. A complex number is a struct with the
+    /// fields `re` and `im`.
     Struct(Args<'a>),
-    /// The name and the fields of an enum's variant. `Option` and `Result` are enums like any other.
+    /// The name and the fields of an enum variant. `Option` and `Result` values also use this variant.
     Enum(&'a str, Args<'a>),
-    /// What arrived is no value of the argument's type, as when a faulty kernel wrote over the ring.
+    /// The received bytes are not a valid value of the argument's type, for example because a faulty kernel wrote over
+    /// the ring.
     Damaged,
 }
 
 impl<'a> Value<'a> {
-    /// An integer of any type, if a `u64` holds it.
+    /// Returns the value as a `u64` if it is an integer of any type that fits. Otherwise returns `None`.
     #[inline(always)]
     pub fn as_u64(&self) -> Option<u64> {
         self.as_integer()
     }
 
-    /// An integer of any type, if an `i64` holds it.
+    /// Returns the value as an `i64` if it is an integer of any type that fits. Otherwise returns `None`.
     #[inline(always)]
     pub fn as_i64(&self) -> Option<i64> {
         self.as_integer()
     }
 
-    /// A float of any type, widened exactly.
+    /// Returns the value as an `f64`, without rounding, if it is a float of any type. Otherwise returns `None`.
     #[inline(always)]
     pub fn as_f64(&self) -> Option<f64> {
         match *self {
@@ -97,7 +99,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A string.
+    /// Returns the text if the value is a [`Value::Str`]. Otherwise returns `None`.
     #[inline(always)]
     pub fn as_str(&self) -> Option<&'a str> {
         match *self {
@@ -125,7 +127,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// An argument of a message, or an element or a field of one.
+/// An argument of a message, or an element or a field inside an argument.
 #[derive(Clone, Copy)]
 pub struct Arg<'a> {
     pub(crate) field: &'a Field,
@@ -134,25 +136,28 @@ pub struct Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
-    /// The name of a named or captured argument, or of a struct's field.
+    /// Returns the name of a named argument, of a variable that the format captures, or of a struct field. Otherwise
+    /// returns `None`.
     #[inline]
     pub fn name(&self) -> Option<&'a str> {
         self.field.name.as_deref()
     }
 
-    /// Its type, such as `u32`, `str`, `[f32; 3]`, `Option<u8>` or `Point`. References don't show.
+    /// Returns the name of the type, such as `u32`, `str`, `[f32; 3]`, `Option<u8>` or `Point`. For a reference,
+    /// returns the name of the type that it refers to.
     #[inline]
     pub fn type_name(&self) -> &'a str {
         &self.field.type_name
     }
 
-    /// Its value.
+    /// Returns the value.
     #[inline(always)]
     pub fn value(&self) -> Value<'a> {
         self.read().unwrap_or(Value::Damaged)
     }
 
-    /// How many bytes of a long string, or elements of a long slice, the kernel left out. Otherwise zero.
+    /// Returns how many bytes of a long string, or elements of a long slice, the kernel omitted. Returns zero if the
+    /// value was not truncated.
     pub fn omitted(&self) -> usize {
         let omitted = match (&self.field.shape, self.words) {
             (Shape::Leaf(Leaf::CStr), Some([NULL_STRING, ..])) => 0,
@@ -235,9 +240,10 @@ impl PartialEq for Arg<'_> {
     }
 }
 
-/// The arguments of a message, or the elements or fields of one, in order. It allocates nothing.
+/// An iterator over the arguments of a message, or over the elements or fields of one argument. It does not allocate.
 ///
-/// A message's arguments come as the call lists them, then those that its format captures.
+/// The arguments of a message come in the order in which the macro call lists them, followed by the variables that the
+/// format captures.
 #[derive(Clone)]
 pub struct Args<'a> {
     fields: &'a [Field],

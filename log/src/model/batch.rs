@@ -6,9 +6,9 @@ use super::records::Records;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-/// Consecutive events, which can be visited with no allocation or reference counting for each.
+/// A run of consecutive events. Visiting the events needs no allocation or reference counting per event.
 ///
-/// It is `Send`, so batches can be spread over cores.
+/// A `Batch` is `Send`, so a program can process batches on several threads.
 #[derive(Clone, Debug)]
 pub struct Batch {
     /// For a message, the rest of its records follow.
@@ -16,7 +16,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The number of messages among the events.
+    /// Returns the number of messages in the batch. Other kinds of event are not counted.
     pub fn messages(&self) -> usize {
         if let Event::Message(first) = &self.first { first.left() } else { 0 }
     }
@@ -30,10 +30,10 @@ impl Batch {
         });
     }
 
-    /// The same, until `visit` fails.
+    /// Calls `visit` with each event, in order, and stops if `visit` returns an error.
     ///
     /// # Errors
-    /// The first that `visit` returns.
+    /// Returns the first error that `visit` returns.
     #[inline]
     pub fn try_for_each<E>(&self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
         let mut event = self.first.clone();

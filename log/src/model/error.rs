@@ -14,34 +14,35 @@ pub(crate) const MAX_LAST_KERNELS: usize = 4;
 /// The same for what its thread has printed on the way.
 pub const MAX_PRINTED: usize = 128;
 
-/// What went wrong.
+/// The category of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A kernel called `dthrow!`.
     Throw,
-    /// A kernel failed `dassert!` or one of its kin. Under `gpulog run`, also `assert`, or `printf` and then a trap.
+    /// A kernel failed `dassert!` or a similar macro. Under `gpulog run`, this kind also covers a failed CUDA `assert`,
+    /// and a `printf` that is followed by a trap.
     Assertion,
     /// A kernel panicked.
     Panic,
-    /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+    /// The hardware stopped a kernel, for example at an illegal address or at a trap with no message.
     Fault,
-    /// A launch was refused, or would be.
+    /// A launch was rejected, or a check found that it would be rejected.
     Launch,
-    /// A time limit ran out.
+    /// A time limit expired.
     Timeout,
     /// A setting or an argument is not valid.
     Setting,
-    /// A module can't be attached.
+    /// A module cannot be attached to the `Logger`.
     Module,
-    /// There is no driver, or it refused a call.
+    /// No driver is installed, or a driver call failed.
     Driver,
-    /// A file, or a resource of the system, can't be had or read.
+    /// A file or a system resource is not available, or cannot be read.
     Io,
 }
 
 impl ErrorKind {
-    /// The name that JSON uses.
+    /// Returns the name of this kind in JSON output, such as `assertion`.
     pub const fn as_str(self) -> &'static str {
         match self {
             ErrorKind::Throw => "throw",
@@ -58,17 +59,17 @@ impl ErrorKind {
     }
 }
 
-/// A thread of a launch.
+/// The position of a thread in a kernel launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Thread {
-    /// Its block's coordinates in the grid.
+    /// The block's coordinates in the grid: CUDA's `blockIdx`.
     pub block: [u32; 3],
-    /// Its coordinates in that block.
+    /// The thread's coordinates in its block: CUDA's `threadIdx`.
     pub thread: [u32; 3],
 }
 
-/// A failure in a kernel, or an error of gpulog's own. `Display` and `Debug` both give the whole report.
+/// A failure in a kernel, or an error in a gpulog operation. `Display` and `Debug` both write the full report.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -158,95 +159,109 @@ impl Error {
         own.chain(&self.0.printed).find(|message| message.args().next().is_some())
     }
 
-    /// What went wrong.
+    /// Returns the category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The message alone. For an assertion it opens with the condition; for a fault it is the driver's words; for a
-    /// panic with no literal text it may be empty. Under `gpulog run` it ends with what the thread printed on its way
-    /// to a trap or an assertion.
+    /// Returns the error's message, without the rest of the report.
+    ///
+    /// - For an assertion, the text starts with the condition.
+    /// - For a fault, the text is the driver's message.
+    /// - For a panic whose message is not a literal, the text may be empty.
+    /// - Under `gpulog run`, the text ends with what the thread printed just before its trap or failed assertion.
     pub fn text(&self) -> &str {
         &self.0.text
     }
 
-    /// The arguments of a throw or an assertion, as the first thread to fail gave them.
+    /// Returns the arguments of a throw or an assertion, with the values from the first thread that failed.
     pub fn args(&self) -> impl Iterator<Item = Arg<'_>> {
         self.message_with_args().into_iter().flat_map(Message::args)
     }
 
-    /// The code that the kernel gave, as in `dthrow!(code = 7, "...")`.
+    /// Returns the error code that the kernel passed, as in `dthrow!(code = 7, "...")`, or `None` if it passed no code.
     pub fn code(&self) -> Option<i32> {
         let message = self.0.message.as_ref()?;
         message.site()?.code(message.words())
     }
 
-    /// The source file of the failure.
+    /// Returns the source file of the failure, if it is known.
     pub fn file(&self) -> Option<&str> {
         self.0.location.as_ref().map(|(file, _)| file.as_str())
     }
 
-    /// The line in that file.
+    /// Returns the source line of the failure, if it is known.
     pub fn line(&self) -> Option<u32> {
         self.0.location.as_ref().map(|&(_, line)| line)
     }
 
-    /// The kernel that failed, if that is certain. For a fault, only `gpulog run` can know that.
+    /// Returns the name of the kernel that failed, or `None` if the kernel is not known for certain.
+    ///
+    /// For a fault, only `gpulog run` can identify the kernel.
     pub fn kernel(&self) -> Option<&str> {
         self.0.message.as_ref().and_then(Message::kernel).or(self.0.kernel.as_deref())
     }
 
-    /// The launch that failed, as [`Message::launch`] numbers it.
+    /// Returns the number of the launch that failed, if it is known. See [`Message::launch`].
     pub fn launch(&self) -> Option<u64> {
         self.0.message.as_ref().map(Message::launch)
     }
 
-    /// The process and device that it comes from. An error that concerns no `Logger` or file has none.
+    /// Returns the process and the device that the error comes from, or `None` if the error concerns no `Logger` or
+    /// file.
     pub fn origin(&self) -> Option<&Origin> {
         self.0.message.as_ref().map(Message::origin).or(self.0.origin.as_deref())
     }
 
-    /// The GPU's ordinal; `None` on the CPU.
+    /// Returns the GPU's ordinal, or `None` on the CPU or if the error concerns no device.
     pub fn device(&self) -> Option<u32> {
         self.origin()?.device
     }
 
-    /// The threads that failed, in grid order. Of many, the first 32 warps (on the CPU, threads) to fail are here.
+    /// Returns the threads that failed, in grid order.
+    ///
+    /// If many threads failed, the list covers only the first 32 warps that failed. On the CPU, it covers the first 32
+    /// threads.
     pub fn threads(&self) -> &[Thread] {
         &self.0.threads
     }
 
-    /// How many threads of the launch failed in this place.
+    /// Returns the number of threads in the launch that failed at this source location.
     pub fn count(&self) -> u64 {
         self.0.count
     }
 
-    /// `false` if more may have failed, or would have: after a trap, and until the launch is known to have ended.
+    /// Returns `false` if [`count`](Self::count) is only a lower bound.
+    ///
+    /// The count is a lower bound until the launch is known to have finished. It is also a lower bound after a trap,
+    /// because the trap stops threads that might have failed too.
     pub fn count_is_exact(&self) -> bool {
         self.0.exact
     }
 
-    /// The driver's own words, if it reported an error.
+    /// Returns the driver's own error message, if the driver reported an error.
     pub fn driver_error(&self) -> Option<&str> {
         self.0.driver_error.as_deref()
     }
 
-    /// The messages just before, oldest first.
+    /// Returns the messages that were printed just before the error, oldest first.
     pub fn last_messages(&self) -> &[Message] {
         &self.0.last_messages
     }
 
-    /// For a fault, the marked kernels that had last started, newest first. The one at fault may not be among them.
+    /// For a fault, returns the names of the kernels that started most recently, newest first.
+    ///
+    /// The list has only kernels that use `#[kernel]` or `GPULOG_KERNEL()`, so the kernel that faulted may be missing.
     pub fn last_kernels(&self) -> &[String] {
         &self.0.last_kernels
     }
 
-    /// The errors that came after this one, and are returned with it.
+    /// Returns the later errors that are returned together with this error.
     pub fn others(&self) -> &[Error] {
         &self.0.others
     }
 
-    /// The file that is kept for `gpulog dump`.
+    /// Returns the path of the log file that was kept for `gpulog dump`, if there is one.
     pub fn kept_file(&self) -> Option<&Path> {
         self.0.kept_file.as_deref()
     }

@@ -6,59 +6,61 @@ use super::nan::FirstNan;
 use super::origin::Origin;
 use std::sync::Arc;
 
-/// One thing that happened.
+/// An item in the log: a message, a loss, an error, a notice or a NaN report. Subscribers and sinks receive events.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A thread printed.
+    /// A kernel thread printed a message.
     Message(Message),
     /// Messages are missing from this stream.
     Lost(Lost),
     /// A kernel failed.
     Error(Error),
-    /// gpulog has something to say about itself, such as that a sink broke.
+    /// A notice from gpulog about its own operation, for example that a sink failed.
     Notice(String),
-    /// `gpulog run --nans` has found a NaN. Only the files of such a run have this event.
+    /// `gpulog run --nans` found a NaN. This event appears only in the files that such a run writes.
     Nan(FirstNan),
 }
 
-/// Messages that are missing. Each is counted in one `Lost` only, so counts add up.
+/// A report of messages that are missing from the log.
+///
+/// Each missing message is counted in only one `Lost`, so you can add the counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lost {
-    /// How many.
+    /// The number of missing messages.
     pub count: u64,
-    /// `false` if there may be more, which no later event will count: after a fault or a kill.
+    /// `false` if `count` is a lower bound, as it can be after a fault or a kill. No later event counts the rest.
     pub exact: bool,
-    /// Why.
+    /// The reason why the messages are missing.
     pub cause: LossCause,
-    /// The file and line of their site, for [`LossCause::Limit`].
+    /// For [`LossCause::Limit`], the source file and line of the macro call that printed the messages.
     pub place: Option<(String, u32)>,
     pub(crate) origin: Arc<Origin>,
 }
 
-/// Why messages are missing.
+/// The reason why messages are missing from the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LossCause {
     /// The ring was full.
     RingFull,
-    /// One message was larger than a record may be.
+    /// The message was larger than the maximum size of a record: an eighth of the ring, and at most 128 KiB.
     TooLarge,
-    /// The site table was full.
+    /// The site table was full. This table in the ring file stores the format and location of each macro call.
     SiteTableFull,
-    /// Newer messages took their place.
+    /// Newer messages overwrote these messages in the ring.
     Overwritten,
-    /// Their record was cut short by a fault or a kill, or damaged.
+    /// The record that held the messages was damaged, or a fault or a kill interrupted its writing.
     Incomplete,
-    /// Their site was over the filter's `limit`, or prints only its first messages.
+    /// The macro call exceeded the filter's `limit`, or its own limit from `once` or `first`.
     Limit,
-    /// This subscriber or sink did not keep up. Others may have had them.
+    /// This subscriber or sink did not keep up. Other subscribers and sinks may have received the messages.
     Slow,
 }
 
 impl LossCause {
-    /// The name that JSON uses.
+    /// Returns the name of this cause in JSON output, such as `ring_full`.
     pub const fn as_str(self) -> &'static str {
         match self {
             LossCause::RingFull => "ring_full",
@@ -73,7 +75,7 @@ impl LossCause {
 }
 
 impl Lost {
-    /// The process and device whose messages they were.
+    /// Returns the process and the device that the missing messages came from.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
@@ -106,18 +108,19 @@ impl LostExt for Lost {
     }
 }
 
-/// What has become of the messages so far. After a flush, `delivered + lost + limited` is what kernels sent.
+/// The message counts of a `Logger`. After a flush, `delivered + lost + limited` is the number that kernels sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Read from the ring, and handed to subscribers and sinks.
+    /// The number of messages that were read from the ring and passed to subscribers and sinks.
     pub delivered: u64,
-    /// Never read from the ring.
+    /// The number of messages that were lost before they could be read from the ring.
     pub lost: u64,
-    /// `false` if `lost` is a lower bound, as after a fault.
+    /// `false` if `lost` is only a lower bound, for example after a fault.
     pub exact: bool,
-    /// Held back by the filter's `limit`.
+    /// The number of messages that the filter's `limit` suppressed.
     pub limited: u64,
-    /// Delivered, but missed by a subscriber or sink that was stuck or broken; once for each that missed it.
+    /// The number of delivered messages that a stuck or failed subscriber or sink missed. A message counts once for
+    /// each subscriber or sink that missed it.
     pub skipped: u64,
 }

@@ -10,9 +10,9 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// What one thread printed. Its text is made only when asked for.
+/// A message that one kernel thread printed. The text is formatted only when you ask for it.
 ///
-/// A clone is cheap, and keeps the batch that the message came in: at most about a megabyte.
+/// Cloning a message is cheap. A message keeps the batch that it arrived in alive, which is at most about a megabyte.
 #[derive(Clone)]
 pub struct Message {
     records: Arc<Records>,
@@ -61,74 +61,79 @@ impl Message {
         out.push(b'>');
     }
 
-    /// The text, exactly as `format!` (or in C++ `snprintf`) gives it.
+    /// Returns the text, exactly as `format!` (or `snprintf`, for C++) produces it.
     pub fn text(&self) -> String {
         self.text_with(Escaping::None)
     }
 
-    /// The arguments, with their names and types.
+    /// Returns the arguments, with their names and types.
     #[inline]
     pub fn args(&self) -> impl Iterator<Item = Arg<'_>> {
         let mut args = self.site().map(|site| site.args(self.words()));
         std::iter::from_fn(move || args.as_mut()?.next())
     }
 
-    /// The level. A message whose site is unknown, which takes a damaged file, is a warning.
+    /// Returns the level.
+    ///
+    /// A damaged file may lack the description of the message's *site*, the macro call that printed it. Such a message
+    /// has the level `Warn`.
     #[inline]
     pub fn level(&self) -> Level {
         self.site().map_or(Level::Warn, Site::level)
     }
 
-    /// The source file, as its compiler named it; empty if the site is unknown.
+    /// Returns the source file of the macro call, as the compiler named it, or an empty string if the call is unknown.
     pub fn file(&self) -> &str {
         self.site().map_or("", Site::file)
     }
 
-    /// The line in that file; zero if the site is unknown.
+    /// Returns the source line of the macro call, or zero if the call is unknown.
     pub fn line(&self) -> u32 {
         self.site().map_or(0, Site::line)
     }
 
-    /// The Rust module's path; empty if there is none.
+    /// Returns the path of the Rust module that contains the macro call, or an empty string if there is none.
     pub fn module(&self) -> &str {
         self.site().map_or("", Site::module)
     }
 
-    /// The block's coordinates in the grid.
+    /// Returns the block's coordinates in the grid: CUDA's `blockIdx`.
     #[inline]
     pub fn block(&self) -> [u32; 3] {
         self.head().header.warp.block
     }
 
-    /// The thread's coordinates in its block.
+    /// Returns the thread's coordinates in its block: CUDA's `threadIdx`.
     #[inline]
     pub fn thread(&self) -> [u32; 3] {
         self.head().header.warp.thread(self.lane())
     }
 
-    /// A number that tells the launches of one context apart. Replays of a CUDA graph share theirs.
+    /// Returns a number that identifies the launch within its context. All replays of a kernel in a CUDA graph share
+    /// one number.
     #[inline]
     pub fn launch(&self) -> u64 {
         self.head().header.launch
     }
 
-    /// The kernel's name, if its launch was marked.
+    /// Returns the kernel's name, if it is known. `#[kernel]` in Rust and `GPULOG_KERNEL()` in C++ record the name.
     pub fn kernel(&self) -> Option<&str> {
         self.context().kernel.as_deref().map(Site::format)
     }
 
-    /// The GPU's ordinal; `None` on the CPU.
+    /// Returns the GPU's ordinal, or `None` on the CPU.
     pub fn device(&self) -> Option<u32> {
         self.origin().device
     }
 
-    /// When it was printed: the device's clock, calibrated against the host's.
+    /// Returns the time at which the message was printed. The time comes from the device's clock, calibrated against
+    /// the host's clock.
     #[inline]
     pub fn time(&self) -> SystemTime {
         UNIX_EPOCH + Duration::from_nanos(self.nanoseconds())
     }
 
-    /// The process and device that it comes from.
+    /// Returns the process and the device that the message comes from.
     pub fn origin(&self) -> &Origin {
         &self.records.origin
     }
@@ -315,7 +320,7 @@ impl MessageExt for Message {
     }
 }
 
-/// The text, as [`Message::text`] gives it.
+/// Writes the text that [`Message::text`] returns.
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.text())

@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// The inputs with infinities that a report lists.
 pub const MAX_INFINITE_INPUTS: usize = 4;
 
-/// The first NaN that `gpulog run --nans` has found in a PyTorch program. It is displayed as its report.
+/// The first NaN that `gpulog run --nans` found in a PyTorch program. `Display` writes the report about the NaN.
 #[derive(Clone, Debug)]
 pub struct FirstNan {
     pub(crate) details: Arc<NanDetails>,
@@ -19,7 +19,7 @@ pub struct FirstNan {
 }
 
 impl FirstNan {
-    /// The process that had it, and the device whose log this is.
+    /// Returns the process in which the NaN appeared, and the device whose log contains this event.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }

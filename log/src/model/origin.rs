@@ -3,19 +3,20 @@
 use gpulog_process::rank;
 use std::env;
 
-/// The process and device that a `Logger` served.
+/// The process and the device that an event comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Origin {
     /// The program's file name.
     pub program: String,
-    /// The machine's name.
+    /// The host name of the machine.
     pub host: String,
     /// The process ID.
     pub pid: u32,
-    /// The process's rank in its job, from `RANK` or the variables of MPI or Slurm; `None` if they don't tell.
+    /// The process's rank in its job, from `RANK` or the environment variables of MPI or Slurm. `None` if no variable
+    /// gives a rank.
     pub rank: Option<u32>,
-    /// The GPU's ordinal; `None` on the CPU.
+    /// The GPU's ordinal, or `None` on the CPU.
     pub device: Option<u32>,
     /// The GPU's name, or `CPU`.
     pub device_name: String,

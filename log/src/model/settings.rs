@@ -2,47 +2,50 @@
 
 use gpulog_protocol::control;
 
-/// What a thread does when the ring has no room for its message.
+/// What a kernel thread does when the ring has no room for its message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[repr(u32)]
 pub enum WhenFull {
-    /// Waits. It gives up, and counts the message lost, if no room is freed for 2 s, or after 10 s in all.
+    /// The thread waits for room. It gives up and counts its message as lost if no room is freed for 2 s, or after 10 s
+    /// in total.
     #[default]
     Wait = control::WHEN_FULL_WAIT,
-    /// Counts the message lost.
+    /// The thread drops its message and counts it as lost.
     Drop = control::WHEN_FULL_DROP,
-    /// Writes over the oldest messages, which are counted lost if they were not read yet. It never waits.
+    /// The thread overwrites the oldest messages, and never waits. Overwritten messages that the host has not read are
+    /// counted as lost.
     Overwrite = control::WHEN_FULL_OVERWRITE,
 }
 
-/// What a throw, a failed assertion or a panic does once it is reported.
+/// What happens after a kernel thread reports a throw, a failed assertion or a panic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[repr(u32)]
 pub enum OnThrow {
-    /// Stops the kernel. On a GPU that ends the context.
+    /// The thread traps, which stops the whole kernel. On a GPU, the context is then unusable.
     #[default]
     Trap = control::ON_THROW_TRAP,
-    /// Ends only its own thread.
+    /// Only the failing thread exits. The other threads continue.
     Exit = control::ON_THROW_EXIT,
 }
 
-/// How events are written.
+/// The format in which events are written as text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LineFormat {
-    /// Lines that start with the block and the thread, and with the level unless it is `info`.
+    /// Each line starts with the block and the thread, followed by the level unless the level is `info`.
     #[default]
     Text,
-    /// The text alone.
+    /// Each line has only the message text, with no prefix.
     Plain,
-    /// One JSON object a line.
+    /// Each line is one JSON object.
     Json,
-    /// As `Text`, behind the rank (or else the process), the device and the time: for jobs whose output is mixed.
+    /// Like `Text`, but each line starts with the rank (or the process ID if there is no rank), the device and the
+    /// time. Use this format when several processes share one output.
     Full,
-    /// What the vendor's `printf` would write: nothing is added, joined or escaped, so it need not be UTF-8 or end a
-    /// line. A message of Rust's is a line, as in `Plain`.
+    /// The bytes that CUDA's `printf` would write. Nothing is added, joined or escaped, so the output may not be UTF-8
+    /// and may not end with a newline. A message from Rust is still written as a line, as in `Plain`.
     Raw,
 }
 

@@ -2,26 +2,26 @@
 
 use gpulog_protocol::file;
 
-/// What became of the process that wrote a ring file or a recording.
+/// The state of the process that wrote a ring file or a recording: still running, or how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum State {
-    /// Its `Logger` is alive.
+    /// The process's `Logger` is still running.
     Running,
-    /// It dropped its `Logger`, or called `exit`.
+    /// The process dropped its `Logger`, or called `exit`.
     Exited,
-    /// A kernel trapped or faulted. The process may live on.
+    /// A kernel trapped or faulted. The process may still be running.
     Faulted,
-    /// It ended without closing its log: by a signal, or with its machine.
+    /// The process ended without closing its log, because a signal killed it or its machine went down.
     Killed,
-    /// Its `Logger` ended while a kernel was still running.
+    /// The process's `Logger` ended while a kernel was still running.
     Abandoned,
-    /// The file can't tell, as when a recording filled its disk.
+    /// The file does not show the state, for example because the disk filled up during a recording.
     Unknown,
 }
 
 impl State {
-    /// The name that JSON uses.
+    /// Returns the name of this state in JSON output, such as `running`.
     pub const fn as_str(self) -> &'static str {
         match self {
             State::Running => "running",

@@ -53,9 +53,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use summary::Summary;
 
-/// What a ring file or a recording says about its process. `Display` gives the verdict of `gpulog dump`.
+/// Reads a ring file or a recording, for example after a fault, a hang or a kill.
 ///
-/// It needs neither the program nor a GPU, and never writes to the file, which may be in use.
+/// `Display` writes the *verdict*: the summary at the start of `gpulog dump`, which says how the process ended.
+///
+/// A `Postmortem` needs neither the original program nor a GPU. It never writes to the file, so the file may still be
+/// in use.
 ///
 /// ```no_run
 /// # use gpulog_log::Postmortem;
@@ -113,13 +116,15 @@ fn open_log(path: &Path) -> io::Result<(Arc<File>, bool)> {
 }
 
 impl Postmortem {
-    /// Reads a ring file or a recording through once. It may be compressed with gzip.
+    /// Opens a ring file or a recording, and reads through it once. The file may be compressed with gzip.
     ///
-    /// Damage and a missing end are no errors: they show as losses. Nor are parts that a newer gpulog has added to
-    /// the format: they are skipped, and the verdict and a last notice among the events say so.
+    /// A damaged or truncated file is not an error: the missing messages are reported as losses. Parts that a newer
+    /// gpulog added to the format are not an error either. They are skipped, and both the verdict and a final notice
+    /// among the events say so.
     ///
     /// # Errors
-    /// [`ErrorKind::Io`] if it can't be read, is no log, has a later version's format, or has no usable header.
+    /// [`ErrorKind::Io`] if the file cannot be read, is not a gpulog log, has a newer format version, or has no usable
+    /// header.
     pub fn open(path: impl AsRef<Path>) -> Result<Postmortem, Error> {
         open_with_progress(path.as_ref(), &mut |_| {})
     }
@@ -129,52 +134,61 @@ impl Postmortem {
         Ok(Postmortem { path: path.to_owned(), body: Body::Ring(ring), summary })
     }
 
-    /// The file.
+    /// Returns the path of the file.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The program, process and device.
+    /// Returns the program, the process and the device that the log comes from.
     pub fn origin(&self) -> &Origin {
         &self.summary.origin
     }
 
-    /// When the `Logger` started.
+    /// Returns the time at which the `Logger` started.
     pub fn started(&self) -> SystemTime {
         UNIX_EPOCH + Duration::from_nanos(self.summary.created)
     }
 
-    /// What became of the process. For a ring that was saved as a recording, how it stood then.
+    /// Returns the state of the process. For a ring that was saved as a recording, this is the state at the time of
+    /// saving.
     pub fn state(&self) -> State {
         self.summary.state
     }
 
-    /// The kernels' errors, oldest first; of more than 256 the last. Their counts may be lower bounds.
+    /// Returns the kernel errors, oldest first. If there are more than 256, returns only the last 256.
+    ///
+    /// The errors' counts of failed threads may be lower bounds.
     pub fn errors(&self) -> &[Error] {
         &self.summary.errors
     }
 
-    /// The marked kernels that last started, newest first, each once.
+    /// Returns the names of the kernels that started most recently, newest first and without duplicates.
+    ///
+    /// The list has only kernels that use `#[kernel]` or `GPULOG_KERNEL()`.
     pub fn last_kernels(&self) -> &[String] {
         &self.summary.last_kernels
     }
 
-    /// How many messages the file holds.
+    /// Returns the number of messages in the file.
     pub fn messages(&self) -> u64 {
         self.summary.messages
     }
 
-    /// How many older messages the ring no longer holds, delivered or not: a lower bound, and zero only for none.
+    /// Returns the number of older messages that the ring no longer holds, whether or not they were delivered.
+    ///
+    /// The number is a lower bound, but it is zero only if no message was overwritten.
     pub fn overwritten(&self) -> u64 {
         self.summary.overwritten
     }
 
-    /// The messages that were lost, with one total for each cause.
+    /// Returns the counts of lost messages, with one total for each cause.
     pub fn losses(&self) -> &[Lost] {
         &self.summary.losses
     }
 
-    /// The file's events in order, with the messages that were delivered too. It ends behind an error in reading.
+    /// Returns the file's events in order, including the messages that the program already delivered.
+    ///
+    /// If reading fails, the iterator yields the error and then ends.
     pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> + Send + use<> {
         let mut batches = self.batches();
         let mut rest_of_batch: Option<Batch> = None;
@@ -189,7 +203,9 @@ impl Postmortem {
         })
     }
 
-    /// The same in batches, which is the quickest way to read. Memory does not grow with the file.
+    /// Returns the same events as [`events`](Self::events), in batches.
+    ///
+    /// Batches are the fastest way to read a file. Memory use does not grow with the size of the file.
     pub fn batches(&self) -> impl Iterator<Item = Result<Batch, Error>> + Send + use<> {
         self.batches_ending_with(self.summary.notices_of_unknown_parts())
     }
@@ -221,12 +237,14 @@ impl Postmortem {
         })
     }
 
-    /// Writes all of it to a new recording, which holds on any disk and is smaller than a ring file.
+    /// Writes the whole log to a new recording at `path`. A recording can be stored on any disk, and is smaller than a
+    /// ring file.
     ///
-    /// Parts that this gpulog has skipped are left out. The copy lists them, and its readers say so.
+    /// The copy omits any parts that this version of gpulog skipped. The copy lists the omitted parts, and readers of
+    /// the copy report them.
     ///
     /// # Errors
-    /// [`ErrorKind::Io`] if the file exists, which is then left alone, or can't be written.
+    /// [`ErrorKind::Io`] if the file cannot be written or already exists. An existing file is not changed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let file = recording::path::create(path).map_err(|why| unusable(path, why))?;

@@ -64,7 +64,8 @@ fn write_whose(origin: &Origin, time: Option<SystemTime>, out: &mut Vec<u8>) -> 
 }
 
 impl Batch {
-    /// Appends the events as the console would show them, in whole lines of UTF-8 unless the format is raw.
+    /// Appends the events to `out` as the console would show them. Except in the raw format, the output is whole lines
+    /// of UTF-8.
     pub fn write_lines(&self, format: LineFormat, out: &mut Vec<u8>) {
         let mut writer = LineWriter::new(format);
         self.for_each(|event| writer.event(event, None, out));

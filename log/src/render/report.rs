@@ -138,7 +138,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// The report, since this is what `unwrap` and a `main` that returns an error show.
+/// Writes the full report, as `Display` does, because `unwrap` and a `main` that returns an error both use `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -15,7 +15,9 @@ const THREADS_SHOWN: usize = 8;
 const TEXTS_SHOWN: usize = 4;
 
 impl Error {
-    /// What failed, where and with what values, in a few lines with no last newline. Its trail is left out.
+    /// Returns a few lines that say what failed, where, and with which values.
+    ///
+    /// Unlike the full report, the summary omits the list of recent launches. The text has no trailing newline.
     pub fn summary(&self) -> String {
         let mut text = String::new();
         let _ = self.write_summary(&mut text);

@@ -51,18 +51,21 @@ fn shape(config: LaunchConfig) -> LaunchShape {
     }
 }
 
-/// Says beforehand whether a launch would be refused: for its registers, its block, its grid or its shared memory.
+/// Checks whether the driver would reject a launch because of its registers, block size, grid size or shared memory.
 ///
 /// # Errors
-/// [`ErrorKind::Launch`](gpulog_log::ErrorKind::Launch), with the numbers and what would fit.
+/// [`ErrorKind::Launch`](gpulog_log::ErrorKind::Launch) if the launch would be rejected. The error shows the requested
+/// numbers and what would fit. Also fails if the driver cannot report the kernel's attributes.
 pub fn check_launch(function: &CudaFunction, config: LaunchConfig) -> Result<(), Error> {
     let (device, function) =
         limits(function).map_err(|error| describe(error).while_trying_to("read the kernel's attributes"))?;
     device.check(Some(function), shape(config))
 }
 
-/// Explains why the driver refused a launch, as [`check_launch`] would have. Where the cause is unknown, the error
-/// says so in the driver's words.
+/// Returns an error that explains why the driver rejected a launch with `error`.
+///
+/// The explanation is the one that [`check_launch`] reports. If gpulog cannot find the cause, the returned error says
+/// so and includes the driver's message.
 pub fn explain_launch(error: DriverError, function: &CudaFunction, config: LaunchConfig) -> Error {
     let about_shape = gpulog_cuda::Error::from_code(error.0 as u32).is_some_and(is_about_shape);
     let words = describe(error).words;

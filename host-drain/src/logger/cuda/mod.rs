@@ -20,8 +20,10 @@ use std::ffi::c_void;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-/// The primary context of a GPU, as `CudaContext::new` gives it. Where there is no driver that panics, and this
-/// returns an error, so a program can fall back to the CPU.
+/// Returns the primary context of the GPU with this ordinal, as cudarc's `CudaContext::new` does.
+///
+/// If no driver is installed, `CudaContext::new` panics. This function returns an error instead, so a program can fall
+/// back to the CPU.
 ///
 /// # Errors
 /// [`ErrorKind::Driver`] if there is no driver, or no such GPU.
@@ -31,23 +33,23 @@ pub fn cuda_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
 }
 
 impl Builder {
-    /// A `Logger` for the kernels of the program's own context.
+    /// Creates a `Logger` for the kernels that run in `context`.
     ///
     /// # Errors
-    /// A setting is not valid, or the driver or the system refuses what the ring needs.
+    /// Fails if a setting is not valid, or if the driver or the system cannot provide the resources for the ring.
     pub fn cuda(self, context: &Arc<CudaContext>) -> Result<Logger, Error> {
         let owner = Box::new(Arc::clone(context));
         // SAFETY: cudarc keeps the context valid while `owner` lives.
         self.in_context(unsafe { KeptContext::borrowed(Handle(context.cu_ctx().cast()), Some(owner)) }?)
     }
 
-    /// The same for a `CUcontext` of other bindings, or one that a framework owns.
+    /// Creates a `Logger` for a raw `CUcontext`, such as one from other CUDA bindings or one that a framework owns.
     ///
     /// # Errors
-    /// As [`cuda`](Self::cuda), and if there is no driver.
+    /// Fails in the same cases as [`cuda`](Self::cuda), and if no driver is installed.
     ///
     /// # Safety
-    /// The context must be valid until the `Logger`, and any future that it returned, is done.
+    /// The context must stay valid until the `Logger` is dropped and every future that it returned has finished.
     pub unsafe fn cuda_raw(self, context: sys::CUcontext) -> Result<Logger, Error> {
         // SAFETY: the caller keeps the context valid until the `Logger` is done.
         self.in_context(unsafe { KeptContext::borrowed(Handle(context.cast()), None) }?)
@@ -97,21 +99,24 @@ fn find_symbol(driver: &CudaDriver, module: &Arc<CudaModule>, symbol: Symbol) ->
 }
 
 impl Logger {
-    /// Connects a module's kernels to this `Logger`, taking it over from any other. Until then their prints do
-    /// nothing. A module with no gpulog in it gets a notice.
+    /// Connects the kernels of `module` to this `Logger`. Until a module is attached, its print macros do nothing.
+    ///
+    /// If the module is attached to another `Logger`, this `Logger` takes it over. If the module does not use gpulog,
+    /// the `Logger` issues a notice.
     ///
     /// # Errors
-    /// [`ErrorKind::Module`] if it was built for another wire version, or loaded in another context.
+    /// [`ErrorKind::Module`] if the module was built for another version of gpulog's wire protocol, or was loaded in
+    /// another context.
     pub fn attach(&self, module: &Arc<CudaModule>) -> Result<(), Error> {
         let (driver, owner): (_, Weak<CudaModule>) = (self.core.cuda()?, Arc::downgrade(module));
         // SAFETY: the symbols are loaded while their owner lives.
         unsafe { self.core.attach_found(&|symbol| find_symbol(driver, module, symbol), Owner::Watched(owner)) }
     }
 
-    /// The same for a `CUmodule`.
+    /// Connects the kernels of a raw `CUmodule` to this `Logger`.
     ///
     /// # Errors
-    /// As [`attach`](Self::attach).
+    /// Fails in the same cases as [`attach`](Self::attach).
     ///
     /// # Safety
     /// The module must be valid, and stay loaded until it is detached or this `Logger` is dropped.
@@ -121,14 +126,17 @@ impl Logger {
         unsafe { self.core.attach_module(Handle(module.cast())) }
     }
 
-    /// The same for a `CUlibrary`, given as `library.cast()`: cudarc has that type only when it is built for CUDA 12.
+    /// Connects the kernels of a `CUlibrary` to this `Logger`.
     ///
-    /// Each context has its own copy of a library. This connects the copy in this `Logger`'s context, and makes the
-    /// driver load that copy if it has not yet. The `Logger`s of other contexts attach the library for themselves.
+    /// Pass the handle as `library.cast()`. The parameter is untyped because cudarc defines `CUlibrary` only when it is
+    /// built for CUDA 12.
+    ///
+    /// Each context has its own copy of a library. This method connects the copy in this `Logger`'s context, and makes
+    /// the driver load that copy if necessary. For other contexts, attach the library to the `Logger` of each context.
     ///
     /// # Errors
-    /// As [`attach`](Self::attach); or [`ErrorKind::Driver`] if the driver can't load the library in this context, or
-    /// is older than CUDA 12.
+    /// Fails in the same cases as [`attach`](Self::attach). Also returns [`ErrorKind::Driver`] if the driver cannot
+    /// load the library in this context, or is older than CUDA 12.
     ///
     /// # Safety
     /// The library must be valid, and stay loaded until it is detached or this `Logger` is dropped.
@@ -137,10 +145,11 @@ impl Logger {
         unsafe { self.core.attach_library(Handle(library)) }
     }
 
-    /// The same for the module of one of its functions, for frameworks that keep their modules to themselves.
+    /// Connects the module that contains `function` to this `Logger`. Use this method with frameworks that do not
+    /// expose their modules.
     ///
     /// # Errors
-    /// As [`attach`](Self::attach).
+    /// Fails in the same cases as [`attach`](Self::attach).
     pub fn attach_function(&self, function: &CudaFunction) -> Result<(), Error> {
         let (driver, module) = (self.core.cuda()?, self.core.module_of(function)?);
         // SAFETY: a copy of the function keeps its module loaded while it is attached.
@@ -150,20 +159,22 @@ impl Logger {
         }
     }
 
-    /// Undoes [`attach`](Self::attach): the module's prints do nothing again. It first waits up to five seconds for
-    /// the kernels that were launched. A module that is not attached to this `Logger` is left alone.
+    /// Undoes [`attach`](Self::attach), so that the print macros of `module` do nothing again.
+    ///
+    /// This method first waits up to five seconds for all launched kernels. A module that is not attached to this
+    /// `Logger` is not changed.
     ///
     /// # Errors
-    /// [`ErrorKind::Driver`] if the driver refused, and then it is still attached.
+    /// [`ErrorKind::Driver`] if a driver call failed. The module then stays attached.
     pub fn detach(&self, module: &Arc<CudaModule>) -> Result<(), Error> {
         let driver = self.core.cuda()?;
         self.core.detach_found(&|symbol| find_symbol(driver, module, symbol))
     }
 
-    /// The same for a `CUmodule`, which can then be unloaded.
+    /// Detaches a raw `CUmodule` from this `Logger`, so that the module can be unloaded.
     ///
     /// # Errors
-    /// As [`detach`](Self::detach).
+    /// Fails in the same cases as [`detach`](Self::detach).
     ///
     /// # Safety
     /// The module must be valid.
@@ -173,10 +184,11 @@ impl Logger {
         unsafe { self.core.detach_module(Handle(module.cast())) }
     }
 
-    /// The same for a `CUlibrary`, which can be unloaded once every `Logger` that attached it has detached it.
+    /// Detaches a `CUlibrary` from this `Logger`. The library can be unloaded after every `Logger` that attached it has
+    /// detached it.
     ///
     /// # Errors
-    /// As [`detach`](Self::detach).
+    /// Fails in the same cases as [`detach`](Self::detach).
     ///
     /// # Safety
     /// The library must be valid.
@@ -185,30 +197,32 @@ impl Logger {
         unsafe { self.core.detach_library(Handle(library)) }
     }
 
-    /// The same for the module of a function. Until then, [`attach_function`](Self::attach_function) keeps that
-    /// module loaded.
+    /// Detaches the module that contains `function` from this `Logger`.
+    ///
+    /// [`attach_function`](Self::attach_function) keeps the module loaded until it is detached.
     ///
     /// # Errors
-    /// As [`detach`](Self::detach).
+    /// Fails in the same cases as [`detach`](Self::detach).
     pub fn detach_function(&self, function: &CudaFunction) -> Result<(), Error> {
         // SAFETY: the borrow keeps the module valid.
         unsafe { self.core.detach_module(self.core.module_of(function)?) }
     }
 
-    /// Waits for the stream's kernels, delivers everything as [`flush`](Self::flush) does, and returns their error.
+    /// Waits for the kernels in `stream`, delivers all events as [`flush`](Self::flush) does, and returns any kernel
+    /// error.
     ///
     /// # Errors
-    /// The failures of this `Logger`'s kernels, on any stream, since the last that were returned; or the fault that
-    /// ended the context. After a trap or a fault, every later call returns it again.
+    /// Returns the kernel failures that have not been returned yet, from any stream of this `Logger`'s context, or the
+    /// fault that made the context unusable. After a trap or a fault, every later call returns that error again.
     pub fn synchronize(&self, stream: &CudaStream) -> Result<(), Error> {
         // SAFETY: the borrow keeps the stream valid.
         unsafe { self.synchronize_raw(stream.cu_stream()) }
     }
 
-    /// The same for a `CUstream`.
+    /// Like [`synchronize`](Self::synchronize), but accepts a raw `CUstream`.
     ///
     /// # Errors
-    /// As [`synchronize`](Self::synchronize).
+    /// Fails in the same cases as [`synchronize`](Self::synchronize).
     ///
     /// # Safety
     /// The stream must be valid, or null for the default stream of this `Logger`'s context.
@@ -217,19 +231,23 @@ impl Logger {
         unsafe { self.core.synchronize(stream, None) }
     }
 
-    /// [`synchronize`](Self::synchronize) with a time limit, for a kernel that may hang. The kernel is not stopped, and
-    /// the call can be made again.
+    /// Like [`synchronize`](Self::synchronize), but waits no longer than `limit`. Use this method for a kernel that may
+    /// hang.
+    ///
+    /// A timeout does not stop the kernel, and you can call this method again.
     ///
     /// # Errors
-    /// As `synchronize`; or [`ErrorKind::Timeout`], whose text says where each warp was last heard from, as
-    /// `gpulog dump --where` does.
+    /// Fails in the same cases as `synchronize`. Also returns [`ErrorKind::Timeout`] when `limit` expires. The text of
+    /// that error shows where each warp last printed, as `gpulog dump --where` does.
     pub fn synchronize_timeout(&self, stream: &CudaStream, limit: Duration) -> Result<(), Error> {
         // SAFETY: the borrow keeps the stream valid.
         unsafe { self.core.synchronize(stream.cu_stream(), Some(limit)) }
     }
 
-    /// [`synchronize`](Self::synchronize), for any executor. It waits for what is in the stream at this call, and
-    /// starts at once. If the future is dropped, its error still reaches the console and subscribers.
+    /// The async form of [`synchronize`](Self::synchronize), for any executor.
+    ///
+    /// The future waits for the work that is in `stream` at the time of this call. The wait starts at once, before the
+    /// future is polled. If the future is dropped, a kernel error still reaches the console and the subscribers.
     pub fn synchronize_async(&self, stream: &CudaStream) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let driver = self.core.usable().and_then(|()| self.core.cuda());
         // SAFETY: the borrow keeps the stream valid, and the future does not use it.

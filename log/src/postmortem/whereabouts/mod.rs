@@ -17,9 +17,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use tracker::{Group, LaunchWarps, MAX_WARPS, SilentBlocks, Tracker};
 
-/// Each warp's last message in the latest launch of each kernel. `Display` gives the report of `gpulog dump --where`.
+/// The last message of each warp in the latest launch of each kernel. Use it to find where a kernel hangs.
 ///
-/// On the CPU a warp is 32 consecutive threads of a block. A warp that printed nothing is not seen.
+/// `Display` writes the report of `gpulog dump --where`. A warp that printed nothing does not appear. On the CPU, a
+/// warp is 32 consecutive threads of a block.
 #[derive(Clone, Debug)]
 pub struct Whereabouts {
     origin: Arc<Origin>,
@@ -40,7 +41,7 @@ struct Seen {
     silent_blocks: Option<SilentBlocks>,
 }
 
-/// The warps of one launch whose last messages are from one site.
+/// The warps of one launch whose last messages come from the same macro call.
 #[derive(Clone, Debug)]
 pub struct WarpGroup {
     warps: u64,
@@ -51,19 +52,21 @@ pub struct WarpGroup {
 }
 
 impl WarpGroup {
-    /// How many they are.
+    /// Returns the number of warps in the group.
     pub fn warps(&self) -> u64 {
         self.warps
     }
 
-    /// The last messages of the first few, at least one. They give the site, the launch and the kernel.
+    /// Returns the last messages of the first few warps in the group. The slice is never empty.
+    ///
+    /// The messages identify the group's source location, launch and kernel.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 }
 
 impl Postmortem {
-    /// Where each warp was last heard from.
+    /// Finds the last message of each warp, which shows how far the warp got.
     ///
     /// # Errors
     /// [`ErrorKind::Io`](crate::ErrorKind::Io) if the file can no longer be read.
@@ -182,17 +185,17 @@ pub fn oddest(
 }
 
 impl Whereabouts {
-    /// The groups: the newest launch's first, and within a launch the smallest first, up to 32.
+    /// Returns the groups of warps. The newest launch comes first. Each launch has up to 32 groups, smallest first.
     pub fn groups(&self) -> &[WarpGroup] {
         &self.groups
     }
 
-    /// How many warps were seen, in all those launches.
+    /// Returns the number of warps that printed, added up over all launches in this report.
     pub fn warps(&self) -> u64 {
         self.launches.iter().map(|seen| seen.warps).sum()
     }
 
-    /// `false` if messages were overwritten or lost, so that the culprit may be missing.
+    /// Returns `false` if messages were overwritten or lost. The warp that caused a hang may then be missing.
     pub fn is_complete(&self) -> bool {
         self.doubts.is_empty()
     }

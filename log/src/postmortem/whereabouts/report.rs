@@ -68,7 +68,7 @@ pub fn write_json(report: &Whereabouts, out: &mut Vec<u8>) {
         .end();
 }
 
-/// The report, with no last newline.
+/// Writes the report of `gpulog dump --where`, with no trailing newline.
 impl fmt::Display for Whereabouts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
