@@ -17,18 +17,18 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 
-/// A thread of a launch on the CPU.
+/// The position of a kernel thread in a launch on the CPU.
 #[repr(C)]
 pub struct gpulog_cpu_thread {
     thread: [u32; 3],
     block: [u32; 3],
     block_dim: [u32; 3],
     grid_dim: [u32; 3],
-    /// The kernel's own, and null at first.
+    /// Reserved for the kernel's own use. Initially null.
     frame: *mut c_void,
 }
 
-/// Runs one thread of a kernel. To trap, it returns false.
+/// A function that runs one thread of a kernel on the CPU. It returns true normally, or false to trap.
 pub type gpulog_kernel = Option<unsafe extern "C" fn(user: *mut c_void, thread: *mut gpulog_cpu_thread) -> bool>;
 
 thread_local! {
@@ -37,11 +37,11 @@ thread_local! {
     static ORDER: Cell<*const ThreadOrder<'static>> = const { Cell::new(null()) };
 }
 
-/// Calls `kernel` once for each thread of a grid, on the CPU's threads, and returns as a synchronize does. `grid` and
-/// `block` have three sides each.
+/// Calls `kernel` on the CPU, once for each thread of a grid. Then delivers the messages and returns the kernel's
+/// error, as `gpulog_logger_synchronize` does. `grid` and `block` each point to three dimensions: x, y and z.
 ///
 /// # Safety
-/// The kernel must be safe to call with `user` from many threads at once.
+/// It must be safe to call `kernel` with `user` from many threads at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_run(
     logger: Option<&gpulog_logger>,
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn gpulog_logger_run(
     })
 }
 
-/// For gpulog's own headers: the kernel thread that this thread is running, or null.
+/// Internal to gpulog's headers. Returns the kernel thread that the calling CPU thread is running, or null.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
@@ -99,8 +99,8 @@ fn goes_on(step: impl FnOnce()) -> bool {
     catch_unwind(AssertUnwindSafe(step)).is_ok()
 }
 
-/// For gpulog's own headers: says whether the filter lets this block print at `level`. Like the next two, it returns
-/// false if the thread is to end.
+/// Internal to gpulog's headers. Sets `*enabled` to whether the filter lets this block print at `level`. Returns false
+/// if the kernel thread must end.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
@@ -108,7 +108,7 @@ pub extern "C" fn gpulog_cpu_enabled(level: u32, enabled: &mut bool) -> bool {
     goes_on(|| *enabled = site::LEVELS.into_iter().any(|known| known as u32 == level && call::enabled(known)))
 }
 
-/// For gpulog's own headers: waits for the other threads of the block.
+/// Internal to gpulog's headers. Waits for the other threads of the block. Returns false if the kernel thread must end.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
@@ -130,10 +130,11 @@ impl Encode for Encoded<'_> {
     }
 }
 
-/// For gpulog's own headers: prints, fails or marks the launch, as the site's entry says.
+/// Internal to gpulog's headers. Prints a message, reports a failure or records the kernel's name, according to
+/// `entry`, which describes the macro call. Returns false if the kernel thread must end.
 ///
 /// # Safety
-/// `entry` must be a whole entry that outlives the launch, and `words` must lead to `count` words.
+/// `entry` must point to a complete entry that outlives the launch. `words` must point to `count` words.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]

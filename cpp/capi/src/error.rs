@@ -10,50 +10,52 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
-/// What went wrong.
+/// The category of an error.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum gpulog_error_kind {
-    /// A kernel threw.
+    /// A kernel threw an exception, for example with `GPULOG_THROW`.
     GPULOG_ERROR_THROW,
     /// A kernel failed an assertion.
     GPULOG_ERROR_ASSERTION,
     /// A kernel written in Rust panicked.
     GPULOG_ERROR_PANIC,
-    /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+    /// The hardware stopped a kernel, for example at an illegal address or at a trap with no message.
     GPULOG_ERROR_FAULT,
-    /// A launch was refused, or would be.
+    /// A launch was rejected, or a check found that it would be rejected.
     GPULOG_ERROR_LAUNCH,
-    /// A time limit ran out.
+    /// A time limit expired.
     GPULOG_ERROR_TIMEOUT,
     /// A setting or an argument is not valid.
     GPULOG_ERROR_SETTING,
-    /// A module can't be attached.
+    /// A module cannot be attached to the logger.
     GPULOG_ERROR_MODULE,
-    /// There is no driver, or it refused a call.
+    /// No driver is installed, or a driver call failed.
     GPULOG_ERROR_DRIVER,
-    /// A file, or a resource of the system, can't be had.
+    /// A file or a system resource is not available.
     GPULOG_ERROR_IO,
 }
 
-/// A failure in a kernel, or an error of gpulog's own.
+/// A failure in a kernel, or an error in a gpulog operation. Free it with `gpulog_error_free`.
 #[repr(C)]
 pub struct gpulog_error {
     kind: gpulog_error_kind,
-    /// All that is known, in a few lines.
+    /// The full report, as a few lines of text.
     pub(crate) report: *const c_char,
-    /// The message alone, its place and its count, with the arguments of the first thread to fail.
+    /// The error's message, source location and count of failed threads, with the arguments of the first thread that
+    /// failed.
     event: *const gpulog_event,
-    /// The name of the type that was thrown, or empty.
+    /// The name of the C++ type that was thrown, or an empty string.
     exception: *const c_char,
-    /// Throws that type when given this error, if the program has registered the type. Only C++ may call it.
+    /// A function that throws that C++ type when it is passed this error. Null unless the program has registered the
+    /// type. Only C++ code may call it.
     raise: gpulog_raise,
-    /// The threads that failed, in grid order. Of many, the first 32 warps to fail.
+    /// The threads that failed, in grid order. If many failed, the array covers only the first 32 warps that failed.
     threads: *const gpulog_thread,
     thread_count: usize,
-    /// The file that is kept for `gpulog dump`, or empty.
+    /// The path of the log file that was kept for `gpulog dump`, or an empty string.
     kept_file: *const c_char,
-    /// The error that came after this one, or null. It is freed with this one.
+    /// The next error, or null. Freeing this error also frees the next.
     next: *mut gpulog_error,
 }
 
@@ -126,10 +128,10 @@ pub(crate) fn fallible(body: impl FnOnce() -> Result<(), Error>) -> *mut gpulog_
     })
 }
 
-/// Frees an error, and those that follow it. Null is allowed.
+/// Frees `error` and all errors in its `next` chain. Does nothing if `error` is null.
 ///
 /// # Safety
-/// A function of this library must have returned the error, which must not be used again.
+/// `error` must have been returned by a function of this library, and must not be used again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_error_free(mut error: *mut gpulog_error) {
     infallible(|| {

@@ -11,7 +11,7 @@ use std::ptr::null;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// How much a message matters.
+/// The severity of a message.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum gpulog_level {
@@ -22,33 +22,33 @@ pub enum gpulog_level {
     GPULOG_LEVEL_TRACE = 5,
 }
 
-/// What happened.
+/// The kind of an event.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum gpulog_event_kind {
-    /// A thread printed.
+    /// A kernel thread printed a message.
     GPULOG_EVENT_MESSAGE,
-    /// Messages are missing.
+    /// Messages are missing from the log.
     GPULOG_EVENT_LOST,
     /// A kernel failed.
     GPULOG_EVENT_ERROR,
-    /// gpulog has something to say about itself.
+    /// A notice from gpulog about its own operation.
     GPULOG_EVENT_NOTICE,
 }
 
-/// Which field of a value holds it.
+/// The type of a `gpulog_value`, which determines the field that holds the value.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum gpulog_value_kind {
-    /// `integer`, in two's complement.
+    /// A signed integer, stored in `integer` in two's complement.
     GPULOG_VALUE_SIGNED,
-    /// `integer`: an unsigned integer, a `bool`, an address or a null string.
+    /// An unsigned integer, a `bool`, an address or a null string, stored in `integer`.
     GPULOG_VALUE_UNSIGNED,
-    /// `real`.
+    /// A floating-point number, stored in `real`.
     GPULOG_VALUE_REAL,
-    /// `bytes` and `length`. No zero byte follows them.
+    /// A string of `length` bytes at `bytes`, with no terminating zero.
     GPULOG_VALUE_STRING,
-    /// None: it is of a type that only Rust has, or damaged.
+    /// No field holds the value, because it is damaged or its type exists only in Rust.
     GPULOG_VALUE_OTHER,
 }
 
@@ -62,7 +62,7 @@ pub struct gpulog_value {
     length: usize,
 }
 
-/// A thread of a launch.
+/// The position of a thread in a kernel launch: its `blockIdx` and its `threadIdx`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct gpulog_thread {
@@ -70,23 +70,25 @@ pub struct gpulog_thread {
     pub(crate) thread: [u32; 3],
 }
 
-/// One thing that happened. What does not apply, or is unknown, is zero or an empty text.
+/// An item in the log: a message, a loss, an error or a notice. A field that does not apply or is unknown is zero or an
+/// empty string.
 #[repr(C)]
 pub struct gpulog_event {
     kind: gpulog_event_kind,
     level: gpulog_level,
-    /// What `snprintf` gives. `%c` can put a zero byte within it.
+    /// The text. For a message, this is what `snprintf` produces. `%c` can put a zero byte inside the text, so use
+    /// `text_length` for its length.
     text: *const c_char,
     text_length: usize,
     file: *const c_char,
     line: u32,
     kernel: *const c_char,
     thread: gpulog_thread,
-    /// Tells the launches of one device apart.
+    /// A number that identifies the launch on its device.
     launch: u64,
-    /// Nanoseconds since 1970: the device's clock, calibrated against the host's.
+    /// The time in nanoseconds since 1970. It comes from the device's clock, calibrated against the host's clock.
     time: u64,
-    /// The messages that were lost, or the threads that failed. For a message, 1.
+    /// For a loss, the number of lost messages. For an error, the number of failed threads. For a message, 1.
     count: u64,
     /// False if `count` is a lower bound.
     count_is_exact: bool,
@@ -96,7 +98,7 @@ pub struct gpulog_event {
     device: i32,
 }
 
-/// Stands for the CPU, and for an error that concerns no device.
+/// The device ordinal of the CPU, and of an error that concerns no device.
 pub const GPULOG_NO_DEVICE: i32 = -1;
 
 pub(crate) fn device_number(ordinal: Option<u32>) -> i32 {
@@ -226,11 +228,12 @@ impl Storage {
     }
 }
 
-/// Gets every event, in order, on a thread of its own. The event is valid during the call. A sink that returns false
-/// is reported once, and gets nothing more.
+/// A callback that receives every event, in order, on its own thread. The event is valid only during the call.
+///
+/// Return true to continue. If the callback returns false, gpulog reports that once and sends it no more events.
 pub type gpulog_sink = Option<unsafe extern "C" fn(user: *mut c_void, event: *const gpulog_event) -> bool>;
 
-/// Is called once, when `user` is no longer needed.
+/// A callback that is called once, when `user` is no longer needed.
 pub type gpulog_release = Option<unsafe extern "C" fn(user: *mut c_void)>;
 
 pub(crate) struct Callback {

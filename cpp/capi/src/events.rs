@@ -15,7 +15,7 @@ pub(crate) enum Source {
     File(Box<dyn Iterator<Item = Result<Event, Error>> + Send>),
 }
 
-/// The events of a logger or of a file, in order. One thread at a time may use it.
+/// An iterator over the events of a logger or a file, in order. Only one thread at a time may use it.
 pub struct gpulog_events {
     source: Source,
     device: Option<u32>,
@@ -48,8 +48,9 @@ impl gpulog_events {
     }
 }
 
-/// Sets `*event` to the next event, which is valid until the next call. It is null if none comes within
-/// `milliseconds`, or at the end. Zero only looks.
+/// Waits up to `milliseconds` for the next event, and sets `*event` to it. With zero milliseconds, does not wait.
+///
+/// Sets `*event` to null if the time expires or the events have ended. The event is valid until the next call.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_events_next(
     events: Option<&mut gpulog_events>,
@@ -65,16 +66,17 @@ pub extern "C" fn gpulog_events_next(
     })
 }
 
-/// Whether the last `gpulog_events_next` came to the end: that of the file, or of the device's last logger.
+/// Returns true if the last call of `gpulog_events_next` reached the end of the events. The events end at the end of
+/// the file, or after the device's last logger has ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_events_ended(events: Option<&gpulog_events>) -> bool {
     events.is_none_or(|events| events.ended)
 }
 
-/// Frees it. Null is allowed.
+/// Frees `events`. Does nothing if `events` is null.
 ///
 /// # Safety
-/// It must not be in use, or be used again.
+/// `events` must not be in use, and must not be used again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_events_free(events: *mut gpulog_events) {
     if !events.is_null() {

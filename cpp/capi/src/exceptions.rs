@@ -5,10 +5,11 @@ use gpulog_process::fork::Inherited;
 use gpulog_protocol::site;
 use std::ffi::c_void;
 
-/// Throws the C++ exception that stands for `error`, which is a `gpulog_error`.
+/// A function that throws the C++ exception for `error`, which points to a `gpulog_error`.
 pub type gpulog_raise = Option<unsafe extern "C" fn(error: *const c_void)>;
 
-/// For gpulog's own headers: a type that a file throws. Each name is hashed as a descriptor is.
+/// Internal to gpulog's headers. Describes an exception type that a source file throws. `name` and `file` are hashes,
+/// computed with the same function as the hash of a site descriptor.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct gpulog_exception {
@@ -20,7 +21,7 @@ pub struct gpulog_exception {
 /// Each with the address at which it was registered.
 static KNOWN: Inherited<Vec<(usize, gpulog_exception)>> = Inherited::new(Vec::new());
 
-/// For gpulog's own headers: registers a type until it is removed.
+/// Internal to gpulog's headers. Registers an exception type until `gpulog_exception_remove` is called.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
@@ -29,7 +30,7 @@ pub extern "C" fn gpulog_exception_add(exception: Option<&gpulog_exception>) {
     infallible(|| KNOWN.with(|known| known.extend(entry)));
 }
 
-/// For gpulog's own headers: undoes `gpulog_exception_add`.
+/// Internal to gpulog's headers. Undoes `gpulog_exception_add`.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]

@@ -5,11 +5,11 @@ use gpulog_protocol::site::{ENTRY_DESCRIPTOR, ENTRY_LENGTH};
 use std::ffi::c_char;
 use std::slice;
 
-/// For gpulog's own headers: returns the bytes of a message's text, without an assertion's condition, and stores them
-/// if `room` holds them. It adds no zero.
+/// Internal to gpulog's headers. Formats a message, and returns the length of its text in bytes. Copies the text to
+/// `text` if it fits in `room` bytes, with no terminating zero. The text omits an assertion's condition.
 ///
 /// # Safety
-/// `entry` must be a whole entry, `words` must lead to `count` words, and `text` to `room` bytes.
+/// `entry` must point to a complete entry, `words` to `count` words, and `text` to `room` bytes.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]

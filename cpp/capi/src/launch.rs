@@ -5,10 +5,10 @@ use crate::error::{fallible, gpulog_error};
 use crate::runtime::{GPULOG_CAUSE_LAUNCH, GPULOG_CAUSE_VALUE, gpulog_status};
 use gpulog_host::driver::launch_limits::{DeviceLimits, FunctionLimits, LaunchShape, unexplained};
 
-/// For gpulog's own headers: what a launch asks for, and what its kernel and its device allow.
+/// Internal to gpulog's headers. The configuration of a launch, and the limits of its kernel and its device.
 #[repr(C)]
 pub struct gpulog_launch {
-    /// How the asking went. If it failed, the numbers mean nothing.
+    /// The result of querying the limits. If the query failed, the limits are not valid.
     asked: gpulog_status,
     grid: [u32; 3],
     block: [u32; 3],
@@ -20,15 +20,16 @@ pub struct gpulog_launch {
     device_grid: [u32; 3],
     device_block: [u32; 3],
     device_threads: u32,
-    /// Zero where they are not handed out as NVIDIA does it.
+    /// Zero if the device does not allocate registers as NVIDIA GPUs do.
     device_registers: u32,
     device_shared_bytes: u64,
 }
 
-/// For gpulog's own headers: says why a launch met `refusal` or, with null, whether it would be refused.
+/// Internal to gpulog's headers. Returns an error that explains why `launch` was rejected with the status `refusal`. If
+/// `refusal` is null, returns an error only if the launch would be rejected.
 ///
 /// # Safety
-/// The texts of each status must be valid.
+/// The strings in each status must be valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_launch_explain(
     launch: Option<&gpulog_launch>,

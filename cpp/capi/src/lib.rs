@@ -1,13 +1,16 @@
-//! The C interface of gpulog's host side. `gpulog.h` is generated from it, and the C++ header is built on that.
+//! The C interface of gpulog's host side. cbindgen generates `gpulog.h` from this crate, and the C++ header is built on
+//! `gpulog.h`.
 //!
-//! In the order that data flows:
-//! - `units` and `exceptions`: what translation units register as they are loaded.
-//! - `runtime`: a unit's calls of HIP, as a driver. `device`: which GPU a logger is for, and over which driver.
-//! - `options` and `logger`: a lease on that device's ring, in the host's registry.
-//! - `cpu`: a launch on the CPU, and what its threads call. `format`: a text with braces, outside a launch.
-//! - `event` and `error`: what comes back, to a sink or from `events`. `postmortem` opens a file.
-//! - `launch` explains a refused launch, and `boundary` converts C's texts and null pointers.
-//! - `ordering` tells ThreadSanitizer how gpulog orders the program's threads.
+//! The modules, in the order that data flows:
+//! - `units` and `exceptions` store the translation units and exception types that register themselves as they load.
+//! - `runtime` wraps a translation unit's HIP calls as a driver. `device` chooses a logger's GPU and driver.
+//! - `options` and `logger` create a logger, which is a lease on the device's ring in the host's registry.
+//! - `cpu` runs a launch on the CPU, and has the functions that its threads call. `format` formats a message with `{}`
+//!   placeholders outside a launch.
+//! - `event` and `error` convert events and errors to C structs, for a sink or for the `events` iterator. `postmortem`
+//!   opens a log file.
+//! - `launch` explains a rejected launch. `boundary` converts C strings and null pointers.
+//! - `ordering` tells ThreadSanitizer how gpulog synchronizes the program's threads.
 #![allow(non_camel_case_types, reason = "the names are C's")]
 
 mod boundary;
@@ -29,7 +32,8 @@ mod units;
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
 
-/// The text of `<gpulog/device.hpp>`, for NVRTC. It includes nothing.
+/// Returns the source text of `<gpulog/device.hpp>`, to put before source code that NVRTC compiles. The text includes
+/// no other headers. Do not free it.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_device_header() -> *const c_char {
     static TEXT: LazyLock<CString> = LazyLock::new(|| boundary::to_c(gpulog_headers::DEVICE_HEADER));

@@ -20,23 +20,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-/// The counts of a ring. They are complete after a flush or a synchronize.
+/// The message counts of a logger's ring. The counts are complete after a flush or a synchronize.
 #[repr(C)]
 #[derive(Default)]
 pub struct gpulog_stats {
-    /// Read from the ring.
+    /// The number of messages that were read from the ring.
     delivered: u64,
-    /// Never read from the ring.
+    /// The number of messages that were lost before they could be read from the ring.
     lost: u64,
-    /// False if `lost` is a lower bound, as after a fault.
+    /// False if `lost` is only a lower bound, for example after a fault.
     exact: bool,
-    /// Held back by the filter's `limit`.
+    /// The number of messages that the filter's `limit` suppressed.
     limited: u64,
-    /// Delivered, but missed by a sink that was stuck or broken.
+    /// The number of delivered messages that a stuck or failed sink missed.
     skipped: u64,
 }
 
-/// A ring that kernels print into, and the thread that drains it. The loggers of one device share a ring.
+/// Receives the messages and errors of kernels. Kernels print into the ring, a ring buffer in host memory, and a
+/// background thread reads the ring. All loggers of one device share one ring.
 pub struct gpulog_logger {
     lease: Lease,
     /// The runtime whose default stream a null stream means.
@@ -140,12 +141,15 @@ impl gpulog_logger {
     }
 }
 
-/// Makes a logger for this thread's current device, or for the CPU in a program with no kernels for a GPU, unless the
-/// options choose. With null for `options`, all are zero. The shared objects that hold its callbacks and its unit are
-/// never unloaded.
+/// Creates a logger, and stores it in `*logger`. Free it with `gpulog_logger_free`.
+///
+/// Unless `options` selects a device, the logger is for the calling thread's current device. In a program with no GPU
+/// kernels, it is for the CPU. If `options` is null, every option is zero.
+///
+/// The shared objects that contain the logger's callbacks and its translation unit are never unloaded.
 ///
 /// # Safety
-/// The options' texts and functions must be valid.
+/// The strings and functions in `options` must be valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_new(
     options: *const gpulog_options,
@@ -159,11 +163,13 @@ pub unsafe extern "C" fn gpulog_logger_new(
     })
 }
 
-/// Ends a logger. The last one of a device waits up to five seconds for its kernels, and delivers what is left; any
-/// other flushes. Null is allowed.
+/// Ends and frees a logger. Does nothing if `logger` is null.
+///
+/// The last logger of a device waits up to five seconds for the device's kernels, and then delivers the remaining
+/// events. Any other logger only flushes.
 ///
 /// # Safety
-/// The logger must not be in use, or be used again.
+/// `logger` must not be in use, and must not be used again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_free(logger: *mut gpulog_logger) {
     if !logger.is_null() {
@@ -172,11 +178,11 @@ pub unsafe extern "C" fn gpulog_logger_free(logger: *mut gpulog_logger) {
     }
 }
 
-/// Waits for `*stream` or, with null, for the device. Then delivers everything, and returns the kernels' error, or
-/// else that of a launch that the runtime refused on this thread.
+/// Waits for `*stream`, or for the whole device if `stream` is null. Then delivers all events, and returns any kernel
+/// error. If no kernel failed, returns the error of any launch that the runtime rejected on this thread.
 ///
 /// # Safety
-/// The stream must be valid.
+/// `*stream` must be a valid stream.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_synchronize(
     logger: Option<&gpulog_logger>,
@@ -186,11 +192,13 @@ pub unsafe extern "C" fn gpulog_logger_synchronize(
     fallible(|| unsafe { required(logger, "logger")?.synchronize(stream.copied().map(Handle), None) })
 }
 
-/// The same with a time limit, for a kernel that may hang. Past it, the error is of kind `GPULOG_ERROR_TIMEOUT` and
-/// says where each warp was last heard from. The kernel runs on. Here a null `*stream` is the legacy default stream.
+/// Like `gpulog_logger_synchronize`, but waits no longer than `milliseconds`. Use it for a kernel that may hang.
+///
+/// If the time expires, returns an error of kind `GPULOG_ERROR_TIMEOUT` that shows where each warp last printed. The
+/// kernel keeps running. In this function, a null `*stream` always means the legacy default stream.
 ///
 /// # Safety
-/// The stream must be valid until its kernels have ended.
+/// `*stream` must stay valid until its kernels have finished.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_synchronize_timeout(
     logger: Option<&gpulog_logger>,
@@ -202,8 +210,11 @@ pub unsafe extern "C" fn gpulog_logger_synchronize_timeout(
     fallible(|| unsafe { required(logger, "logger")?.synchronize(stream.copied().map(Handle), limit) })
 }
 
-/// The events from now on, for `gpulog_events_next` and `gpulog_events_free`. They may outlive the logger. Up to
-/// 4 GiB of them wait to be read, most in a temporary file; past that, the program is told what it has missed.
+/// Stores an iterator over all future events in `*events`. Read it with `gpulog_events_next`, and free it with
+/// `gpulog_events_free`. The iterator may outlive the logger.
+///
+/// Up to 4 GiB of events can wait to be read, most of them in a temporary file. Beyond that limit, an event of kind
+/// `GPULOG_EVENT_LOST` reports the messages that the program missed.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_subscribe(
     logger: Option<&gpulog_logger>,
@@ -217,22 +228,24 @@ pub extern "C" fn gpulog_logger_subscribe(
     })
 }
 
-/// Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.
+/// Waits until every message printed so far is written. Does not wait for kernels to finish. Their errors stay pending
+/// for a later check or synchronize.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_flush(logger: Option<&gpulog_logger>) -> *mut gpulog_error {
     fallible(|| required(logger, "logger")?.core().flush())
 }
 
-/// Returns a pending error without waiting for the GPU or calling its runtime.
+/// Returns a pending kernel error, or null, without waiting for the GPU or calling its runtime.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_check(logger: Option<&gpulog_logger>) -> *mut gpulog_error {
     fallible(|| required(logger, "logger")?.core().check())
 }
 
-/// Waits for the kernels that were launched, and replaces the filter for later ones.
+/// Waits for all launched kernels, and then replaces the filter for later launches. `filter` has the syntax of the
+/// environment variable `GPULOG`.
 ///
 /// # Safety
-/// The text must be valid.
+/// `filter` must be a valid string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_logger_set_filter(
     logger: Option<&gpulog_logger>,
@@ -243,7 +256,8 @@ pub unsafe extern "C" fn gpulog_logger_set_filter(
     fallible(|| required(logger, "logger")?.core().set_filter(&required(filter, "filter")?.to_string_lossy()))
 }
 
-/// Attaches the units that could not attach themselves as they were loaded: those of HIP, and some built with -rdc.
+/// Attaches the translation units that could not attach themselves when they were loaded: all HIP units, and some CUDA
+/// units that were built with `-rdc`.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_attach_units(logger: Option<&gpulog_logger>) -> *mut gpulog_error {
     fallible(|| {
@@ -254,8 +268,8 @@ pub extern "C" fn gpulog_logger_attach_units(logger: Option<&gpulog_logger>) -> 
     })
 }
 
-/// Attaches a `CUmodule` or a `hipModule_t`, such as one that NVRTC compiled. A `CUlibrary` takes
-/// `gpulog_logger_attach_library`.
+/// Connects the kernels of a `CUmodule` or a `hipModule_t`, such as a module that NVRTC compiled, to the logger. For a
+/// `CUlibrary`, use `gpulog_logger_attach_library`.
 ///
 /// # Safety
 /// The module must stay loaded until it is detached, or the device's last logger has ended.
@@ -271,8 +285,8 @@ pub unsafe extern "C" fn gpulog_logger_attach(
     })
 }
 
-/// Undoes `gpulog_logger_attach`, so that the module can be unloaded. It first waits up to five seconds for the
-/// kernels that were launched.
+/// Undoes `gpulog_logger_attach`, so that the module can be unloaded. First waits up to five seconds for all launched
+/// kernels.
 ///
 /// # Safety
 /// The module must be valid.
@@ -288,8 +302,10 @@ pub unsafe extern "C" fn gpulog_logger_detach(
     })
 }
 
-/// Attaches a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a library: this attaches the copy in
-/// the logger's context, and makes the driver load that copy if it has not yet.
+/// Connects the kernels of a `CUlibrary` or a `cudaLibrary_t` to the logger.
+///
+/// Each context has its own copy of a library. This function attaches the copy in the logger's context, and makes the
+/// driver load that copy if necessary.
 ///
 /// # Safety
 /// The library must stay loaded until it is detached, or the device's last logger has ended.
@@ -315,7 +331,7 @@ pub unsafe extern "C" fn gpulog_logger_detach_library(
     fallible(|| unsafe { required(logger, "logger")?.usable()?.detach_library(Handle(library)) })
 }
 
-/// The counts so far.
+/// Returns the message counts so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_stats(logger: Option<&gpulog_logger>) -> gpulog_stats {
     infallible(|| {
@@ -325,7 +341,8 @@ pub extern "C" fn gpulog_logger_stats(logger: Option<&gpulog_logger>) -> gpulog_
     .unwrap_or_default()
 }
 
-/// The ring file; empty if the ring had to go in memory that a kill takes with it.
+/// Returns the path of the ring file. Returns an empty string if the ring had to be placed in the process's own memory,
+/// where it does not survive a kill.
 #[unsafe(no_mangle)]
 pub extern "C" fn gpulog_logger_path(logger: Option<&gpulog_logger>) -> *const c_char {
     logger.map_or(c"", |logger| &logger.path).as_ptr()

@@ -10,35 +10,37 @@ use gpulog_settings::Settings;
 use std::ffi::{OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-/// Formats of the console: lines that start with the block and the thread.
+/// Console format: each line starts with the block and the thread.
 pub const GPULOG_FORMAT_TEXT: u32 = 1;
-/// Lines with no prefix.
+/// Console format: each line has only the message text, with no prefix.
 pub const GPULOG_FORMAT_PLAIN: u32 = 2;
-/// One object a line.
+/// Console format: each line is one JSON object.
 pub const GPULOG_FORMAT_JSON: u32 = 3;
-/// As text, behind the rank, the device and the time.
+/// Console format: like `GPULOG_FORMAT_TEXT`, but each line starts with the rank, the device and the time.
 pub const GPULOG_FORMAT_FULL: u32 = 4;
-/// When the ring is full, a thread waits, within bounds.
+/// When the ring is full, a kernel thread waits for room, for a limited time.
 pub const GPULOG_WHEN_FULL_WAIT: u32 = 1;
-/// It counts its message lost.
+/// When the ring is full, a kernel thread drops its message and counts it as lost.
 pub const GPULOG_WHEN_FULL_DROP: u32 = 2;
-/// It writes over the oldest messages.
+/// When the ring is full, a kernel thread overwrites the oldest messages.
 pub const GPULOG_WHEN_FULL_OVERWRITE: u32 = 3;
-/// A failure stops the kernel.
+/// A throw or a failed assertion traps, which stops the whole kernel.
 pub const GPULOG_ON_THROW_TRAP: u32 = 1;
-/// It ends only its own thread.
+/// A throw or a failed assertion ends only the failing thread.
 pub const GPULOG_ON_THROW_EXIT: u32 = 2;
 
-/// The settings of a logger. What is zero or null comes from its environment variable, or has its default.
+/// The settings of a logger. A setting that is zero or null comes from its environment variable, or has its default.
 #[repr(C)]
 pub struct gpulog_options {
-    /// `sizeof(gpulog_options)`, by which the library notices a program that was built with another release's header.
+    /// Set this to `sizeof(gpulog_options)`. The library uses the size to detect a program that was built with the
+    /// header of another release.
     size: usize,
-    /// Which messages leave the device, as in "debug,block=3,thread=0..4,file=solver.cu:40,limit=100".
+    /// The filter that selects which messages kernels send to the host, such as
+    /// "debug,block=3,thread=0..4,file=solver.cu:40,limit=100".
     filter: *const c_char,
     /// The folder for the ring file.
     dir: *const c_char,
-    /// The ring's bytes.
+    /// The size of the ring in bytes.
     capacity: u64,
     /// One of the `GPULOG_FORMAT_` values.
     format: u32,
@@ -46,25 +48,32 @@ pub struct gpulog_options {
     when_full: u32,
     /// One of the `GPULOG_ON_THROW_` values.
     on_throw: u32,
-    /// Writes nothing to stdout or stderr.
+    /// If true, the logger writes nothing to stdout or stderr.
     no_console: bool,
-    /// For `gpulog_logger_run`, even in a program that has kernels for a GPU.
+    /// If true, the logger is for `gpulog_logger_run` on the CPU, even in a program that has GPU kernels.
     pub(crate) cpu: bool,
+    /// A function that receives every event, or null.
     pub(crate) sink: gpulog_sink,
-    /// Is called even if no logger could be made.
+    /// A function that is called when `user` is no longer needed, or null. It is called even if creating the logger
+    /// fails.
     pub(crate) release: gpulog_release,
+    /// The pointer that is passed to `sink` and `release`.
     pub(crate) user: *mut c_void,
-    /// Null, or the unit whose runtime is to be used.
+    /// The translation unit whose CUDA or HIP runtime the logger uses, or null.
     pub(crate) unit: *const gpulog_unit,
-    /// For the GPU that `device` names. With no `unit` that is NVIDIA's, over its driver alone, in this thread's
-    /// current context if that is on the GPU and otherwise in the primary one. The context must outlive the logger.
+    /// If true, the logger is for the GPU whose ordinal is `device`.
+    ///
+    /// If `unit` is null, that GPU is an NVIDIA GPU, and the logger uses only the driver API. The logger then uses the
+    /// calling thread's current context if that context is on the GPU, and otherwise the primary context. The context
+    /// must outlive the logger.
     on_device: bool,
     device: i32,
-    /// A file that records every event. In its name `%p` is the process, `%r` the rank and `%h` the host.
+    /// The path of a file in which every event is recorded. In the file name, `%p` is replaced by the process ID, `%r`
+    /// by the rank and `%h` by the host name.
     record: *const c_char,
-    /// The folder in which the ring is saved after a fault.
+    /// The folder in which a copy of the ring is saved after a fault.
     save: *const c_char,
-    /// Also sends events to the OpenTelemetry collector that the `OTEL_` variables name.
+    /// If true, events are also sent to the OpenTelemetry collector that the `OTEL_` environment variables name.
     otlp: bool,
 }
 

@@ -8,40 +8,41 @@ use gpulog_log::{Postmortem, State};
 use std::ffi::{CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
-/// What became of the process that wrote a file.
+/// The state of the process that wrote a ring file or a recording: still running, or how it ended.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum gpulog_state {
-    /// The file can't tell.
+    /// The file does not show the state.
     GPULOG_STATE_UNKNOWN,
-    /// Its logger is alive.
+    /// The process's logger is still running.
     GPULOG_STATE_RUNNING,
-    /// It ended its logger, or called `exit`.
+    /// The process freed its logger, or called `exit`.
     GPULOG_STATE_EXITED,
     /// A kernel trapped or faulted.
     GPULOG_STATE_FAULTED,
-    /// It ended without closing its log.
+    /// The process ended without closing its log.
     GPULOG_STATE_KILLED,
-    /// Its logger ended while a kernel may still have been running.
+    /// The process's logger ended while a kernel may still have been running.
     GPULOG_STATE_ABANDONED,
 }
 
-/// What a ring file or a recording says about its process.
+/// A summary of a ring file or a recording. `gpulog_postmortem_open` creates it.
 #[repr(C)]
 pub struct gpulog_postmortem {
     state: gpulog_state,
-    /// What `gpulog dump` opens with, in a few lines.
+    /// The few lines at the start of `gpulog dump`, which say how the process ended.
     verdict: *const c_char,
-    /// What `gpulog dump --where` adds, or null until `gpulog_postmortem_where` is called.
+    /// The report of `gpulog dump --where`, which shows where each warp last printed. Null until
+    /// `gpulog_postmortem_where` is called.
     whereabouts: *const c_char,
     pid: u32,
     /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
     device: i32,
-    /// The messages that the file holds.
+    /// The number of messages in the file.
     messages: u64,
-    /// The messages that were lost: a lower bound.
+    /// The number of messages that were lost. This is a lower bound.
     lost: u64,
-    /// The oldest of the kernels' errors, with the rest as its `next`; or null. They are freed with this.
+    /// The oldest kernel error, or null. Later errors follow in its `next` chain. `gpulog_postmortem_free` frees them.
     errors: *mut gpulog_error,
 }
 
@@ -64,10 +65,13 @@ fn state(state: State) -> gpulog_state {
     }
 }
 
-/// Reads a ring file, dead or live, or a recording. It needs no GPU, and never writes to the file.
+/// Reads the ring file or recording at `path`, and stores its summary in `*postmortem`. Free the summary with
+/// `gpulog_postmortem_free`.
+///
+/// This function needs no GPU and never writes to the file. The process that wrote the file may still be running.
 ///
 /// # Safety
-/// The text must be valid.
+/// `path` must be a valid string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_open(
     path: *const c_char,
@@ -93,10 +97,10 @@ pub unsafe extern "C" fn gpulog_postmortem_open(
     })
 }
 
-/// Reads the file again for where each warp was last heard from, and sets the field `whereabouts`.
+/// Reads the file again to find where each warp last printed, and sets `postmortem->whereabouts`.
 ///
 /// # Safety
-/// `gpulog_postmortem_open` must have made it, and no other thread may be using it.
+/// `postmortem` must come from `gpulog_postmortem_open`, and no other thread may be using it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_where(postmortem: *mut gpulog_postmortem) -> *mut gpulog_error {
     fallible(|| {
@@ -109,10 +113,11 @@ pub unsafe extern "C" fn gpulog_postmortem_where(postmortem: *mut gpulog_postmor
     })
 }
 
-/// The file's events from its start, for `gpulog_events_free`. They may outlive the post-mortem.
+/// Stores an iterator over all of the file's events in `*events`. Free the iterator with `gpulog_events_free`. It may
+/// outlive `postmortem`.
 ///
 /// # Safety
-/// `gpulog_postmortem_open` must have made it.
+/// `postmortem` must come from `gpulog_postmortem_open`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_events(
     postmortem: *const gpulog_postmortem,
@@ -127,10 +132,10 @@ pub unsafe extern "C" fn gpulog_postmortem_events(
     })
 }
 
-/// Frees it. Null is allowed.
+/// Frees `postmortem`. Does nothing if `postmortem` is null.
 ///
 /// # Safety
-/// It must not be in use, or be used again.
+/// `postmortem` must not be in use, and must not be used again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gpulog_postmortem_free(postmortem: *mut gpulog_postmortem) {
     if !postmortem.is_null() {

@@ -8,26 +8,27 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// Causes of a status. Any other value is a refusal of which only the words are known.
+/// The cause in a `gpulog_status` when the call succeeded. Any value that is not a `GPULOG_CAUSE_` constant means a
+/// failure for which only the runtime's message is known.
 pub const GPULOG_CAUSE_NONE: u32 = 0;
-/// What a trap causes.
+/// Cause: the error that the runtime reports after a trap.
 pub const GPULOG_CAUSE_TRAP: u32 = 1;
-/// The process is ending, and the runtime has gone first.
+/// Cause: the process is exiting, and the runtime has already shut down.
 pub const GPULOG_CAUSE_SHUT_DOWN: u32 = 2;
-/// A launch was refused.
+/// Cause: a launch was rejected.
 pub const GPULOG_CAUSE_LAUNCH: u32 = 3;
-/// An argument was not valid: of a launch, or of any other call.
+/// Cause: an argument of a launch or of another call was not valid.
 pub const GPULOG_CAUSE_VALUE: u32 = 4;
-/// The runtime does not know the symbol, or not yet.
+/// Cause: the runtime does not know the symbol, or does not know it yet.
 pub const GPULOG_CAUSE_SYMBOL: u32 = 5;
 
-/// Vendors of a runtime: CUDA.
+/// Runtime vendor: NVIDIA, with CUDA.
 #[expect(dead_code, reason = "only the header names it")]
 pub const GPULOG_VENDOR_NVIDIA: u32 = 0;
-/// HIP.
+/// Runtime vendor: AMD, with HIP.
 pub const GPULOG_VENDOR_AMD: u32 = 1;
 
-/// For gpulog's own headers: how a call of the runtime ended.
+/// Internal to gpulog's headers. The result of a call to the CUDA or HIP runtime.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct gpulog_status {
@@ -36,30 +37,31 @@ pub struct gpulog_status {
     text: *const c_char,
 }
 
-/// For gpulog's own headers: the device that a ring is for.
+/// Internal to gpulog's headers. The device that a ring belongs to.
 #[repr(C)]
 pub struct gpulog_device {
     ordinal: c_int,
     name: [c_char; 256],
-    /// Added to the device's clock, it gives nanoseconds since 1970.
+    /// The offset that converts the device's clock to nanoseconds since 1970.
     clock_offset: u64,
-    /// The nanoseconds of a tick of that clock; zero if it counts nanoseconds.
+    /// The nanoseconds per tick of the device's clock, or zero if the clock counts nanoseconds.
     clock_scale: u64,
-    /// For copies, which wait for no kernel.
+    /// The stream for gpulog's copies, so that they do not wait for any kernel.
     stream: *mut c_void,
 }
 
-/// For gpulog's own headers: a translation unit, and the runtime that it was compiled with. Each call leaves the
-/// thread's current device as it found it.
+/// Internal to gpulog's headers. A translation unit, with functions that call the runtime that the unit was compiled
+/// with. No function changes the calling thread's current device.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct gpulog_unit {
-    /// This field and the next come first in every release, so that a unit of another can be refused.
+    /// This field and `wire_version` come first in every release, so that the library can reject a unit from another
+    /// release.
     pub(crate) vendor: u32,
-    /// The wire version of the header that it was compiled with.
+    /// The wire protocol version of the header that the unit was compiled with.
     pub(crate) wire_version: u32,
     pub(crate) current_device: unsafe extern "C" fn(ordinal: *mut c_int) -> gpulog_status,
-    /// Fills in all but the ordinal.
+    /// Fills in every field of `device` except the ordinal.
     open: unsafe extern "C" fn(device: *mut gpulog_device) -> gpulog_status,
     close: unsafe extern "C" fn(device: *const gpulog_device) -> gpulog_status,
     map: unsafe extern "C" fn(device: *const gpulog_device, host: *mut c_void, bytes: usize) -> gpulog_status,
@@ -78,15 +80,16 @@ pub struct gpulog_unit {
         from: *const c_void,
         bytes: usize,
     ) -> gpulog_status,
-    /// Waits for `*stream` or, with null, for the device.
+    /// Waits for `*stream`, or for the whole device if `stream` is null.
     wait: unsafe extern "C" fn(device: *const gpulog_device, stream: *const *mut c_void) -> gpulog_status,
-    /// Finds the link and the gate of `module` or, with null, of this unit.
+    /// Finds the addresses of gpulog's two device symbols, the link and the gate. Searches `module`, or this unit if
+    /// `module` is null.
     locate: unsafe extern "C" fn(
         device: *const gpulog_device,
         module: *mut c_void,
         symbols: *mut *mut c_void,
     ) -> gpulog_status,
-    /// This thread's last error, which `take` clears.
+    /// Returns the calling thread's last runtime error. If `take` is true, also clears the error.
     pub(crate) last_error: unsafe extern "C" fn(take: bool) -> gpulog_status,
 }
 

@@ -115,12 +115,12 @@ pub(crate) fn refused_launch(then: LastError) -> Option<Error> {
     })
 }
 
-/// For gpulog's own headers: registers a unit, and attaches it to the `Logger`s that are alive. Notices about it name
-/// the source `file`, unless that is null.
+/// Internal to gpulog's headers. Registers a translation unit, and attaches it to every existing logger. Notices about
+/// the unit name the source file `file`, unless `file` is null.
 ///
 /// # Safety
-/// The unit and its functions must stay loaded until it is removed. `file` is read only if the unit has this library's
-/// wire version.
+/// The unit and its functions must stay loaded until the unit is removed. `file` is read only if the unit has the same
+/// wire protocol version as this library.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]
@@ -139,8 +139,8 @@ pub unsafe extern "C" fn gpulog_unit_add(unit: *const gpulog_unit, file: *const 
     });
 }
 
-/// For gpulog's own headers: undoes `gpulog_unit_add`. The unit's symbols may be gone already, so they are left
-/// as they are, and a kernel of its that still runs goes on printing.
+/// Internal to gpulog's headers. Undoes `gpulog_unit_add`. The unit's device symbols are not changed, because they may
+/// already be unloaded. So any kernel of the unit that is still running continues to print.
 ///
 /// cbindgen:prefix=GPULOG_WEAK
 #[unsafe(no_mangle)]

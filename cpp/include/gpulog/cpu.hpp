@@ -1,5 +1,5 @@
-// The names of CUDA that a kernel needs, for g++ and clang: with these, `Logger::run` runs its source on the CPU.
-// Under nvcc and hipcc it adds nothing to <gpulog/gpulog.hpp>.
+// Defines CUDA's keywords and built-in variables for g++ and clang, so that `Logger::run` can run a kernel's source on
+// the CPU. Under nvcc and hipcc, this header is the same as <gpulog/gpulog.hpp>.
 #ifndef GPULOG_CPU_HPP
 #define GPULOG_CPU_HPP
 

@@ -1,8 +1,9 @@
 // gpulog for CUDA C++, HIP and plain C++17: messages and exceptions out of kernels. docs/cpp.md is the guide.
 //
-// - kernels.hpp: the macros, and all that they need.
-// - host/logger, host/event, host/error, host/launch: what a program holds and gets back.
-// - host/failure: an `Error` for a failure in host code, and a user's exception from an `Error`.
+// - kernels.hpp defines the macros and everything that they need.
+// - host/logger, host/event and host/error define `Logger`, `Event` and `Error`. host/launch explains rejected
+//   launches.
+// - host/failure creates an `Error` for a failure in host code, and creates a user's exception from an `Error`.
 #ifndef GPULOG_HPP
 #define GPULOG_HPP
 

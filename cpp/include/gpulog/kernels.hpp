@@ -1,16 +1,17 @@
-// gpulog's macros alone, for a file that has only kernels: it builds much faster than with <gpulog/gpulog.hpp>, which
+// Only gpulog's macros, for a file that has only kernels. It compiles much faster than <gpulog/gpulog.hpp>, which
 // adds `Logger`, `Event` and `Error`. docs/cpp.md is the guide.
 //
-// In the order that data flows:
-// - device/macros and device/fields, then device/call or host/call: what users write, and what it calls on either side.
-// - device/plan, then device/format over device/arguments for `printf`'s syntax, or device/braces for `{}`: a format's
-//   check, and its arguments. device/refusals has the compile errors.
-// - device/choice, over device/composites, device/converted and device/shown: the types that `{}` takes.
-// - device/site, device/kernel_name, device/message: a site's entry, a kernel's name, and a message's words.
-// - device/writer, device/failure: from words to the ring, over device/nvidia or device/amd and device/wave.
-// - host/unit, host/exceptions: what each translation unit tells the library, whose interface is gpulog.h.
+// The parts, in the order that data flows:
+// - device/macros and device/fields define the macros, which call device/call in device code and host/call in host
+//   code.
+// - device/plan checks a format and its arguments. It works with device/format and device/arguments for `printf`
+//   syntax, and with device/braces for `{}` syntax. device/refusals has the compile errors.
+// - device/choice, device/composites, device/converted and device/shown handle the types that `{}` accepts.
+// - device/site describes a macro call, device/kernel_name finds a kernel's name, and device/message encodes a message.
+// - device/writer and device/failure write to the ring, using device/nvidia, or device/amd and device/wave.
+// - host/unit and host/exceptions register each translation unit with the library, whose interface is gpulog.h.
 //
-// What is in `gpulog::detail`, and macros that end with an underscore, may change.
+// Names in `gpulog::detail`, and macros that end with an underscore, are internal and may change.
 #ifndef GPULOG_DEVICE_HPP
 #define GPULOG_DEVICE_HPP
 

@@ -1,8 +1,10 @@
-// The macro that names a struct's fields.
+// The macro that makes a struct printable by listing its fields.
 
-/// `GPULOG_FIELDS(Cell, index, state)` lets `{}` show a struct, by up to 32 of its fields. It goes behind the struct,
-/// in its namespace. For a template, write `template <class T> GPULOG_FIELDS(Cell<T>, index, state)`. A type with
-/// a comma goes in parentheses: `template <class T, int N> GPULOG_FIELDS((Tile<T, N>), cells)`.
+/// `GPULOG_FIELDS(Cell, index, state)` lets a `{}` placeholder print the listed fields of a struct, up to 32 fields.
+/// Put the macro after the struct, in the same namespace.
+///
+/// For a template, write `template <class T> GPULOG_FIELDS(Cell<T>, index, state)`. If the type contains a comma, put
+/// the type in parentheses: `template <class T, int N> GPULOG_FIELDS((Tile<T, N>), cells)`.
 #define GPULOG_FIELDS(Type, ...)                                                                                \
     GPULOG_EVERYWHERE_ auto gpulog_fields_(const GPULOG_BARE_(Type) & gpulog_value_,                            \
                                            ::gpulog::detail::Lister & gpulog_out_) {                            \

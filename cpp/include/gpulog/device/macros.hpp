@@ -1,34 +1,36 @@
-// The macros. Each only describes its site and calls a function, and all but GPULOG_KERNEL are expressions.
+// The public macros. Each describes its call site and calls a function. All except GPULOG_KERNEL are expressions.
 // docs/cpp.md describes them.
 
-/// Prints as `printf` does, at level info. The format must be a literal.
+/// Prints a message as `printf` does, at level info. The format must be a string literal.
 #define GPULOG_PRINTF(...) GPULOG_PRINT_(Printf, kLevelInfo, 0, __VA_ARGS__)
-/// The same at each level.
+/// Each of these macros prints as `GPULOG_PRINTF` does, at the level in its name.
 #define GPULOG_ERROR(...) GPULOG_PRINT_(Printf, kLevelError, 0, __VA_ARGS__)
 #define GPULOG_WARN(...) GPULOG_PRINT_(Printf, kLevelWarn, 0, __VA_ARGS__)
 #define GPULOG_INFO(...) GPULOG_PRINT_(Printf, kLevelInfo, 0, __VA_ARGS__)
 #define GPULOG_DEBUG(...) GPULOG_PRINT_(Printf, kLevelDebug, 0, __VA_ARGS__)
 #define GPULOG_TRACE(...) GPULOG_PRINT_(Printf, kLevelTrace, 0, __VA_ARGS__)
 
-/// `GPULOG_FIRST_N(10, warn, format, ...)` prints only this site's first ten messages, and counts the rest.
+/// `GPULOG_FIRST_N(10, warn, format, ...)` prints only the first ten messages of this call site, at level warn, and
+/// counts the rest.
 #define GPULOG_FIRST_N(count, level, ...) GPULOG_PRINT_FIRST_(Printf, GPULOG_LEVEL_##level##_, count, __VA_ARGS__)
-/// The same for one.
+/// `GPULOG_ONCE(warn, format, ...)` prints only the first message of this call site, and counts the rest.
 #define GPULOG_ONCE(level, ...) GPULOG_PRINT_FIRST_(Printf, GPULOG_LEVEL_##level##_, 1, __VA_ARGS__)
 
-/// `GPULOG_THROW(Type, format, ...)` throws a `Type` with that text: at once in host code, and from device code out of
-/// `Logger::synchronize`.
+/// `GPULOG_THROW(Type, format, ...)` throws a `Type` with the formatted text. In host code, the macro throws at once.
+/// In device code, the thread stops, and `Logger::synchronize` throws the exception on the host.
 #define GPULOG_THROW(Type, ...) GPULOG_THROW_(Printf, Type, #Type, __VA_ARGS__)
 
-/// The same if `condition` holds. The arguments are evaluated only then.
+/// Throws as `GPULOG_THROW` does if `condition` is true. The format's arguments are evaluated only in that case.
 #define GPULOG_THROW_IF(condition, Type, ...) \
     (__builtin_expect(static_cast<bool>(condition), 0) ? GPULOG_THROW(Type, __VA_ARGS__) : void())
 
-/// `GPULOG_ASSERT(condition)` or `GPULOG_ASSERT(condition, format, ...)` fails with a `gpulog::Error`, in every build.
+/// `GPULOG_ASSERT(condition)` or `GPULOG_ASSERT(condition, format, ...)` fails with a `gpulog::Error` if `condition` is
+/// false. `NDEBUG` does not remove the check.
 #define GPULOG_ASSERT(condition, ...) GPULOG_ASSERT_(Printf, condition, #condition, "" __VA_ARGS__)
 
 /// Prints a line as `std::println` does, at level info: `GPULOG_PRINT("x[{}] = {:.3}", i, x)`.
 #define GPULOG_PRINT(...) GPULOG_PRINT_(Braces, kLevelInfo, 0, __VA_ARGS__)
-/// The macros above, with such a format.
+/// Each `_FMT` macro works like the macro of the same name without `_FMT`, but accepts a format with `{}` placeholders.
 #define GPULOG_ERROR_FMT(...) GPULOG_PRINT_(Braces, kLevelError, 0, __VA_ARGS__)
 #define GPULOG_WARN_FMT(...) GPULOG_PRINT_(Braces, kLevelWarn, 0, __VA_ARGS__)
 #define GPULOG_INFO_FMT(...) GPULOG_PRINT_(Braces, kLevelInfo, 0, __VA_ARGS__)
@@ -41,7 +43,7 @@
     (__builtin_expect(static_cast<bool>(condition), 0) ? GPULOG_THROW_FMT(Type, __VA_ARGS__) : void())
 #define GPULOG_ASSERT_FMT(condition, ...) GPULOG_ASSERT_(Braces, condition, #condition, "" __VA_ARGS__)
 
-/// Marks the launch, so that errors name this kernel. It goes first in the kernel's body.
+/// Records the kernel's name at each launch, so that errors can name the kernel. Put it first in the kernel's body.
 #define GPULOG_KERNEL()                                                                                \
     do {                                                                                               \
         constexpr const char* gpulog_kernel_ = __func__;                                               \
@@ -148,7 +150,7 @@
 #define GPULOG_STOP_(Type, ...) ::gpulog::detail::fail<Type, GPULOG_FALLS_BACK_>(__VA_ARGS__)
 #endif
 
-// The most verbose level that is compiled in: -DGPULOG_MAX_LEVEL=warn.
+// GPULOG_MAX_LEVEL sets the most verbose level that is compiled in, as in -DGPULOG_MAX_LEVEL=warn.
 #ifdef GPULOG_MAX_LEVEL
 #define GPULOG_MOST_ ::gpulog::detail::levels::GPULOG_MAX_LEVEL
 #else

@@ -1,4 +1,4 @@
-// gpulog's own exception. It needs no linking.
+// `gpulog::Error`, gpulog's exception type. Using it does not require linking the library.
 
 #include <cstdlib>
 #include <memory>
@@ -13,7 +13,7 @@
 
 namespace gpulog {
 
-/// A thread of a launch.
+/// The position of a thread in a kernel launch: its `blockIdx` and its `threadIdx`.
 struct Thread {
     Dim block, thread;
 };
@@ -22,54 +22,58 @@ namespace detail {
 struct Errors;
 }
 
-/// A failure in a kernel, or an error of gpulog's own. `what()` is the whole report.
+/// A failure in a kernel, or an error in a gpulog operation. `what()` returns the full report.
 class Error : public std::runtime_error {
 public:
+    /// The category of an error.
     enum class Kind {
-        /// `GPULOG_THROW`.
+        /// `GPULOG_THROW` or a similar macro threw an exception.
         thrown = GPULOG_ERROR_THROW,
-        /// `GPULOG_ASSERT`.
+        /// A `GPULOG_ASSERT` failed.
         assertion = GPULOG_ERROR_ASSERTION,
         /// A kernel written in Rust panicked.
         panic = GPULOG_ERROR_PANIC,
-        /// The hardware stopped a kernel: an illegal address, or a trap with no message.
+        /// The hardware stopped a kernel, for example at an illegal address or at a trap with no message.
         fault = GPULOG_ERROR_FAULT,
-        /// A launch was refused, or would be.
+        /// A launch was rejected, or a check found that it would be rejected.
         launch = GPULOG_ERROR_LAUNCH,
-        /// A time limit ran out.
+        /// A time limit expired.
         timeout = GPULOG_ERROR_TIMEOUT,
         /// A setting or an argument is not valid.
         setting = GPULOG_ERROR_SETTING,
-        /// A module can't be attached.
+        /// A module cannot be attached to the `Logger`.
         bad_module = GPULOG_ERROR_MODULE,
-        /// There is no driver, or it refused a call.
+        /// No driver is installed, or a driver call failed.
         driver = GPULOG_ERROR_DRIVER,
-        /// A file, or a resource of the system, can't be had.
+        /// A file or a system resource is not available.
         io = GPULOG_ERROR_IO,
     };
 
     Kind kind() const noexcept { return parts_->kind; }
-    /// The message alone. For an assertion it opens with the condition; for a fault it is the driver's words.
+    /// Returns the error's message, without the rest of the report. For an assertion, the text starts with the
+    /// condition. For a fault, the text is the driver's message.
     const std::string& text() const noexcept { return parts_->event.text; }
-    /// The name of the type that was thrown, or empty.
+    /// Returns the name of the type that was thrown, or an empty string.
     const std::string& type_name() const noexcept { return parts_->type_name; }
-    /// The arguments, as the first thread to fail gave them.
+    /// Returns the format's arguments, with the values from the first thread that failed.
     const std::vector<Value>& args() const noexcept { return parts_->event.args; }
     const std::string& file() const noexcept { return parts_->event.file; }
     unsigned line() const noexcept { return parts_->event.line; }
-    /// The kernel that failed, or empty if that is not certain.
+    /// Returns the name of the kernel that failed, or an empty string if the kernel is not known for certain.
     const std::string& kernel() const noexcept { return parts_->event.kernel; }
-    /// The GPU's ordinal, or `GPULOG_NO_DEVICE`.
+    /// Returns the GPU's ordinal, or `GPULOG_NO_DEVICE`.
     int device() const noexcept { return parts_->event.device; }
-    /// The threads that failed, in grid order. Of many, the first 32 warps (on the CPU, threads) to fail.
+    /// Returns the threads that failed, in grid order. If many threads failed, the list covers only the first 32 warps
+    /// that failed. On the CPU, it covers the first 32 threads.
     const std::vector<Thread>& threads() const noexcept { return parts_->threads; }
-    /// How many threads of the launch failed in this place.
+    /// Returns the number of threads in the launch that failed at this source location.
     std::uint64_t count() const noexcept { return parts_->event.count; }
-    /// False if more may have failed, or would have: after a trap, and until the launch is known to have ended.
+    /// Returns false if `count()` is only a lower bound. That is the case until the launch is known to have finished,
+    /// and after a trap, which stops threads that might have failed too.
     bool count_is_exact() const noexcept { return parts_->event.count_is_exact; }
-    /// The file that is kept for `gpulog dump`, or empty.
+    /// Returns the path of the log file that was kept for `gpulog dump`, or an empty string.
     const std::string& kept_file() const noexcept { return parts_->kept_file; }
-    /// The errors that came after this one, and are returned with it.
+    /// Returns the later errors that are reported together with this error.
     const std::vector<Error>& others() const noexcept { return parts_->others; }
 
 private:

@@ -1,4 +1,4 @@
-// What a sink gets.
+// The events that a sink receives.
 
 #include <chrono>
 #include <cstdint>
@@ -8,15 +8,15 @@
 
 namespace gpulog {
 
-/// How much a message matters.
+/// The severity of a message.
 enum class Level { error = GPULOG_LEVEL_ERROR, warn, info, debug, trace };
 
-/// Coordinates, or the sides of a grid or a block.
+/// The coordinates of a block or a thread, or the dimensions of a grid or a block.
 struct Dim {
     unsigned x, y, z;
 
     constexpr Dim(unsigned width = 1, unsigned height = 1, unsigned depth = 1) : x(width), y(height), z(depth) {}
-    /// From a `dim3`.
+    /// Converts from a `dim3`, or another type with the members `x`, `y` and `z`.
     template <class Other, class = decltype(Other::z)>
     constexpr Dim(const Other& other) : Dim(other.x, other.y, other.z) {}
 
@@ -24,37 +24,39 @@ struct Dim {
     friend constexpr bool operator!=(Dim a, Dim b) { return !(a == b); }
 };
 
-/// An argument. A `bool`, an address and a null string are unsigned; a type that only Rust has is `std::monostate`.
+/// An argument of a message. A `bool`, an address and a null string are stored as `std::uint64_t`. A value whose type
+/// exists only in Rust is stored as `std::monostate`.
 using Value = std::variant<std::monostate, std::int64_t, std::uint64_t, double, std::string>;
 
-/// One thing that happened. What does not apply, or is unknown, is zero or empty.
+/// An item in the log: a message, a loss, an error or a notice. A field that does not apply or is unknown is zero or
+/// empty.
 struct Event {
     enum class Kind {
-        /// A thread printed.
+        /// A kernel thread printed a message.
         message = GPULOG_EVENT_MESSAGE,
-        /// Messages are missing.
+        /// Messages are missing from the log.
         lost = GPULOG_EVENT_LOST,
         /// A kernel failed.
         error = GPULOG_EVENT_ERROR,
-        /// gpulog has something to say about itself.
+        /// A notice from gpulog about its own operation.
         notice = GPULOG_EVENT_NOTICE,
     };
 
     Kind kind = Kind::message;
     Level level = Level::info;
-    /// For a message, what `snprintf` gives.
+    /// The text. For a message, this is what `snprintf` produces.
     std::string text;
     std::vector<Value> args;
     std::string file;
     unsigned line = 0;
-    /// Known if the kernel opens with `GPULOG_KERNEL()`.
+    /// The kernel's name. It is known if the kernel's body starts with `GPULOG_KERNEL()`.
     std::string kernel;
     Dim block{0, 0, 0}, thread{0, 0, 0};
-    /// Tells the launches of one device apart.
+    /// A number that identifies the launch on its device.
     std::uint64_t launch = 0;
-    /// The device's clock, calibrated against the host's.
+    /// The time of the event. It comes from the device's clock, calibrated against the host's clock.
     std::chrono::system_clock::time_point time;
-    /// The messages that were lost, or the threads that failed. For a message, 1.
+    /// For a loss, the number of lost messages. For an error, the number of failed threads. For a message, 1.
     std::uint64_t count = 0;
     /// False if `count` is a lower bound.
     bool count_is_exact = true;

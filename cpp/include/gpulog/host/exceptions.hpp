@@ -14,14 +14,15 @@
 
 namespace gpulog {
 
-/// Says how a `T` is made, where a text is not enough. Specialize it beside the type, before any throw of that type:
+/// Tells gpulog how to construct an exception of type `T` that needs more than a message string. Put the specialization
+/// next to the type's definition, before any throw of that type:
 ///
 ///     template <>
 ///     struct gpulog::MakeException<Failure> {
 ///         static Failure from(const gpulog::Error& error) { return {error.file(), error.line(), error.text()}; }
 ///     };
 ///
-/// The second parameter is for `std::enable_if_t`, so that one specialization can serve a family of types.
+/// The second template parameter is for `std::enable_if_t`, so that one specialization can cover a family of types.
 template <class T, class = void>
 struct MakeException {
     using Unspecialized = void;

@@ -1,4 +1,4 @@
-// Explaining a launch from the attributes of its kernel and its device.
+// Explains a rejected launch from the attributes of its kernel and its device.
 
 #ifdef GPULOG_FOR_GPU_
 namespace gpulog::detail::unit {
@@ -79,15 +79,16 @@ gpulog_error* explain(const gpulog_status* refusal, Kernel kernel, Dim grid, Dim
 
 namespace gpulog {
 
-/// Throws an `Error` if a launch on the current device would be refused: for its registers, its block, its grid or its
-/// shared memory. The error has the numbers, and what would fit. `kernel` is a `__global__` function or a `CUfunction`.
+/// Throws an `Error` if a launch on the current device would be rejected because of its registers, block size, grid
+/// size or shared memory. The error shows the requested numbers and what would fit. `kernel` is a `__global__` function
+/// or a `CUfunction`.
 template <class Kernel>
 static void check_launch(Kernel kernel, Dim grid, Dim block, std::size_t shared_bytes = 0) {
     detail::throw_if(detail::unit::explain(nullptr, kernel, grid, block, shared_bytes));
 }
 
-/// Explains why a launch was refused with `code`, of the runtime or the driver. Where the cause is unknown, the error
-/// says so in the runtime's words.
+/// Returns an `Error` that explains why a launch was rejected with `code`, an error code from the runtime or the
+/// driver. If gpulog cannot find the cause, the error says so and includes the runtime's message.
 template <class Code, class Kernel>
 [[nodiscard]] static Error explain_launch(Code code, Kernel kernel, Dim grid, Dim block, std::size_t shared_bytes = 0) {
     const gpulog_status refusal = detail::unit::status_of(detail::unit::Code(code));

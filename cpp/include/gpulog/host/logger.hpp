@@ -1,4 +1,4 @@
-// The Logger: the same class under every compiler, so that any translation unit may make or use one.
+// `gpulog::Logger`. The class is the same under every compiler, so any translation unit may create or use a `Logger`.
 
 #include <atomic>
 #include <exception>
@@ -6,12 +6,12 @@
 #include <mutex>
 #include <optional>
 
-/// What a `CUlibrary` and a `cudaLibrary_t` point to.
+/// The type that a `CUlibrary` and a `cudaLibrary_t` point to.
 struct CUlib_st;
 
 namespace gpulog {
 
-/// How the console writes.
+/// The format of the lines that a `Logger` writes to stdout and stderr. gpulog.h describes each value.
 enum class LineFormat {
     text = GPULOG_FORMAT_TEXT,
     plain = GPULOG_FORMAT_PLAIN,
@@ -19,62 +19,71 @@ enum class LineFormat {
     full = GPULOG_FORMAT_FULL
 };
 
-/// What a thread does when the ring has no room for its message.
+/// What a kernel thread does when the ring has no room for its message. gpulog.h describes each value.
 enum class WhenFull {
     wait = GPULOG_WHEN_FULL_WAIT,
     drop = GPULOG_WHEN_FULL_DROP,
     overwrite = GPULOG_WHEN_FULL_OVERWRITE
 };
 
-/// What a failure does once it is reported: stop the kernel, which ends the context, or end only its own thread.
+/// What happens after a kernel thread reports a throw or a failed assertion. `trap` stops the whole kernel, and makes
+/// the GPU context unusable. `exit` ends only the failing thread.
 enum class OnThrow { trap = GPULOG_ON_THROW_TRAP, exit = GPULOG_ON_THROW_EXIT };
 
-/// The counts of a ring: `delivered`, `lost`, `exact`, `limited` and `skipped`.
+/// The message counts of a ring: `delivered`, `lost`, `exact`, `limited` and `skipped`. gpulog.h describes each field.
 using Stats = gpulog_stats;
 
-/// The settings of a `Logger`. One that is left alone comes from its environment variable, or has its default.
+/// The settings of a `Logger`. A setting that you leave unset comes from its environment variable, or has its default.
 struct Options {
-    /// Which messages leave the device, as in "debug,block=3,thread=0..4,file=solver.cu:40,limit=100". `GPULOG`.
+    /// The filter that selects which messages kernels send to the host, such as
+    /// "debug,block=3,thread=0..4,file=solver.cu:40,limit=100". The environment variable is `GPULOG`.
     std::optional<std::string> filter;
-    /// `GPULOG_FORMAT`.
+    /// The format of the lines on stdout and stderr. The environment variable is `GPULOG_FORMAT`.
     std::optional<LineFormat> format;
-    /// The ring's bytes, from 4 KiB to 16 GiB. `GPULOG_CAPACITY`.
+    /// The size of the ring in bytes, from 4 KiB to 16 GiB. The environment variable is `GPULOG_CAPACITY`.
     std::optional<std::uint64_t> capacity;
-    /// `GPULOG_WHEN_FULL`.
+    /// What a kernel thread does when the ring is full. The environment variable is `GPULOG_WHEN_FULL`.
     std::optional<WhenFull> when_full;
-    /// `GPULOG_ON_THROW`.
+    /// What happens after a throw or a failed assertion. The environment variable is `GPULOG_ON_THROW`.
     std::optional<OnThrow> on_throw;
-    /// The folder for the ring file. `GPULOG_DIR`.
+    /// The folder for the ring file. The environment variable is `GPULOG_DIR`.
     std::optional<std::string> dir;
-    /// Whether events go to stdout and stderr.
+    /// Whether events are written to stdout and stderr.
     bool console = true;
-    /// For `Logger::run`, even in a program that has kernels for a GPU.
+    /// If true, the `Logger` is for `Logger::run` on the CPU, even in a program that has GPU kernels.
     bool cpu = false;
-    /// Gets every event, in order, on a thread of its own. One that throws is reported once, and gets nothing more.
+    /// A callback that receives every event, in order, on its own thread. If the callback throws, gpulog reports that
+    /// once and sends it no more events.
     std::function<void(const Event&)> sink;
 };
 
-/// Where events go beside the console and the sink. One that is left alone comes from its environment variable.
+/// Destinations for events in addition to the console and the sink. A setting that you leave unset comes from its
+/// environment variable.
 struct Outputs {
-    /// A file that records every event. `GPULOG_RECORD`.
+    /// The path of a file in which every event is recorded. The environment variable is `GPULOG_RECORD`.
     std::optional<std::string> record;
-    /// The folder in which the ring is saved after a fault. `GPULOG_SAVE`.
+    /// The folder in which a copy of the ring is saved after a fault. The environment variable is `GPULOG_SAVE`.
     std::optional<std::string> save;
-    /// The OpenTelemetry collector that the `OTEL_` variables name. `GPULOG_OTLP`.
+    /// If true, events are also sent to the OpenTelemetry collector that the `OTEL_` environment variables name. The
+    /// environment variable for this setting is `GPULOG_OTLP`.
     bool otlp = false;
 };
 
-/// The text of <gpulog/device.hpp>, for NVRTC. It includes nothing.
+/// Returns the source text of <gpulog/device.hpp>, to put before source code that NVRTC compiles. The text includes no
+/// other headers.
 inline const char* device_header() { return gpulog_device_header(); }
 
-/// A ring that kernels print into, and the thread that drains it. Any thread may call. Every error is an exception, but
-/// for those of the `try_` calls.
+/// Receives the messages and errors of kernels. Kernels print into the ring, a ring buffer in host memory, and a
+/// background thread reads the ring.
 ///
-/// It is for the device that is current when it is made; in a program with no kernels for a GPU, it is for the CPU.
-/// The `Logger`s of one device share a ring, and the last to end delivers what is left.
+/// A `Logger` is for the device that is current when the `Logger` is created. In a program with no GPU kernels, it is
+/// for the CPU. All `Logger`s of one device share one ring, and the last one to be destroyed delivers the remaining
+/// events.
+///
+/// Any thread may call any method. Methods report errors as exceptions, except that the `try_` methods return them.
 class Logger {
 public:
-    /// Leave `unit` alone: it is how the calling file's runtime is found.
+    /// Do not pass `unit`. Its default value identifies the CUDA or HIP runtime of the calling file.
     GPULOG_THROWS_ explicit Logger(const gpulog_unit* unit = detail::unit::here()) : Logger(Options(), unit) {}
 
     GPULOG_THROWS_ explicit Logger(const Options& options, const gpulog_unit* unit = detail::unit::here())
@@ -84,45 +93,51 @@ public:
                           const gpulog_unit* unit = detail::unit::here())
         : Logger(options, outputs, std::nullopt, unit) {}
 
-    /// For the GPU of this ordinal, whichever is current. In a file that neither nvcc nor hipcc compiles, that is
-    /// NVIDIA's, over its driver alone.
+    /// Creates a `Logger` for the GPU with this ordinal, regardless of the current device. In a file that neither nvcc
+    /// nor hipcc compiles, the ordinal refers to an NVIDIA GPU, and the `Logger` uses only the driver API.
     GPULOG_THROWS_ static Logger on_device(int ordinal, const Options& options = {}, const Outputs& outputs = {},
                                            const gpulog_unit* unit = detail::unit::here()) {
         return Logger(options, outputs, ordinal, unit);
     }
 
-    /// Waits for the device, delivers everything, and throws the kernels' error: a `GPULOG_THROW`'s own type, or else
-    /// a `gpulog::Error`. It also reports a launch that was refused on this thread.
+    /// Waits for the device, delivers all events, and throws any kernel error. The exception has the type that was
+    /// passed to `GPULOG_THROW`, or is otherwise a `gpulog::Error`. Also throws if a launch was rejected on this
+    /// thread.
     GPULOG_THROWS_ void synchronize() { conclude(gpulog_logger_synchronize(logger_.get(), nullptr)); }
 
-    /// The same for one `cudaStream_t` or `hipStream_t`. The errors are those of every stream.
+    /// Like `synchronize()`, but waits only for one `cudaStream_t` or `hipStream_t`. Still throws errors from any
+    /// stream.
     GPULOG_THROWS_ void synchronize(void* stream) { conclude(gpulog_logger_synchronize(logger_.get(), &stream)); }
 
-    /// The same with a time limit, for a kernel that may hang. Past it, the error is of kind `timeout` and says where
-    /// each warp was last heard from. The kernel runs on. Here a null stream is the legacy default stream.
+    /// Like `synchronize`, but waits no longer than `limit`. Use this method for a kernel that may hang.
+    ///
+    /// If the limit expires, throws an `Error` of kind `timeout` that shows where each warp last printed. The kernel
+    /// keeps running. In this method, a null stream always means the legacy default stream.
     GPULOG_THROWS_ void synchronize_for(std::chrono::milliseconds limit, std::optional<void*> stream = {}) {
         conclude(wait_for(limit, stream ? &*stream : nullptr));
     }
 
-    /// Throws a pending error without waiting for the GPU, for code that does not own the synchronize.
+    /// Throws any pending kernel error without waiting for the GPU. Use it where other code synchronizes with the GPU.
     GPULOG_THROWS_ void check() { conclude(gpulog_logger_check(logger_.get())); }
 
-    /// Returns once all that kernels have printed so far is written. It waits for no kernel, and leaves errors pending.
+    /// Waits until every message printed so far is written. Does not wait for kernels to finish. Their errors stay
+    /// pending for a later check or synchronize.
     GPULOG_THROWS_ void flush() { detail::throw_if(gpulog_logger_flush(logger_.get())); }
 
-    /// Waits for the kernels that were launched, and replaces the filter for later ones.
+    /// Waits for all launched kernels, and then replaces the filter for later launches.
     GPULOG_THROWS_ void set_filter(const std::string& filter) {
         detail::throw_if(gpulog_logger_set_filter(logger_.get(), filter.c_str()));
     }
 
-    /// Connects a `CUmodule` or a `hipModule_t`. Detach it before it is unloaded, unless the `Logger` ends first.
+    /// Connects the kernels of a `CUmodule` or a `hipModule_t` to this `Logger`. Detach the module before you unload
+    /// it, unless the `Logger` is destroyed first.
     GPULOG_THROWS_ void attach(void* module) { detail::throw_if(gpulog_logger_attach(logger_.get(), module)); }
 
-    /// It first waits up to five seconds for the kernels that were launched.
+    /// Undoes `attach(module)`. First waits up to five seconds for all launched kernels.
     GPULOG_THROWS_ void detach(void* module) { detail::throw_if(gpulog_logger_detach(logger_.get(), module)); }
 
-    /// The same two for a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a library: these concern
-    /// the copy in this `Logger`'s context, and make the driver load that copy if it has not yet.
+    /// These two methods attach and detach a `CUlibrary` or a `cudaLibrary_t`. Each context has its own copy of a
+    /// library. Both methods act on the copy in this `Logger`'s context, and make the driver load it if necessary.
     template <class Library, class = std::enable_if_t<std::is_same_v<Library, CUlib_st>>>
     GPULOG_THROWS_ void attach(Library* library) {
         detail::throw_if(gpulog_logger_attach_library(logger_.get(), library));
@@ -132,17 +147,18 @@ public:
         detail::throw_if(gpulog_logger_detach_library(logger_.get(), library));
     }
 
-    /// Connects kernels that were loaded after this was made, if they were built by hipcc or with -rdc. Others
-    /// connect themselves.
+    /// Connects kernels that were built by hipcc or with -rdc, and were loaded after this `Logger` was created. Other
+    /// kernels connect automatically.
     GPULOG_THROWS_ void attach() { detail::throw_if(gpulog_logger_attach_units(logger_.get())); }
 
-    /// Calls `kernel` once for each thread of a grid, on the CPU's threads, and ends as `synchronize` does. An
-    /// exception that leaves the kernel stops the launch, and is thrown here.
+    /// Calls `kernel` on the CPU, once for each thread of a grid. Then delivers the messages and throws any kernel
+    /// error, as `synchronize` does. An exception that escapes from `kernel` stops the launch, and is rethrown here.
     GPULOG_THROWS_ void run(Dim grid, Dim block, const std::function<void()>& kernel) {
         conclude(launch(grid, block, kernel));
     }
 
-    /// These return the error that the calls above would throw, as a `gpulog::Error` whatever its type.
+    /// The `try_` methods return the error that `synchronize`, `check` or `run` would throw. The result is always a
+    /// `gpulog::Error`, even if the kernel threw another type.
     [[nodiscard]] std::optional<Error> try_synchronize(std::optional<void*> stream = {},
                                                        std::optional<std::chrono::milliseconds> limit = {}) {
         void* const* awaited = stream ? &*stream : nullptr;
@@ -157,17 +173,18 @@ public:
         return note(detail::OwnedError(launch(grid, block, kernel)));
     }
 
-    /// All that is known of the last error of `synchronize`, `check` or `run`, whatever its type was.
+    /// Returns the details of the last error from `synchronize`, `check` or `run`, even if another type was thrown.
     std::optional<Error> last_error() const {
         if (!last_) return std::nullopt;
         const Lock lock(last_->busy);
         return last_->error;
     }
 
-    /// The counts so far. They are complete after a flush or a synchronize.
+    /// Returns the message counts so far. The counts are complete after a flush or a synchronize.
     Stats stats() const { return gpulog_logger_stats(logger_.get()); }
 
-    /// The ring file; empty if the ring had to go in memory that a kill takes with it.
+    /// Returns the path of the ring file. Returns an empty string if the ring had to be placed in the process's own
+    /// memory, where it does not survive a kill.
     std::string path() const { return gpulog_logger_path(logger_.get()); }
 
 private:
