@@ -1,18 +1,19 @@
-//! gpulog's binding of the CUDA driver. The driver is loaded at run time, so nothing of CUDA is needed to build this.
+//! gpulog's bindings for the CUDA driver API. The driver is loaded at run time, so building this crate does not need
+//! CUDA.
 //!
-//! A handle such as `Stream<'a>` is the promise that the driver may be given that handle during `'a`. The promise is
-//! made once, by an `unsafe` `from_raw` or by the signature of a function that C calls, and the handle's methods are
-//! safe.
+//! A handle such as `Stream<'a>` guarantees that the raw handle is valid to pass to the driver during `'a`. The
+//! guarantee is given once, by an `unsafe` call of `from_raw` or by the signature of a function that C calls. The
+//! handle's methods are therefore safe.
 //!
-//! From the bottom up:
+//! The modules, from the lowest layer up:
 //! - [`library`] finds the driver's file and its functions.
-//! - `error`, `handles`, [`nodes`] and [`params`] are the types of `cuda.h`, and `api` is its functions.
-//! - `device`, `context`, `stream`, `memory`, `module` and `graph` give the handles their methods. `messages` puts an
-//!   error into words.
-//! - [`arguments`] reads what a launch gives its kernel.
+//! - `error`, `handles`, [`nodes`] and [`params`] define the types of `cuda.h`, and `api` declares its functions.
+//! - `device`, `context`, `stream`, `memory`, `module` and `graph` define the methods of the handles. `messages`
+//!   converts an error to text.
+//! - [`arguments`] reads the kernel arguments of a launch.
 //! - [`compiler`] compiles and links PTX.
 //!
-//! Nothing here takes a lock of its own, so a forked child and a library's constructor may call any of it.
+//! This crate has no locks of its own, so a forked child or a library's constructor may call any of its functions.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

@@ -1,14 +1,15 @@
 //! The kernel side of gpulog. This crate is internal: depend on `gpulog`.
 //!
-//! In the order that data flows:
-//! - `macros`, `check`, `styles` and `expansion`: what users write, its type checks, and what it expands to.
-//! - `describe`, `format` and `encode`: a site's entry, and its arguments as words. `core_types` and `complex` add
-//!   types to those of `format`.
-//! - `call`: the four functions that macros call, some of them through `not_const`.
-//! - `nvptx` and `cpu`: the back ends, which find the `Logger` and give the writer its machine.
-//! - `writer`: from words to cells in the ring, or to an error slot.
+//! The modules, in the order that data flows:
+//! - `macros` defines the macros that users call. `check` and `styles` type-check them, and `expansion` has the items
+//!   that the expanded code uses.
+//! - `describe` builds the entry that describes a macro call. `format` and `encode` encode its arguments as words.
+//!   `core_types` and `complex` implement `Format` for more types.
+//! - `call` has the four functions that the macros call, some of them through `not_const`.
+//! - `nvptx` and `cpu` are the back ends. They find the `Logger`, and provide the writer's machine operations.
+//! - `writer` writes the encoded words to cells in the ring, or to an error slot.
 //!
-//! [`thread`] tells a kernel where it is, and `grid` numbers its blocks.
+//! [`thread`] gives a kernel thread its position in the launch, and `grid` computes linear block indices.
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(allow_internal_unstable, asm_experimental_arch), allow(internal_features))]
 

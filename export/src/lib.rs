@@ -1,4 +1,4 @@
-//! Events in other tools' formats.
+//! Exports gpulog's events in the formats of other tools.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

@@ -1,10 +1,11 @@
-//! The live side of gpulog: from a ring that kernels are writing to the program's consumers.
+//! The host side of gpulog. It reads the ring while kernels write to it, and delivers the events to the program.
 //!
-//! - [`driver`]: the CPU, CUDA, or what C code provides.
-//! - `drain`: reads the ring and frees its space.
-//! - [`delivery`]: a queue for each subscriber and output, and the threads that format.
-//! - [`logger`]: one device, from its making to its end. [`registry`]: the process's devices and units.
-//! - [`launch_tracker`]: what a `Logger` asks of whoever follows its context's launches.
+//! - [`driver`] abstracts the device: the CPU, CUDA, or a runtime that C code provides.
+//! - `drain` reads the ring and frees its space.
+//! - [`delivery`] has a queue for each subscriber and output, and the threads that format text.
+//! - [`logger`] manages the `Logger` of one device, from creation to shutdown.
+//! - [`registry`] tracks the process's devices and translation units.
+//! - [`launch_tracker`] is the interface through which a `Logger` asks about the launches in its context.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`, which re-exports what is stable.
 

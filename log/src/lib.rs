@@ -1,15 +1,16 @@
-//! What a log holds and how it reads. Nothing here calls a driver or starts a `Logger`.
+//! The contents of a gpulog log: its data types, file formats and text output. This crate never calls a driver or
+//! starts a `Logger`.
 //!
-//! - [`model`]: events and errors. [`render`]: those as text and JSON.
-//! - [`ring`]: the ring file, the walk over its records, and the assembly of its errors.
-//! - [`kernel_log`]: the driver's entries in the operating system's log.
-//! - [`recording`]: a stream of events in a file.
-//! - `legacy`: the earlier versions of both, for readers.
-//! - [`postmortem`]: reading either file from outside its process. [`select`]: choosing among its messages.
-//! - [`stderr`]: what the tools that read them say for themselves.
+//! - [`model`] defines events and errors. [`render`] writes them as text and JSON.
+//! - [`ring`] defines the ring file, walks its records, and assembles its errors.
+//! - [`kernel_log`] reads the driver's entries in the operating system's log.
+//! - [`recording`] stores a stream of events in a file.
+//! - `legacy` lets readers open earlier versions of ring files and recordings.
+//! - [`postmortem`] reads a ring file or a recording from another process. [`select`] filters its messages.
+//! - [`stderr`] prints the diagnostics of the tools that read these files.
 //!
-//! This crate is internal to gpulog: depend on `gpulog`, which re-exports the stable types. What gpulog's other crates
-//! need of those types is in traits whose names end in `Ext`.
+//! This crate is internal to gpulog: depend on `gpulog`, which re-exports the stable types. Methods on those types that
+//! only gpulog's other crates need are in traits whose names end in `Ext`.
 
 mod input;
 pub mod kernel_log;

@@ -1,5 +1,5 @@
-//! Living in someone else's process, which may fork, be stopped, get signals, or close descriptors. Nothing here knows
-//! of logs.
+//! Utilities for code that runs inside another program's process, which may fork, be stopped, receive signals or close
+//! file descriptors. This crate knows nothing about logs.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

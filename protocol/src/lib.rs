@@ -1,14 +1,15 @@
 //! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
 //!
-//! In the order that data flows:
-//! - [`rust_format`], [`printf_format`] and [`vendor_format`]: the grammars of a format.
-//! - [`types`], [`descriptor`] and [`site`]: what a macro call says about itself.
-//! - [`control`]: the device memory through which writers share a ring, and [`grant`], one word of it.
-//!   [`capture`]: what `gpulog run` adds.
-//! - `filter`: which messages they let through.
-//! - [`record`]: the cells that a warp writes, and launch marks.
-//! - [`slot`]: where a failure goes.
-//! - [`file`](mod@file): the ring file that holds them all. `trail`: its launches, under `gpulog run`.
+//! The modules, in the order that data flows:
+//! - [`rust_format`], [`printf_format`] and [`vendor_format`] define the grammars of format strings.
+//! - [`types`], [`descriptor`] and [`site`] define how a macro call describes itself and its arguments.
+//! - [`control`] defines the device memory through which writers share a ring, and [`grant`] defines one word of that
+//!   memory. [`capture`] defines the additions for `gpulog run`.
+//! - `filter` decides which messages the writers send.
+//! - [`record`] defines the cells that a warp writes, and the launch marks that name a launch's kernel.
+//! - [`slot`] defines the memory where a failure is written.
+//! - [`file`](mod@file) defines the ring file that holds all of these. `trail` defines the file's list of launches
+//!   under `gpulog run`.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![no_std]

@@ -1,17 +1,19 @@
-//! What `gpulog run` and the shim that it puts in front of NVIDIA's driver share.
+//! Code that `gpulog run` shares with the *shim*, the library that it preloads to intercept calls to NVIDIA's driver.
 //!
-//! In the order that data flows:
-//! - [`plan`]: how the user's settings reach the shim. [`journal`]: what comes back.
-//! - [`interface`]: what the shim offers the Python package.
-//! - [`install`]: the shim's files. [`cache`]: what is remembered of a driver. `folders`: where both are safe.
-//! - [`compiler`]: how a program's PTX and the writer are compiled.
-//! - [`trial`]: the self-test, in a process of its own. [`trust`]: running that once, through `hidden_child`, and
-//!   remembering the answer. `syscall_stack`: where the self-test finds room for the writer. [`tools`]: who else is
-//!   here.
-//! - [`prepare`]: from the image that a program loads to the one that the driver gets. `wanted`: which of its prints
-//!   stay. [`catalogue`]: attaching it. [`mailbox`]: talking to threads that have failed an assertion.
-//! - [`frontend`]: the `Logger` of a context. [`tap`]: listeners in front of its console. [`catch_up`]: writing its
-//!   lines out when the program waits.
+//! The modules, in the order that data flows:
+//! - [`plan`] passes the user's settings to the shim. [`journal`] carries the shim's reports back to `gpulog run`.
+//! - [`interface`] defines the functions that the shim offers to the Python package.
+//! - [`install`] writes the shim's files. [`cache`] stores results for each driver. `folders` chooses a secure folder
+//!   for both.
+//! - [`compiler`] compiles a program's PTX and the *writer*, gpulog's device code that replaces `printf` and `assert`.
+//! - [`trial`] is the self-test, which runs in its own process. [`trust`] runs the self-test once, through
+//!   `hidden_child`, and caches the result. `syscall_stack` measures the stack that the writer runs on. [`tools`]
+//!   detects NVIDIA tools that are running the process.
+//! - [`prepare`] converts the image that a program loads into the image that the driver receives. `wanted` decides
+//!   which of the image's prints to keep. [`catalogue`] attaches the loaded module. [`mailbox`] communicates with
+//!   threads that have failed an assertion.
+//! - [`frontend`] creates the `Logger` of a context. [`tap`] lets listeners receive events before the console does.
+//!   [`catch_up`] writes the pending lines when the program waits for the GPU.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

@@ -1,16 +1,19 @@
-//! What the shim does with the CPython that runs in its process, if one does. It links to no Python and needs no
-//! package there. It knows the default builds of 3.10 to 3.14, and leaves every other one alone.
+//! Lets the shim of `gpulog run` inspect the CPython interpreter in its process, if there is one.
 //!
-//! Each part uses only those that are listed below it:
-//! - `notes` puts a failed kernel's report in the `__notes__` of CUDA exceptions.
-//! - `modules` gives the path of the PyTorch module that a thread is running.
-//! - `gil` lets those two call Python's `api`.
-//! - `threads` finds every thread's frames, in this process or in a child.
-//! - `stack` gives a thread's frames, with no GIL. `backward` finds the `backward()` call that PyTorch's thread serves.
-//! - `frame` names one frame, by the code's table of `lines`.
-//! - `walk` follows a thread's chain of frames. `identity` tells apart the code objects that have had one address.
-//! - `interpreter` finds Python among the loaded libraries, and its version's `layout`.
-//! - `objects` reads strings and tuples from `memory`, and `thread_list` the states of all threads.
+//! This crate does not link to Python, and needs no Python package to be installed. It supports the default builds of
+//! CPython 3.10 to 3.14, and ignores all other builds.
+//!
+//! Each module uses only the modules that are listed after it:
+//! - `notes` adds a failed kernel's report to the `__notes__` of CUDA exceptions.
+//! - `modules` finds the path of the PyTorch module that a thread is running.
+//! - `gil` lets `notes` and `modules` call Python's `api`.
+//! - `threads` finds every thread's frames, in this process or in a child process.
+//! - `stack` reads a thread's frames without the GIL. `backward` finds the `backward()` call that one of PyTorch's
+//!   autograd threads is working for.
+//! - `frame` names one frame, using the code object's line table, which `lines` decodes.
+//! - `walk` follows a thread's chain of frames. `identity` distinguishes code objects that have had the same address.
+//! - `interpreter` finds Python among the loaded libraries, and selects the `layout` for its version.
+//! - `objects` reads strings and tuples from `memory`. `thread_list` reads the states of all threads.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

@@ -1,15 +1,18 @@
-//! Reads the images that CUDA's driver loads, and links gpulog's writer into them. Bytes to bytes: no bytes make it
-//! panic, hang or allocate past its limits.
+//! Parses the code images that the CUDA driver loads, and links gpulog's *writer* into them. The writer is the device
+//! code that replaces `printf` and `assert`.
 //!
-//! In the order that data flows:
-//! - [`image`]: what some bytes are, and where they end. [`fatbin`]: the cubins and PTX in one, by [`Arch`].
-//! - [`Uses`]: whether code calls the vendor's functions, or has gpulog's macros.
-//! - [`literals`]: its constant texts, and which of them it prints only on the way to a trap.
-//! - [`silence()`]: taking out the prints that a filter does not want, which `callees` finds. Both of these steps read
-//!   code through `instruction`.
-//! - [`Writer`]: the compiled writer, checked, as a `function` each, behind `trampolines`. [`link()`] adds it to a
-//!   cubin.
-//! - `elf`, `attributes` and `call_graph`: the parts of a cubin that linking changes.
+//! The inputs and outputs are byte buffers. No input makes this crate panic, hang or exceed its allocation limits.
+//!
+//! The parts, in the order that data flows:
+//! - [`image`] identifies the type and the length of an image. [`fatbin`] finds the cubins and PTX in a fatbin, by
+//!   [`Arch`].
+//! - [`Uses`] reports whether code calls CUDA's `printf` or `assert`, or uses gpulog's macros.
+//! - [`literals`] lists a cubin's constant strings, and marks the formats that are printed only just before a trap.
+//! - [`silence()`] removes the prints that a filter excludes. `callees` finds those calls. This step and the previous
+//!   one decode machine code through `instruction`.
+//! - [`Writer`] holds the compiled and validated writer. Each of its `function`s is called through `trampolines`.
+//!   [`link()`] adds the writer to a cubin.
+//! - `elf`, `attributes` and `call_graph` handle the parts of a cubin that linking changes.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![forbid(unsafe_code)]

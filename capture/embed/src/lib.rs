@@ -1,7 +1,8 @@
-//! Puts the shim into the command, so that `cargo install` needs to copy only one file.
+//! Embeds the shim library in the `gpulog` executable, so that `cargo install` needs to copy only one file.
 //!
-//! Stable cargo builds a dependency's `cdylib` beside its `rlib`, under the same name, but tells only rustc where. A
-//! build script could run cargo again, and would compile all of the host a second time.
+//! Stable cargo builds a dependency's `cdylib` next to its `rlib`, with the same name, but passes the location only to
+//! rustc. So this procedural macro reads the location from rustc's arguments. A build script could run cargo again
+//! instead, but that would compile all of the host code a second time.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

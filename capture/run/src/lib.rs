@@ -1,12 +1,14 @@
-//! `gpulog run`: starts a program with the shim in front of its driver, watches it, and judges how it ended.
+//! Implements `gpulog run`. It starts a program with the *shim*, a library that intercepts calls to NVIDIA's driver. It
+//! then watches the program, and reports how the program ended.
 //!
-//! - [`preload`]: puts the shim, which this crate holds, in front of a program's driver.
-//! - [`supervisor`]: a run from start to end. [`inside`]: the same for a Python process that is running already.
-//! - `child` passes the program's signals on, with `signals` and [`witness`].
-//! - `hangs` watches for `stalls`, with the settings that `wishes` adds, and gives the `hang_report`. `dumps` collects
-//!   core dumps.
-//! - `sweeper` frees the rings of its finished processes, and `ending` gives the verdict. `rings` is what both ask of a
-//!   ring. `collector` sends a hang and the verdict to OpenTelemetry.
+//! - [`preload`] makes a program load the shim, which is embedded in this crate.
+//! - [`supervisor`] manages a run from start to end. [`inside`] does the same from inside a Python process that is
+//!   already running.
+//! - `child` forwards signals to the program, using `signals` and [`witness`].
+//! - `hangs` watches for `stalls` and produces the `hang_report`. `wishes` adds the settings from Python's `enable`.
+//!   `dumps` collects core dumps.
+//! - `sweeper` frees the rings of finished processes, and `ending` reports how the run ended. Both inspect rings
+//!   through `rings`. `collector` sends hang reports and the final report to OpenTelemetry.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

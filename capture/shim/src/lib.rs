@@ -1,25 +1,31 @@
-//! The library that `gpulog run` preloads under the name of NVIDIA's driver. Whatever goes wrong in it, the program's
-//! own call is made, and its result returned.
+//! The *shim*: the library that `gpulog run` preloads under the name of NVIDIA's driver, to intercept driver calls.
 //!
-//! Each part uses only those that are listed below it:
-//! - `exports`: the driver's functions that the shim stands in front of. `lookup` hands them out by name, and
-//!   `callbacks` wraps the program's host functions. `python`: what the package calls.
-//! - `state`: the one instance of each part below, in one process.
-//! - `follower` notes each launch in its context's trail. `routes` caches what it has looked up, `followed` has a
-//!   context's names for kernels, and `graphs` follows a launch from node to node.
-//! - `torch` starts to observe PyTorch's operators.
-//! - `operators` gives each launch and node its PyTorch operator. `bad_values` searches that operator's tensors.
-//! - `nans` gives the search for the first NaN its scanners, and delivers its report.
-//! - `refusals` says why the driver has refused a launch.
-//! - `attacher` attaches a module before it first runs, and finds out what its `kernels` do.
-//! - `contexts` holds a `context_state` for each context, whose `Logger` catches up after every wait. `dump_guard`
-//!   holds a wait back while the driver dumps core. `notes` gives a failure's report to Python's exceptions.
-//! - `holder` answers the threads that have failed an assertion. `held` reads memory while they wait, `exits` follows
-//!   their launch once they have exited, and `breaker` ends one that can't finish.
-//! - `culprits` settles which launches may have caused a fault. `poller` asks about the `events` that are recorded
-//!   behind launches, on a thread that `exiting` stops in time. `kernel_log` finds the driver's entry for the fault.
-//! - `loads` has the writer linked into the `images` that the program loads, and `handles` remembers what was loaded.
-//! - `streams`: what a stream's handle stands for. `settings`: the plan, with what Python has changed.
+//! If anything fails in the shim, it still makes the program's own call and returns the result of that call.
+//!
+//! Each module uses only the modules that are listed after it:
+//! - `exports` defines the driver functions that the shim intercepts. `lookup` returns them when the program looks them
+//!   up by name. `callbacks` wraps the program's host functions. `python` has the functions that the Python package
+//!   calls.
+//! - `state` holds the process's one instance of each part below.
+//! - `follower` records each launch in its context's *trail*, the list of recent launches in the ring file. `routes`
+//!   caches the lookups for a launch, `followed` stores a context's kernel names, and `graphs` follows a graph launch
+//!   from node to node.
+//! - `torch` starts observing PyTorch's operators.
+//! - `operators` assigns each launch and graph node its PyTorch operator. `bad_values` searches that operator's
+//!   tensors.
+//! - `nans` provides the scanners for the search for the first NaN, and delivers the report.
+//! - `refusals` explains why the driver rejected a launch.
+//! - `attacher` attaches a module before its first launch, and finds out what the module's `kernels` do.
+//! - `contexts` holds a `context_state` for each context, whose `Logger` writes its pending lines after every wait.
+//!   `dump_guard` delays a wait while the driver writes a core dump. `notes` adds a failure's report to Python
+//!   exceptions.
+//! - `holder` answers the threads that have failed an assertion. `held` reads memory while those threads wait. `exits`
+//!   follows their launch after they have exited, and `breaker` ends a launch that cannot finish.
+//! - `culprits` determines which launches may have caused a fault. `poller` queries the CUDA `events` that are recorded
+//!   after launches, on a thread that `exiting` stops before the driver shuts down. `kernel_log` finds the driver's log
+//!   entry for the fault.
+//! - `loads` links gpulog's device code into the `images` that the program loads. `handles` records what was loaded.
+//! - `streams` resolves a stream handle. `settings` holds the settings from `gpulog run`, with Python's changes.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

@@ -1,12 +1,15 @@
-//! Takes a thread's stack at a driver call, native and Python, and keeps it in ring files. `gpulog-log` reads it there.
+//! Captures a thread's native and Python stack at a driver call, and stores the stack in ring files. `gpulog-log` reads
+//! the stored stacks.
 //!
-//! Each part uses only those that are listed below it:
-//! - `snapshot`: the stacks of all threads, when a ring file asks for them.
-//! - `thread`: the stacks that a thread has met. `writer`: a ring file's copy of the `table` of all stacks.
-//! - `last_launches`: the stack of each thread's last launch.
-//! - `replay` recognizes a native stack by the words that `unwind` has read of it.
-//! - `rules`: what the unwind tables say of a frame. `memory`: the stack's words. `machine`: the registers.
-//! - `files`: the libraries and scripts that frames run. `startup` and `loader`: what is loaded where.
+//! Each module uses only the modules that are listed after it:
+//! - `snapshot` captures the stacks of all threads when a request appears in a ring file.
+//! - `thread` caches the stacks that a thread has already captured. `writer` copies the `table` of all stacks to a ring
+//!   file.
+//! - `last_launches` keeps the stack of each thread's last launch.
+//! - `replay` recognizes a known native stack by rereading the words that `unwind` read from it.
+//! - `rules` reads a frame's unwind rules. `memory` reads the stack's words, and `machine` reads the registers.
+//! - `files` identifies the libraries and scripts that frames belong to. `startup` and `loader` find what is loaded at
+//!   each address.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

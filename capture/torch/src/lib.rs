@@ -1,16 +1,18 @@
-//! What the shim does with the PyTorch that runs in its process, if one does. It links to no PyTorch and loads none.
-//! It sees operators through a `RecordFunction` callback, as PyTorch's profiler does, which changes no dispatch.
+//! Lets the shim of `gpulog run` observe PyTorch in its process, if the process uses PyTorch.
 //!
-//! Each part uses only those that are listed below it:
+//! This crate neither links to PyTorch nor loads it. Like PyTorch's profiler, it observes operators through a
+//! `RecordFunction` callback, which does not change how operators are dispatched.
+//!
+//! Each module uses only the modules that are listed after it:
 //! - `registration` waits for libtorch to be loaded, tests it, and registers the `callbacks`.
-//! - `describe` gives a call as a report shows it.
-//! - `callbacks` keeps each thread's running calls, and tells the [`Observer`].
-//! - `modules` finds the module that a call runs for.
+//! - `describe` converts an operator call to the form that a report shows.
+//! - `callbacks` tracks each thread's running calls, and notifies the [`Observer`].
+//! - `modules` finds the PyTorch module that made a call.
 //! - `reader` copies a call out of PyTorch's objects. `schemas` keeps one [`Schema`] for each operator.
-//! - `bad_values` finds the element that has failed an assertion.
-//! - `self_test` finds the `layout`: the offsets that PyTorch's headers have inline.
-//! - `libtorch` binds the exported functions.
-//! - `call`, `schema` and `value`: the copies, which are plain data.
+//! - `bad_values` finds the tensor element that caused a failed assertion.
+//! - `self_test` finds the `layout`: the field offsets that PyTorch's headers compile inline.
+//! - `libtorch` binds PyTorch's exported functions.
+//! - `call`, `schema` and `value` define the copied calls, which are plain data.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

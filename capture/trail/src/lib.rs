@@ -1,12 +1,14 @@
-//! Notes a context's launches in the trail of its ring file.
+//! Records a context's recent launches in the *trail*, a section of the context's ring file.
 //!
-//! - `allocations`: the process's memory, which each ring file has a copy of. `address_space`: the rest, at a fault.
-//! - `writer`: what the shim calls around each launch. `printers`: the launches that a message may come from.
-//! - [`graphs`]: the nodes of a graph's launch.
-//! - `operators`: the PyTorch operator of each launch.
-//! - `polls`: what the shim learns of the streams from the driver, and how certain that is after a fault.
-//! - `formats`: the prints that a trap always follows.
-//! - `tracker`: what the `Logger` asks about all that.
+//! - `allocations` tracks the process's memory allocations, and copies them to each ring file. `address_space` stores
+//!   the rest of the address space after a fault.
+//! - `writer` has the functions that the shim calls around each launch. `printers` tracks the launches that a message
+//!   may come from.
+//! - [`graphs`] records the nodes of a graph launch.
+//! - `operators` records the PyTorch operator of each launch.
+//! - `polls` records the progress of each stream as the driver reports it, and how reliable that is after a fault.
+//! - `formats` lists the `printf` formats that are always followed by a trap.
+//! - `tracker` answers the `Logger`'s questions about this information.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

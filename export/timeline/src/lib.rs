@@ -1,7 +1,7 @@
-//! `gpulog dump --timeline`: files as one trace for Perfetto.
+//! Implements `gpulog dump --timeline`, which converts log files to one trace for Perfetto.
 //!
-//! `choice` finds the warps that get a track. `device` then draws each file, with its `launches` and `warps`. `labels`
-//! is what they show, and `perfetto` is the format.
+//! `choice` selects the warps that get a track. `device` then draws each file, using `launches` and `warps` for the
+//! tracks. `labels` provides the names and notes on the tracks, and `perfetto` defines the trace format.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 

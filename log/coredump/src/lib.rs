@@ -1,14 +1,18 @@
-//! Reads the core dumps of NVIDIA's driver, whose format is that of `cudacoredump.h`. No bytes make it panic, hang or
-//! allocate past its limits, and of a dump's memory only saved registers are read.
+//! Reads the GPU core dumps that NVIDIA's driver writes, in the format of `cudacoredump.h`.
 //!
-//! In the order that data flows:
-//! - `sections`: the file's tables, each under a row of another. `stops`: the addresses at which warps stand.
-//! - `module`: an image in the file. `unwind`: the callers of those addresses, by its `frame_table`.
-//!   `overflow`: whether a fault is that of a full stack.
-//! - `code`: all those as functions, with `lines` for their source. `texts` keeps the names.
-//! - `groups`: the warps that stand in one place. `symbols` moves them from gpulog's functions to their callers.
-//!   `exceptions`: what stopped them, in words.
-//! - `dump`: all of that for some bytes, or one of the `errors`. `file` opens a path, and [`report`] makes text and JSON.
+//! No input makes this crate panic, hang or exceed its allocation limits. From the memory in a dump, it reads only
+//! saved registers.
+//!
+//! The modules, in the order that data flows:
+//! - `sections` parses the file's tables, each of which belongs to a row of another table. `stops` finds the address at
+//!   which each warp stopped.
+//! - `module` reads a code image in the file. `unwind` finds the callers of those addresses, using the image's
+//!   `frame_table`. `overflow` decides whether a fault is a stack overflow.
+//! - `code` maps the addresses to functions, and `lines` maps them to source lines. `texts` stores the names.
+//! - `groups` groups the warps that stopped at the same place. `symbols` attributes a stop inside gpulog's own
+//!   functions to the caller. `exceptions` describes the exception that stopped a warp.
+//! - `dump` runs all these steps on a byte buffer, or returns one of the `errors`. `file` opens a path, and [`report`]
+//!   writes text and JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![forbid(unsafe_code)]

@@ -1,12 +1,13 @@
-//! Turns descriptors and raw arguments into values and text. No bytes or words make it panic, hang, or allocate
-//! without bound.
+//! Decodes a message's raw arguments into values and text, using the *descriptor* of the macro call that printed it.
 //!
-//! In the order that data flows:
-//! - `site` and `shape`: a descriptor, parsed once into a [`Site`] and the shapes of its arguments.
-//! - `value`: a message's words as [`Args`] and [`Value`]s.
-//! - `text`: those as a message's text, by `rust_text`, `printf_text`, `brace_text` or the shortcut `quick`,
-//!   then `digits` and `escape`. They all write to an `output`.
-//! - `json`: the same values as JSON.
+//! No input makes this crate panic, hang or allocate without limit.
+//!
+//! The modules, in the order that data flows:
+//! - `site` and `shape` parse a descriptor once into a [`Site`] and the types of its arguments.
+//! - `value` reads a message's words as [`Args`] and [`Value`]s.
+//! - `text` formats those values with `rust_text`, `printf_text`, `brace_text` or the fast path `quick`. These use
+//!   `digits` and `escape`, and all write to an `output`.
+//! - `json` writes the same values as JSON.
 //!
 //! This crate is internal to gpulog: depend on `gpulog`.
 #![forbid(unsafe_code)]

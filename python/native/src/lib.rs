@@ -1,12 +1,13 @@
-//! `gpulog._native`, the compiled part of the Python package. `_native.pyi` gives its types.
+//! `gpulog._native`, the compiled part of the Python package. `_native.pyi` declares its types.
 //!
-//! In the order that data flows:
-//! - `shim`: the process's shim, through its C interface, and listeners to it. `bounded_wait` waits for the
-//!   kernels of a test. `settings` checks the arguments of `enable`.
-//! - `files`: the same events from a ring or a recording.
-//! - `events`: batches and messages. `lines`, `columns` and `tensors`: many of them as text, for Arrow, and as arrays.
-//!   `triton` reads the formats of those, and `doubts` says when their numbers may be wrong.
-//! - `logged`: the kernels and the messages of `log_tensor` and `assert_finite`.
+//! The modules, in the order that data flows:
+//! - `shim` calls the process's shim through its C interface, and listens to the shim's events. `bounded_wait` waits
+//!   for the kernels of a test. `settings` checks the arguments of `enable`.
+//! - `files` reads the same events from a ring file or a recording.
+//! - `events` defines batches and messages. `lines`, `columns` and `tensors` convert many messages to text, to Arrow
+//!   columns and to arrays. `triton` parses the formats of Triton's `device_print`, and `doubts` detects when the
+//!   printed numbers may be wrong.
+//! - `logged` has the kernels and the messages of `log_tensor` and `assert_finite`.
 
 mod bounded_wait;
 mod columns;
