@@ -1,4 +1,4 @@
-//! gpulog beside its baselines, in one run on a real GPU. `docs/performance.md` gives each row's method.
+//! gpulog beside its baselines, in one run on a real GPU. `docs/reference/performance.md` gives each row's method.
 //!
 //! - `gpu` and `vendor`: the kernels, and the vendor's `printf` at its best.
 //! - `tally` and `heap`: checking that every message arrived, and what memory that took.

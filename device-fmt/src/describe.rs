@@ -120,10 +120,10 @@ const fn write(untyped: &Descriptor<'static>, groups: &Type<'static>, room: &mut
         groups = other_groups;
     }
     let length = Descriptor { args: args.split_at(count).0, ..*untyped }.write(room);
-    assert!(length <= MAX_DESCRIPTOR as usize, "gpulog: a site's format, names and types pass 60,000 bytes");
+    assert!(length <= MAX_DESCRIPTOR as usize, "gpulog: a site's format, names and types exceed 60,000 bytes");
     assert!(
         length <= MAX_FAILURE_DESCRIPTOR as usize || matches!(untyped.kind, Kind::Message | Kind::Kernel),
-        "gpulog: a failure's format, condition, names and types pass 3,000 bytes"
+        "gpulog: a failure's format, condition, names and types exceed 3,000 bytes"
     );
     length as u32
 }

@@ -1,4 +1,5 @@
-//! The one definition of what gpulog's writers and readers exchange. `docs/protocol.md` says the same in prose.
+//! The one definition of what gpulog's writers and readers exchange.
+//! `docs/reference/protocol.md` says the same in prose.
 //!
 //! The modules, in the order that data flows:
 //! - [`rust_format`], [`printf_format`] and [`vendor_format`] define the grammars of format strings.

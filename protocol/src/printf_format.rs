@@ -126,14 +126,14 @@ impl<'a> Parser<'a> {
             "h" => 16,
             "" => 32,
             "l" | "ll" | "j" | "z" | "t" | "q" | "L" => 64,
-            other => return Err(format!("`{other}` is no length modifier")),
+            other => return Err(format!("`{other}` is not a length modifier")),
         };
         let letter = match self.rest.chars().next() {
             None => return Err("it ends inside a conversion; write `%%` to show a `%`".to_string()),
             Some('n') => return Err("`%n` is refused".to_string()),
             Some('s') if bits != 32 => return Err("wide strings are refused".to_string()),
             Some(letter) if "diuoxXbBcspfFeEgGaA".contains(letter) => letter as u8,
-            Some(other) => return Err(format!("{other:?} is no conversion; write `%%` to show a `%`")),
+            Some(other) => return Err(format!("{other:?} is not a conversion; write `%%` to show a `%`")),
         };
         self.rest = &self.rest[1..];
         // Taken last, since each `*` comes before its value.

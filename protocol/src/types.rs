@@ -1,4 +1,4 @@
-//! The types of arguments, and their codes in a descriptor. `docs/descriptors.md` gives each one's words.
+//! The types of arguments, and their codes in a descriptor. `docs/reference/descriptors.md` gives each one's words.
 
 /// Defines [`Leaf`] and every type code from one table.
 macro_rules! leaves {

@@ -12,7 +12,7 @@ def main() -> None:
     for ignored in [signal.SIGPIPE, signal.SIGXFSZ]:
         signal.signal(ignored, signal.SIG_DFL)
     try:
-        command = installed_command()
+        command = str(installed_command())
         os.execv(command, [command, *sys.argv[1:]])
     except (Unavailable, OSError) as error:
         sys.exit(f"gpulog: {error}")

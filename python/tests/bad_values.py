@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 
 INDEX, CLASS, PROBABILITY = "an index out of range", "a class out of range", "an invalid probability"
-NO_NEGATIVE = "this operator takes no negative index, and"
+NO_NEGATIVE = "this operator does not accept a negative index, and"
 
 
 class Case(NamedTuple):

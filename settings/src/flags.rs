@@ -49,10 +49,10 @@ impl Flags {
         }
         let settings = settings.or_from_env(Scope::Run)?;
         if settings.kill == Some(true) && settings.hang_after.or(settings.idle_after).is_none() {
-            return Err("--kill needs --hang-after or --idle-after, which say when".to_owned());
+            return Err("--kill needs --hang-after or --idle-after, to set the time limit".to_owned());
         }
         if settings.hang_after.is_some() && settings.markers == Some(false) {
-            return Err("--hang-after needs the markers, which are turned off".to_owned());
+            return Err("--hang-after needs the markers, so it can't be used with --no-markers".to_owned());
         }
         Ok(settings)
     }

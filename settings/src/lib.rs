@@ -1,5 +1,5 @@
 //! Every setting, defined once. The flags of `gpulog run`, the `GPULOG_` variables, the arguments of Python's `enable`
-//! and `docs/settings.md` all come from that definition.
+//! and `docs/reference/settings.md` all come from that definition.
 //!
 //! - `setting`: what a definition says. `values`: how each kind of value is read.
 //! - `definitions`: the list, and [`Settings`], which has a typed field for each.

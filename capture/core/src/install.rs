@@ -66,7 +66,7 @@ fn check_executable(path: &Path) -> io::Result<()> {
     unsafe {
         let page = libc::mmap(std::ptr::null_mut(), 1, libc::PROT_EXEC, libc::MAP_PRIVATE, file.as_raw_fd(), 0);
         if page == libc::MAP_FAILED {
-            return Err(io::Error::other("no code can be loaded from there"));
+            return Err(io::Error::other("its file system does not allow executable code"));
         }
         libc::munmap(page, 1);
     }

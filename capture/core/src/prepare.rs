@@ -83,7 +83,7 @@ fn is_set(variable: &str) -> bool {
 fn best_entry(image: &[u8], gpu: Arch) -> Result<Option<Entry<'_>>, Why> {
     let mut entries = fatbin::entries(image)?;
     if entries.iter().any(Entry::is_concatenated) && cuda::version() < Some(FIRST_TO_READ_CONCATENATED) {
-        return Err("a fatbin has concatenated entries, and the driver is older than those".into());
+        return Err("a fatbin has concatenated entries, which this driver is too old to load".into());
     }
     if is_set("CUDA_FORCE_PTX_JIT") {
         entries.retain(|entry| entry.code != Code::Cubin);
@@ -117,7 +117,7 @@ impl<'a> Source<'a> {
             }
             Kind::Text => match Arch::of_ptx(without_zeros(load.image)) {
                 Some((arch, reach)) => Ok(arch.suits(reach, gpu).then(|| Source::Ptx(load.image.into(), Vec::new()))),
-                None => Err("an image is no cubin, fatbin or PTX".into()),
+                None => Err("an image is not a cubin, a fatbin or PTX".into()),
             },
             Kind::Fatbin => match best_entry(load.image, gpu)? {
                 Some(entry) => Source::of_entry(entry).map(Some),
@@ -224,7 +224,11 @@ impl Preparer {
         let arch = image::arch_of(&cubin)?;
         if arch.has_code_twice() && arch != writer.arch() {
             // It would do that from the copy that linking leaves alone.
-            return Err(format!("the driver has yet to finish a cubin for {arch} for an {}", writer.arch()).into());
+            return Err(format!(
+                "a cubin for {arch} must first be finalized by the driver to run on an {}",
+                writer.arch()
+            )
+            .into());
         }
         if !Uses::of_cubin(&cubin)?.vendor_calls {
             return Ok(Linked { cubin: cubin.into_owned(), grown: Vec::new(), callers: Vec::new() });

@@ -65,7 +65,7 @@ fn try_once_a_run(gpu: Device, plan: &Plan, cache: &Cache) -> Answer {
     }
     let answer = if gpu.is_exclusive() {
         // The program has that GPU already, or would be refused it meanwhile.
-        Answer::Busy("it takes one process at a time, so run `gpulog doctor` once while it is free".to_owned())
+        Answer::Busy("it accepts only one process at a time, so run `gpulog doctor` once while it is free".to_owned())
     } else {
         try_now(gpu, Scope::Harmless, &plan.command, cache)
     };

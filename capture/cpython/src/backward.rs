@@ -46,9 +46,9 @@ impl Unknown {
     pub fn reason(self) -> &'static str {
         match self {
             Unknown::NoCaller => "no Python thread was in it",
-            Unknown::SeveralCallers => "several were under way",
+            Unknown::SeveralCallers => "several calls were in progress",
             Unknown::Unreadable => "the other threads' frames could not be read",
-            Unknown::TooFrequent => "backward passes came too fast to look up each",
+            Unknown::TooFrequent => "backward passes came too fast to look up each call",
         }
     }
 }

@@ -54,7 +54,7 @@ pub struct Growth {
 pub fn link(cubin: &[u8], writer: &Writer) -> Result<Linked, Error> {
     let elf = Elf::parse(cubin)?;
     if !elf.is_executable() {
-        return refuse("a cubin has yet to be linked");
+        return refuse("a cubin has not been linked yet");
     }
     if elf.find_symbol(capture::SYMBOL)?.is_some() {
         return refuse("a cubin has the writer already");
@@ -94,7 +94,7 @@ impl Linker<'_> {
         self.symbols
             .get(&writers)
             .copied()
-            .ok_or_else(|| Error::new("the writer names a symbol that it does not bring"))
+            .ok_or_else(|| Error::new("the writer uses a symbol that it does not define"))
     }
 
     fn numbers(&mut self) -> Result<&mut Vec<u8>, Error> {

@@ -71,7 +71,7 @@ impl Writer {
         let (link, link_symbol) = symbol_named(&elf, LINK_SYMBOL)?;
         let globals = *elf.section(link_symbol.st_shndx.get(LE).into())?;
         if globals.sh_type.get(LE) != SHT_NOBITS || globals.sh_size.get(LE) > MAX_VARIABLES {
-            return refuse("the writer's variables are not a few zeros");
+            return refuse("the writer's variables are too large, or are not all zero");
         }
         let (functions, variables) = (BTreeMap::new(), BTreeMap::from([(link, link_symbol)]));
         let mut writer = Writer { arch: elf.arch(), functions, stand_ins: Vec::new(), globals, variables, link };

@@ -123,7 +123,7 @@ fn current_stream(ordinal: u8) -> Result<usize, Failure> {
     // SAFETY: the function writes one handle, and catches its own exceptions.
     match getter.map(|getter| unsafe { getter(ordinal.into(), &raw mut stream) }) {
         Some(0) => Ok(stream.expose_provenance()),
-        _ => Err(Failure::Other("this PyTorch does not tell its current stream".to_owned())),
+        _ => Err(Failure::Other("this version of PyTorch does not expose its current stream".to_owned())),
     }
 }
 

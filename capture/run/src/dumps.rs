@@ -30,7 +30,7 @@ pub fn make_folder(parent: Option<PathBuf>) -> Result<TempDir> {
     let parent = path::absolute(parent.unwrap_or_else(std::env::temp_dir))?;
     ensure!(
         !parent.as_os_str().as_bytes().contains(&b'%'),
-        "the driver can't write core dumps to {}, which has a %",
+        "the driver can't write core dumps to {}, because the path contains a %",
         parent.display()
     );
     let make = || {

@@ -78,7 +78,10 @@ pub fn give(alarm: &Alarm, live: &[PathBuf], journal: &Journal, settings: &Setti
         save(&logs, folder);
     }
     if runs_on {
-        say(format!("the program runs on: gpulog dump --where {}", ending::quoted(logs.iter().map(Postmortem::path))));
+        say(format!(
+            "the program is still running: gpulog dump --where {}",
+            ending::quoted(logs.iter().map(Postmortem::path))
+        ));
     }
     let reports = Reports { collector: collector::of(settings).ok().flatten() };
     let live: Vec<&Postmortem> = logs.iter().filter(|log| live.iter().any(|ring| ring == log.path())).collect();

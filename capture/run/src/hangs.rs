@@ -91,6 +91,8 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
 fn take_dumps(dumps: &Dumps, rings: &[PathBuf]) {
     let (asked, not_listening): (HashSet<u32>, HashSet<u32>) =
         owners(rings).into_iter().partition(|&pid| dumps.ask(pid));
-    not_listening.iter().for_each(|pid| say(format!("the driver of process {pid} takes no request for a core dump")));
+    not_listening
+        .iter()
+        .for_each(|pid| say(format!("the driver of process {pid} does not accept a request for a core dump")));
     wait_until(DUMP_TIMEOUT, || owners(rings).is_disjoint(&asked));
 }

@@ -84,7 +84,7 @@ impl Supervisor {
             let watch = move || hangs::watch(&Supervised { program, ended }, settings, &plan.journal);
             let watcher = thread::Builder::new().spawn_scoped(scope, watch);
             if let (Err(error), Some(_)) = (&watcher, settings.hang_after.or(settings.idle_after)) {
-                say(format!("nothing watches for a hang: {error}"));
+                say(format!("hangs will not be detected: {error}"));
             }
             let status = program.wait();
             drop((sweeping, watching));

@@ -95,7 +95,7 @@ impl Breaker {
         let has_ended = self.store.is_some_and(|store| ends_context(is_over, STORE_ENDS_WITHIN, move || store.make()))
             || ends_context(is_over, STRAY_ENDS_WITHIN, move || stray_in_another_context(device));
         if !has_ended {
-            journal.say("the driver does not let gpulog end that launch, so gpulog ends the process");
+            journal.say("the driver does not let gpulog stop that launch, so gpulog aborts the process");
             std::process::abort();
         }
     }

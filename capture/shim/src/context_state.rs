@@ -132,7 +132,7 @@ impl ContextState {
         if plan.has_parent {
             lease.core().hand_over_file();
         }
-        let trail = trail_of(lease.core()).ok_or("its ring was made without a trail")?;
+        let trail = trail_of(lease.core()).ok_or("its ring file has no room for launches")?;
         Ok(ContextState {
             addr: context.addr(),
             handle: context,

@@ -54,7 +54,7 @@ fn in_file<'a>(path: &OsStr) -> Result<Image<'a>, Why> {
     let found = fs::metadata(path)?;
     // Reading a pipe would take its bytes from the driver.
     if !found.is_file() || found.len() > MAX_IMAGE {
-        return Err(format!("an image is no plain file, or has more than {} MiB", MAX_IMAGE >> 20).into());
+        return Err(format!("an image is not a regular file, or is larger than {} MiB", MAX_IMAGE >> 20).into());
     }
     Ok(Image { bytes: files::read(path)?.into(), objects: Vec::new() })
 }

@@ -166,7 +166,9 @@ impl Loads {
     /// A kernel is about to be launched, so its module was loaded.
     pub fn note_launch(&self) {
         if !self.has_seen_any.swap(true, Relaxed) {
-            self.plan.journal.say_unchanged("they were loaded past gpulog, as runtimes before CUDA 12 load theirs");
+            self.plan.journal.say_unchanged(
+                "they were loaded without passing through gpulog, as CUDA runtimes before version 12 do",
+            );
         }
     }
 

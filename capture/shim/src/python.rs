@@ -16,7 +16,7 @@ static INTERFACE: Interface =
 
 fn change(flag: &CStr, value: &OsStr) -> (u32, String) {
     let (Some(plan), Some(name)) = (state::plan(), gpulog_settings::named(&flag.to_string_lossy())) else {
-        return (REFUSED, "the gpulog that runs this process does not know it".to_owned());
+        return (REFUSED, "the gpulog command that runs this process has no such setting".to_owned());
     };
     let is_new = settings::flags(plan).text(name).is_none_or(|old| old != value);
     if is_new && plan.has_parent && plan.flags.get(name).is_some() {

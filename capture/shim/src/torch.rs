@@ -26,7 +26,7 @@ impl Torch {
         if self.is_wanted {
             let (observer, journal) = (self.observer, self.journal);
             gpulog_torch::observe(observer, move |why| {
-                journal.say(&format!("--operators and --nans do nothing: {why}"))
+                journal.say(&format!("--operators and --nans have no effect: {why}"))
             });
         }
     }

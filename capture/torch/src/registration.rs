@@ -51,7 +51,7 @@ pub fn observe(observer: Option<&'static dyn Observer>, refused: impl Fn(&str) +
             Ok(reader) => callbacks::register(reader, observer),
             Err(why) => {
                 let version = libtorch::version().unwrap_or_else(|| "of an unknown version".to_owned());
-                refused(&format!("PyTorch {version} is not supported: {why}. gpulog knows {SUPPORTED}"));
+                refused(&format!("PyTorch {version} is not supported: {why}. gpulog supports {SUPPORTED}"));
             }
         }
         IS_SETTLED.store(true, Relaxed);

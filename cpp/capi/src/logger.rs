@@ -94,7 +94,7 @@ impl gpulog_logger {
         let core = self.core();
         core.usable()?;
         if self.found_no_unit && units::any() {
-            let text = "this Logger is for the CPU, since no code for a GPU was loaded when it was made: make it later";
+            let text = "this Logger is for the CPU, since no GPU code was loaded when it was created: create it after loading the kernels";
             return Err(Error::new(ErrorKind::Setting, text));
         }
         if core.driver().was_reset() {
@@ -108,7 +108,7 @@ impl gpulog_logger {
     fn with_module(&self, module: *mut c_void) -> Result<(&Core, Handle), Error> {
         let core = self.usable()?;
         if core.device().is_none() {
-            let text = "this Logger is for the CPU, and takes no module: for a GPU, set the option `on_device`";
+            let text = "this Logger is for the CPU, and can't attach a module: for a GPU, set the option `on_device`";
             return Err(Error::new(ErrorKind::Setting, text));
         }
         required(std::ptr::NonNull::new(module), "module").map(|module| (core, Handle(module.as_ptr())))

@@ -18,6 +18,8 @@ pub const GPULOG_FORMAT_PLAIN: u32 = 2;
 pub const GPULOG_FORMAT_JSON: u32 = 3;
 /// Console format: like `GPULOG_FORMAT_TEXT`, but each line starts with the rank, the device and the time.
 pub const GPULOG_FORMAT_FULL: u32 = 4;
+/// Console format: exactly the bytes that `printf` would write, with nothing joined or escaped.
+pub const GPULOG_FORMAT_RAW: u32 = 5;
 /// When the ring is full, a kernel thread waits for room, for a limited time.
 pub const GPULOG_WHEN_FULL_WAIT: u32 = 1;
 /// When the ring is full, a kernel thread drops its message and counts it as lost.
@@ -127,6 +129,7 @@ impl gpulog_options {
             (GPULOG_FORMAT_PLAIN, LineFormat::Plain),
             (GPULOG_FORMAT_JSON, LineFormat::Json),
             (GPULOG_FORMAT_FULL, LineFormat::Full),
+            (GPULOG_FORMAT_RAW, LineFormat::Raw),
         ];
         let policies = [
             (GPULOG_WHEN_FULL_WAIT, WhenFull::Wait),

@@ -52,7 +52,7 @@ fn the_protocol_header_is_current() {
         ("capture", capture::CONSTANTS.to_vec()),
     ];
 
-    let mut text = "// The constants of the wire, which docs/protocol.md describes.\n\
+    let mut text = "// The constants of the wire, which docs/reference/protocol.md describes.\n\
                     // Generated from protocol/: `GPULOG_BLESS=1 cargo test -p gpulog-capi` writes it again.\n"
         .to_owned();
     for (module, constants) in modules {

@@ -1,4 +1,4 @@
-// gpulog for CUDA C++, HIP and plain C++17: messages and exceptions out of kernels. docs/cpp.md is the guide.
+// gpulog for CUDA C++, HIP and plain C++17: messages and exceptions out of kernels. docs/reference/cpp.md is the guide.
 //
 // - kernels.hpp defines the macros and everything that they need.
 // - host/logger, host/event and host/error define `Logger`, `Event` and `Error`. host/launch explains rejected

@@ -1,5 +1,5 @@
 // Only gpulog's macros, for a file that has only kernels. It compiles much faster than <gpulog/gpulog.hpp>, which
-// adds `Logger`, `Event` and `Error`. docs/cpp.md is the guide.
+// adds `Logger`, `Event` and `Error`. docs/reference/cpp.md is the guide.
 //
 // The parts, in the order that data flows:
 // - device/macros and device/fields define the macros, which call device/call in device code and host/call in host

@@ -125,7 +125,7 @@ impl Site {
         };
         // The exact test needs the types, so `cargo check` misses it. This one catches the likely cause.
         if format.len() + condition.len() > limit as usize {
-            let why = format!("the format is too long: all that describes this site must fit {limit} bytes");
+            let why = format!("the format is too long: the site's format, names and types must fit in {limit} bytes");
             return Err(Error::new(Span::call_site(), why));
         }
         let flags = match (&self.action, &self.code) {

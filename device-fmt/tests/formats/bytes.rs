@@ -1,4 +1,4 @@
-//! The exact bytes and words of `docs/descriptors.md`.
+//! The exact bytes and words of `docs/reference/descriptors.md`.
 
 use gpulog_decode::build::{Descriptor, Field, Leaf, Named, Type};
 use gpulog_device::Format;

@@ -178,7 +178,7 @@ impl Client {
             },
             Some(Err(_)) if is_json => Answer::Taken,
             _ => {
-                let why = format!("it answered {}, and not as a collector does", response.status());
+                let why = format!("it answered {}, which is not an OTLP response", response.status());
                 Answer::Rejected { records, why }
             }
         }

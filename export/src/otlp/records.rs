@@ -1,4 +1,4 @@
-//! Events as log records. `docs/export.md` lists their attributes.
+//! Events as log records. `docs/reference/export.md` lists their attributes.
 
 use super::settings::Settings;
 use super::values::{self, array, boolean, integer, pair, text};

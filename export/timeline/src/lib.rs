@@ -56,7 +56,11 @@ pub fn check_path(path: &Path) -> Result<()> {
         let read = File::open(path).and_then(|file| file.take(opening.len() as u64).read_to_end(&mut start));
         read.with_context(|| path.display().to_string())?;
     }
-    ensure!(opening.starts_with(&start), "{}: this file exists, and is no timeline: name another", path.display());
+    ensure!(
+        opening.starts_with(&start),
+        "{}: this file exists and is not a timeline: choose another name",
+        path.display()
+    );
     Ok(())
 }
 

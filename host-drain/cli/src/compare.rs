@@ -54,7 +54,7 @@ pub fn run(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
         if shown.len() < reports.len() {
             writeln!(
                 out,
-                "and {} like these: name one to see it",
+                "and {} like these: pass one of those files to see its report",
                 Count((reports.len() - shown.len()) as u64, "more log")
             )?;
         }

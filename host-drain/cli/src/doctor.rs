@@ -54,7 +54,7 @@ pub fn run() -> Result<bool> {
             findings.add("lookup", lookup(shim))?;
         }
         let compiler = PtxCompiler::load().map_err(|why| anyhow!("{why}, so modules that come as PTX run unchanged"));
-        findings.add("PTX", compiler.map(|_| "the driver's compiler is there".to_owned()))?;
+        findings.add("PTX", compiler.map(|_| "the driver's PTX compiler is available".to_owned()))?;
         findings.add("rings", rings())?;
         if let Ok((cache, _)) = &installed {
             for gpu in Device::all().or_refused("count the GPUs")? {
@@ -74,7 +74,7 @@ fn install() -> Result<(Cache, PathBuf)> {
 fn driver() -> Result<String> {
     let path = find_driver()?;
     cuda::init().or_refused("start")?;
-    let version = cuda::version().context("the driver would not give its version")?;
+    let version = cuda::version().context("the driver did not report its version")?;
     Ok(format!("{}, for CUDA {}.{}", path.display(), version / 1_000, version % 1_000 / 10))
 }
 
@@ -84,28 +84,24 @@ fn lookup(shim: &Path) -> Result<String> {
     let why = String::from_utf8_lossy(&output.stderr);
     let why = if why.is_empty() { output.status.to_string() } else { why.trim().trim_start_matches("gpulog: ").into() };
     ensure!(output.status.success(), "programs that use the CUDA runtime run unchanged: {why}");
-    Ok("cuGetProcAddress leads to the shim".to_owned())
+    Ok("cuGetProcAddress returns gpulog's functions".to_owned())
 }
 
 /// Finds the driver's functions as the CUDA runtime does, and fails unless they are the shim's.
 pub fn try_lookup() -> Result<bool> {
     type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64) -> cuda::Status;
-    let version = cuda::version().context("the driver would not give its version")?;
+    let version = cuda::version().context("the driver did not report its version")?;
     // SAFETY: the signature is that of `cuda.h`, and each call writes only to a local.
     unsafe {
         let driver = libc::dlopen(cuda::library::SONAME.as_ptr(), libc::RTLD_LAZY);
-        let shim = library_of(libc::dlsym(driver, interface::SYMBOL.as_ptr())).context("dlopen passes the shim by")?;
+        let shim = library_of(libc::dlsym(driver, interface::SYMBOL.as_ptr())).context("dlopen bypasses gpulog")?;
         let get_address: Option<GetProcAddress> =
             std::mem::transmute(libc::dlsym(driver, c"cuGetProcAddress".as_ptr()));
         let get_address = get_address.context("the driver has no cuGetProcAddress")?;
         for (name, _) in LOOKED_UP.into_iter().filter(|&(_, since)| since <= version) {
             let mut found = std::ptr::null_mut();
             get_address(name.as_ptr(), &raw mut found, version, 0).or_refused("look a function up")?;
-            ensure!(
-                library_of(found) == Some(shim),
-                "cuGetProcAddress passes the shim by for {}",
-                name.to_string_lossy()
-            );
+            ensure!(library_of(found) == Some(shim), "cuGetProcAddress bypasses gpulog for {}", name.to_string_lossy());
         }
     }
     Ok(true)
@@ -127,7 +123,10 @@ fn rings() -> Result<String> {
     let (real, mounts) = (folder.canonicalize()?, fs::read_to_string("/proc/mounts")?);
     let places = mounts.lines().filter_map(|line| line.split(' ').skip(1).take(2).collect::<Vec<_>>().try_into().ok());
     let own = places.filter(|[place, _]: &[&str; 2]| real.starts_with(place)).max_by_key(|[place, _]| place.len());
-    ensure!(own.is_some_and(|[_, kind]| kind == "tmpfs"), lacks("the driver takes only files in a tmpfs".to_owned()));
+    ensure!(
+        own.is_some_and(|[_, kind]| kind == "tmpfs"),
+        lacks("the driver can only map files that are in a tmpfs".to_owned())
+    );
     Ok(format!("{} is a tmpfs", folder.display()))
 }
 

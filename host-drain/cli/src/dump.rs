@@ -25,10 +25,10 @@ const MANY: u64 = 4 << 20;
 pub fn run(dump: &Dump) -> Result<bool> {
     ensure!(
         !dump.whereabouts || dump.filters.selection().ranks.is_none(),
-        "--where compares ranks, so it takes no filter for them: name the files of those ranks"
+        "--where compares ranks, so it can't filter by rank: pass only the files of the ranks that you want"
     );
     let paths = files::expand(&dump.files)?;
-    ensure!(dump.save.is_none() || paths.len() == 1, "--save takes one file, and these are {}", paths.len());
+    ensure!(dump.save.is_none() || paths.len() == 1, "--save takes one file, but {} were given", paths.len());
     let (cores, paths): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| gpulog_coredump::is_core(path));
     ensure!(
         dump.save.is_none() || cores.is_empty(),
@@ -80,8 +80,8 @@ fn draw(excerpts: &[Excerpt], path: &Path) -> Result<u64> {
     say(format!("{} has {}: open it at ui.perfetto.dev", path.display(), Count(shown, "message")));
     if left_out != 0 {
         say(format!(
-            "left out {}: a file has room for {} warps, which are the odd ones and each kernel's first; \
-             choose others with --kernel and --block",
+            "left out {}: a file has room for {} warps, taken from those that failed or stand apart and from the \
+             first of each kernel; choose others with --kernel and --block",
             Count(left_out, "message"),
             Grouped(gpulog_timeline::warps_for_each(excerpts.len()) as u64)
         ));
@@ -128,7 +128,10 @@ fn show_logs(paths: &[PathBuf], dump: &Dump) -> Result<bool> {
 fn save(log: &Postmortem, path: &Path) -> Result<()> {
     log.save(path)?;
     if let Some(parts) = postmortem::skipped(log) {
-        say(format!("{} lacks what this gpulog does not know ({parts}): keep the original too", path.display()));
+        say(format!(
+            "{} omits the parts that this version of gpulog can't read ({parts}): keep the original too",
+            path.display()
+        ));
     }
     Ok(())
 }

@@ -40,7 +40,7 @@ pub fn rings(folder: &Path) -> Result<Vec<PathBuf>> {
 pub fn newest_ring() -> Result<PathBuf> {
     let folder = ring_folder(None);
     let dated = rings(&folder)?.into_iter().filter_map(|path| Some((postmortem::ring_started(&path)?, path)));
-    let hint = "a clean exit leaves none; name a file, or set GPULOG_DIR";
+    let hint = "a clean exit removes the ring file; name a file, or set GPULOG_DIR";
     Ok(dated.max().with_context(|| format!("there is no ring file of yours in {}: {hint}", folder.display()))?.1)
 }
 

@@ -83,7 +83,7 @@ impl Destination for Console {
     fn conclude(&mut self, channel: Channel, result: io::Result<()>) -> io::Result<Outcome> {
         let Err(error) = result else { return Ok(Outcome::Written) };
         if channel == Channel::Out && !std::mem::replace(&mut self.out_failed, true) {
-            self.notice(format!("gpulog: lines are being lost, since stdout takes no more: {error}\n").as_bytes());
+            self.notice(format!("gpulog: lines are being lost, since stdout can't be written: {error}\n").as_bytes());
         }
         Ok(Outcome::Refused)
     }

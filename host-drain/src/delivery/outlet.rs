@@ -169,7 +169,7 @@ impl Outlet {
     fn miss(&self, queue: &mut Queue, messages: u64) {
         if let Some(why) = queue.spill.refusal.as_ref().filter(|_| !queue.has_explained_loss) {
             let name = self.consumer.name();
-            queue.report = Some(format!("{name} is behind, and its temporary file takes no more: {why} (set TMPDIR)"));
+            queue.report = Some(format!("{name} is behind, and its temporary file can't grow: {why} (set TMPDIR)"));
             queue.has_explained_loss = true;
         }
         queue.miss(messages, &self.origin);

@@ -130,7 +130,7 @@ impl Control {
             }
             std::thread::yield_now();
             if waited.elapsed() >= Duration::from_nanos(ctl::STALL) {
-                return Err(DriverError::passing("a kernel stands still while it takes space in the ring"));
+                return Err(DriverError::passing("a kernel is stalled while reserving space in the ring"));
             }
         }
     }

@@ -78,7 +78,7 @@ impl DeviceLimits {
     fn shape_reason(&self, LaunchShape { grid, block, .. }: LaunchShape) -> Option<String> {
         if grid.contains(&0) || block.contains(&0) {
             return Some(format!(
-                "an empty launch: grid {}, block {}; every side must be 1 or more",
+                "an empty launch: grid {}, block {}; every dimension must be 1 or more",
                 Coords(grid),
                 Coords(block)
             ));
@@ -146,7 +146,7 @@ pub fn is_about_shape(error: gpulog_cuda::Error) -> bool {
 
 /// The error for a refused launch of which only the driver's words are known.
 pub fn unexplained(words: &str) -> Error {
-    let mut error = Error::new(ErrorKind::Launch, format!("the launch was refused for a cause unknown: {words}"));
+    let mut error = Error::new(ErrorKind::Launch, format!("the launch was refused for an unknown reason: {words}"));
     error.details_mut().driver_error = Some(words.to_owned());
     error
 }
@@ -213,7 +213,7 @@ mod tests {
     fn an_unknown_cause_keeps_the_drivers_words() {
         for (shape, about_shape) in [(shape(32), true), (shape(2_048), false)] {
             let error = DEVICE.explain(LIGHT, shape, "out of resources".to_owned(), about_shape);
-            assert_eq!(error.to_string(), "the launch was refused for a cause unknown: out of resources");
+            assert_eq!(error.to_string(), "the launch was refused for an unknown reason: out of resources");
         }
     }
 }

@@ -55,7 +55,7 @@ impl Core {
             Ok(Some(counters)) => Reading::Settled(counters),
             Ok(None) => {
                 let text =
-                    "a record in the ring stays incomplete while kernels still run, and holds up those behind it";
+                    "a record in the ring stays incomplete while kernels still run, and blocks the records after it";
                 Reading::Unsettled(Some(Error::new(ErrorKind::Timeout, text).of(&self.file.origin)))
             }
             // The wait's words come first, since they are the nearer to the fault.
@@ -162,7 +162,7 @@ impl Core {
         let has_limit = self.may_have_limited();
         let mut drain = self.drain.lock();
         if has_limit && !drain.has_only_bounds() && end.kind != DriverErrorKind::ShutDown {
-            drain.notice("what a limit has held back since the last flush can't be counted".to_owned());
+            drain.notice("the messages that a limit has suppressed since the last flush can't be counted".to_owned());
         }
         drain.note_end(&end);
         drain.settle_losses_for_good();

@@ -83,7 +83,7 @@ impl Memory {
         let in_file = create_file(folder, header, size).and_then(|(in_file, file, region)| {
             let base = register(&region).map_err(|error| {
                 file.remove();
-                format!("the driver takes only files in a tmpfs: {}", error.words)
+                format!("the driver can only map files that are in a tmpfs: {}", error.words)
             })?;
             *header = in_file;
             Ok((Some(file), region, base))

@@ -115,13 +115,14 @@ impl Core {
             return Ok(());
         };
         if self.driver.is_foreign(link) {
-            return Err(unfit("the module is loaded in another context than this Logger's"));
+            return Err(unfit("the module is loaded in a different context from this Logger's"));
         }
         // SAFETY: `find` gives the addresses of one module's symbols, whose owner keeps them loaded.
         unsafe {
             // First, since a module of another version may have no gate.
             check_version(&*self.driver, link)?;
-            let gate = find(Symbol::Gate)?.ok_or_else(|| unfit("the module has gpulog's link, and no gate"))?;
+            let gate =
+                find(Symbol::Gate)?.ok_or_else(|| unfit("the module defines gpulog_link, but not gpulog_gate"))?;
             self.attach_symbols(Symbols { link, gate, owner })
         }
     }

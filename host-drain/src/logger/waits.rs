@@ -49,7 +49,9 @@ impl Core {
     pub(super) fn wait_idle_within(&self, limit: Duration) -> Option<Result<(), DriverError>> {
         let finish = |wait: IdleWait| match wait.wait(limit) {
             Ok(waited) => Some(waited),
-            Err(RecvTimeoutError::Disconnected) => Some(Err(DriverError::passing("there is no thread to wait on"))),
+            Err(RecvTimeoutError::Disconnected) => {
+                Some(Err(DriverError::passing("no thread could be started for the wait")))
+            }
             Err(RecvTimeoutError::Timeout) => {
                 *self.unfinished_wait.lock() = Some(wait);
                 None

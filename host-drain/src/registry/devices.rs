@@ -61,13 +61,14 @@ impl Device {
         in_force.when_full = Some(self.core.file.when_full);
         let mut ignored = in_force.conflicts_with(&later.settings);
         if ignored.contains(&gpulog_settings::ON_THROW.name) {
-            return Err(Error::new(ErrorKind::Setting, format!("{shared}, and its on_throw is another")));
+            return Err(Error::new(ErrorKind::Setting, format!("{shared}, and it has a different on_throw")));
         }
         if later.no_console && !self.options.no_console {
             ignored.push("console");
         }
         if !ignored.is_empty() {
-            self.core.notice(format!("{shared}, so these of a later one are ignored: {}", ignored.join(", ")));
+            self.core
+                .notice(format!("{shared}, so these settings of a later Logger are ignored: {}", ignored.join(", ")));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The worked example of `docs/protocol.md`, byte for byte.
+//! The worked example of `docs/reference/protocol.md`, byte for byte.
 
 use crate::rig::{Raw, Rig, attach, site_of};
 use crate::warp::Lanes;

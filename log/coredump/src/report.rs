@@ -75,7 +75,7 @@ fn add_faults(faults: &Groups, lines: &mut Vec<String>) {
 }
 
 fn add_places(core: &Core, lines: &mut Vec<String>) {
-    lines.push(format!("{} on the GPU, by where their threads stand:", Count(core.warps, "warp")));
+    lines.push(format!("{} on the GPU, grouped by where their threads are:", Count(core.warps, "warp")));
     for group in &core.places.first {
         let place = first_place(group).unwrap_or_default();
         lines.push(format!(

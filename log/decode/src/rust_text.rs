@@ -44,7 +44,7 @@ impl Step {
             Some(Count::Is(number)) => Ok((Some(number), None)),
             Some(Count::From(argument)) => match find(argument)? {
                 index if args[index].leaf == Some(Leaf::Usize) => Ok((None, Some(index))),
-                index => Err(format!("argument {index} is a width or a precision, but no usize")),
+                index => Err(format!("argument {index} is a width or a precision, but is not a usize")),
             },
         };
         let (arg, flags) = (find(placeholder.argument)?, placeholder.flags);

@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
             }
             _ => match Leaf::from_code(code) {
                 Some(leaf) => (leaf.name().into(), Shape::Leaf(leaf)),
-                None => return refuse(format!("{code} is no type code")),
+                None => return refuse(format!("{code} is not a type code")),
             },
         };
         let leaf = Leaf::from_code(code);

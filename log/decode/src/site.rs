@@ -34,7 +34,7 @@ impl Site {
     /// Parses a descriptor, and checks that its format suits its arguments. Any bytes are safe.
     pub fn parse(descriptor: &[u8]) -> Result<Site, BadDescriptor> {
         if descriptor.len() > MAX_DESCRIPTOR as usize {
-            return refuse(format!("its {} bytes pass the limit of {MAX_DESCRIPTOR}", descriptor.len()));
+            return refuse(format!("its {} bytes exceed the limit of {MAX_DESCRIPTOR}", descriptor.len()));
         }
         let mut reader = Reader(descriptor);
         let [kind, level, syntax, flags] = reader.bytes()?;
@@ -59,7 +59,7 @@ impl Site {
             return refuse("its messages can't bring their formats");
         }
         if args.len() > MAX_ARGS as usize {
-            return refuse(format!("its {} arguments pass the limit of {MAX_ARGS}", args.len()));
+            return refuse(format!("its {} arguments exceed the limit of {MAX_ARGS}", args.len()));
         }
         if !reader.0.is_empty() {
             return refuse("bytes follow its last argument");

@@ -247,7 +247,7 @@ impl Template {
     fn explain(&self, stop: Stop, start: usize, bytes: &mut Vec<u8>) {
         let reason = match stop {
             Stop::Damaged => "its values don't fit",
-            Stop::TooWide => "a width or a precision passes 65535 in",
+            Stop::TooWide => "a width or a precision exceeds 65535 in",
             Stop::TooLong => return bytes.extend_from_slice(b"...<the text is too long>"),
         };
         // What was written so far may have come from the same damage.

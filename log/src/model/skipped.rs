@@ -43,7 +43,7 @@ impl Skipped {
 
     /// The notice that a reader gives, if it has skipped anything.
     pub fn notice(&self) -> Option<String> {
-        (!self.is_empty()).then(|| format!("skipped what this gpulog does not know, and a newer one may: {self}"))
+        (!self.is_empty()).then(|| format!("skipped parts that only a newer gpulog can read: {self}"))
     }
 }
 

@@ -59,7 +59,9 @@ impl Follower {
     pub fn open(path: &Path) -> Result<(Postmortem, Follower), Error> {
         let open = || {
             let (log, true) = open_log(path)? else {
-                return Err(io::Error::other("this is a recording, and only a ring file can be followed: dump it"));
+                return Err(io::Error::other(
+                    "this is a recording, and only a ring file can be followed: use `gpulog dump`",
+                ));
             };
             let (ring, summary) = survey(Source::File(Arc::clone(&log)), &mut |_| {})?;
             let tables = Region::anonymous(ring.file.geometry.ring_at())?;

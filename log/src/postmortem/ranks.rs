@@ -50,7 +50,7 @@ fn place_by_launches(trail: &Trail) -> Option<(String, u64)> {
     let (last, titles) = (trail.launches.last()?, Vec::from_iter(titles).join(" and "));
     Some(match trail.candidates().next() {
         Some(first) => (format!("in {titles}"), first.number),
-        None if trail.has_gaps => (format!("at or behind its last launch, {}", last.title()), last.number),
+        None if trail.has_gaps => (format!("at or after its last launch, {}", last.title()), last.number),
         None => (format!("not in a kernel; its last was {}", last.title()), last.number),
     })
 }
@@ -287,7 +287,7 @@ impl fmt::Display for Comparison<'_> {
         }
         match self.missing() {
             missing if missing.is_empty() => Ok(()),
-            missing => write!(f, "\n  no log is here of rank {}", listed(ranges(missing.into_iter()))),
+            missing => write!(f, "\n  no log was found for rank {}", listed(ranges(missing.into_iter()))),
         }
     }
 }

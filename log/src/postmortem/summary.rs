@@ -154,7 +154,7 @@ impl Summary {
     /// The notices about parts that are unknown here, or were unknown to the gpulog that saved the file.
     pub(crate) fn notices_of_unknown_parts(&self) -> Vec<String> {
         let left_out = (!self.left_out.is_empty())
-            .then(|| format!("this copy lacks what the gpulog that saved it did not know: {}", self.left_out));
+            .then(|| format!("this copy omits parts that the gpulog that saved it could not read: {}", self.left_out));
         left_out.into_iter().chain(self.skipped.notice()).collect()
     }
 

@@ -112,7 +112,11 @@ impl fmt::Display for Postmortem {
         self.xid().into_iter().try_for_each(|entry| row(f, "kernel log", &self.explain_xid(entry)))?;
         let kernels: Vec<String> = self.last_kernels().iter().map(|name| format!("`{}`", escaped(name))).collect();
         let has_fault = summary.errors.iter().any(|error| error.kind() == ErrorKind::Fault);
-        let caution = if has_fault { "\nonly these mark their launch, and the fault may be any other's" } else { "" };
+        let caution = if has_fault {
+            "\nonly these kernels mark their launch, so the fault may be in any other kernel"
+        } else {
+            ""
+        };
         match &summary.trail {
             Some(trail) => row(f, "launches", &trail.to_string())?,
             None if kernels.is_empty() => row(f, "last kernels", "unknown")?,
@@ -142,7 +146,7 @@ impl fmt::Display for Postmortem {
         }
         if !summary.skipped.is_empty() {
             let parts = &summary.skipped;
-            row(f, "skipped", &format!("{parts}\nthis gpulog does not know these parts, and a newer one may"))?;
+            row(f, "skipped", &format!("{parts}\nonly a newer gpulog can read these parts"))?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Recordings: a whole stream of events in a file, as frames. `docs/files.md` gives the format.
+//! Recordings: a whole stream of events in a file, as frames. `docs/reference/files.md` gives the format.
 //!
 //! - `layout`: the file's header, and the head of each frame. `frame`: what the frames hold.
 //!   `details` keeps a trail's stacks and arguments within one frame. `snapshot` packs the stacks of the host's threads.

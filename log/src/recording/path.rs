@@ -34,7 +34,7 @@ pub fn create(path: &Path) -> io::Result<KeptFile> {
     match files::open(path, OpenOptions::new().write(true).create_new(true).mode(0o600)) {
         Ok(file) => KeptFile::new(file, Some(path)),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            Err(io::Error::new(error.kind(), "it exists, and a recording overwrites nothing"))
+            Err(io::Error::new(error.kind(), "it exists, and gpulog never overwrites a recording"))
         }
         Err(error) => Err(error),
     }

@@ -157,7 +157,7 @@ impl Opening {
         }
         let Some(created) = decoder.created else {
             return Err(io::Error::other(
-                "the header is damaged: its frame fails its CRC, or passes the limit of 8 MiB",
+                "the header is damaged: its frame fails its CRC, or exceeds the limit of 8 MiB",
             ));
         };
         Ok(Opening { origin: decoder.origin, created, stage: Stage::from_word(stage), length })

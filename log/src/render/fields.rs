@@ -1,4 +1,4 @@
-//! A trail's details as flat, named values, for the exports. `docs/export.md` lists them.
+//! A trail's details as flat, named values, for the exports. `docs/reference/export.md` lists them.
 
 use super::blame::{Blame, Suspect, caller};
 use super::layout::UNLIMITED;

@@ -1,4 +1,4 @@
-//! Events as JSON, one object a line. `docs/logger.md` lists the fields.
+//! Events as JSON, one object a line. `docs/reference/json.md` lists the fields.
 
 use super::blame::{Blame, is_hardware_fault};
 use super::json_details;

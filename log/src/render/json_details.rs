@@ -1,4 +1,4 @@
-//! A trail and its details as JSON. `docs/faults.md` lists the fields.
+//! A trail and its details as JSON. `docs/reference/json.md` lists the fields.
 //!
 //! Addresses and arguments' values are strings, since many readers keep only 53 bits of a number.
 

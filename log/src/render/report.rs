@@ -52,7 +52,11 @@ impl Error {
         }
         let details = self.details();
         if details.unlisted != 0 {
-            write!(f, "\n{} failed elsewhere, with no room to say more", Count(details.unlisted, "more thread"))?;
+            write!(
+                f,
+                "\n{} failed elsewhere, with no room to record the details",
+                Count(details.unlisted, "more thread")
+            )?;
         }
         if let (Some(words), Some(_)) = (&details.driver_error, &details.message) {
             write!(f, "\nthe trap ended the launch: {}", escaped(words))?;

@@ -58,7 +58,7 @@ pub fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 fn unusual_state(thread: &HostThread) -> Option<String> {
     let channel = thread.wait_channel.as_ref().map_or(String::new(), |name| format!(", in `{}`", escaped(name)));
     match thread.state {
-        ThreadState::Uninterruptible => Some(format!("in a wait that no signal interrupts{channel}")),
+        ThreadState::Uninterruptible => Some(format!("in an uninterruptible wait{channel}")),
         ThreadState::Stopped => Some("stopped by a signal or a debugger".to_owned()),
         _ => None,
     }
@@ -154,7 +154,7 @@ fn process_json(process: &Process) -> Value {
             "threads": process.threads.iter().map(thread_json).collect::<Value>() })
 }
 
-/// Every thread and worker, idle or not. `docs/faults.md` lists the fields.
+/// Every thread and worker, idle or not. `docs/reference/json.md` lists the fields.
 pub(crate) fn json(snapshot: &Snapshot) -> Value {
     json!({ "time": timestamp(snapshot.time), "process": process_json(&snapshot.process),
             "workers": snapshot.workers.iter().map(process_json).collect::<Value>(),

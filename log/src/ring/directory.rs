@@ -1,5 +1,5 @@
 //! The directory of the sections that follow the ring. Only the host touches them, and a reader skips any that it does
-//! not know. `docs/files.md` has the layout.
+//! not know. `docs/reference/files.md` has the layout.
 
 use super::region::Region;
 use crate::model::skipped::Skipped;
@@ -81,7 +81,7 @@ impl Entry {
         let name = String::from_utf8_lossy(&entry[..NAME_BYTES]).trim_end_matches('\0').to_owned();
         let bytes = u64::from_le_bytes(std::array::from_fn(|at| entry[NAME_BYTES + at]));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(format!("{name:?} is no section's name"));
+            return Err(format!("{name:?} is not a section's name"));
         }
         let is_possible = match Section::named(&name) {
             Some(known) => bytes == known.bytes,

@@ -64,7 +64,7 @@ pub fn assemble(
     fault: Option<Fault>,
 ) -> Errors {
     let mut unlisted = (unlisted != 0).then(|| {
-        let text = format!("{} failed with no error slot free to say more", Count(unlisted, "thread"));
+        let text = format!("{} failed with no error slot free to record the details", Count(unlisted, "thread"));
         let mut error = Error::new(ErrorKind::Throw, text).of(&file.origin);
         error.details_mut().count = unlisted;
         error

@@ -50,7 +50,7 @@ impl Batch {
     }
 }
 
-/// What one thread printed.
+/// One message that one GPU thread printed. `str(message)` is `text`.
 #[pyclass(frozen, module = "gpulog")]
 pub struct Message(pub gpulog_log::Message);
 
@@ -102,67 +102,67 @@ fn to_python<'py>(py: Python<'py>, arg: Arg<'_>) -> PyResult<Bound<'py, PyAny>> 
 
 #[pymethods]
 impl Message {
-    /// What `printf` would give, with its newline.
+    /// The formatted text, as `printf` would print it, including any newline.
     #[getter]
     fn text(&self) -> String {
         self.0.text()
     }
 
-    /// Its arguments, exactly.
+    /// The exact values of the arguments, before formatting.
     #[getter]
     fn args<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, values(py, self.0.args())?)
     }
 
-    /// The block's coordinates in the grid.
+    /// The block's (x, y, z) coordinates in the grid.
     #[getter]
     fn block(&self) -> (u32, u32, u32) {
         self.0.block().into()
     }
 
-    /// The thread's coordinates in its block.
+    /// The thread's (x, y, z) coordinates in its block.
     #[getter]
     fn thread(&self) -> (u32, u32, u32) {
         self.0.thread().into()
     }
 
-    /// The kernel's name, where that is certain.
+    /// The kernel's name, or None if it is uncertain.
     #[getter]
     fn kernel(&self) -> Option<&str> {
         self.0.kernel()
     }
 
-    /// "error", "warn", "info", "debug" or "trace". A `printf` is "info".
+    /// The message's level. A `printf` has the level "info".
     #[getter]
     fn level(&self) -> &'static str {
         self.0.level().as_str()
     }
 
-    /// The source file of one of gpulog's macros.
+    /// The source file of a message from one of gpulog's macros, or None if it is unknown.
     #[getter]
     fn file(&self) -> Option<&str> {
         Some(self.0.file()).filter(|file| !file.is_empty())
     }
 
-    /// The line in that file.
+    /// The line number in `file`, or None if it is unknown.
     #[getter]
     fn line(&self) -> Option<u32> {
         Some(self.0.line()).filter(|&line| line != 0)
     }
 
-    /// A number that tells the launches on one GPU apart. The replays of a graph share theirs.
+    /// A number that identifies the kernel launch on its GPU. All replays of a graph node share one number.
     #[getter]
     fn launch(&self) -> u64 {
         self.0.launch()
     }
 
-    /// When it was printed, as `time.time_ns` counts.
+    /// When the message was printed, in nanoseconds since the epoch, like `time.time_ns()`.
     #[getter]
     fn time_ns(&self) -> u64 {
         self.0.nanoseconds()
     }
 
-    /// The GPU's ordinal.
+    /// The GPU's ordinal, or None if it is unknown.
     #[getter]
     fn device(&self) -> Option<u32> {
         self.0.device()

@@ -91,7 +91,7 @@ impl Shim {
         }
         // As it is loaded, the shim loads the driver and takes its name.
         Shim::open(library::SONAME, libc::RTLD_NOLOAD).ok_or_else(|| {
-            PyOSError::new_err("the shim could not get in front of the driver: start Python with `gpulog run`")
+            PyOSError::new_err("gpulog could not intercept the driver's calls: start Python with `gpulog run`")
         })
     }
 
@@ -164,8 +164,11 @@ impl Listener {
         let (mut receiver, mut batches) = (self.receiver.lock(), Vec::new());
         // SAFETY: the shim uses `reply` only during this call, which `collect` outlasts.
         for (logger, frames) in Reply::collect(|reply| unsafe { call(self.number, reply) }).1 {
-            let newer =
-                || PyRuntimeError::new_err("the gpulog that runs this process is newer than its package: upgrade that");
+            let newer = || {
+                PyRuntimeError::new_err(
+                    "the gpulog that runs this process is newer than the Python package: upgrade the package",
+                )
+            };
             batches.extend(receiver.decode(logger, &frames).ok_or_else(newer)?.into_iter().map(Batch));
         }
         Ok(batches)

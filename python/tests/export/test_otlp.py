@@ -192,7 +192,7 @@ def test_retry_after_is_obeyed(collector, sending):
         (Answer(500), "5 messages", "500 Internal"),
         (Answer(302), "5 messages", "302 Found"),
         (Answer(401, page=b"\x1b[2Jno"), "5 messages", "401 Unauthorized"),
-        (Answer(page=b"<html>Log in</html>"), "5 messages", "not as a collector does"),
+        (Answer(page=b"<html>Log in</html>"), "5 messages", "not an OTLP response"),
         (Answer(rejected=2), "2 messages", "too old"),
     ],
 )

@@ -53,7 +53,7 @@ def test_the_failing_launch_has_its_bad_value_or_the_reason_for_none(machine, ne
     none = "no bad value was found:"
     assert machine.run(script)[0].splitlines() == [
         "indices[1, 0] is 7, but weight has 7 rows",
-        f"{none} its arguments keep the rules that gpulog knows",
+        f"{none} its arguments pass every check that gpulog knows",
         f"{none} `indices` could not be read, since it is on the CPU, where it may have been freed",
         f"{none} `indices` could not be read, since it is on another GPU",
         f"{none} `indices` could not be read, since its memory has been freed",

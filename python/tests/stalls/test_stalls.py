@@ -109,7 +109,7 @@ def test_each_stall_is_reported_once_and_the_program_runs_on(machine):
     """)
     run = machine.start("timeout", "-s", "KILL", "100", "gpulog", "run", "--idle-after", "0.3", sys.executable, script)
     for stall in ["first", "second"]:
-        says(read_until(run.stderr, "the program runs on"), "has launched nothing for", f"in `{stall}`")
+        says(read_until(run.stderr, "the program is still running"), "has launched nothing for", f"in `{stall}`")
         (machine.folder / stall).touch()
     assert (run.communicate()[1], run.returncode, list(machine.rings.iterdir())) == ("", 0, [])
 

@@ -1,4 +1,5 @@
-// Where docs/cpp.md says that a check may stand among asynchronous products, without ptxas serializing them.
+// Where docs/reference/cpp-compilers.md says that a check may stand among asynchronous products,
+// without ptxas serializing them.
 #include <gpulog/kernels.hpp>
 
 /// The last is where a check may not stand.

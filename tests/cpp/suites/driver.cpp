@@ -121,7 +121,7 @@ TEST(two_contexts_each_have_a_ring) {
     const Kernels in_own(0, Kernels::In::own_context);
     Listener second(in_own);
     CHECK(first.log->path() != second.log->path());
-    CHECK_HAS(THROWN(gpulog::Error, first.log->attach(in_own.module)).what(), "another context");
+    CHECK_HAS(THROWN(gpulog::Error, first.log->attach(in_own.module)).what(), "a different context");
     in_primary.launch("flood", 1, 1, 2);
     in_own.launch("flood", 1, 1, 3);
     first.log->synchronize();

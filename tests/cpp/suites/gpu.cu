@@ -100,7 +100,7 @@ TEST(a_refused_launch_is_explained) {
     say<<<1, 1, 100'000>>>(1);
     CHECK_HAS(gpulog::explain_launch(cudaGetLastError(), say, 1, 1, 100'000).what(), "too much shared memory");
     CHECK_HAS(gpulog::explain_launch(cudaErrorLaunchOutOfResources, say, 1, 1).what(),
-              "cause unknown: too many resources");
+              "an unknown reason: too many resources");
 
     Recorder log;
     heavy<<<1, 512>>>(nullptr);

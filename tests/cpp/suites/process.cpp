@@ -284,7 +284,7 @@ TEST(what_a_full_disk_loses_is_reported_once_and_exactly) {
     const std::string output = program.finish();
     CHECK(program.status == 0 && missed(output) != 0);
     CHECK_EQ(occurrences(output, "line ") + missed(output), 700'000);
-    CHECK_EQ(occurrences(output, "its temporary file takes no more"), 1);
+    CHECK_EQ(occurrences(output, "its temporary file can't grow"), 1);
     CHECK_HAS(output.substr(output.find("gpulog: ")), "File too large");
 }
 

@@ -226,12 +226,12 @@ TEST(loggers_of_a_device_share_a_ring) {
     gpulog_unit_add(&fake, nullptr);
     std::optional<Recorder> first(std::in_place), second(filtered("warn"));
     CHECK_EQ(first->path(), second->path());
-    CHECK_HAS(THROWN(gpulog::Error, Recorder{exiting()}).what(), "its on_throw is another");
+    CHECK_HAS(THROWN(gpulog::Error, Recorder{exiting()}).what(), "it has a different on_throw");
     first.reset();
     run_waves(1, 1, [](u32 thread) { write<One>(thread); });
     second->synchronize();
     CHECK_EQ(second->text(), "one 64");
-    CHECK_HAS(second->text(Kind::notice), "these of a later one are ignored: filter");
+    CHECK_HAS(second->text(Kind::notice), "these settings of a later Logger are ignored: filter");
     const std::string path = second->path();
     second.reset();
     CHECK(device_link[1] == 0 && device_gate[0] == 0 && allocated.empty() && mapped.empty() &&
@@ -243,7 +243,7 @@ TEST(a_unit_that_loads_late_is_attached) {
     gpulog_unit first = fake;
     first.locate = [](Device, void*, void**) { return status(GPULOG_CAUSE_SYMBOL); };
     gpulog_unit_add(&first, nullptr);
-    CHECK_HAS(THROWN(gpulog::Error, early.synchronize()).what(), "no code for a GPU was loaded when it was made");
+    CHECK_HAS(THROWN(gpulog::Error, early.synchronize()).what(), "no GPU code was loaded when it was created");
 
     Recorder log;
     const auto reload = [&](bool known_at_once) {

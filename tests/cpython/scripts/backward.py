@@ -62,7 +62,7 @@ class Backward(unittest.TestCase):
 
     def test_none_is_named_among_several(self):
         with another_thread(backward):
-            self.assert_unknown(backward(in_a_pass), "several were under way")
+            self.assert_unknown(backward(in_a_pass), "several calls were in progress")
 
     def test_none_is_named_for_a_pass_that_python_has_not_started(self):
         self.assert_unknown(in_a_pass(), "no Python thread was in it")

@@ -1,4 +1,4 @@
-//! Maths from the crate `libm`, as docs/building.md shows it.
+//! Maths from the crate `libm`, as docs/reference/rust-build.md shows it.
 
 use gpulog::{dprint, kernel, thread};
 

@@ -1,4 +1,4 @@
-//! The example of `docs/warps.md`: shuffles, votes and shared memory, beside gpulog's macros.
+//! The example of `docs/reference/rust-warps.md`: shuffles, votes and shared memory, beside gpulog's macros.
 
 use gpulog::{dprint, kernel, thread};
 

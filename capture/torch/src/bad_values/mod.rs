@@ -99,7 +99,7 @@ fn search(call: &Call, family: Family, elements: &mut Elements<'_>) -> Result<Ba
             Err(why) => _ = unread.get_or_insert(why),
         }
     }
-    Err(unread.unwrap_or_else(|| "its arguments keep the rules that gpulog knows".to_owned()))
+    Err(unread.unwrap_or_else(|| "its arguments pass every check that gpulog knows".to_owned()))
 }
 
 fn first_bad(check: &Check<'_>, elements: &mut Elements<'_>) -> Result<Option<BadValue>, String> {

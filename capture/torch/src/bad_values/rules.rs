@@ -45,7 +45,7 @@ impl Rule {
     pub fn broken_by(&self, element: Number) -> Option<String> {
         match (self, element) {
             (Rule::Index { negatives: Negatives::Refused, bound, .. }, Number::Int(..0)) => {
-                Some(format!("this operator takes no negative index, and {bound}"))
+                Some(format!("this operator does not accept a negative index, and {bound}"))
             }
             (Rule::Index { count, bound, .. }, Number::Int(index)) => {
                 (!(-count..*count).contains(&index)).then(|| bound.clone())

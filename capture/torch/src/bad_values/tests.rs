@@ -56,7 +56,8 @@ fn each_operator_has_its_own_rule_for_negative_indices() {
     };
     let subscript = |parent| call(INDEX, vec![shaped(&[2, 5]), Value::List(vec![Value::None, indices()])], parent);
     let memory = longs(&[4, -5, -6]);
-    let refused = "index[1] is -5, but this operator takes no negative index, and dimension 1 of self has size 5";
+    let refused =
+        "index[1] is -5, but this operator does not accept a negative index, and dimension 1 of self has size 5";
     let wrapped = "index[2] is -6, but dimension 1 of self has size 5";
     assert_eq!(said(&along("scatter_add_"), &memory), refused);
     assert_eq!(said(&along("index_fill"), &memory), wrapped);
@@ -79,7 +80,7 @@ fn a_class_may_be_ignored() {
 fn weights_are_finite_and_no_row_is_zero() {
     let sample = call("aten::multinomial(Tensor self) -> Tensor", vec![stored(Dtype::Float32, &[2, 2], &[2, 1])], None);
     for (weights, expected) in [
-        ([0.0, 3.0, 1.0, 0.0], "its arguments keep the rules that gpulog knows"),
+        ([0.0, 3.0, 1.0, 0.0], "its arguments pass every check that gpulog knows"),
         ([1.0, 0.0, -0.0, 0.0], "self[1] is all zeros, but some probability must be above 0"),
         ([1.0, 0.0, 0.0, f32::NAN], "self[1, 1] is nan, but it must be finite, and not negative"),
         ([1.0, f32::INFINITY, 0.0, 0.0], "self[0, 1] is inf, but it must be finite, and not negative"),
@@ -105,7 +106,7 @@ fn an_index_on_the_cpu_is_judged_while_it_lives() {
     assert_eq!(
         calls.map(|index| said(&index, &[])),
         [
-            "its arguments keep the rules that gpulog knows",
+            "its arguments pass every check that gpulog knows",
             "indices[0][1, 0] is 4, but dimension 0 of self has size 4",
             "`indices[0]` could not be read, since it is on the CPU",
         ]
@@ -135,7 +136,7 @@ fn what_has_no_rule_or_no_elements_is_not_read() {
     for (indices, why) in [
         (Value::OpaqueTensor, "its arguments are not ordinary tensors and numbers"),
         (shaped(&[3]), "the storage of `indices` does not hold its elements"),
-        (stored(Dtype::Int64, &[0, 3], &[3, 1]), "its arguments keep the rules that gpulog knows"),
+        (stored(Dtype::Int64, &[0, 3], &[3, 1]), "its arguments pass every check that gpulog knows"),
     ] {
         let lookup = call(EMBEDDING, vec![shaped(&[4, 8]), indices], None);
         assert_eq!(find_bad_value(&lookup, &never).unwrap().bad_value.unwrap_err(), why);

@@ -11,7 +11,7 @@ use gpulog_trail::Freed;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-/// As `docs/run.md` has it.
+/// As `docs/reference/report-memory.md` has it.
 const MAX_LIVE: usize = 32_768;
 
 thread_local! {

@@ -1,5 +1,5 @@
 // The public macros. Each describes its call site and calls a function. All except GPULOG_KERNEL are expressions.
-// docs/cpp.md describes them.
+// docs/reference/cpp.md describes them.
 
 /// Prints a message as `printf` does, at level info. The format must be a string literal.
 #define GPULOG_PRINTF(...) GPULOG_PRINT_(Printf, kLevelInfo, 0, __VA_ARGS__)

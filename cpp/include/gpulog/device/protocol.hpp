@@ -1,4 +1,4 @@
-// The constants of the wire, which docs/protocol.md describes.
+// The constants of the wire, which docs/reference/protocol.md describes.
 // Generated from protocol/: `GPULOG_BLESS=1 cargo test -p gpulog-capi` writes it again.
 
 namespace gpulog::detail::wire {

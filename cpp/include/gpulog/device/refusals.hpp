@@ -48,7 +48,7 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
     static_assert(fault != Fault::conversion, "gpulog: the format has an unknown conversion; write %% to show a %");
     static_assert(fault != Fault::writes, "gpulog: %n is refused");
     static_assert(fault != Fault::wide_string, "gpulog: wide strings are refused");
-    static_assert(fault != Fault::modifier, "gpulog: a length modifier does not go with its conversion");
+    static_assert(fault != Fault::modifier, "gpulog: a length modifier is not valid for its conversion");
     static_assert(fault != Fault::too_wide, "gpulog: a width or a precision is past the limit of 65535");
     static_assert(fault != Fault::too_few, "gpulog: the format needs more arguments");
     static_assert(fault != Fault::too_many, "gpulog: the format leaves an argument unused");
@@ -56,8 +56,8 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
     static_assert(fault != Fault::numbering, "gpulog: the format numbers some arguments and not others");
     static_assert(fault != Fault::past_limit, "gpulog: a site takes at most 64 arguments");
     static_assert(fault != Fault::brace,
-                  "gpulog: the format has a brace that is no part of a placeholder; write {{ or }}");
-    static_assert(fault != Fault::letter, "gpulog: a placeholder's letter does not suit its argument; {} suits any");
+                  "gpulog: the format has a brace that is not part of a placeholder; write {{ or }}");
+    static_assert(fault != Fault::letter, "gpulog: a placeholder's type letter does not match its argument; {} matches any");
     static_assert(fault != Fault::precision, "gpulog: only floats and strings take a precision");
     static_assert(fault != Fault::count, "gpulog: a width or a precision needs an integer");
     static_assert(fault != Fault::too_deep, "gpulog: an argument's types nest more than 16 deep");
@@ -73,7 +73,7 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
         GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
         GPULOG_IF_IT_IS_(pointer, "write %p");
         GPULOG_IF_IT_IS_(null, "write %p");
-        GPULOG_IF_IT_IS_(other, "none shows it, so pass a number, a pointer or a C string, or use GPULOG_PRINT and {}");
+        GPULOG_IF_IT_IS_(other, "no conversion can print it, so pass a number, a pointer or a C string, or use GPULOG_PRINT and {}");
 #undef GPULOG_IF_IT_IS_
     }
     return fault == Fault::none;

@@ -16,7 +16,8 @@ enum class LineFormat {
     text = GPULOG_FORMAT_TEXT,
     plain = GPULOG_FORMAT_PLAIN,
     json = GPULOG_FORMAT_JSON,
-    full = GPULOG_FORMAT_FULL
+    full = GPULOG_FORMAT_FULL,
+    raw = GPULOG_FORMAT_RAW
 };
 
 /// What a kernel thread does when the ring has no room for its message. gpulog.h describes each value.

@@ -109,6 +109,21 @@ fn it_has_manners() {
 }
 
 #[test]
+fn completions_have_the_public_verbs_and_their_flags() {
+    let bench = Bench::new();
+    for shell in ["bash", "Zsh", "FISH", "elvish", "powershell"] {
+        let script = bench.gpulog(&["completions", shell]);
+        assert_says(&script, &["doctor", "hang-after", "timeline"]);
+        assert!(!script.contains("self-test") && !script.contains("write-man-pages"), "{script}");
+    }
+    std::fs::write(bench.path("script"), bench.gpulog(&["completions", "bash"])).unwrap();
+    let complete =
+        r#". ./script; COMP_WORDS=(gpulog run --hang); COMP_CWORD=2; _gpulog gpulog --hang run; echo $COMPREPLY"#;
+    assert_eq!(stdout(bench.program("bash").args(["-c", complete]).output().unwrap()), "--hang-after\n");
+    assert_says(bench.refusal(&["completions", "tcsh"]), &["bash", "zsh", "fish"]);
+}
+
+#[test]
 fn a_usage_error_escapes_what_it_quotes() {
     let bench = Bench::new();
     for arguments in [

@@ -100,7 +100,7 @@ fn what_is_no_log_is_named_for_what_it_is() {
         (changed("trap.rec", 16), "recording has a newer format, version 99"),
         ([&b"GPULOGRF"[..], &[0; 4_096]].concat(), "the header is damaged: no ring file has version 0"),
         (changed("trap.ring", file::RING_CELLS + 7), "not within a ring file's limits"),
-        (changed("trap.rec", 23), "passes the limit of 8 MiB"),
+        (changed("trap.rec", 23), "exceeds the limit of 8 MiB"),
         (b"hello\n".to_vec(), "not a gpulog ring file or recording"),
         (Vec::new(), "the file is empty"),
     ] {

@@ -1,4 +1,4 @@
-//! Files of every version stay readable. `docs/files.md` says how they were made.
+//! Files of every version stay readable. `docs/design/compatibility.md` says how they were made.
 
 use crate::bench::{Bench, assert_says, fixture, texts};
 use gpulog::{ErrorKind, Event, LineFormat, LossCause, Postmortem, State};

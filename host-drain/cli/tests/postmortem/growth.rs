@@ -1,4 +1,5 @@
-//! Files with sections, frames, fields and types from a later gpulog. Their bytes are built here by `docs/files.md`.
+//! Files with sections, frames, fields and types from a later gpulog. Their bytes are built here by
+//! `docs/reference/files.md`.
 
 use crate::bench::{Bench, assert_says, count, counted, json, texts};
 use gpulog::{Event, LossCause, OnThrow, Postmortem, dprint, dthrow};
@@ -7,7 +8,7 @@ use gpulog_protocol::{file, site};
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-const SKIPPED: &str = "skipped what this gpulog does not know, and a newer one may: ";
+const SKIPPED: &str = "skipped parts that only a newer gpulog can read: ";
 const LAST_WORDS: (&str, u64) = ("last_words", 128 << 10);
 
 fn notices(log: &Postmortem) -> Vec<String> {
@@ -55,12 +56,12 @@ fn assert_tells_of(bench: &Bench, parts: &[&str]) {
     assert_eq!(notices(&log).iter().filter(|&notice| *notice == format!("{SKIPPED}{list}")).count(), 1, "{log}");
     let saving = bench.command(&["dump", "bytes", "--save", "copy"]).output().unwrap();
     assert!(saving.status.success(), "{saving:?}");
-    assert_says(String::from_utf8(saving.stderr).unwrap(), &["copy lacks", &list, "keep the original"]);
+    assert_says(String::from_utf8(saving.stderr).unwrap(), &["copy omits", &list, "keep the original"]);
     let copy = Postmortem::open(bench.path("copy")).unwrap();
     assert_eq!(texts(&copy), texts(&log));
     assert_eq!(
         notices(&copy).last(),
-        Some(&format!("this copy lacks what the gpulog that saved it did not know: {list}"))
+        Some(&format!("this copy omits parts that the gpulog that saved it could not read: {list}"))
     );
     copy.save(bench.path("second_copy")).unwrap();
     for (name, has, lacks) in [("bytes", "skipped", "left_out"), ("second_copy", "left_out", "skipped")] {
@@ -99,6 +100,8 @@ fn an_unknown_section_is_skipped_and_those_behind_it_are_read() {
     assert_says(log.whereabouts().unwrap(), &["warp 0: long ago"]);
     assert_tells_of(&bench, &["section `weather`", "section `tides`"]);
     assert_eq!(bench.gpulog(&["tail", "bytes"]).matches("section `weather`").count(), 1);
+    let as_json = bench.command(&["tail", "bytes", "--format=json"]).output().unwrap();
+    assert_says(String::from_utf8(as_json.stderr).unwrap(), &["gpulog: the log has ended"]);
 
     assert!(!log.to_string().contains("incomplete"));
     assert_says(bench.open_bytes(&ring[..ring.len() - 1]).unwrap(), &["the file is incomplete"]);
@@ -122,8 +125,8 @@ fn a_damaged_directory_is_refused_with_the_reason() {
         (with(&[("weather", 100)]), "section `weather` can't have 100 bytes"),
         (with(&[("weather", 1 << 63), ("more", 1 << 63)]), "section `weather` can't have 9223372036854775808 bytes"),
         (with(&[LAST_WORDS, LAST_WORDS]), "it lists section `last_words` twice"),
-        (with(&[("\x1b[2J", 4_096)]), "is no section's name"),
-        (with(&[("", 4_096)]), "is no section's name"),
+        (with(&[("\x1b[2J", 4_096)]), "is not a section's name"),
+        (with(&[("", 4_096)]), "is not a section's name"),
     ] {
         let error = bench.open_bytes(&bytes).unwrap_err();
         assert_says(&error, &["the directory of sections is damaged: ", why]);

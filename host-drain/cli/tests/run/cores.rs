@@ -82,7 +82,7 @@ fn with_no_lineinfo_it_names_the_function_and_says_what_would_do() {
 #[test]
 fn a_hang_has_its_warps_by_line_and_the_smallest_group_first() {
     let machine = machine!();
-    let expected = "core\n800 warps on the GPU, by where their threads stand:\n  \
+    let expected = "core\n800 warps on the GPU, grouped by where their threads are:\n  \
                     1 warp of kernel `second<2>` on GPU 0, in `second<2>` at lines.cu:22\n    block (5,0,0), warp 2\n  \
                     800 warps of kernel `second<2>` on GPU 0, in `second<2>` at lines.cu:24\n    block (0,0,0), warp 0\n";
     let report = dump(&machine, &hang(Module::build(WITH_LINES)));

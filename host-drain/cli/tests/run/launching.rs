@@ -190,7 +190,10 @@ fn the_doctor_tries_the_lookup_and_only_the_doctor_traps() {
     machine.run_cleanly(&[], "hello");
     assert!(machine.self_tests() == 1 && !xids.exists());
     let doctor = Ran::of(&mut machine.gpulog(&["doctor"]));
-    assert_says(&doctor.stdout, &["ok  lookup  cuGetProcAddress leads to the shim", "printf and assert are captured"]);
+    assert_says(
+        &doctor.stdout,
+        &["ok  lookup  cuGetProcAddress returns gpulog's functions", "printf and assert are captured"],
+    );
     assert!(xids.exists());
 
     let doctor = Ran::of(&mut machine.set("MOCK_CUDA_FAIL", "cuGetProcAddress=500").gpulog(&["doctor"]));

@@ -137,7 +137,7 @@ fn a_hang_is_reported_once_and_the_program_runs_on() {
     let machine = machine!();
     let ran = machine.run_failing(&["--hang-after", " 0.5 "], "short_hang");
     assert!(ran.status.success() && ran.stderr.matches("has finished none for 500ms").count() == 1, "{ran:?}");
-    assert_says(&ran.stderr, &["> #201 `stall`", "the program runs on"]);
+    assert_says(&ran.stderr, &["> #201 `stall`", "the program is still running"]);
     assert!(machine.files("GPULOG_DIR").is_empty());
 }
 
@@ -161,7 +161,7 @@ fn kill_ends_every_rank_and_the_odd_one_comes_first() {
     assert!(ran.stderr.starts_with("gpulog: rank 3 waits in `stray`, launched from\n"), "{ran:?}");
     assert_says(&ran.stderr, &["ranks 0-2, 4 and 6 wait in `stall`", "> #6 `stray`", "sh was ended, since it hung"]);
     let expected = "6 logs in 2 places, the rarest first:\n  rank 3: in `stray` (killed), at launch #6\n  \
-                    ranks 0-2, 4, 6: in `stall` (killed), at launch #7\n  no log is here of rank 5\n";
+                    ranks 0-2, 4, 6: in `stall` (killed), at launch #7\n  no log was found for rank 5\n";
     let report = machine.dump(&["GPULOG_DIR", "--where"]);
     let without_stacks: String = report.split_inclusive('\n').filter(|line| !line.starts_with("    ")).collect();
     assert_says(&report, &["at launch #6\n    launched from\n      `launch` in failing\n"]);
@@ -181,7 +181,7 @@ fn settings_that_make_no_sense_are_refused() {
         (&["--hang-after=soon"], "--hang-after \"soon\": write a time above zero"),
         (&["--hang-after=0s"], "above zero"),
         (&["--hang-after=1s", "--no-markers"], "needs the markers"),
-        (&["--cores", "--save=100%"], "which has a %"),
+        (&["--cores", "--save=100%"], "because the path contains a %"),
     ] {
         let ran = machine.run(flags, "hello");
         assert!(ran.status.code() == Some(125) && ran.stderr.contains(words), "{ran:?}");

@@ -88,7 +88,10 @@ fn a_concatenated_fatbin_is_captured_if_the_driver_reads_such_fatbins() {
 #[test]
 fn loads_that_pass_the_shim_by_get_a_notice() {
     let ran = machine!().run(&[], "loaded_privately");
-    assert!(ran.lines() == said("vendor", [1]) && ran.stderr.contains("loaded past gpulog"), "{ran:?}");
+    assert!(
+        ran.lines() == said("vendor", [1]) && ran.stderr.contains("loaded without passing through gpulog"),
+        "{ran:?}"
+    );
 }
 
 #[test]

@@ -277,7 +277,8 @@ impl Backlog {
         let since = self.trouble.take().map_or_else(Instant::now, |(since, _)| since);
         if since.elapsed() >= OUTAGE && !self.is_ending && !std::mem::replace(&mut self.has_reported_outage, true) {
             let (collector, why) = (&self.collector, &trouble.why);
-            self.outlet.report(format!("{collector} is not taking records, and any loss is counted at the end: {why}"));
+            self.outlet
+                .report(format!("{collector} is not accepting records, and any loss is counted at the end: {why}"));
         }
         self.trouble = Some((since, trouble));
     }

@@ -73,7 +73,7 @@ fn a_huge_width() {
     let site = rust_site("{:1$}", &[U32, USIZE]);
     assert_eq!(text(&site, &[7, 65_535, 0], false).len(), 65_535);
     for words in [[7, 65_536, 0], [7, 1, 1]] {
-        assert_eq!(text(&site, &words, false), r#"<damaged message: a width or a precision passes 65535 in "{:1$}">"#);
+        assert_eq!(text(&site, &words, false), r#"<damaged message: a width or a precision exceeds 65535 in "{:1$}">"#);
     }
 }
 
@@ -94,7 +94,7 @@ fn refused_descriptors_say_why() {
     assert!(rust("{1}", &[U32]).contains("there is no argument 1"));
     assert!(rust("{x}", &[U32]).contains("there is no argument `x`"));
     assert!(rust("{}", &[UNIT]).contains("can't be shown as Display"));
-    assert!(rust("{0:0$}", &[U32]).contains("no usize"));
+    assert!(rust("{0:0$}", &[U32]).contains("not a usize"));
     assert!(rust("", &[Type::Struct(Named("a\nb", &[]))]).contains("control character"));
     assert!(rust(&"a".repeat(60_000), &[]).contains("limit of 60000"));
 
@@ -102,7 +102,7 @@ fn refused_descriptors_say_why() {
     assert!((0..whole.len()).all(|length| refusal(&whole[..length]).ends_with("it ends early")));
     let (head, slices) = (&whole[..whole.len() - 1], [33; 17]);
     assert!(refusal(&[head, &slices, &[5]].concat()).contains("more than 16 deep"));
-    assert!(refusal(&[head, &[99]].concat()).contains("99 is no type code"));
+    assert!(refusal(&[head, &[99]].concat()).contains("99 is not a type code"));
     assert!(refusal(&[&whole[..], &[0]].concat()).contains("bytes follow"));
     assert!(refusal(&[&[9], &whole[1..]].concat()).contains("kind 9"));
     assert!(refusal(&[&whole[..whole.len() - 4], &[65], &[0, 0, 5].repeat(65)].concat()).contains("limit of 64"));

@@ -1,4 +1,4 @@
-//! The layout of the section `graphs`, which its writer and its reader share. `docs/files.md` describes it.
+//! The layout of the section `graphs`, which its writer and its reader share. `docs/reference/files.md` describes it.
 //!
 //! A *marker* is a kernel node that gpulog has added to a graph. A *lane* is a sequence of markers that run one after
 //! another. Each stores its number in its lane, counting from one, in the *slot* of its executable graph.

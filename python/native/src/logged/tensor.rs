@@ -43,7 +43,7 @@ impl NamedTensor {
     fn new(name: String, dtype: &str, shape: Vec<u64>) -> PyResult<NamedTensor> {
         let Some(dtype) = Dtype::named(dtype) else {
             let known = DTYPES.map(|known| known.name).join(", ");
-            return Err(PyTypeError::new_err(format!("gpulog can't read a tensor of {dtype}: it takes {known}")));
+            return Err(PyTypeError::new_err(format!("gpulog can't read a tensor of {dtype}: it supports {known}")));
         };
         if name.len() > MAX_NAME {
             return Err(PyValueError::new_err(format!("a tensor's name has at most {MAX_NAME} bytes of UTF-8")));

@@ -128,7 +128,7 @@ fn what_could_not_run_is_refused() -> Result<()> {
         link(&object, &Writer::parse(&tools.writer(90)?, RESERVED)?)
             .unwrap_err()
             .to_string()
-            .contains("yet to be linked")
+            .contains("not been linked yet")
     );
     Ok(())
 }

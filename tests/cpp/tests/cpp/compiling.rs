@@ -230,7 +230,7 @@ fn the_interface_works_from_c() -> Result<()> {
         "the argument `logger` is null",
         "fine",
         "the argument `filter` is null",
-        "this Logger is for the CPU, and takes no module: for a GPU, set the option `on_device`",
+        "this Logger is for the CPU, and can't attach a module: for a GPU, set the option `on_device`",
         "only a Logger for an NVIDIA GPU takes a library",
         "a thread trapped",
     ];

@@ -71,7 +71,7 @@ fn counts_that_a_fault_takes_with_it_are_not_left_looking_exact() {
     assert!(matches!(events.recv(), Some(Event::Lost(lost)) if lost.exact));
     rig.gpu.end_with(MISALIGNED_ADDRESS);
     assert_eq!(rig.synchronize().unwrap_err().kind(), ErrorKind::Fault);
-    assert_says(notices(&mut events), &["more messages may be lost", "limit has held back since the last flush"]);
+    assert_says(notices(&mut events), &["more messages may be lost", "limit has suppressed since the last flush"]);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! The records of the section `stacks`, which its writer and its reader share. `docs/files.md` has the layout.
+//! The records of the section `stacks`, which its writer and its reader share.
+//! `docs/reference/files.md` has the layout.
 //!
 //! Records are appended, and a record's number is its position in words, as if the section had no end. The first half
 //! of the section is written once. The second half is a circle of two parts.
