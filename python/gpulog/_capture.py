@@ -6,7 +6,7 @@ import os
 from types import TracebackType
 
 from . import _enable, _printer, _waiting
-from ._log import Log
+from ._log import Log, growing
 from ._native import Batch, Listener, Shim
 
 _running: list[Capture] = []
@@ -27,9 +27,10 @@ class Capture(Log):
         self._was_interrupted = False
 
     def _all_batches(self) -> list[Batch]:
-        if self._shim is not None and self._listener is not None:
+        if self._shim is not None and (listener := self._listener) is not None:
             _waiting.wait(self._shim)
-            self._batches += self._listener.take()
+            with growing:
+                self._batches += listener.take()
         return self._batches
 
     def _is_partial(self) -> bool:
@@ -60,8 +61,9 @@ class Capture(Log):
                 _waiting.wait(self._shim)
                 self._was_interrupted = False
         finally:
-            listener, self._listener = self._listener, None
-            self._batches += listener.stop()
+            with growing:
+                self._batches += self._listener.stop()
+                self._listener = None
         if exception is None:
             _waiting.raise_pending(self._shim)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from typing import TYPE_CHECKING
 
 from . import _native
@@ -12,6 +14,10 @@ from ._tensors import Tensor, tensor_of
 
 if TYPE_CHECKING:
     import pyarrow
+
+# Held while any log grows, so that threads which share one neither repeat nor reorder its messages.
+growing = threading.RLock()
+os.register_at_fork(before=growing.acquire, after_in_parent=growing.release, after_in_child=growing.release)
 
 
 class Log:
@@ -32,9 +38,11 @@ class Log:
     @property
     def messages(self) -> list[Message]:
         """Every `Message`. Messages from one GPU thread are in order. Those from different threads can interleave."""
-        for batch in self._all_batches()[self._unpacked :]:
-            self._messages += batch.messages()
-            self._unpacked += 1
+        batches = self._all_batches()
+        with growing:
+            for batch in batches[self._unpacked :]:
+                self._messages += batch.messages()
+                self._unpacked += 1
         return self._messages
 
     @property
