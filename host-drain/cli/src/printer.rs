@@ -7,6 +7,7 @@ use gpulog_log::postmortem::{self, verdict};
 use gpulog_log::render::fragments::Fragments;
 use gpulog_log::render::lines::LineWriter;
 use gpulog_log::render::wording::escaped;
+use gpulog_log::stderr::say;
 use gpulog_log::{ErrorExt, Event, LineFormat, Message, MessageExt, Origin, Postmortem, State, Whereabouts};
 use gpulog_protocol::site::Level;
 use std::collections::HashSet;
@@ -135,8 +136,11 @@ impl Printer {
 
     #[inline]
     pub fn event(&mut self, file: usize, event: &Event) -> io::Result<()> {
-        if matches!(event, Event::Error(_)) {
-            self.finish_lines(file);
+        match event {
+            Event::Error(_) => self.finish_lines(file),
+            // JSON has no form for a notice, so it goes to stderr as the console's does.
+            Event::Notice(notice) if self.is_json() => say(format_args!("{}{notice}", self.page.labels[file])),
+            _ => {}
         }
         let (joins, Printer { page, lines, fragments, origins }) = (joins_fragments(self.page.look.format), &mut *self);
         let origin = Some(&origins[file]);
