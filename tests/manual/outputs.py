@@ -9,7 +9,7 @@ VARYING = re.compile(
             r"\b0x[0-9a-f]{8,}\b",
             r"\d{4}-\d\d-\d\dT\d\d:\d\d:[\d.]+Z",
             r"(?<=gpulog-)[\w.-]*\d(?=\.ring|\.rec)",
-            r"(?<=process )\d+",
+            r"(?<=process )\d+( on [\w.-]+(?=,|$))?",
             r"(?<=stream )\d+",
             r"(?<=NVIDIA )[A-Z]+\d+[\w -]*",
         ]

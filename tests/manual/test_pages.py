@@ -79,7 +79,14 @@ def test_output_may_differ_where_runs_do(shown, printed):
 
 @pytest.mark.parametrize(
     "shown, printed",
-    [("", "a\n"), ("a\n", ""), ("a\nb\n", "b\na\n"), ("x = 1\n", "x = 2\n"), ("a ... c\n", "a b\nb c\n"), ("a.c", "abc")],
+    [
+        ("", "a\n"),
+        ("a\n", ""),
+        ("a\nb\n", "b\na\n"),
+        ("x = 1\n", "x = 2\n"),
+        ("a ... c\n", "a b\nb c\n"),
+        ("a.c", "abc"),
+    ],
 )
 def test_other_differences_are_found(shown, printed):
     assert not matches(shown, printed)
