@@ -1,7 +1,7 @@
 """Times steps of PyTorch models. It knows nothing of gpulog.
 
 The arguments name the steps to prepare. Then each line of stdin names one, and gets its microseconds on stdout.
-If "anomaly" follows the name, the step runs in PyTorch's anomaly mode.
+If "anomaly" follows the name, the step runs in PyTorch's anomaly mode. That mode and "slow" take shorter samples.
 """
 
 import sys
@@ -121,10 +121,8 @@ def main() -> None:
     for step in steps.values():
         microseconds(step, 2)
     for name, *mode in map(str.split, sys.stdin):
-        is_anomaly = mode == ["anomaly"]
-        # That mode is slow enough for a shorter sample.
-        with torch.autograd.set_detect_anomaly(is_anomaly):
-            print(microseconds(steps[name], 2 if is_anomaly else STEPS[name][1]), flush=True)
+        with torch.autograd.set_detect_anomaly(mode == ["anomaly"]):
+            print(microseconds(steps[name], 2 if mode else STEPS[name][1]), flush=True)
 
 
 main()

@@ -4,7 +4,7 @@ use crate::gpu::Gpu;
 use crate::report::{Floor, Row, Samples};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::Instant;
 
@@ -29,17 +29,25 @@ pub enum Side {
     Captured,
     /// With this flag of `gpulog run`.
     CapturedWith(&'static str),
+    /// Without gpulog, and with `CUDA_LAUNCH_BLOCKING=1`.
+    Blocking,
+    /// Without gpulog, and under compute-sanitizer's memcheck.
+    Memcheck,
     Vendor,
 }
 
 pub fn command(side: Side, program: impl AsRef<OsStr>) -> Result<Command> {
-    let flag = match side {
-        Side::Captured => None,
-        Side::CapturedWith(flag) => Some(flag),
+    let gpulog = std::env::current_exe()?.with_file_name("gpulog");
+    let (launcher, arguments): (PathBuf, &[&str]) = match side {
+        Side::Captured => (gpulog, &["run", "--"]),
+        Side::CapturedWith(flag) => (gpulog, &["run", flag, "--"]),
+        Side::Blocking => ("env".into(), &["CUDA_LAUNCH_BLOCKING=1"]),
+        // It would otherwise write to the program's stdout.
+        Side::Memcheck => ("compute-sanitizer".into(), &["--tool=memcheck", "--quiet", "--report-api-errors=no"]),
         Side::Vendor => return Ok(Command::new(program)),
     };
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("gpulog"));
-    command.arg("run").args(flag).arg("--").arg(program);
+    let mut command = Command::new(launcher);
+    command.args(arguments).arg(program);
     Ok(command)
 }
 
@@ -65,11 +73,11 @@ fn unchanged_program(row: &str) -> Result<Option<PathBuf>> {
     Ok(Some(program).filter(|program| program.exists()))
 }
 
-/// If not, it says that the row is skipped.
-pub fn has_pytorch(row: &str) -> bool {
-    let look = "import importlib.util; exit(not importlib.util.find_spec('torch'))";
-    let found = run(Side::Vendor, "python3", &["-c", look], Stdio::null());
-    found.inspect_err(|_| println!("SKIPPED {row}: python3 has no PyTorch")).is_ok()
+/// Whether Python has this module. If not, it says that the row is skipped.
+pub fn has_module(row: &str, module: &str) -> bool {
+    let look = format!("import importlib.util; exit(not importlib.util.find_spec('{module}'))");
+    let found = run(Side::Vendor, "python3", &["-c", &look], Stdio::null());
+    found.inspect_err(|_| println!("SKIPPED {row}: python3 has no {module}")).is_ok()
 }
 
 fn numbers(output: &Output) -> Result<Vec<f64>> {
@@ -91,15 +99,25 @@ pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
 
 fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {
     let Some(program) = unchanged_program(name)? else { return Ok(Vec::new()) };
+    measure_program(&program, &[], name, unit, floor)
+}
+
+/// The program gets `arguments`, the row's name, and a number of samples.
+fn measure_program(
+    program: &Path,
+    arguments: &[&str],
+    name: &'static str,
+    unit: &'static str,
+    floor: Floor,
+) -> Result<Vec<Row>> {
+    let run_with = |side, samples, stdout| run(side, program, &[arguments, &[name, samples]].concat(), stdout);
     let samples = |side| -> Result<Samples> {
-        let counted = run(side, &program, &[name, "0"], Stdio::piped())?;
+        let counted = run_with(side, "0", Stdio::piped())?;
         let lines = counted.stdout.iter().filter(|&&byte| byte == b'\n').count() as f64;
         ensure!(numbers(&counted)? == [lines], "only {lines} lines arrived");
         let mut all = Vec::new();
         for _ in 0..PROCESSES {
-            all.extend(
-                numbers(&run(side, &program, &[name, SAMPLES], Stdio::null())?)?.get(1..).context("no samples")?,
-            );
+            all.extend(numbers(&run_with(side, SAMPLES, Stdio::null())?)?.get(1..).context("no samples")?);
         }
         Ok(all.into_iter().collect())
     };
@@ -107,7 +125,7 @@ fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<R
 }
 
 pub fn call(_: &Gpu) -> Result<Vec<Row>> {
-    measure("captured_call", "cycles", Floor::TimesFewer(15.0))
+    measure("captured_call", "cycles", Floor::TimesFewer(30.0))
 }
 
 pub fn burst(_: &Gpu) -> Result<Vec<Row>> {
@@ -115,11 +133,27 @@ pub fn burst(_: &Gpu) -> Result<Vec<Row>> {
 }
 
 pub fn text(_: &Gpu) -> Result<Vec<Row>> {
-    measure("captured_text", "lines/s", Floor::TimesMore(50.0))
+    measure("captured_text", "lines/s", Floor::TimesMore(90.0))
+}
+
+pub fn wide_text(_: &Gpu) -> Result<Vec<Row>> {
+    measure("captured_wide_text", "lines/s", Floor::TimesMore(40.0))
+}
+
+pub fn triton_text(_: &Gpu) -> Result<Vec<Row>> {
+    let name = "captured_triton_text";
+    if !has_module(name, "torch") || !has_module(name, "triton") {
+        return Ok(Vec::new());
+    }
+    // Triton reads a kernel's source from its file.
+    let script = tempfile::NamedTempFile::with_suffix(".py")?;
+    std::fs::write(&script, include_str!("../python/device_print.py"))?;
+    let arguments = ["-W", "ignore", script.path().to_str().context("the temporary folder's name is not UTF-8")?];
+    measure_program(Path::new("python3"), &arguments, name, "lines/s", Floor::TimesMore(40.0))
 }
 
 pub fn start(_: &Gpu) -> Result<Vec<Row>> {
-    if !has_pytorch("run_start") {
+    if !has_module("run_start", "torch") {
         return Ok(Vec::new());
     }
     let seconds = |side| {

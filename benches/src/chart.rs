@@ -2,7 +2,7 @@
 
 use crate::report::{Floor, Row, short};
 
-const LEFT: f64 = 130.0;
+const LEFT: f64 = 150.0;
 const DECADE: f64 = 150.0;
 const STEP: usize = 30;
 
@@ -20,7 +20,7 @@ pub fn svg(rows: &[Row]) -> String {
     let bottom = 44 + bars.len() * STEP;
     let mut parts = vec![
         format!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 820 {}" font-family="sans-serif" font-size="13">"#,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840 {}" font-family="sans-serif" font-size="13">"#,
             bottom + 30
         ),
         r#"<rect width="100%" height="100%" fill="white"/>"#.to_owned(),

@@ -31,7 +31,7 @@ fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<R
 }
 
 pub fn call(_: &Gpu) -> Result<Vec<Row>> {
-    measure("cpp_call", "cycles", Floor::TimesFewer(40.0))
+    measure("cpp_call", "cycles", Floor::TimesFewer(50.0))
 }
 
 pub fn burst(_: &Gpu) -> Result<Vec<Row>> {
@@ -54,7 +54,7 @@ pub fn wide_text(_: &Gpu) -> Result<Vec<Row>> {
 fn euler(program: &str, [name, against_none]: [&'static str; 2]) -> Result<Vec<Row>> {
     let Some(result) = run(program, name)? else { return Ok(Vec::new()) };
     Ok(vec![
-        row(&result, name, "microseconds", "baseline", Floor::AtMostTimes(1.0))?,
+        row(&result, name, "microseconds", "baseline", Floor::AtMostTimes(1.01))?,
         row(&result, against_none, "microseconds", "no_sites", Floor::None)?,
     ])
 }

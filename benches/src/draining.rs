@@ -68,7 +68,7 @@ pub fn text(gpu: &Gpu) -> Result<Vec<Row>> {
         Ok(sent.messages as f64 / start.elapsed().as_secs_f64())
     };
     let ours = (0..SAMPLES).map(|_| run()).collect::<Result<Samples>>()?;
-    Ok(vec![Row::new("text", "lines/s", ours, Some(gpu.vendor_burst()?.to_text), Floor::TimesMore(25.0))])
+    Ok(vec![Row::new("text", "lines/s", ours, Some(gpu.vendor_burst()?.to_text), Floor::TimesMore(130.0))])
 }
 
 pub fn text_one_core(gpu: &Gpu) -> Result<Vec<Row>> {

@@ -52,10 +52,13 @@ const MEASURES: &[(&str, Measure)] = &[
     ("captured_call", captured::call),
     ("captured_burst", captured::burst),
     ("captured_text", captured::text),
+    ("captured_wide_text", captured::wide_text),
+    ("captured_triton_text", captured::triton_text),
     ("run_launch", captured::launch),
     ("run_train", models::train),
     ("run_decode", models::decode),
     ("run_operators", models::operators),
+    ("alternatives", models::alternatives),
     ("run_start", captured::start),
 ];
 

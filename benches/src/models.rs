@@ -1,13 +1,13 @@
 //! The rows of `gpulog run` around PyTorch's models. The processes of all sides live at once and take turns, so that
 //! a change in the host's load meets all alike.
 
-use crate::captured::{Side, command, expect_no_notice, has_pytorch};
+use crate::captured::{Side, command, expect_no_notice, has_module};
 use crate::gpu::Gpu;
 use crate::report::{Floor, Row, Samples};
 use anyhow::{Context, Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 const STEPS: &str = include_str!("../python/steps.py");
 
@@ -84,7 +84,7 @@ fn measure_step(step: &Step, groups: &mut [Steppers], rounds: usize) -> Result<V
 
 /// Each side gets this many processes, and each process gives a row one sample a round.
 fn measure(steps: &[Step], processes: usize, rounds: usize) -> Result<Vec<Row>> {
-    if !has_pytorch(steps[0].rows[0].row) {
+    if !has_module(steps[0].rows[0].row, "torch") {
         return Ok(Vec::new());
     }
     let sides = steps.iter().flat_map(|step| &step.rows).map(|variant| variant.side);
@@ -110,6 +110,25 @@ pub fn train(_: &Gpu) -> Result<Vec<Row>> {
 pub fn decode(_: &Gpu) -> Result<Vec<Row>> {
     let steps = [("run_decode", 1.08), ("run_graph", 1.10)];
     measure(&steps.map(|(name, most)| Step::captured(name, Floor::AtMostTimes(most))), 5, 15)
+}
+
+/// What people do to learn which kernel failed, beside `gpulog run`.
+pub fn alternatives(_: &Gpu) -> Result<Vec<Row>> {
+    let has_memcheck = Command::new("compute-sanitizer").arg("--version").output().is_ok();
+    if !has_memcheck {
+        println!("SKIPPED train_memcheck and decode_memcheck: there is no compute-sanitizer");
+    }
+    let step = |name, [captured, blocking, memcheck]: [&'static str; 3]| {
+        let variant = |row, side, mode| Variant { row, side, mode, floor: Floor::None };
+        let mut rows = vec![variant(captured, Side::Captured, ""), variant(blocking, Side::Blocking, "")];
+        rows.extend(has_memcheck.then(|| variant(memcheck, Side::Memcheck, "slow")));
+        Step { name, rows }
+    };
+    let steps = [
+        step("run_train", ["train_gpulog", "train_blocking", "train_memcheck"]),
+        step("run_decode", ["decode_gpulog", "decode_blocking", "decode_memcheck"]),
+    ];
+    measure(&steps, 1, 5)
 }
 
 /// The flags for PyTorch, beside PyTorch's own anomaly mode.

@@ -104,7 +104,7 @@ impl fmt::Display for Samples {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let baseline = self.baseline.as_ref().map_or(String::new(), |baseline| format!("vs {baseline}"));
-        write!(f, "{:<19} {:<13} {:<27} {baseline:<27} {}", self.name, self.unit, self.gpulog, self.verdict())
+        write!(f, "{:<20} {:<13} {:<27} {baseline:<27} {}", self.name, self.unit, self.gpulog, self.verdict())
     }
 }
 

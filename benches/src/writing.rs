@@ -36,7 +36,7 @@ pub fn call(gpu: &Gpu) -> Result<Vec<Row>> {
     let vendor = samples(7, || {
         cycles("call_vendor").and_then(|cycles| gpu.vendor.expect(&gpu.stream, messages).map(|()| cycles))
     })?;
-    Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(40.0))])
+    Ok(vec![Row::new("call", "cycles", ours, Some(vendor), Floor::TimesFewer(50.0))])
 }
 
 /// Messages a second of kernel time, into a ring that holds them all, from `lanes` of each warp.
