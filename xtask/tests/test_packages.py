@@ -22,7 +22,8 @@ PROGRAM = """
 #include <gpulog/gpulog.hpp>
 int main() {
     gpulog::Logger log;
-    log.run(1, 1, [kernel = reinterpret_cast<void (*)()>(dlsym(dlopen("./libplugin.so", RTLD_NOW), "kernel"))] { kernel(); });
+    const auto kernel = reinterpret_cast<void (*)()>(dlsym(dlopen("./libplugin.so", RTLD_NOW), "kernel"));
+    log.run(1, 1, [=] { kernel(); });
 }
 """
 PROJECT = f"""
