@@ -173,7 +173,7 @@ def on_purpose():
         assert layer.weight.isnan().any().item() and math.isnan(own.sum().item())
 
 
-# Only there can a test choose the garbage. Finite garbage that overflows is reported, as the manual says.
+# Only there can a test choose all of the garbage. Finite garbage that overflows is reported, as the manual says.
 @case(only="cuda")
 def memory_that_nothing_has_written():
     dirty_memory()
@@ -185,6 +185,30 @@ def memory_that_nothing_has_written():
         torch.ones(1, dtype=dtype).resize_(4096).mul_(0)
         torch.add(torch.ones(5000), 1, out=torch.empty(0))
         assert buffer.isnan().any()
+
+
+def allocate_over_infinities(allocate):
+    """Returns a CPU tensor from `allocate` whose memory has just held infinities."""
+    for _ in range(100):
+        dirty = [torch.full((4096,), math.inf, device="cpu") for _ in range(4)]
+        addresses = [tensor.data_ptr() for tensor in dirty]
+        del dirty
+        if (tensor := allocate()).data_ptr() in addresses:
+            return tensor
+    raise AssertionError("malloc does not reuse that memory")
+
+
+@case()
+def infinities_in_unwritten_cpu_memory():
+    buffer = allocate_over_infinities(lambda: torch.empty(4096, device="cpu"))
+    buffer[:3] = 1
+    assert (buffer * 0).isnan().any()
+
+
+@case("`aten::mul`", count=1, position=[4095])
+def a_list_with_an_infinity_in_reused_memory():
+    data = allocate_over_infinities(lambda: torch.tensor([1.0] * 4095 + [math.inf], device="cpu"))
+    data * 0  # here
 
 
 @case()

@@ -11,6 +11,8 @@ pub enum Effect {
     Views,
     /// Its result holds whatever its memory held before.
     Allocates,
+    /// Its argument is a new tensor that `torch.tensor` has just filled, without an operator.
+    Adopts,
     /// It gives bytes another type.
     Reinterprets,
     /// It changes no element.
@@ -72,6 +74,7 @@ impl Traits {
         let is_in = |names: &str| names.split(' ').any(|listed| listed == stem);
         let effect = match (stem, schema.overload.as_str()) {
             ("view", "dtype") | ("set" | "set_data", _) => Effect::Reinterprets,
+            ("lift_fresh", _) => Effect::Adopts,
             _ if is_in(ALLOCATING) => Effect::Allocates,
             _ if is_in(RESHAPING) => Effect::None,
             _ if matches!(name, "clone" | "item" | "_to_copy") || schema.results.contains(&Aliasing::View) => {

@@ -205,8 +205,8 @@ impl Watcher {
         let plan = match (traits.effect, plan) {
             (_, Some(plan)) => plan,
             (Effect::Reinterprets, _) => return tensors().for_each(|tensor| self.mark_arbitrary(tensor)),
-            // A tensor on the CPU whose NaNs no operator has made is excused anyway.
-            (Effect::Allocates, _) if tensors().all(|tensor| tensor.device == Device::Cpu) => {
+            // The garbage that the scan of its allocation found is gone.
+            (Effect::Adopts, _) if tensors().all(|tensor| tensor.device == Device::Cpu) => {
                 return tensors().for_each(|tensor| self.state.lock().storages.forget(tensor));
             }
             (Effect::Allocates, _) => self.plan(thread, call, traits),
