@@ -134,24 +134,24 @@ def enable(
         tensors: If True, the output of Triton's `device_print` is printed as arrays. Requires NumPy.
 
     Settings:
-        filter: Which messages to take, as in debug,block=3,thread=0..4,text=loss,limit=100.
-        format: How lines are written: raw (printf's own bytes), text, plain, full or json.
-        capacity: The size of each GPU's ring, from 4K to 16G.
-        when_full: What a thread does when the ring is full: wait, drop or overwrite.
-        on_throw: What a failure in gpulog's own macros does: trap or exit.
-        dir: Where the ring files go, in a tmpfs.
-        record: Record every event in this file; %p is the process, %r the rank and %h the host.
-        save: Save the ring in this folder after a fault or a hang.
+        filter: Which messages to keep, such as debug,block=3,thread=0..4,text=loss,limit=100.
+        format: The format of each line: raw (exactly what printf would write), text, plain, full or json.
+        capacity: The size of each GPU's ring buffer, from 4K to 16G.
+        when_full: What a GPU thread does when the ring buffer is full: wait, drop or overwrite.
+        on_throw: What a thread does when one of gpulog's own macros fails: trap, or exit and keep the CUDA context.
+        dir: The folder for ring files, which must be in a tmpfs.
+        record: Record every event in this file; %p is the process ID, %r the rank and %h the host.
+        save: Save a copy of the ring file in this folder after a fault or a hang.
         otlp: Also send events to the OpenTelemetry collector that the OTEL_ variables name.
-        markers: Mark each launch and graph node, so that a fault or a message can name its kernel. On by default.
-        stacks: Note the stack of each launch, allocation and free, so that a report can show it. On by default.
-        on_assert: What threads do that fail CUDA's assert: trap, or exit so that the process keeps its GPU.
-        hang_after: Report a stream that has launches pending, and finishes none for this long, as in 30s.
-        idle_after: Report a process that has used the GPU, and then launches nothing for this long, as in 5min.
-        kill: End the program after the report of a hang or of an idle process.
-        cores: Give the source line of a fault or a hang, from a core dump; that ends the process.
-        operators: Name the PyTorch operator and module of a failure, and the value that failed an assertion.
-        nans: Report the first PyTorch operator that makes a NaN.
+        markers: Track when launches and graph nodes finish. Reports need this to name the kernel that failed. On by default.
+        stacks: Record the host's stack trace at each launch, allocation and free. Reports show these traces. On by default.
+        on_assert: What a thread does when CUDA's assert fails: trap, or exit and keep the CUDA context.
+        hang_after: Report a hang if a stream with pending launches finishes none for this long, such as 30s.
+        idle_after: Report a process that has used the GPU and then launches nothing for this long, such as 5min.
+        kill: Terminate the program after reporting a hang or an idle process.
+        cores: Find the kernel's source line for a fault or a hang from a GPU core dump, which ends the process.
+        operators: Report the PyTorch operator and module that failed, and the value that failed an assertion.
+        nans: Report the first PyTorch operator that produces a NaN.
 
     A setting that you omit is read from its environment variable, such as `GPULOG_WHEN_FULL`. After CUDA has been
     initialized, only `output` and `tensors` can change. Changing another argument then issues a RuntimeWarning.
