@@ -171,7 +171,7 @@ def test_a_launch_that_hangs_in_silence_is_open_and_a_finished_one_is_not(machin
 def test_only_a_timeline_is_replaced_and_a_full_disk_is_an_error(machine, record):
     log, other = record("a.rec", "typed"), machine.folder / record("b.rec", "typed")
     before = other.read_bytes()
-    assert "is no timeline" in machine.command("gpulog", "dump", "--timeline", other, log, status=1)[1]
+    assert "is not a timeline" in machine.command("gpulog", "dump", "--timeline", other, log, status=1)[1]
     assert other.read_bytes() == before
     assert "No space" in machine.command("gpulog", "dump", log, "--timeline", "/dev/full", status=1)[1]
 

@@ -24,7 +24,7 @@ __host__ __device__ void refused(int number, int* pointer, Cell cell, const Deep
     GPULOG_PRINTF("%lld", number);                               // write %d
     GPULOG_PRINTF("%s", pointer);                                // write %p
     GPULOG_PRINTF("%d", "text");                                 // write %s
-    GPULOG_PRINTF("%d", Cell());                                 // none shows it
+    GPULOG_PRINTF("%d", Cell());                                 // no conversion can print it
     GPULOG_PRINTF("%d %d", number);                              // needs more arguments
     GPULOG_PRINTF("%d", number, number);                         // leaves an argument unused
     GPULOG_PRINTF("%n", pointer);                                // %n is refused
@@ -36,12 +36,12 @@ __host__ __device__ void refused(int number, int* pointer, Cell cell, const Deep
     GPULOG_PRINTF("a\0b");                                       // holds a zero byte
     GPULOG_THROW_IF(number, std::runtime_error, "%ls", L"x");    // wide strings are refused
     GPULOG_ASSERT(number, "%d", EIGHT(EIGHT(number)), 65);       // at most 64 arguments
-    GPULOG_PRINT("{} }", number);                                // no part of a placeholder
-    GPULOG_PRINT("{name}", number);                              // no part of a placeholder
+    GPULOG_PRINT("{} }", number);                                // not part of a placeholder
+    GPULOG_PRINT("{name}", number);                              // not part of a placeholder
     GPULOG_PRINT("%d", number);                                  // leaves an argument unused
     GPULOG_PRINT("{} {}", number);                               // needs more arguments
     GPULOG_PRINT("{0} {}", number);                              // numbers some arguments and not others
-    GPULOG_PRINT("{:f}", number);                                // letter does not suit
+    GPULOG_PRINT("{:f}", number);                                // letter does not match
     GPULOG_PRINT("{:.2}", number);                               // only floats and strings
     GPULOG_PRINT("{:{}}", number, 1.5);                          // needs an integer
     GPULOG_ASSERT_FMT(number, "{}", Cell());                     // with GPULOG_FIELDS
