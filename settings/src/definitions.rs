@@ -102,12 +102,12 @@ settings! {
     MARKERS {
         markers: bool = values::text(parse_switch),
         variable: "GPULOG_MARKERS", kind: Kind::Switch { default: true }, scope: Scope::Run, default: None,
-        help: "Track when launches and graph nodes finish. Reports need this to name the kernel that failed",
+        help: "Track when launches and graph nodes finish. Reports need this to name the kernel",
     }
     STACKS {
         stacks: bool = values::text(parse_switch),
         variable: "GPULOG_STACKS", kind: Kind::Switch { default: true }, scope: Scope::Run, default: None,
-        help: "Record the host's stack trace at each launch, allocation and free. Reports show these traces",
+        help: "Record the host's stack trace at each launch, allocation and free",
     }
     ON_ASSERT {
         on_assert: OnAssert = values::text(values::parse_on_assert),

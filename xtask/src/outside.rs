@@ -66,12 +66,8 @@ fn install_command(sh: &Shell, scratch: &Path, url: &str, commit: &str) -> Resul
 
 /// Unpacks what `cargo package` makes, and returns the lines of a manifest that put it in the registry's place.
 fn unpack_packages(sh: &Shell, scratch: &Path) -> Result<String> {
-    let published = workspace::packages(sh, |_, package| package["publish"].is_null())?;
-    let folder = workspace::target_dir(sh)?.join("package");
-    sh.remove_path(&folder)?;
-    cmd!(sh, "cargo package --quiet --no-verify --allow-dirty {published...}").run()?;
     let mut patch = "\n[patch.crates-io]\n".to_owned();
-    for archive in sh.read_dir(folder)?.iter().filter(|file| file.extension().is_some_and(|e| e == "crate")) {
+    for archive in workspace::package(sh, &["--no-verify", "--allow-dirty"])? {
         cmd!(sh, "tar --touch -xzf {archive} -C {scratch}").quiet().run()?;
         let stem = archive.file_stem().and_then(|stem| stem.to_str()).context("a package has no name")?;
         let (name, _version) = stem.rsplit_once('-').context("a package has no version")?;

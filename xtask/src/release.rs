@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use gpulog_cpython_tests::{FREE_THREADED, SUPPORTED};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
 use crate::platform::{ARCHITECTURES, PORTABLE, Platform};
 use crate::{archive, python, setup, wheel, workspace};
 
-/// The package's tests that need only the mock driver and [`TEST_PACKAGES`].
-const TESTS: [&str; 2] = ["python/tests/test_installed.py", "python/tests/test_filters.py"];
-const TEST_PACKAGES: [&str; 1] = ["pytest~=9.0"];
+/// The tests in `python/tests` that each wheel must pass. They need only pytest and the mock driver.
+const TESTS: [&str; 2] = ["installed", "test_filters.py"];
+const PYTEST: &str = "pytest~=9.0";
+/// The mock driver runs ptxas and nvlink from this package.
+const CUDA_COMPILER: &str = "nvidia-cuda-nvcc==13.0.*";
 
 pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     let folder = workspace::target_dir(sh)?.join("release-files");
@@ -30,6 +32,7 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
         }
     }
     archive::build(sh, PORTABLE, &folder)?;
+    add_crates(sh, &folder)?;
     let from_source = wheel_from_source(sh, &source_distribution(sh, &folder)?)?;
     test_wheel(sh, &from_source, ARCH, newest, &mock_driver(sh, PORTABLE)?)?;
     sh.read_dir(&folder)?.iter().for_each(|file| println!("{}", file.display()));
@@ -44,6 +47,11 @@ fn mock_driver(sh: &Shell, platform: Platform) -> Result<PathBuf> {
     let folder = library.with_file_name("mock");
     ensure!(python::mock_driver(sh, &library, &folder)?, "the tests need nvcc: run `cargo xtask setup cuda`");
     Ok(folder)
+}
+
+/// Cargo verifies each by building it from its package.
+fn add_crates(sh: &Shell, folder: &Path) -> Result<()> {
+    workspace::package(sh, &[])?.iter().try_for_each(|file| Ok(sh.copy_file(file, folder)?))
 }
 
 fn source_distribution(sh: &Shell, folder: &Path) -> Result<PathBuf> {
@@ -61,22 +69,30 @@ fn wheel_from_source(sh: &Shell, source: &Path) -> Result<PathBuf> {
     sh.read_dir(folder)?.pop().context("pip built no wheel")
 }
 
-/// Installs the wheel in a new environment of that Python, and runs the tests there.
+/// Installs the wheel for that Python, and runs the tests with it, under emulation if need be.
 fn test_wheel(sh: &Shell, wheel: &Path, architecture: &str, version: &str, mock: &Path) -> Result<()> {
-    let (base, environment) = (setup::python(sh, version, architecture)?, tempfile::tempdir()?);
-    let (environment, python) = (environment.path(), environment.path().join("bin/python"));
-    on(sh, architecture, &base).args(["-m", "venv", "--without-pip"]).arg(environment).run()?;
-    // The tools' pip, which runs itself in the other Python.
-    let pip = on(sh, architecture, &python::tool(sh, "pip")?).arg("--python").arg(&python);
-    pip.args(["install", "--quiet", "--no-compile", "--disable-pip-version-check"])
-        .args(TEST_PACKAGES)
-        .arg(wheel)
-        .run()?;
-    let tests = on(sh, architecture, &python).args(["-m", "pytest", "-q", "-p", "no:cacheprovider"]).args(TESTS);
-    Ok(tests.env("MOCK_DRIVER", mock).run()?)
-}
-
-/// A command that may start programs for `architecture`, under emulation if need be.
-fn on<'a>(sh: &'a Shell, architecture: &str, program: &Path) -> Cmd<'a> {
-    if architecture == ARCH { cmd!(sh, "{program}") } else { cmd!(sh, "xtask/emulate {architecture} {program}") }
+    let (python, pip) = (setup::python(sh, version, architecture)?, python::tool(sh, "pip")?);
+    let scratch = tempfile::tempdir()?;
+    let (site, number, abi) = (scratch.path(), version.trim_end_matches('t'), version.replace('.', ""));
+    for packages in [[wheel, Path::new(PYTEST)], [Path::new("--no-deps"), Path::new(CUDA_COMPILER)]] {
+        cmd!(sh, "{pip} install --quiet --no-compile --disable-pip-version-check --target {site} --only-binary=:all:")
+            .args(["manylinux2014", "linux"].map(|system| format!("--platform={system}_{architecture}")))
+            .args([format!("--python-version={number}"), format!("--abi=cp{abi}")])
+            .args(packages)
+            .run()?;
+    }
+    let tests = sh.current_dir().join("python/tests");
+    let emulator = if architecture == ARCH {
+        Vec::new()
+    } else {
+        let python_prefix = python.parent().and_then(Path::parent).context("Python is in no prefix")?;
+        vec![Path::new("xtask/emulate"), python_prefix, site, mock, &tests, Path::new("--")]
+    };
+    let variables = [
+        format!("PATH={}/nvidia/cu13/bin:/usr/bin:/bin", site.display()),
+        format!("PYTHONPATH={}", site.display()),
+        format!("MOCK_DRIVER={}", mock.display()),
+    ];
+    let pytest = cmd!(sh, "env {emulator...} env {variables...} {python} -m pytest");
+    Ok(pytest.args(["-q", "--tb=short", "-p", "no:cacheprovider"]).args(TESTS.map(|file| tests.join(file))).run()?)
 }

@@ -31,6 +31,15 @@ pub fn packages(sh: &Shell, keep: impl Fn(&str, &Value) -> bool) -> Result<Vec<S
     Ok(names.map(|name| format!("--package={name}")).collect())
 }
 
+/// Runs `cargo package` with these flags for the members that are published, and returns their `.crate` files.
+pub fn package(sh: &Shell, flags: &[&str]) -> Result<Vec<PathBuf>> {
+    let published = packages(sh, |_, package| package["publish"].is_null())?;
+    let folder = target_dir(sh)?.join("package");
+    sh.remove_path(&folder)?;
+    cmd!(sh, "cargo package --quiet {flags...} {published...}").run()?;
+    Ok(sh.read_dir(folder)?.into_iter().filter(|file| file.extension().is_some_and(|kind| kind == "crate")).collect())
+}
+
 /// The first file of each library, program, test and build script, from the workspace's root.
 pub fn crate_roots(sh: &Shell) -> Result<Vec<PathBuf>> {
     let metadata = metadata(sh)?;

@@ -30,6 +30,7 @@ def test_a_failure_has_its_kernel_and_its_stack(machine):
         import tinycuda
         def step():
             tinycuda.launch("hello")
+            tinycuda.synchronize()
             tinycuda.launch("stray")
             tinycuda.synchronize()
         step()
@@ -39,11 +40,11 @@ def test_a_failure_has_its_kernel_and_its_stack(machine):
     assert [message["event"] for message in messages] == ["message", "message"]
     assert error["kernel"] == "stray"
     frames = error["stack"]["frames"]
-    assert any(frame["function"] == "ffi_call" for frame in frames if frame["language"] == "native")
+    assert any("ffi_call" in str(frame["function"]) for frame in frames if frame["language"] == "native")
     if IS_FREE_THREADED:
         assert "free-threaded" in error["stack"]["missing"]
     else:
-        assert error["caller"].endswith("script.py:4")
+        assert error["caller"].endswith("script.py:5") and error["stack"]["missing"] is None
 
 
 def test_threads_can_share_a_capture(machine):
