@@ -17,7 +17,7 @@ const POWERS: [u64; 17] = {
 
 /// Appends the first `length` of `bytes`. A copy of fixed size is one store, where a variable one is a call.
 #[inline(always)]
-pub(crate) fn put_first<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
+pub fn put_first<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
     let end = out.len() + length;
     out.extend_from_slice(&bytes);
     out.truncate(end);
@@ -61,6 +61,14 @@ pub(crate) fn write_u64(value: u64, out: &mut Vec<u8>) {
     // The last digit stays, even if it is a zero.
     let zeros = (digits | 1 << 56).trailing_zeros() / 8;
     put_first(ascii(digits >> (8 * zeros)), 8 - zeros as usize, out);
+}
+
+/// As [`write_u64`], with spaces in front up to `width`, which is at most 8.
+#[inline(always)]
+pub(crate) fn write_padded(value: u64, width: usize, out: &mut Vec<u8>) {
+    let length = value.checked_ilog10().map_or(1, |power| power as usize + 1);
+    put_first([b' '; 8], width.saturating_sub(length), out);
+    write_u64(value, out);
 }
 
 fn write_long(value: u64, out: &mut Vec<u8>) {

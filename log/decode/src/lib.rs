@@ -25,6 +25,7 @@ mod site;
 mod text;
 mod value;
 
+pub use digits::put_first;
 pub use escape::{Escaping, finish_escaping, write_escaped};
 pub use output::{MAX_TEXT, cut_mark};
 pub use shape::BadDescriptor;

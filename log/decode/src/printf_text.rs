@@ -37,10 +37,18 @@ pub(crate) fn check(conversion: &Conversion, args: &[Field]) -> Result<(), Strin
 
 /// For a conversion that has passed [`check`].
 pub(crate) fn shortcut(conversion: &Conversion, args: &[Field]) -> Option<Quick> {
-    let Conversion { argument, plus: false, space: false, alternate: false, width: None, .. } = *conversion else {
+    let Conversion { argument, plus: false, space: false, alternate: false, .. } = *conversion else {
         return None;
     };
-    let (leaf, decimals) = match (conversion.letter, conversion.bits, args[argument].leaf?, conversion.precision) {
+    let kind = (conversion.letter, conversion.bits, args[argument].leaf?, conversion.precision);
+    if let Some(width) = conversion.width {
+        let is_plain = matches!(kind, (b'u', 32, Leaf::I32 | Leaf::U32, None)) && !conversion.left && !conversion.zero;
+        return match width {
+            Count::Is(width) if is_plain => Quick::padded(argument, width),
+            _ => None,
+        };
+    }
+    let (leaf, decimals) = match kind {
         (b'd' | b'i', 32, Leaf::I32 | Leaf::U32, None) => (Leaf::I32, None),
         (b'u', 32, Leaf::I32 | Leaf::U32, None) => (Leaf::U32, None),
         (b'd' | b'i', 64, Leaf::I64 | Leaf::U64, None) => (Leaf::I64, None),

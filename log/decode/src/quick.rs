@@ -1,5 +1,5 @@
 //! The commonest placeholders, straight from words to text: a number of 32 or 64 bits, or a plain string, with no
-//! width or flag.
+//! flag. Only an unsigned number of 32 bits may have a width, as the indices in Triton's prints do.
 
 use gpulog_protocol::site::MAX_STRING;
 use gpulog_protocol::types::Leaf;
@@ -16,6 +16,8 @@ pub(crate) struct Quick {
 #[derive(Clone, Copy, Debug)]
 enum How {
     U32,
+    /// With spaces in front, up to this width.
+    PaddedU32(u8),
     I32,
     U64,
     I64,
@@ -43,6 +45,11 @@ impl Quick {
         Some(Quick { arg, how })
     }
 
+    /// For `%u` with a width.
+    pub fn padded(arg: usize, width: u16) -> Option<Quick> {
+        (width <= 8).then_some(Quick { arg, how: How::PaddedU32(width as u8) })
+    }
+
     /// For `%g`.
     pub fn general(arg: usize, leaf: Leaf) -> Option<Quick> {
         let how = match leaf {
@@ -68,6 +75,7 @@ impl Quick {
         let wide = || both().map(f64::from_bits).filter(|value| value.is_finite());
         match self.how {
             How::U32 => digits::write_u64(low.into(), out),
+            How::PaddedU32(width) => digits::write_padded(low.into(), width.into(), out),
             How::I32 => digits::write_u64(integer_sign((low as i32).into(), out), out),
             How::U64 => digits::write_u64(both()?, out),
             How::I64 => digits::write_u64(integer_sign(both()? as i64, out), out),

@@ -8,7 +8,7 @@ use crate::model::event::Event;
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
 use crate::model::settings::LineFormat;
-use gpulog_decode::Escaping;
+use gpulog_decode::{Escaping, put_first};
 use gpulog_protocol::site::Level;
 use std::io::{self, Write};
 use std::sync::LazyLock;
@@ -38,9 +38,7 @@ impl<const N: usize> Short<N> {
 
     #[inline]
     fn append_to(&self, out: &mut Vec<u8>) {
-        let end = out.len() + self.length;
-        out.extend_from_slice(&self.bytes);
-        out.truncate(end);
+        put_first(self.bytes, self.length, out);
     }
 }
 
@@ -174,6 +172,11 @@ impl LineWriter {
     /// For the commonest, with all that their lines share looked up once. After `None` its text is to be dropped.
     #[inline(always)]
     fn try_record_quickly(&mut self, first: &Message, out: &mut Vec<u8>) -> Option<()> {
+        if self.format == LineFormat::Raw && first.is_fragment() {
+            let site = first.site()?;
+            first.rest_of_record().for_each(|(_, words)| site.write_text(words, Escaping::Raw, out));
+            return Some(());
+        }
         let site = first.site().filter(|_| self.format == LineFormat::Text)?;
         let (block, level) = (*self.start_of_prefix(first.block()), site.level());
         first.rest_of_record().try_for_each(|(thread, words)| {
@@ -250,11 +253,13 @@ mod tests {
         let printf = ["%f\n", "%f", "%f\n\n", "a\n%f\n", "%f\nb\n", "%f\r\n", "\x1b[2J%f\n", "%8f\n"];
         let formats = printf.map(|format| (Syntax::Printf, format)).into_iter();
         for (syntax, format) in formats.chain(["{}", "{}\n", "{}\x1b"].map(|format| (Syntax::Rust, format))) {
-            for values in [[0.5, -2.0, 3.25], [0.5, f32::NAN, 3.25]] {
+            let values = [[0.5, -2.0, 3.25], [0.5, f32::NAN, 3.25]];
+            for (values, lines) in values.into_iter().flat_map(|one| [(one, LineFormat::Text), (one, LineFormat::Raw)])
+            {
                 let mut message = record_of(syntax, format, values);
                 let (mut whole, mut singly) = (b"before".to_vec(), b"before".to_vec());
-                Batch { first: Event::Message(message.clone()) }.write_lines(LineFormat::Text, &mut singly);
-                LineWriter::new(LineFormat::Text).record(&mut message, &mut whole);
+                Batch { first: Event::Message(message.clone()) }.write_lines(lines, &mut singly);
+                LineWriter::new(lines).record(&mut message, &mut whole);
                 assert_eq!(str::from_utf8(&whole), str::from_utf8(&singly), "{format:?}");
                 assert_eq!(message.thread(), [7, 3, 0]);
             }

@@ -189,6 +189,16 @@ mod against_glibc {
             assert_eq!(shown(format.to_str().unwrap(), &leaves, &words).as_bytes(), &room[..length as usize]);
         }
 
+        /// So has a width on `%u`, up to 8.
+        #[test]
+        fn unsigned_with_a_width(flag in "[-0]?", width in 1..11, bits: u32, shift in 0..=32) {
+            let (format, value) = (format!("[%{flag}{width}u]"), (u64::from(bits) >> shift) as u32);
+            let (c_format, mut room) = (CString::new(format.clone()).unwrap(), [0u8; 16]);
+            // SAFETY: the value has the format's type.
+            let length = unsafe { libc::snprintf(room.as_mut_ptr().cast(), room.len(), c_format.as_ptr(), value) };
+            assert_eq!(shown(&format, &[Leaf::U32], &[value]).as_bytes(), &room[..length as usize]);
+        }
+
         #[test]
         fn strings(shape in any_shape(), text in "[a-c\n%é€]{0,12}") {
             let c_text = CString::new(text.clone()).unwrap();
