@@ -143,8 +143,8 @@ def enable(
         record: Record every event in this file; %p is the process ID, %r the rank and %h the host.
         save: Save a copy of the ring file in this folder after a fault or a hang.
         otlp: Also send events to the OpenTelemetry collector that the OTEL_ variables name.
-        markers: Track when launches and graph nodes finish. Reports need this to name the kernel that failed. On by default.
-        stacks: Record the host's stack trace at each launch, allocation and free. Reports show these traces. On by default.
+        markers: Track when launches and graph nodes finish. Reports need this to name the kernel. On by default.
+        stacks: Record the host's stack trace at each launch, allocation and free. On by default.
         on_assert: What a thread does when CUDA's assert fails: trap, or exit and keep the CUDA context.
         hang_after: Report a hang if a stream with pending launches finishes none for this long, such as 30s.
         idle_after: Report a process that has used the GPU and then launches nothing for this long, such as 5min.
