@@ -28,7 +28,7 @@ class Command:
     output: str
     # Where the output is in the page's text.
     span: tuple[int, int]
-    # `gpu`, `cargo`, or the names of Python modules.
+    # `gpu`, or the names of tools and Python modules.
     needs: frozenset[str]
     fails: bool
 

@@ -15,23 +15,28 @@ import pytest
 from outputs import matches
 from pages import PAGES, ROOT, Command, File, name_of, steps
 
+IS_IN_BUNDLE = "GPU_BUNDLE" in os.environ
+# Any other need is a Python module.
+TOOLS = ["cargo", "cmake", "g++", "gcc", "nvcc", "pkg-config"]
+
 
 def groups_of_examples():
     """A page has a test for each set of needs among its commands."""
     for page in PAGES:
         needs = {step.needs for step in steps(page.read_text()) if isinstance(step, Command)}
         for need in sorted(map(sorted, needs)):
-            yield pytest.param(page, frozenset(need), id="-".join([name_of(page), *need]))
+            # CI runs the others.
+            if "gpu" in need or not IS_IN_BUNDLE:
+                yield pytest.param(page, frozenset(need), id="-".join([name_of(page), *need]))
 
 
-def skip_unless_there(needs):
-    if "gpu" in needs and "GPU_BUNDLE" not in os.environ:
+def skip_unless_there(needs, commands):
+    if "gpu" in needs and not IS_IN_BUNDLE:
         pytest.skip("no GPU")
-    if "cargo" in needs and not (ROOT / "Cargo.toml").exists():
-        pytest.skip("it needs the checkout")
-    for module in sorted(needs - {"gpu", "cargo"}):
-        if not importlib.util.find_spec(module):
-            pytest.skip(f"{module} is not installed")
+    used_tools = {tool for tool in TOOLS for command in commands if tool in command.text}
+    for name in sorted(needs - {"gpu"} | used_tools):
+        if not (shutil.which(name) if name in TOOLS else importlib.util.find_spec(name)):
+            pytest.skip(f"{name} is not installed")
 
 
 class Terminal:
@@ -49,9 +54,11 @@ class Terminal:
             # As on a terminal.
             "PYTHONUNBUFFERED": "1",
         }
-        # Cargo has pointed this at its own folders.
-        if "GPU_BUNDLE" not in os.environ:
+        if not IS_IN_BUNDLE:
+            # Cargo has pointed this at its own folders.
             self.variables.pop("LD_LIBRARY_PATH", None)
+            # An example that can use either shows the CPU's output.
+            self.variables["CUDA_VISIBLE_DEVICES"] = ""
 
     def use_the_checkouts_crates(self):
         config = self.folder.parent / ".cargo/config.toml"
@@ -89,17 +96,18 @@ def bless(page, differences):
 
 @pytest.mark.parametrize("page, needs", list(groups_of_examples()))
 def test_page(page, needs, tmp_path):
-    skip_unless_there(needs)
+    # A command that needs less may build what a later one runs. Its output has a test of its own.
+    chosen = [step for step in steps(page.read_text()) if isinstance(step, File) or step.needs <= needs]
+    skip_unless_there(needs, [step for step in chosen if isinstance(step, Command)])
     differences = []
     with tempfile.TemporaryDirectory(dir="/dev/shm") as rings:
         terminal = Terminal(tmp_path, rings)
         if "cargo" in needs:
             terminal.use_the_checkouts_crates()
-        for step in steps(page.read_text()):
+        for step in chosen:
             if isinstance(step, File):
                 terminal.save(step)
-            # A command that needs less may build what a later one runs. Its output has a test of its own.
-            elif step.needs <= needs:
+            else:
                 output = terminal.run(step)
                 if step.needs == needs and not matches(step.output, output):
                     differences.append((step, output))

@@ -51,6 +51,9 @@ def prefix():
 
 
 def test_both_libraries_work_wherever_the_archive_is(prefix, tmp_path, monkeypatch):
+    for tool in ["cmake", "make", "g++", "pkg-config"]:
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
     moved = shutil.copytree(prefix, tmp_path / "moved here", symlinks=True)
     for name, text in {"plugin.cpp": PLUGIN, "main.cpp": PROGRAM, "CMakeLists.txt": PROJECT}.items():
         (tmp_path / name).write_text(text)
