@@ -17,8 +17,8 @@ pub struct Setting {
     pub scope: Scope,
     /// What applies if it is not set, in words.
     pub default: Option<&'static str>,
-    /// One line for `--help`, Python's docstring and the reference. A switch's line starts with a verb, so that "Do not"
-    /// can go in front of it.
+    /// One line for `--help`, Python's docstring and the reference. A switch's line starts with a verb, so that "Do
+    /// not" can go in front of it.
     pub help: &'static str,
 }
 

@@ -15,8 +15,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Writes the archive to `folder`. The platform must have this machine's processor, since the command writes its own man
-/// pages.
+/// Writes the archive to `folder`. The platform must have this machine's processor, since the command writes its own
+/// man pages.
 pub fn build(sh: &Shell, platform: Platform, folder: &Path) -> Result<PathBuf> {
     let name = format!("gpulog-{}-linux-{ARCH}", env!("CARGO_PKG_VERSION"));
     let scratch = tempfile::tempdir()?;

@@ -57,8 +57,8 @@ pub fn fill(sh: &Shell, command: &Path, prefix: &Path) -> Result<()> {
     Ok(["LICENSE-APACHE", "LICENSE-MIT"].iter().try_for_each(|file| sh.copy_file(file, &documents))?)
 }
 
-/// Cargo's static library exports all of Rust's standard library and of every crate, which would clash with another Rust
-/// library in the same program. This one is a single object that exports only what the shared library does.
+/// Cargo's static library exports all of Rust's standard library and of every crate, which would clash with another
+/// Rust library in the same program. This one is a single object that exports only what the shared library does.
 fn add_static_library(sh: &Shell, command: &Path, prefix: &Path) -> Result<()> {
     let (shared, from_cargo) = (command.with_file_name(cpp::LIBRARY), command.with_file_name("libgpulog_capi.a"));
     let symbols = cmd!(sh, "nm --dynamic --defined-only --portability {shared}").read()?;

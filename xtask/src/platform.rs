@@ -73,7 +73,8 @@ impl Platform {
         Ok(sh)
     }
 
-    /// Builds the command and the libraries in the release profile, and returns the command. The libraries are beside it.
+    /// Builds the command and the libraries in the release profile, and returns the command. The libraries are beside
+    /// it.
     pub fn build(self, sh: &Shell) -> Result<PathBuf> {
         // With the extension, the dependencies get the features that maturin asks for, and are built only once.
         let command = build(&self.shell(sh)?, "release", &["gpulog-python"])?;

@@ -38,8 +38,8 @@ fn oldest_pytest(sh: &Shell, python: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Fills `folder` with the mock driver's `library` and the kernels that the tests load. Returns false if there is no nvcc to
-/// build those.
+/// Fills `folder` with the mock driver's `library` and the kernels that the tests load. Returns false if there is no
+/// nvcc to build those.
 pub fn mock_driver(sh: &Shell, library: &Path, folder: &Path) -> Result<bool> {
     let Some(nvcc) = ptxas::tool(sh, "nvcc").ok().and_then(on_path) else { return Ok(false) };
     sh.create_dir(folder)?;

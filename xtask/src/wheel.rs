@@ -46,7 +46,8 @@ pub fn portable(sh: &Shell) -> Result<PathBuf> {
     build(sh, PORTABLE, &python::tool(sh, "maturin")?, None, &folder)
 }
 
-/// Writes a wheel to `folder`. It is for every Python with the stable ABI, unless `interpreter` is a free-threaded build.
+/// Writes a wheel to `folder`. It is for every Python with the stable ABI, unless `interpreter` is a free-threaded
+/// build.
 pub fn build(
     sh: &Shell,
     platform: Platform,

@@ -55,7 +55,8 @@ pub fn all_dependencies(sh: &Shell, package: &str) -> Result<HashSet<String>> {
     Ok(tree.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect())
 }
 
-/// Runs a cargo command that builds, and returns the paths that its messages give at a JSON pointer, such as `/executable`.
+/// Runs a cargo command that builds, and returns the paths that its messages give at a JSON pointer, such as
+/// `/executable`.
 pub fn built(cargo: Cmd, pointer: &str) -> Result<Vec<PathBuf>> {
     let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
     Ok(messages.lines().filter_map(|line| path(serde_json::from_str::<Value>(line).ok()?.pointer(pointer)?)).collect())

@@ -149,7 +149,8 @@ fn signal_name(status: ExitStatus) -> String {
 
 fn why_no_log(journal: &Journal) -> &'static str {
     if journal.read(Topic::UsedCuda).is_empty() {
-        "there is no log: it did not use CUDA, or it bypassed gpulog by clearing its environment or running as another user"
+        "there is no log: it did not use CUDA, or it bypassed gpulog by clearing its environment or running as \
+         another user"
     } else if journal.read(Topic::Notice).is_empty() && journal.read(Topic::Ring).is_empty() {
         "there is no log: it launched no kernel"
     } else {

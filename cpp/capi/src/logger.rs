@@ -94,7 +94,8 @@ impl gpulog_logger {
         let core = self.core();
         core.usable()?;
         if self.found_no_unit && units::any() {
-            let text = "this Logger is for the CPU, since no GPU code was loaded when it was created: create it after loading the kernels";
+            let text = "this Logger is for the CPU, since no GPU code was loaded when it was created: create it \
+                        after loading the kernels";
             return Err(Error::new(ErrorKind::Setting, text));
         }
         if core.driver().was_reset() {

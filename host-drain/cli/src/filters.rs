@@ -11,7 +11,8 @@ use std::sync::Once;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// A filter as for `gpulog run`, such as kernel=attn*,rank=0, but without limit=. The flags below override its terms
+    /// A filter as for `gpulog run`, such as kernel=attn*,rank=0, but without limit=. The flags below override its
+    /// terms
     #[arg(long, value_name = "TERMS", value_parser = parse_filter)]
     filter: Option<Filter>,
     /// Show messages of this level and more severe ones: error, warn, info, debug or trace
@@ -26,8 +27,8 @@ pub struct Filters {
     /// Show messages from this source file or line, such as solver.rs or solver.rs:40
     #[arg(long, value_name = "FILE[:LINE]", value_parser = Place::parse)]
     file: Option<Place>,
-    /// Show these blocks. Each coordinate is a number or a range, as in '3,1,0' or '0..4,..'. For a one-dimensional grid,
-    /// 3 or 0..4 is enough
+    /// Show these blocks. Each coordinate is a number or a range, as in '3,1,0' or '0..4,..'. For a one-dimensional
+    /// grid, 3 or 0..4 is enough
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = Blocks::parse)]
     block: Option<Blocks>,
     /// Show these threads of each block, by linear index, such as 3 or 0..4

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 /// Between flushes, losses are reported no more often than this.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 
-const PASSED_ON: &str = "a printf with an unsupported format, or a string of over 4,096 bytes, was left to the vendor's: \
-                         such lines come late, unfiltered and as plain text, and may be lost";
+const PASSED_ON: &str = "a printf with an unsupported format, or a string of over 4,096 bytes, was left to the \
+                         vendor's: such lines come late, unfiltered and as plain text, and may be lost";
 
 const COUNT_OUT_OF_REACH: &str = "more messages may be lost than were reported: the device's own count can't be read";
 

@@ -157,7 +157,8 @@ impl Core {
             (None, Reading::Unsettled(error)) => {
                 let words = error.as_ref().and_then(Error::driver_error).unwrap_or("the driver is busy");
                 format!(
-                    "the Logger ended and could not read its counters, so more messages may be lost than it has reported: {words}"
+                    "the Logger ended and could not read its counters, so more messages may be lost than it has \
+                     reported: {words}"
                 )
             }
             (None, Reading::Settled(_) | Reading::Ended(_)) => return None,

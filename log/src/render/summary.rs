@@ -158,7 +158,8 @@ impl Error {
         }
         f.write_str(": it may be any of this process's, and `gpulog run` can name it")?;
         for (index, kernel) in self.last_kernels().iter().enumerate() {
-            let caution = "\n  any kernel may be the cause, since not all kernels mark their launch; of those that do, the last to start was";
+            let caution = "\n  any kernel may be the cause, since not all kernels mark their launch; of those that \
+                           do, the last to start was";
             write!(f, "{} `{}`", if index == 0 { caution } else { ", after" }, escaped(kernel))?;
         }
         Ok(())

@@ -12,7 +12,8 @@ struct AsComplex {
 /// shows as vectors.
 template <class Vector>
 GPULOG_EVERYWHERE_ AsComplex<decltype(Vector::x)> as_complex(const Vector& number) {
-    static_assert(sizeof number == 2 * sizeof number.x, "gpulog: as_complex needs a vector of two elements, such as cuComplex");
+    static_assert(sizeof number == 2 * sizeof number.x,
+                  "gpulog: as_complex needs a vector of two elements, such as cuComplex");
     return {{number.x, number.y}};
 }
 

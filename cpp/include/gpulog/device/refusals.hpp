@@ -57,7 +57,8 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
     static_assert(fault != Fault::past_limit, "gpulog: a site takes at most 64 arguments");
     static_assert(fault != Fault::brace,
                   "gpulog: the format has a brace that is not part of a placeholder; write {{ or }}");
-    static_assert(fault != Fault::letter, "gpulog: a placeholder's type letter does not match its argument; {} matches any");
+    static_assert(fault != Fault::letter,
+                  "gpulog: a placeholder's type letter does not match its argument; {} matches any");
     static_assert(fault != Fault::precision, "gpulog: only floats and strings take a precision");
     static_assert(fault != Fault::count, "gpulog: a width or a precision needs an integer");
     static_assert(fault != Fault::too_deep, "gpulog: an argument's types nest more than 16 deep");
@@ -73,7 +74,8 @@ GPULOG_ANYWHERE_ constexpr bool check_format() {
         GPULOG_IF_IT_IS_(string, "write %s or %p, and pass it twice for both");
         GPULOG_IF_IT_IS_(pointer, "write %p");
         GPULOG_IF_IT_IS_(null, "write %p");
-        GPULOG_IF_IT_IS_(other, "no conversion can print it, so pass a number, a pointer or a C string, or use GPULOG_PRINT and {}");
+        GPULOG_IF_IT_IS_(other, "no conversion can print it, so pass a number, a pointer or a C string, "
+                                "or use GPULOG_PRINT and {}");
 #undef GPULOG_IF_IT_IS_
     }
     return fault == Fault::none;
