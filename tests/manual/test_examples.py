@@ -51,7 +51,9 @@ class Terminal:
             "CMAKE_PREFIX_PATH": prefix,
             "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
             "GPULOG_DIR": rings,
-            # As on a terminal.
+            "LC_ALL": "C.UTF-8",
+            # As on a wide terminal.
+            "COLUMNS": "100",
             "PYTHONUNBUFFERED": "1",
         }
         if not IS_IN_BUNDLE:

@@ -59,6 +59,6 @@ fn an_unknown_pytorch_is_refused_once_with_its_version_and_what_it_lacks() {
     assert_eq!(
         run(&["unknown.py".as_ref(), library.as_ref()]),
         "PyTorch 1.4.0+cu92 is not supported: it has no `_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE`. \
-         gpulog knows 2.7 to 2.14\n"
+         gpulog supports 2.7 to 2.14\n"
     );
 }
