@@ -1,6 +1,8 @@
-//! The digits of numbers, without sign or padding, exactly as std gives them.
+//! The digits of numbers, exactly as std gives them. Signs and padding are left to the caller, unless a function says so.
 
 use std::io::Write;
+
+use crate::append::Append;
 
 /// No `f64` has more significant digits, so those past it are zeros.
 const MAX_SIGNIFICANT: usize = 800;
@@ -15,24 +17,22 @@ const POWERS: [u64; 17] = {
     powers
 };
 
-/// Appends the first `length` of `bytes`. A copy of fixed size is one store, where a variable one is a call.
-#[inline(always)]
-pub fn put_first<const N: usize>(bytes: [u8; N], length: usize, out: &mut Vec<u8>) {
-    let end = out.len() + length;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
-}
+/// The digits of each value below 10^4, one a byte, with the first in the lowest.
+static FOUR_DIGITS: [u32; 10_000] = {
+    let (mut table, mut value) = ([0; 10_000], 0);
+    while value < 10_000 {
+        table[value as usize] =
+            (value / 1_000) | (value / 100 % 10) << 8 | (value / 10 % 10) << 16 | (value % 10) << 24;
+        value += 1;
+    }
+    table
+};
 
-/// The digits of a value below 10^8, one a byte, with the first in the lowest.
+/// The same for a value below 10^8.
 #[inline(always)]
 fn eight_digits(value: u64) -> u64 {
-    // Each step halves every group at once: the multiplications divide by 100, then by 10.
-    let high = u64::from(value as u32 / 10_000);
-    let fours = high | (value - high * 10_000) << 32;
-    let high = (fours * 10_486) >> 20 & 0x7f_0000_007f;
-    let twos = high | (fours - high * 100) << 16;
-    let high = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
-    high | (twos - high * 10) << 8
+    let four = |value: u32| u64::from(FOUR_DIGITS[value as usize]);
+    four(value as u32 / 10_000) | four(value as u32 % 10_000) << 32
 }
 
 #[inline(always)]
@@ -53,22 +53,31 @@ fn sixteen_digits(value: u64) -> [u8; 16] {
 }
 
 #[inline(always)]
-pub(crate) fn write_u64(value: u64, out: &mut Vec<u8>) {
+pub(crate) fn write_u64(value: u64, out: &mut impl Append) {
     if value >= POWERS[8] {
-        return write_long(value, out);
+        return write_long(value, out.as_vec());
     }
     let digits = eight_digits(value);
-    // The last digit stays, even if it is a zero.
-    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    put_first(ascii(digits >> (8 * zeros)), 8 - zeros as usize, out);
+    let zeros = leading_zero_digits(digits);
+    out.put_first(ascii(digits >> (8 * zeros)), 8 - zeros);
 }
 
 /// As [`write_u64`], with spaces in front up to `width`, which is at most 8.
 #[inline(always)]
-pub(crate) fn write_padded(value: u64, width: usize, out: &mut Vec<u8>) {
-    let length = value.checked_ilog10().map_or(1, |power| power as usize + 1);
-    put_first([b' '; 8], width.saturating_sub(length), out);
-    write_u64(value, out);
+pub(crate) fn write_padded(value: u64, width: usize, out: &mut impl Append) {
+    if value >= POWERS[8] {
+        return write_long(value, out.as_vec());
+    }
+    let digits = eight_digits(value);
+    let zeros = leading_zero_digits(digits);
+    out.put_first([b' '; 8], width.saturating_sub(8 - zeros));
+    out.put_first(ascii(digits >> (8 * zeros)), 8 - zeros);
+}
+
+/// Of [`eight_digits`]. The last digit does not count, even if it is a zero.
+#[inline(always)]
+fn leading_zero_digits(digits: u64) -> usize {
+    (digits | 1 << 56).trailing_zeros() as usize / 8
 }
 
 fn write_long(value: u64, out: &mut Vec<u8>) {
@@ -128,12 +137,12 @@ pub(crate) enum Layout {
 
 /// As [`write_shortest`]. From 2^-14 to 2^23, 64 bits hold the whole calculation exactly, which is faster.
 #[inline(always)]
-pub(crate) fn write_shortest_f32(value: f32, layout: Layout, out: &mut Vec<u8>) {
+pub(crate) fn write_shortest_f32(value: f32, layout: Layout, out: &mut impl Append) {
     // The value is `mantissa / 2^shift`.
     let mantissa = u64::from(value.to_bits() & 0x7f_ffff | 0x80_0000);
     let shift = 150u32.wrapping_sub(value.to_bits() >> 23);
     if !(1..=37).contains(&shift) || matches!(layout, Layout::Exponent(_)) {
-        return write_shortest(value, layout, out);
+        return write_shortest(value, layout, out.as_vec());
     }
     // With this many decimals, neighbouring floats are between 1 and 10 units of the last place apart. So the
     // nearest unit always reads back as this float, and at most one multiple of ten units does.
@@ -149,13 +158,13 @@ pub(crate) fn write_shortest_f32(value: f32, layout: Layout, out: &mut Vec<u8>) 
     if places <= 7 {
         let digits = eight_digits(fraction * POWERS[7 - places]);
         let length = (8 - digits.leading_zeros() as usize / 8).max(if layout == Layout::Pointed { 2 } else { 0 });
-        put_first(pointed(digits), length, out);
+        out.put_first(pointed(digits), length);
     } else {
         // The value is below 1, so some digit is not a zero.
         let text = sixteen_digits(fraction * POWERS[16 - places]);
         let zeros = (u128::from_le_bytes(text) ^ u128::from_le_bytes([b'0'; 16])).leading_zeros() / 8;
-        out.push(b'.');
-        put_first(text, 16 - zeros as usize, out);
+        out.put_first([b'.'], 1);
+        out.put_first(text, 16 - zeros as usize);
     }
 }
 
@@ -247,12 +256,14 @@ fn split_exponent(text: &[u8]) -> (&[u8], i32) {
 }
 
 /// A finite `value`, not negative, rounded half to even at `decimals` places.
-#[inline]
-pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
-    let Some((whole, fraction)) = split_small(value, decimals) else { return write_any_fixed(value, decimals, out) };
+#[inline(always)]
+pub(crate) fn write_fixed(value: f64, decimals: u16, out: &mut impl Append) {
+    let Some((whole, fraction)) = split_small(value, decimals) else {
+        return write_any_fixed(value, decimals, out.as_vec());
+    };
     write_u64(whole, out);
     let places = usize::from(decimals);
-    put_first(pointed(eight_digits(fraction * POWERS[7 - places])), 1 + places, out);
+    out.put_first(pointed(eight_digits(fraction * POWERS[7 - places])), 1 + places);
 }
 
 /// Its whole part and its decimals, rounded exactly and with no division: for one to seven decimals, of zero or of a
@@ -282,7 +293,7 @@ fn write_any_fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
     write_u64(scaled / POWERS[places], out);
     if places > 0 {
         out.push(b'.');
-        put_first(sixteen_digits(scaled % POWERS[places] * POWERS[16 - places]), places, out);
+        out.put_first(sixteen_digits(scaled % POWERS[places] * POWERS[16 - places]), places);
     }
 }
 
@@ -335,8 +346,8 @@ fn leading_digits(value: f64, decimals: usize) -> Option<(u64, i32)> {
 pub(crate) fn write_significand(value: f64, decimals: usize, out: &mut Vec<u8>) -> i32 {
     if let Some((digits, power)) = leading_digits(value, decimals) {
         let text = u128::from_le_bytes(sixteen_digits(digits * POWERS[15 - decimals]));
-        put_first([text as u8, b'.'], 1 + usize::from(decimals != 0), out);
-        put_first((text >> 8).to_le_bytes(), decimals, out);
+        out.put_first([text as u8, b'.'], 1 + usize::from(decimals != 0));
+        out.put_first((text >> 8).to_le_bytes(), decimals);
         return power;
     }
     let start = out.len();
@@ -348,26 +359,27 @@ pub(crate) fn write_significand(value: f64, decimals: usize, out: &mut Vec<u8>) 
     power
 }
 
-/// A finite `value`, not negative, as plain `%g` shows it; or nothing, if it is too large or small for machine integers.
-#[inline]
-pub(crate) fn write_general(value: f64, out: &mut Vec<u8>) -> Option<()> {
-    let (digits, power) = leading_digits(value, 5)?;
+/// A finite `value` with its sign, as plain `%g` shows it; or nothing, if it is too large or small for machine integers.
+#[inline(always)]
+pub(crate) fn write_general(value: f64, out: &mut impl Append) -> Option<()> {
+    let (digits, power) = leading_digits(value.abs(), 5)?;
+    out.put_first([b'-'], value.is_sign_negative().into());
     let digits = eight_digits(digits * 100);
     let significant = 8 - digits.leading_zeros() as usize / 8;
     let is_fixed = (-4..6).contains(&power);
     if is_fixed && power < 0 {
-        put_first(*b"0.000000", 1 + power.unsigned_abs() as usize, out);
-        put_first(ascii(digits), significant, out);
+        out.put_first(*b"0.000000", 1 + power.unsigned_abs() as usize);
+        out.put_first(ascii(digits), significant);
         return Some(());
     }
     let whole = if is_fixed { power as usize + 1 } else { 1 };
     let decimals = significant.saturating_sub(whole);
-    put_first(ascii(digits), whole, out);
+    out.put_first(ascii(digits), whole);
     let fraction = u64::from_le_bytes(ascii(digits >> (8 * whole))) << 8 | u64::from(b'.');
-    put_first(fraction.to_le_bytes(), decimals + usize::from(decimals != 0), out);
+    out.put_first(fraction.to_le_bytes(), decimals + usize::from(decimals != 0));
     if !is_fixed {
         let (sign, size) = (if power < 0 { b'-' } else { b'+' }, power.unsigned_abs() as u8);
-        out.extend_from_slice(&[b'e', sign, b'0' + size / 10, b'0' + size % 10]);
+        out.put_first([b'e', sign, b'0' + size / 10, b'0' + size % 10], 4);
     }
     Some(())
 }

@@ -4,6 +4,7 @@
 use gpulog_protocol::site::MAX_STRING;
 use gpulog_protocol::types::Leaf;
 
+use crate::append::Append;
 use crate::digits::{self, Layout};
 
 /// A placeholder that needs none of the general path.
@@ -68,7 +69,7 @@ impl Quick {
     /// Writes the value that `words` start with, and returns how many words a string's bytes take. It writes nothing
     /// for a value that needs the general path, such as NaN or a string with anything but printable ASCII.
     #[inline(always)]
-    pub fn write(self, words: &[u32], out: &mut Vec<u8>) -> Option<usize> {
+    pub fn write(self, words: &[u32], out: &mut impl Append) -> Option<usize> {
         let low = *words.first()?;
         let both = || Some(u64::from(low) | u64::from(*words.get(1)?) << 32);
         let narrow = || Some(f32::from_bits(low)).filter(|value| value.is_finite());
@@ -84,47 +85,40 @@ impl Quick {
                 sign(value.is_sign_negative(), out);
                 digits::write_shortest_f32(value.abs(), Layout::Plain, out);
             }
-            How::ShortestF64 => digits::write_shortest(float_sign(wide()?, out), Layout::Plain, out),
+            How::ShortestF64 => digits::write_shortest(float_sign(wide()?, out), Layout::Plain, out.as_vec()),
             How::FixedF32(decimals) => digits::write_fixed(float_sign(narrow()?.into(), out), decimals, out),
             How::FixedF64(decimals) => digits::write_fixed(float_sign(wide()?, out), decimals, out),
-            How::GeneralF32 => general(narrow()?.into(), out)?,
-            How::GeneralF64 => general(wide()?, out)?,
+            How::GeneralF32 => digits::write_general(narrow()?.into(), out)?,
+            How::GeneralF64 => digits::write_general(wide()?, out)?,
             How::Text => return text(low, &words[1..], out),
         }
         Some(0)
     }
 }
 
-fn general(value: f64, out: &mut Vec<u8>) -> Option<()> {
-    let start = out.len();
-    digits::write_general(float_sign(value, out), out).or_else(|| {
-        out.truncate(start);
-        None
-    })
-}
-
-fn text(length: u32, words: &[u32], out: &mut Vec<u8>) -> Option<usize> {
+#[inline(always)]
+fn text(length: u32, words: &[u32], out: &mut impl Append) -> Option<usize> {
     let bytes: &[u8] = bytemuck::cast_slice(words).get(..length as usize).filter(|_| length <= MAX_STRING)?;
-    bytes.iter().all(|byte| (b' '..=b'~').contains(byte)).then(|| out.extend_from_slice(bytes))?;
+    bytes.iter().all(|byte| (b' '..=b'~').contains(byte)).then(|| out.put(bytes))?;
     Some(bytes.len().div_ceil(4))
 }
 
 /// With no branch, since signs are often as good as random.
 #[inline(always)]
-fn sign(is_negative: bool, out: &mut Vec<u8>) {
-    digits::put_first([b'-'], is_negative.into(), out);
+fn sign(is_negative: bool, out: &mut impl Append) {
+    out.put_first([b'-'], is_negative.into());
 }
 
 /// Writes the sign, and returns the magnitude.
 #[inline(always)]
-fn integer_sign(value: i64, out: &mut Vec<u8>) -> u64 {
+fn integer_sign(value: i64, out: &mut impl Append) -> u64 {
     sign(value < 0, out);
     value.unsigned_abs()
 }
 
 /// Writes the sign, and returns the magnitude.
 #[inline(always)]
-fn float_sign(value: f64, out: &mut Vec<u8>) -> f64 {
+fn float_sign(value: f64, out: &mut impl Append) -> f64 {
     sign(value.is_sign_negative(), out);
     value.abs()
 }

@@ -8,7 +8,7 @@ use gpulog_protocol::types::Leaf;
 use crate::escape::Escaping;
 use crate::json;
 use crate::shape::{BadDescriptor, Field, Reader, refuse};
-use crate::text::Template;
+use crate::text::{QuickText, Template};
 use crate::value::{Args, Value};
 
 /// A parsed descriptor, with its format compiled. It decodes the words of that site's messages.
@@ -198,11 +198,22 @@ impl Site {
         self.template.write(&self.args, self.without_code(words), escaping, out);
     }
 
-    /// A quicker way for the commonest messages: appends the text, escaped, as one line with its newline. For others
-    /// it returns `None`, and what it has appended by then is to be dropped.
+    /// The fast path for the commonest formats: it writes a message's text, escaped, as one line with its newline.
     #[inline]
-    pub fn try_write_line(&self, words: &[u32], out: &mut Vec<u8>) -> Option<()> {
-        if self.has_own_formats { None } else { self.template.try_write_line(self.without_code(words), out) }
+    pub fn quick_line(&self) -> Option<QuickText<'_>> {
+        self.template.quick_line().filter(|_| self.has_only_arguments())
+    }
+
+    /// The same for the text that [`Escaping::Raw`] gives.
+    #[inline]
+    pub fn quick_raw(&self) -> Option<QuickText<'_>> {
+        self.template.quick_text(false).filter(|_| self.has_only_arguments())
+    }
+
+    /// Whether a message's words start with its first argument.
+    #[inline]
+    fn has_only_arguments(&self) -> bool {
+        !self.has_own_formats && !self.has_code
     }
 
     #[inline(never)]

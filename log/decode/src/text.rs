@@ -7,7 +7,7 @@ use std::mem;
 use gpulog_protocol::site::{Kind, MAX_ARGS, Syntax};
 use gpulog_protocol::{brace_format, printf_format, rust_format, vendor_format};
 
-use crate::digits::put_first;
+use crate::append::Append;
 use crate::escape::{self, Escaping, finish_escaping, write_escaped};
 use crate::output::{Message, Output, Stop};
 use crate::quick::Quick;
@@ -46,11 +46,10 @@ impl Literal {
     }
 
     #[inline(always)]
-    fn write(&self, escape: bool, out: &mut Vec<u8>) {
-        match (self.plain.len(), self.short) {
-            (0, _) => {}
-            (length, Some(short)) => put_first(short, length, out),
-            (_, None) => out.extend_from_slice(if escape { &self.escaped } else { &self.plain }),
+    fn write(&self, escape: bool, out: &mut impl Append) {
+        match self.short {
+            Some(short) => out.put_first(short, self.plain.len()),
+            None => out.put(if escape { &self.escaped } else { &self.plain }),
         }
     }
 }
@@ -68,6 +67,29 @@ enum Step {
     Rust(rust_text::Step),
     Printf(printf_format::Conversion),
     Braces(brace_format::Placeholder),
+}
+
+/// The fast path of a format whose placeholders all have shortcuts.
+#[derive(Clone, Copy, Debug)]
+pub struct QuickText<'a> {
+    shortcuts: &'a [(Literal, Quick, usize)],
+    tail: &'a Literal,
+    escape: bool,
+}
+
+impl QuickText<'_> {
+    /// Appends the text of the message with these words. It returns `None` for a value that needs the general path, and
+    /// what it has appended by then is to be dropped.
+    #[inline(always)]
+    pub fn write(self, words: &[u32], out: &mut impl Append) -> Option<()> {
+        let mut in_strings = 0;
+        for (before, quick, offset) in self.shortcuts {
+            before.write(self.escape, out);
+            in_strings += quick.write(words.get(offset + in_strings..)?, out)?;
+        }
+        self.tail.write(self.escape, out);
+        Some(())
+    }
 }
 
 /// A compiled format.
@@ -178,7 +200,7 @@ impl Template {
 
     pub fn write(&self, fields: &[Field], words: &[u32], escaping: Escaping, bytes: &mut Vec<u8>) {
         let (start, escape) = (bytes.len(), !matches!(escaping, Escaping::Raw | Escaping::None));
-        let is_quick = self.write_quickly(words, escape, &self.tail, bytes).is_some();
+        let is_quick = self.quick_text(escape).and_then(|quick| quick.write(words, bytes)).is_some();
         if !is_quick {
             bytes.truncate(start);
             self.write_generally(fields, words, escape, bytes);
@@ -188,21 +210,15 @@ impl Template {
         }
     }
 
-    /// See [`Site::try_write_line`](crate::Site::try_write_line).
-    pub fn try_write_line(&self, words: &[u32], bytes: &mut Vec<u8>) -> Option<()> {
-        self.write_quickly(words, true, self.line_end.as_ref()?, bytes)
+    /// See [`Site::quick_line`](crate::Site::quick_line).
+    pub fn quick_line(&self) -> Option<QuickText<'_>> {
+        Some(QuickText { shortcuts: self.shortcuts.as_deref()?, tail: self.line_end.as_ref()?, escape: true })
     }
 
-    /// The whole text with this tail, if every placeholder has a shortcut that takes its value.
-    #[inline(always)]
-    fn write_quickly(&self, words: &[u32], escape: bool, tail: &Literal, bytes: &mut Vec<u8>) -> Option<()> {
-        let mut in_strings = 0;
-        for (before, quick, offset) in self.shortcuts.as_deref()? {
-            before.write(escape, bytes);
-            in_strings += quick.write(words.get(offset + in_strings..)?, bytes)?;
-        }
-        tail.write(escape, bytes);
-        Some(())
+    /// The fast path for the whole text, if every placeholder has a shortcut.
+    #[inline]
+    pub fn quick_text(&self, escape: bool) -> Option<QuickText<'_>> {
+        Some(QuickText { shortcuts: self.shortcuts.as_deref()?, tail: &self.tail, escape })
     }
 
     #[inline(never)]

@@ -27,10 +27,12 @@ impl Message {
     #[inline]
     pub(crate) fn rest_of_record(&self) -> impl Iterator<Item = ([u32; 3], &[u32])> {
         let (head, mut lanes) = (self.head(), self.lanes);
-        (self.rank..self.rank + lanes.count_ones()).map(move |rank| {
-            let lane = lanes.trailing_zeros();
+        let (warp, length) = (head.header.warp, self.words().len());
+        let mut rest = self.records.words_from(head, self.rank);
+        std::iter::from_fn(move || {
+            let lane = (lanes != 0).then(|| lanes.trailing_zeros())?;
             lanes &= lanes - 1;
-            (head.header.warp.thread(lane), self.records.words(head, rank))
+            Some((warp.thread(lane), rest.split_off(..length)?))
         })
     }
 

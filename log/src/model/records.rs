@@ -166,6 +166,12 @@ impl Records {
         self.cells[head.cells_at as usize + rank as usize * cells..][..cells].as_flattened()
     }
 
+    /// The words of that message and of all that follow it.
+    #[inline]
+    pub fn words_from(&self, head: &Head, rank: u32) -> &[u32] {
+        self.cells[head.cells_at as usize + rank as usize * head.header.lane_cells as usize..].as_flattened()
+    }
+
     /// The memory that they take, in bytes.
     pub fn weight(&self) -> usize {
         size_of::<Records>()

@@ -8,7 +8,7 @@ use crate::model::event::Event;
 use crate::model::message::{Message, MessageExt};
 use crate::model::origin::Origin;
 use crate::model::settings::LineFormat;
-use gpulog_decode::{Escaping, put_first};
+use gpulog_decode::{Append, Buffer, Buffered, Escaping, QuickText};
 use gpulog_protocol::site::Level;
 use std::io::{self, Write};
 use std::sync::LazyLock;
@@ -36,9 +36,9 @@ impl<const N: usize> Short<N> {
         short
     }
 
-    #[inline]
-    fn append_to(&self, out: &mut Vec<u8>) {
-        put_first(self.bytes, self.length, out);
+    #[inline(always)]
+    fn append_to(&self, out: &mut impl Append) {
+        out.put_first(self.bytes, self.length);
     }
 }
 
@@ -77,12 +77,14 @@ pub struct LineWriter {
     /// The last block, and the start of its prefix.
     block: Option<([u32; 3], Short<48>)>,
     flat: &'static [Short<16>],
+    /// Made for the first record that needs it.
+    buffer: Option<Box<Buffer>>,
 }
 
 impl LineWriter {
     /// A writer of lines in this format.
     pub fn new(format: LineFormat) -> LineWriter {
-        LineWriter { format, block: None, flat: &FLAT }
+        LineWriter { format, block: None, flat: &FLAT, buffer: None }
     }
 
     /// Any event. `stream` is whose events these are, which a notice does not say itself.
@@ -172,18 +174,35 @@ impl LineWriter {
     /// For the commonest, with all that their lines share looked up once. After `None` its text is to be dropped.
     #[inline(always)]
     fn try_record_quickly(&mut self, first: &Message, out: &mut Vec<u8>) -> Option<()> {
-        if self.format == LineFormat::Raw && first.is_fragment() {
-            let site = first.site()?;
-            first.rest_of_record().for_each(|(_, words)| site.write_text(words, Escaping::Raw, out));
-            return Some(());
+        let site = first.site()?;
+        match self.format {
+            LineFormat::Raw if first.is_fragment() => self.try_raw_record(site.quick_raw()?, first, out),
+            LineFormat::Text => self.try_text_record(site.quick_line()?, first, out),
+            _ => None,
         }
-        let site = first.site().filter(|_| self.format == LineFormat::Text)?;
-        let (block, level) = (*self.start_of_prefix(first.block()), site.level());
-        first.rest_of_record().try_for_each(|(thread, words)| {
-            block.append_to(out);
-            self.end_prefix(thread, level, out);
-            site.try_write_line(words, out)
-        })
+    }
+
+    #[inline(never)]
+    fn try_raw_record(&mut self, text: QuickText<'_>, first: &Message, out: &mut Vec<u8>) -> Option<()> {
+        let mut out = Buffered::new(self.buffer.get_or_insert_default(), out);
+        for (_, words) in first.rest_of_record() {
+            text.write(words, &mut out)?;
+        }
+        out.as_vec();
+        Some(())
+    }
+
+    #[inline(never)]
+    fn try_text_record(&mut self, line: QuickText<'_>, first: &Message, out: &mut Vec<u8>) -> Option<()> {
+        let (block, level) = (*self.start_of_prefix(first.block()), first.level());
+        let mut out = Buffered::new(self.buffer.get_or_insert_default(), out);
+        for (thread, words) in first.rest_of_record() {
+            block.append_to(&mut out);
+            end_prefix(self.flat, thread, level, &mut out);
+            line.write(words, &mut out)?;
+        }
+        out.as_vec();
+        Some(())
     }
 
     /// Each line of `text`, which is escaped already, as said by `message`'s thread.
@@ -203,7 +222,7 @@ impl LineWriter {
             LineFormat::Plain | LineFormat::Json | LineFormat::Raw => return,
         }
         self.start_of_prefix(message.block()).append_to(out);
-        self.end_prefix(message.thread(), level, out);
+        end_prefix(self.flat, message.thread(), level, out);
     }
 
     #[inline]
@@ -211,18 +230,23 @@ impl LineWriter {
         self.block.take_if(|(last, _)| *last != block);
         &self.block.get_or_insert_with(|| (block, Short::coordinates("[block ", block, " thread "))).1
     }
+}
 
-    #[inline(always)]
-    fn end_prefix(&self, thread: [u32; 3], level: Level, out: &mut Vec<u8>) {
-        match thread {
-            [x, 0, 0] => self.flat[x as usize].append_to(out),
-            thread => Short::<24>::coordinates("", thread, "] ").append_to(out),
-        }
-        if level != Level::Info {
-            out.extend_from_slice(level.as_str().as_bytes());
-            out.extend_from_slice(b": ");
-        }
+#[inline(always)]
+fn end_prefix(flat: &[Short<16>], thread: [u32; 3], level: Level, out: &mut impl Append) {
+    match thread {
+        [x, 0, 0] => flat[x as usize].append_to(out),
+        thread => Short::<24>::coordinates("", thread, "] ").append_to(out),
     }
+    if level != Level::Info {
+        write_level(level, out.as_vec());
+    }
+}
+
+#[inline(never)]
+fn write_level(level: Level, out: &mut Vec<u8>) {
+    out.extend_from_slice(level.as_str().as_bytes());
+    out.extend_from_slice(b": ");
 }
 
 #[cfg(test)]

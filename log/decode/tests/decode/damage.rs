@@ -128,7 +128,7 @@ fn stays_calm(descriptor: &[u8], words: &[u32]) {
     assert!(!escaped.contains(|next: char| next.is_control() && !"\n\t".contains(next) || next == '\u{2028}'));
     assert!(!(site.is_single_line() && escaped.contains('\n')));
     let mut line = Vec::new();
-    if site.try_write_line(words, &mut line).is_some() {
+    if site.quick_line().and_then(|quick| quick.write(words, &mut line)).is_some() {
         let text = escaped.strip_suffix('\n').filter(|_| site.syntax().has_fragments()).unwrap_or(&escaped);
         assert!(!text.contains('\n') && line == [text, "\n"].concat().as_bytes());
     }
