@@ -1,5 +1,5 @@
-// The kernel of `--nans`. It reads an operator's results once. Only if one has a NaN or an infinity does it read the
-// inputs too, and write what it has found to the ring file. capture/nans/src/scanner.rs is the host's side.
+// The kernel of `--nans`. It reads an operator's results once. Only if one has a NaN, an infinity or a huge number does
+// it read the inputs too, and write what it has found to the ring file. capture/nans/src/scanner.rs is the host's side.
 //
 // `GPULOG_BLESS=1 cargo test -p gpulog-capture-tests generated` writes its PTX to ../nans/device/scan.ptx.
 
@@ -48,7 +48,7 @@ struct Scan {
 
 /// What some elements of an operand hold. A position is stored inverted, so that zero stands for none.
 struct Counts {
-    u64 nans, computed_nans, infinities, zeros, first_nan, first_infinity;
+    u64 nans, computed_nans, infinities, huge, zeros, first_nan, first_infinity;
 };
 
 struct alignas(64) Finding {
@@ -57,6 +57,8 @@ struct alignas(64) Finding {
     u64 id;
     unsigned short operand;
     bool is_last, has_zero;
+    /// It saturates.
+    u32 huge;
     u64 nans, computed_nans, infinities, first_nan, first_infinity;
 };
 
@@ -80,7 +82,7 @@ struct Format {
     /// The lowest bit and the sign bit of each element.
     u64 ones, signs;
     /// Added to an element's magnitude, these carry into its sign bit.
-    u64 if_not_finite, if_nan;
+    u64 if_huge, if_not_finite, if_nan;
     u32 log_bits;
     bool is_negative_zero_nan;
 
@@ -92,6 +94,8 @@ struct Format {
         is_negative_zero_nan = operand.encoding == Encoding::kNegativeZeroIsNan;
         if_not_finite = operand.encoding == Encoding::kIeee ? ones << operand.mantissa_bits : ones;
         if_nan = operand.encoding == Encoding::kIeee ? if_not_finite - ones : ones;
+        // As `Format::least_huge` on the host.
+        if_huge = bytes == 1 ? if_not_finite : operand.mantissa_bits == 10 ? ones << 11 : signs >> 2;
     }
 
     __device__ __forceinline__ u64 carries(u64 word, u64 addend) const { return ((word & ~signs) + addend) & signs; }
@@ -103,7 +107,9 @@ struct Format {
         const u64 nans = is_negative_zero_nan ? zeros & word : carries(word, if_nan);
         const u64 infinities = is_negative_zero_nan ? 0 : carries(word, if_not_finite) & ~nans;
         counts.zeros |= zeros & ~nans;
-        if ((nans | infinities) == 0) return;
+        const u64 huge = is_negative_zero_nan ? 0 : carries(word, if_huge) & ~(nans | infinities);
+        if ((nans | infinities | huge) == 0) return;
+        counts.huge += __popcll(huge);
         counts.nans += __popcll(nans), counts.infinities += __popcll(infinities);
         // A GPU's arithmetic gives the NaN that has every bit but the sign.
         counts.computed_nans += __popcll(carries(word, ones) & nans & ~word);
@@ -135,12 +141,12 @@ static __device__ __forceinline__ u64 read_vectors(const Operand& operand, const
                 const u64 vector = first + at * kThreads;
                 words[at] = vector < vectors ? load(operand.layout.address + 16 * vector) : ulonglong2{};
             }
-            u64 not_finite = 0;
+            u64 unusual = 0;
 #pragma unroll
             for (const ulonglong2& two : words) {
-                not_finite |= format.carries(two.x, format.if_not_finite) | format.carries(two.y, format.if_not_finite);
+                unusual |= format.carries(two.x, format.if_huge) | format.carries(two.y, format.if_huge);
             }
-            if (not_finite == 0) continue;
+            if (unusual == 0) continue;
         }
 #pragma unroll 1
         for (u64 vector = first; vector < min(vectors, first + kLoads * kThreads); vector += kThreads) {
@@ -156,24 +162,24 @@ static __device__ __forceinline__ u64 read_vectors(const Operand& operand, const
 /// Adds a warp's counts to the launch's. Returns whether this warp has met anything.
 static __device__ __forceinline__ bool add(Counts counts, bool wants_zeros, Counts& total) {
     if (wants_zeros && __any_sync(kAllLanes, counts.zeros != 0)) total.zeros = 1;
-    if (!__any_sync(kAllLanes, (counts.nans | counts.infinities) != 0)) return false;
+    if (!__any_sync(kAllLanes, (counts.nans | counts.infinities | counts.huge) != 0)) return false;
 #pragma unroll 1
     for (u32 distance = 16; distance > 0; distance /= 2) {
         const auto other = [&](u64 value) { return __shfl_xor_sync(kAllLanes, value, distance); };
         counts.nans += other(counts.nans), counts.computed_nans += other(counts.computed_nans);
-        counts.infinities += other(counts.infinities);
+        counts.infinities += other(counts.infinities), counts.huge += other(counts.huge);
         counts.first_nan = max(counts.first_nan, other(counts.first_nan));
         counts.first_infinity = max(counts.first_infinity, other(counts.first_infinity));
     }
     if (threadIdx.x % 32 == 0) {
         atomicAdd(&total.nans, counts.nans), atomicAdd(&total.computed_nans, counts.computed_nans);
-        atomicAdd(&total.infinities, counts.infinities);
+        atomicAdd(&total.infinities, counts.infinities), atomicAdd(&total.huge, counts.huge);
         atomicMax(&total.first_nan, counts.first_nan), atomicMax(&total.first_infinity, counts.first_infinity);
     }
     return true;
 }
 
-/// Reads one of `shares` parts of an operand. Returns whether this warp has met a NaN or an infinity.
+/// Reads one of `shares` parts of an operand. Returns whether this warp has met a NaN, an infinity or a huge number.
 static __device__ __forceinline__ bool read(const Operand& operand, u32 share, u32 shares, Counts& total) {
     share = (share + shares - operand.first_chunk % shares) % shares;
     if (u64{share} * kThreads >= operand.count) return false;
@@ -191,10 +197,11 @@ static __device__ __forceinline__ bool read(const Operand& operand, u32 share, u
 static __device__ __forceinline__ void publish(const Scan& scan, Scratch& scratch) {
     const u32 lane = threadIdx.x;
     volatile Counts& total = scratch.counts[lane];
-    const Counts counts{total.nans, total.computed_nans, total.infinities,
-                        total.zeros, total.first_nan, total.first_infinity};
+    const Counts counts{total.nans,  total.computed_nans, total.infinities,    total.huge,
+                        total.zeros, total.first_nan,     total.first_infinity};
     scratch.counts[lane] = {};
-    const bool has_any = (counts.nans | counts.infinities | counts.zeros) != 0 || (scan.announces && lane == 0);
+    const bool has_any =
+        (counts.nans | counts.infinities | counts.huge | counts.zeros) != 0 || (scan.announces && lane == 0);
     const u32 writers = __ballot_sync(kAllLanes, has_any);
     u64 position = lane == 0 ? atomicAdd(&gpulog_scan_head, __popc(writers)) : 0;
     position = __shfl_sync(kAllLanes, position, 0) + __popc(writers & ((1u << lane) - 1));
@@ -206,7 +213,7 @@ static __device__ __forceinline__ void publish(const Scan& scan, Scratch& scratc
     *static_cast<volatile u64*>(&finding.sequence) = 0;
     __threadfence_system();
     finding.id = scan.id, finding.operand = lane, finding.is_last = writers >> lane == 1;
-    finding.has_zero = counts.zeros != 0;
+    finding.has_zero = counts.zeros != 0, finding.huge = u32(min(counts.huge, u64{~0u}));
     finding.nans = counts.nans, finding.computed_nans = counts.computed_nans, finding.infinities = counts.infinities;
     finding.first_nan = ~counts.first_nan, finding.first_infinity = ~counts.first_infinity;
     __threadfence_system();

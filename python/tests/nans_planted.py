@@ -1,5 +1,6 @@
 """NaNs that `--nans` has to report, and some that it must not."""
 
+import functools
 import math
 
 from nans_forks import DEVICE, case, dirty_memory, main, torch
@@ -173,7 +174,7 @@ def on_purpose():
         assert layer.weight.isnan().any().item() and math.isnan(own.sum().item())
 
 
-# Only there can a test choose all of the garbage. Finite garbage that overflows is reported, as the manual says.
+# Only there can a test choose all of the garbage.
 @case(only="cuda")
 def memory_that_nothing_has_written():
     dirty_memory()
@@ -187,27 +188,44 @@ def memory_that_nothing_has_written():
         assert buffer.isnan().any()
 
 
-def allocate_over_infinities(allocate):
-    """Returns a CPU tensor from `allocate` whose memory has just held infinities."""
+def allocate_over(value, allocate, dtype=torch.float32, device="cpu"):
+    """Returns a tensor from `allocate` whose memory has just held `value`."""
     for _ in range(100):
-        dirty = [torch.full((4096,), math.inf, device="cpu") for _ in range(4)]
+        dirty = [torch.full((4096,), value, dtype=dtype, device=device) for _ in range(4)]
         addresses = [tensor.data_ptr() for tensor in dirty]
         del dirty
         if (tensor := allocate()).data_ptr() in addresses:
             return tensor
-    raise AssertionError("malloc does not reuse that memory")
+    raise AssertionError("the allocator does not reuse that memory")
 
 
 @case()
 def infinities_in_unwritten_cpu_memory():
-    buffer = allocate_over_infinities(lambda: torch.empty(4096, device="cpu"))
+    buffer = allocate_over(math.inf, lambda: torch.empty(4096, device="cpu"))
     buffer[:3] = 1
     assert (buffer * 0).isnan().any()
 
 
+@case()
+def an_attention_mask_in_unwritten_memory():
+    for dtype in torch.float16, torch.bfloat16, torch.float32, torch.float64:
+        rows = allocate_over(torch.finfo(dtype).min, functools.partial(torch.empty, 4096, dtype=dtype), dtype, DEVICE)
+        rows[:3] = 1
+        overflowed = (rows + 1) * 4
+        assert (overflowed - overflowed).isnan().any()
+
+
+@case("`aten::sub`", count=4093, position=[3])
+def an_overflow_of_the_programs_own_mask():
+    rows = torch.full((4096,), torch.finfo(torch.float32).min)
+    rows[:3] = 1
+    overflowed = (rows + 1) * 4
+    overflowed - overflowed  # here
+
+
 @case("`aten::mul`", count=1, position=[4095])
 def a_list_with_an_infinity_in_reused_memory():
-    data = allocate_over_infinities(lambda: torch.tensor([1.0] * 4095 + [math.inf], device="cpu"))
+    data = allocate_over(math.inf, lambda: torch.tensor([1.0] * 4095 + [math.inf], device="cpu"))
     data * 0  # here
 
 

@@ -51,6 +51,16 @@ impl Format {
             Encoding::NegativeZeroIsNan => self.sign(),
         }
     }
+
+    /// The least magnitude that counts as *huge*: 2^65 in float32's range, where a square overflows, 2^513 in float64's,
+    /// and 2^15 in float16, whose ordinary values reach much nearer to its limit. No finite number of one byte is huge.
+    fn least_huge(self) -> u64 {
+        match (self.bytes, self.mantissa_bits) {
+            (1, _) => self.limit(),
+            (_, 10) => self.sign() - (1 << 11),
+            _ => self.sign() - (self.sign() >> 2),
+        }
+    }
 }
 
 /// So many numbers of one kind, and the index of the first in the order of [`Elements`].
@@ -76,17 +86,20 @@ pub struct Counts {
     pub infinities: Tally,
     /// The NaNs that have every bit but the sign, as those from a GPU's arithmetic do.
     pub computed_nans: u64,
+    /// The finite numbers from which an overflow is only a step away.
+    pub huge: u64,
     /// A scan looks for zeros only in a divisor.
     pub has_zero: bool,
 }
 
 impl Counts {
-    pub fn is_finite(&self) -> bool {
-        self.nans.count == 0 && self.infinities.count == 0
+    /// Whether every number is finite, and none is huge.
+    pub fn is_ordinary(&self) -> bool {
+        self.nans.count == 0 && self.infinities.count == 0 && self.huge == 0
     }
 
     pub fn is_empty(&self) -> bool {
-        self.is_finite() && !self.has_zero
+        self.is_ordinary() && !self.has_zero
     }
 
     fn add(&mut self, format: Format, bits: u64, index: u64) {
@@ -101,6 +114,8 @@ impl Counts {
             self.computed_nans += u64::from(bits == format.sign() - 1);
         } else if magnitude == format.limit() {
             self.infinities.add(index);
+        } else if magnitude >= format.least_huge() {
+            self.huge += 1;
         } else if magnitude == 0 {
             self.has_zero = true;
         }
@@ -201,20 +216,20 @@ impl Elements {
     pub fn count_in(&self, span: &[u8], wants_zeros: bool) -> Counts {
         let mut counts = Counts::default();
         let Some((row, outer)) = self.dimensions.split_last() else { return counts };
-        let (bytes, limit) = (usize::from(self.format.bytes), self.format.limit());
+        let (bytes, limit) = (usize::from(self.format.bytes), self.format.least_huge());
         for row_index in 0..self.count() / row.size {
             let step = |(start, rest): (u64, u64), dimension: &Dimension| {
                 (start + rest % dimension.size * dimension.stride, rest / dimension.size)
             };
             let numbers = &span[outer.iter().rev().fold((0, row_index), step).0 as usize * bytes..];
             let dense = (row.stride == 1 && !wants_zeros).then(|| &numbers[..row.size as usize * bytes]);
-            let is_finite = dense.is_some_and(|dense| match bytes {
+            let is_ordinary = dense.is_some_and(|dense| match bytes {
                 2 => is_below::<2>(dense, limit),
                 4 => is_below::<4>(dense, limit),
                 8 => is_below::<8>(dense, limit),
                 _ => false,
             });
-            for column in (0..row.size).take_while(|_| !is_finite) {
+            for column in (0..row.size).take_while(|_| !is_ordinary) {
                 let bits = bits_of(&numbers[(column * row.stride) as usize * bytes..][..bytes]);
                 counts.add(self.format, bits, row_index * row.size + column);
             }

@@ -70,6 +70,16 @@ impl<'a> Case<'a> {
         infinite.map(with_origin).collect()
     }
 
+    /// Whether an input has huge numbers that can all be garbage.
+    fn reads_huge_garbage(&self) -> bool {
+        self.inputs.iter().any(|(input, counts)| (1..=input.storage.marks.lock().huge_garbage).contains(&counts.huge))
+    }
+
+    /// Whether the operator may leave some of the result as its memory was.
+    fn leaves_garbage(&self) -> bool {
+        self.site.traits.effect == Effect::Allocates || self.result.is_padded
+    }
+
     /// Whether the result can be what it is because gradients have overflowed, in an input or inside the operator.
     fn overflow(&self, infinite: &[(&Operand, Counts, Infinity)]) -> Option<Overflow> {
         let origins = || infinite.iter().map(|(_, _, infinity)| infinity);
@@ -81,7 +91,7 @@ impl<'a> Case<'a> {
 
     fn origin_of_infinity(&self) -> Infinity {
         let site = self.site;
-        if site.traits.effect == Effect::Allocates || self.result.is_padded {
+        if self.leaves_garbage() || self.reads_huge_garbage() {
             return Infinity { is_garbage: true, ..Infinity::default() };
         }
         let infinite = self.infinite_inputs();
@@ -160,10 +170,14 @@ impl Judge {
     }
 
     fn judge_result(&mut self, case: &Case<'_>, counts: Counts) {
-        // Both before either mark changes, since the result may be an input too.
+        // All before any mark changes, since the result may be an input too.
         let infinity = (counts.infinities.count != 0).then(|| case.origin_of_infinity());
         let nan = (counts.nans.count != 0).then(|| self.origin_of_nan(case, counts));
+        let has_garbage = case.leaves_garbage() || case.reads_huge_garbage();
         let mut marks = case.result.storage.marks.lock();
+        if counts.huge != 0 {
+            marks.huge_garbage = if has_garbage { marks.huge_garbage.saturating_add(counts.huge) } else { 0 };
+        }
         if let Some(infinity) = infinity {
             set_mark(&mut marks.infinity, infinity, counts.infinities.count);
         }
@@ -201,7 +215,7 @@ impl Judge {
         }
 
         let infinite = case.infinite_inputs();
-        if infinite.iter().any(|(_, _, infinity)| infinity.is_garbage) {
+        if infinite.iter().any(|(_, _, infinity)| infinity.is_garbage) || case.reads_huge_garbage() {
             return Nan::Excused;
         }
         // An infinite input of attention is most likely its mask, and so no reason to doubt the padding.

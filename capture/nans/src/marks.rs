@@ -80,6 +80,8 @@ pub enum Nan {
 pub struct Marks {
     pub nan: Option<(Nan, u64)>,
     pub infinity: Option<(Infinity, u64)>,
+    /// Huge numbers that come from memory that nothing has written.
+    pub huge_garbage: u64,
 }
 
 /// One storage, from its allocation on. A scan's finding comes long after its launch, and by then the address may be
@@ -167,7 +169,11 @@ impl Storages {
         self.0.retain(|_, storage| {
             let awaits_findings = Arc::strong_count(storage) > 1 || Arc::strong_count(&storage.marks) > 1;
             let marks = storage.marks.lock();
-            awaits_findings || storage.is_arbitrary || marks.nan.is_some() || marks.infinity.is_some()
+            awaits_findings
+                || storage.is_arbitrary
+                || marks.nan.is_some()
+                || marks.infinity.is_some()
+                || marks.huge_garbage != 0
         });
         if self.0.len() > MAX_STORAGES / 4 * 3 {
             self.0.clear();

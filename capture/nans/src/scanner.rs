@@ -264,7 +264,7 @@ impl Gpu for Scanner {
         fence(Acquire);
         if sequence != taken + 1 || self.section.get(at) != sequence {
             return Err(Failure::Other(format!(
-                "more than {QUEUE_ENTRIES} tensors with NaNs or infinities came at once"
+                "more than {QUEUE_ENTRIES} tensors with NaNs, infinities or huge numbers came at once"
             )));
         }
         self.taken.store(sequence, Relaxed);
@@ -273,6 +273,7 @@ impl Gpu for Scanner {
             nans: Tally { count: nans, first: first_nan },
             infinities: Tally { count: infinities, first: first_infinity },
             computed_nans,
+            huge: flags >> 32,
             has_zero: has_zero != 0,
         };
         Ok(Some(Finding { scan, operand: operand.into(), counts, is_last: is_last != 0 }))

@@ -44,7 +44,7 @@ impl Machine {
         // SAFETY: the tests never free a tensor.
         let count = |(elements, wants_zeros): &(Elements, bool)| unsafe { elements.count_in_place(*wants_zeros) };
         let counts: Vec<Counts> = targets.iter().map(count).collect();
-        if !counts[..*results].iter().all(Counts::is_finite) {
+        if !counts[..*results].iter().all(Counts::is_ordinary) {
             let found = counts.into_iter().enumerate().filter(|(_, counts)| !counts.is_empty());
             self.findings.extend(found.map(|(operand, counts)| Finding {
                 scan: *scan,
@@ -186,6 +186,42 @@ fn the_first_nan_is_reported_once_with_its_infinity_and_then_nothing_is_scanned(
     assert_eq!(machine.scans.len(), scans);
     let source = machine.reports[0].infinite_inputs[0].source.as_ref().unwrap();
     assert_eq!(source.operator.name.as_deref(), Some("aten::exp"));
+}
+
+#[test]
+fn an_overflow_of_huge_garbage_is_excused_and_one_of_the_programs_own_numbers_is_not() {
+    // What an attention mask leaves in memory.
+    const MASK: f32 = f32::MIN;
+    let sine = "aten::sin(Tensor self) -> Tensor";
+    let overflow = |rig: &Rig, rows: Memory, values: [f32; 2]| {
+        let sum = rig.make(ADD, &[rows, Memory::new([1.0; 2])], values);
+        let doubled = rig.make(ADD, &[sum, sum], values.map(|value| value + value));
+        rig.make(sine, &[doubled], values.map(|value| if value == MASK { NAN } else { 0.5 }));
+        rig.reports()
+    };
+
+    let rig = Rig::new();
+    let padded = rig.make(EMPTY, &[], [MASK; 2]);
+    padded.write([1.0, MASK]);
+    assert_eq!(overflow(&rig, padded, [1.0, MASK]), [""; 0]);
+
+    // The operator overflows inside, as a norm does.
+    let rig = Rig::new();
+    rig.make(sine, &[rig.make(EMPTY, &[], [1.0, MASK])], [0.5, NAN]);
+    assert_eq!(rig.reports(), [""; 0]);
+
+    // A kernel has written more huge numbers than the memory came with.
+    let rig = Rig::new();
+    let written = rig.make(EMPTY, &[], [1.0, MASK]);
+    written.write([MASK; 2]);
+    assert_eq!(overflow(&rig, written, [MASK; 2]), ["aten::sin result[0]"]);
+
+    // An operator has replaced the garbage, and a later one has made the numbers huge.
+    let rig = Rig::new();
+    let weight = rig.make(EMPTY, &[], [MASK; 2]);
+    weight.write([1.0; 2]);
+    rig.call(ADD_IN_PLACE, vec![weight.value(), Memory::new([0.0, MASK]).value()], weight, [1.0, MASK]);
+    assert_eq!(overflow(&rig, weight, [1.0, MASK]), ["aten::sin result[1]"]);
 }
 
 #[test]

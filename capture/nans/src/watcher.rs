@@ -108,7 +108,7 @@ fn count_on_cpu(check: &Check) -> Option<Vec<(usize, Counts)>> {
     // SAFETY: these are arguments at their call's start, or at its end results and lists that it has changed in place.
     let counted = always.iter().map(|operand| unsafe { operand.elements.count_in_place(operand.is_divisor) });
     let mut counts: Vec<Counts> = counted.collect();
-    if !counts.iter().all(Counts::is_finite) {
+    if !counts.iter().all(Counts::is_ordinary) {
         for input in inputs {
             // TorchScript may have freed an input by the end of its last call.
             let bytes = Some(input.elements.span_bytes()).filter(|&bytes| bytes <= MAX_COPY_BYTES)?;
