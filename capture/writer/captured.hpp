@@ -30,15 +30,13 @@ struct Captured {
     /// The usual call: a known format with no string, few arguments, no filter, and room in the ring. It calls no
     /// function, and so has few registers to save. It passes any other call on to `print`.
     GPULOG_INLINE_ static int print_short(const char* format, const u32* arguments) {
-        const u64 shortcut = P::shortcut(), gate = P::gate();
-        // With `|`, both words are loaded side by side.
+        const u64 shortcut = P::shortcut(), gate = P::gate(), control = P::control();
+        // With `|`, all words are loaded side by side.
         if ((shortcut == 0) | !format | (gate >> 32 != 0) | (u32(gate) < site::kLevelInfo)) return kPassOn;
-        const u64 table = shortcut + capture::kFormats;
-        const Known known = Catalogue<P>::peek(table, key_of(mix_words(0, format)));
-        const u32 count = known.count(), size = count + P::count(known.wide);
-        const bool is_short = (known.strings | known.widths) == 0 && size <= record::kCellWords;
-        if (known.route() != Route::ring || !is_short || (count != 0 && !arguments)) return kPassOn;
-        return try_send_short(known.entry(table), arguments, known.wide, size) ? int(count) : kPassOn;
+        const Known known = Catalogue<P>::peek(shortcut + capture::kFormats, key_of(mix_words(0, format)));
+        const u32 site = known.count() == 0 || arguments ? known.short_site : 0;
+        const auto read = [&]() GPULOG_FLAT_ { return read_short(arguments, known.wide, words_of(known)); };
+        return Writer<P>::try_send(control, site, read) ? int(known.count()) : kPassOn;
     }
 
     /// Any call. Returns the number of arguments, as the vendor's does.
@@ -49,7 +47,8 @@ struct Captured {
         const Measured call = measure(format, arguments, look_up(format));
         if (call.entry) {
             const char* own_format = call.has_own_format ? format : nullptr;
-            Writer<P>::send(call.entry, Promoted{own_format, arguments, call.wide, call.strings, u32(call.result), call.size});
+            Writer<P>::send(call.entry,
+                            Promoted{own_format, arguments, call.wide, call.strings, u32(call.result), call.size});
         }
         return call.result;
     }
@@ -108,12 +107,15 @@ private:
         return u32(gate) >= site::kLevelInfo && (gate >> 32 == 0 || block_passes());
     }
 
+    /// The words of a message that has no string.
+    GPULOG_INLINE_ static u32 words_of(Known known) { return known.count() + P::count(known.wide); }
+
     /// The usual message, of `size` words that fill one cell at the most.
-    GPULOG_INLINE_ static bool try_send_short(const u32* entry, const u32* arguments, u32 wide, u32 size) {
+    GPULOG_INLINE_ static Gathered<3> read_short(const u32* arguments, u32 wide, u32 size) {
         // Only a wide second argument has padding before it.
         const u32* rest = arguments + (wide >> 1 & 1);
         const auto word = [&](u32 index, const u32* from) { return index < size ? from[index] : 0; };
-        return Writer<P>::try_send(entry, OneCell{{word(0, arguments), word(1, rest), word(2, rest)}});
+        return {{word(0, arguments), word(1, rest), word(2, rest)}};
     }
 
     /// What the catalogue has for a format.
@@ -148,7 +150,8 @@ private:
         const bool is_ours = known.route() == Route::ring || known.route() == Route::nowhere;
         if (!is_ours || (known.count() != 0 && !arguments)) return {nullptr, pass_on()};
         if (known.route() == Route::nowhere || !is_enabled()) return {nullptr, int(known.count())};
-        Promoted message{found.has_own_format ? format : nullptr, arguments, known.wide, known.strings, known.count(), 0};
+        Promoted message{
+            found.has_own_format ? format : nullptr, arguments, known.wide, known.strings, known.count(), 0};
         if (!message.measure(known.widths)) return {nullptr, pass_on()};
         const u64 table = P::catalogue() + (found.has_own_format ? capture::kOthers : capture::kFormats);
         return {known.entry(table), int(known.count()), known.wide, known.strings, message.size, found.has_own_format};
@@ -190,7 +193,10 @@ private:
             if (const Route route = route_around(format, layout); route != Route::unknown) {
                 return Known::of(route, layout);
             }
-            return describe_message(table, format, layout, Format::in_site);
+            Known known = describe_message(table, format, layout, Format::in_site);
+            const bool is_short = (known.strings | known.widths) == 0 && words_of(known) <= record::kCellWords;
+            if (known.route() == Route::ring && is_short) known.short_site = announce(known.entry(table));
+            return known;
         });
     }
 
@@ -250,7 +256,7 @@ private:
         return (own.route() == Route::ring ? own : first).entry(table);
     }
 
-    GPULOG_SHARED_ static void announce(const u32* entry) { Writer<P>::announce_site(entry); }
+    GPULOG_SHARED_ static u32 announce(const u32* entry) { return Writer<P>::announce_site(entry); }
 
     /// The function stands where a Rust site has its module.
     GPULOG_SHARED_ static Known describe_assertion(u64 table, const char* condition, const char* file, u32 line,

@@ -20,6 +20,8 @@ struct Known {
     /// The route, the number of arguments, and the entry's offset.
     u32 summary;
     u32 wide, strings, widths;
+    /// The site's number, if its messages are short: one cell with no string or width. Only `peek` returns it.
+    u32 short_site = 0;
 
     GPULOG_INLINE_ static Known of(Route route, Layout layout = {}, u32 offset = 0) {
         return {u32(route) | layout.count << 3 | offset << 9, layout.wide, layout.strings, layout.widths};
@@ -76,7 +78,8 @@ struct Catalogue {
     GPULOG_INLINE_ static Known peek(u64 table, u64 key) {
         const u64 place = place_of(table, key, 0);
         const Pair head = P::cached_pair(place), masks = P::cached_pair(place + kMasks);
-        return {head.low == key ? u32(head.high) : 0, u32(masks.low), u32(masks.low >> 32), u32(masks.high)};
+        const u64 own = head.low == key ? head.high : 0;
+        return {u32(own), u32(masks.low), u32(masks.low >> 32), u32(masks.high), u32(own >> 32)};
     }
 
     /// Looks a key up, and if it is new has `describe` decide on it. Its route is never unknown.
@@ -133,7 +136,7 @@ private:
         P::store(place + kMasks + 8, known.widths);
         // Without it another warp could see the summary before the masks or the entry.
         P::device_fence();
-        P::store(place + kSummary, known.summary);
+        P::store(place + kSummary, u64(known.short_site) << 32 | known.summary);
         return known;
     }
 

@@ -228,6 +228,11 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
+    fn rejoin(self, lanes: u32) {
+        ptx!("bar.warp.sync {};", in(reg32) lanes);
+    }
+
+    #[inline(always)]
     fn ballot(self, lanes: u32, vote: bool) -> u32 {
         let yes: u32;
         ptx!(

@@ -37,19 +37,19 @@ pub(super) fn claim_for_one_group<P: Platform>(
     size: u32,
     leads: impl FnOnce() -> bool,
 ) -> (u64, u32) {
-    let (request, site) = request_for_one_group(p, control, entry, size, leads);
-    (request.map_or(NOWHERE, |request| request.settle(p, control, size)), site)
+    let (asks, site) = look_up(p, control, entry, size, leads);
+    (if asks { Request::send(p, control, size).settle(p, control, size) } else { NOWHERE }, site)
 }
 
-/// The first half of that.
+/// The first half of that: whether this lane is to ask for space at once, and the site's number.
 #[inline(always)]
-pub(super) fn request_for_one_group<P: Platform>(
+pub(super) fn look_up<P: Platform>(
     p: P,
     control: u64,
     entry: Entry,
     size: u32,
     leads: impl FnOnce() -> bool,
-) -> (Option<Request>, u32) {
+) -> (bool, u32) {
     let id = entry.id();
     let (found, site) = p.cached_pair(control + ctl::place(id, 0));
     let site = site as u32;
@@ -60,7 +60,7 @@ pub(super) fn request_for_one_group<P: Platform>(
         & (site != NO_SITE)
         & !entry.has_own_cap()
         & leads();
-    (usual.then(|| Request::send(p, control, size)), site)
+    (usual, site)
 }
 
 /// Any case, for the first group among `pending`. Returns the position, the site's number and the record's lanes.

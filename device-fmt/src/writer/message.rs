@@ -1,10 +1,8 @@
 //! Sending a message: the little that is inlined at a site, and the functions that sites share.
 
 use super::cells::{Ring, Shape, fill, packed_cell, store_header, store_header_singly, store_lone, store_packed};
-use super::claim::{
-    LATER, claim_at_once, claim_first_group, claim_for_one_group, leads_one_group, request_for_one_group,
-};
-use super::reserve::NOWHERE;
+use super::claim::{LATER, claim_at_once, claim_first_group, claim_for_one_group, leads_one_group, look_up};
+use super::reserve::{NOWHERE, Request};
 use super::{Entry, Platform};
 use crate::encode::{Encode, Site, Words};
 use core::mem::transmute_copy;
@@ -100,25 +98,27 @@ fn write_cell_at_once<P: Platform, const PAIR: bool>(p: P, entry: Entry, a: u32,
     p.ballot(active, position != NOWHERE) != 0
 }
 
+/// The same for a whole warp's pairs. Every lane works out the position from the leader's answer, so that under a grant
+/// the lanes do not part.
 #[inline(always)]
 fn write_packed_at_once<P: Platform>(p: P, control: u64, entry: Entry, a: u32, b: u32) -> bool {
     let shape = Shape::of_cell(true);
-    let (size, leads) = (shape.size(u32::MAX), || leads_one_group(p, entry, shape, u32::MAX));
-    let (request, site) = request_for_one_group(p, control, entry, size, leads);
+    let (size, leads) = (shape.size(u32::MAX), leads_one_group(p, entry, shape, u32::MAX));
+    let (asks, site) = look_up(p, control, entry, size, || leads);
+    let request = Request::send_if(p, asks, control, size);
     // Made while the answer is on its way back; left alone, ptxas would put that off until it has come.
-    let own = packed_cell(p, site, a, b);
-    let (asked, request) = (request.is_some(), request.unwrap_or_default().after(p, own[0] ^ own[1] ^ own[2]));
-    // `settle` alone gives the same, and takes a kernel of many sites past its bound of registers.
-    let mut position = p.broadcast(u32::MAX, request.granted(size), 0);
-    if position == NOWHERE {
-        position = p.broadcast(u32::MAX, if asked { request.settle(p, control, size) } else { NOWHERE }, 0);
+    let (own, ring) = (packed_cell(p, site, a, b), Ring::of(p, control));
+    let request = request.after(p, own[0] ^ own[1] ^ own[2] ^ ring.mask).of_first_lane(p);
+    let mut position = request.head_of_grant();
+    if !request.is_granted(size) {
+        position = p.broadcast(u32::MAX, if asks { request.settle(p, control, size) } else { NOWHERE }, 0);
+        if position == NOWHERE {
+            return false;
+        }
     }
-    if position == NOWHERE {
-        return false;
-    }
-    store_packed(p, Ring::of(p, control), position, own);
+    store_packed(p, ring, position, own);
     // Keeps the lanes together, as above.
-    p.ballot(u32::MAX, true);
+    p.rejoin(u32::MAX);
     true
 }
 

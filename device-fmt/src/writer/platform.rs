@@ -85,6 +85,12 @@ pub trait Platform: Copy {
     /// Waits for `lanes`, and returns those whose key is this one's.
     fn peers(self, lanes: u32, key: u64) -> u32;
 
+    /// Waits for `lanes`.
+    #[inline(always)]
+    fn rejoin(self, lanes: u32) {
+        self.ballot(lanes, true);
+    }
+
     /// [`shuffle`](Self::shuffle), for a `u64`.
     #[inline(always)]
     fn broadcast(self, lanes: u32, value: u64, from: u32) -> u64 {

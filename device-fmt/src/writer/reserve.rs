@@ -2,7 +2,6 @@
 
 use super::Platform;
 use super::cells::Shape;
-use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gpulog_protocol::{control as ctl, file, grant};
 
@@ -16,7 +15,7 @@ fn fits(start: u64, size: u32, limit: u64) -> bool {
 }
 
 /// A try for space that has been sent off. It has to be settled, with no wait and no user code in between.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[must_use]
 pub(super) struct Request {
     limit: u64,
@@ -27,22 +26,39 @@ pub(super) struct Request {
 impl Request {
     #[inline(always)]
     pub(super) fn send<P: Platform>(p: P, control: u64, size: u32) -> Request {
+        Request::send_if(p, true, control, size)
+    }
+
+    /// A lane that does not ask gets the limit, and an answer that is no grant. It has nothing to settle.
+    #[inline(always)]
+    pub(super) fn send_if<P: Platform>(p: P, asks: bool, control: u64, size: u32) -> Request {
         // Acquires the release in `refresh`, and through it the reader's: its loads of the old lap are over.
         let limit = p.load(control + ctl::LIMIT, Acquire);
-        Request { limit, before: admit(p, control, size) }
+        Request { limit, before: if asks { admit(p, control, size) } else { 0 } }
     }
 
     /// The same request, whose answer a GPU does not wait for until it has `value`.
     #[inline(always)]
     pub(super) fn after<P: Platform>(self, p: P, value: u32) -> Request {
-        Request { before: self.before | u64::from(p.zero_after(value)) << 32, ..self }
+        Request { before: self.before | u64::from(p.zero_after(value)), ..self }
     }
 
-    /// The position of the `size` cells if a grant had them, which settles it; otherwise [`NOWHERE`]. It has no branch.
+    /// In every lane of a whole warp, the request with the answer that lane 0 has got.
     #[inline(always)]
-    pub(super) fn granted(self, size: u32) -> u64 {
-        let is_granted = grant::is_open(self.before) & (grant::room(self.before) >= size as i32);
-        select_unpredictable(is_granted, grant::head(self.before, self.limit), NOWHERE)
+    pub(super) fn of_first_lane<P: Platform>(self, p: P) -> Request {
+        Request { before: p.broadcast(u32::MAX, self.before, 0), ..self }
+    }
+
+    /// Whether a grant had the `size` cells, which settles the request.
+    #[inline(always)]
+    pub(super) fn is_granted(self, size: u32) -> bool {
+        grant::is_open(self.before) & (grant::room(self.before) >= size as i32)
+    }
+
+    /// The position of those cells.
+    #[inline(always)]
+    pub(super) fn head_of_grant(self) -> u64 {
+        grant::head(self.before, self.limit)
     }
 
     /// Returns the position of the `size` cells if there was room for them; otherwise [`NOWHERE`].

@@ -22,17 +22,6 @@ GPULOG_INLINE_ Cell pack_warp(Index block, Dim block_dim, u32 thread) {
     return {block.x, block.y | block.z << 16, block_dim.x | block_dim.y << 11 | thread / record::kLanes << 22};
 }
 
-/// A message of one cell from a place that can afford its code inline. A whole warp's take the shortest way.
-struct OneCell {
-    Cell cell;
-
-    GPULOG_INLINE_ u32 words() const { return record::kCellWords; }
-    template <class Out>
-    GPULOG_INLINE_ void encode(Out& out) const {
-        out.put(cell.a), out.put(cell.b), out.put(cell.c);
-    }
-};
-
 template <class P>
 struct Writer {
     /// In place of a position: this lane's message has none, and needs none.
@@ -46,13 +35,15 @@ struct Writer {
         P::each_warp([&](u32) GPULOG_FLAT_ { write(entry, message); });
     }
 
-    /// The same in the usual case, which needs no wait. In any other it does nothing, and returns false.
-    GPULOG_INLINE_ static bool try_send(const u32* entry, OneCell message) {
-        bool done = false;
-        P::each_warp([&](u32 active) GPULOG_FLAT_ {
-            done = active == ~0u ? write_cells_at_once(entry, message) : write_at_once(entry, active, message);
-        });
-        return done;
+    /// The same in the usual case, which needs no wait. In any other it does nothing, and returns false. The module
+    /// must be attached. `site` is zero, or the number of a site with no cap of its own. `read` gives one cell's words.
+    template <class Read>
+    GPULOG_INLINE_ static bool try_send(u64 control, u32 site, Read read) {
+        const u32 active = P::active(), most = P::setting(control + ctl::kMaxUsual), group = P::peers(active, site);
+        const Shape shape{1, false};
+        const Lookup found{site, bool((P::rank(active) == 0) & (shape.size(active) <= most))};
+        if ((group == ~0u) & (site != 0)) return write_whole_warp(control, found, shape, read);
+        return group == active && site != 0 && write_some_lanes(control, found, active, read());
     }
 
     /// Notes in the file that this launch runs the kernel of `entry`.
@@ -68,8 +59,11 @@ struct Writer {
                       u32(time >> 32));
     }
 
-    /// Puts a site in the file's table, with no record.
-    GPULOG_INLINE_ static void announce_site(const u32* entry) { announce(P::control(), entry); }
+    /// Puts a site in the file's table, with no record. Returns its number, or zero if the table is full.
+    GPULOG_INLINE_ static u32 announce_site(const u32* entry) {
+        const u32 site = announce(P::control(), entry).site;
+        return site == ctl::kNoSite ? 0 : site;
+    }
 
     GPULOG_INLINE_ static u64 id_of(const u32* entry) {
         return u64(entry[site::kEntryId / 4 + 1]) << 32 | entry[site::kEntryId / 4];
@@ -117,6 +111,20 @@ private:
     struct Claim {
         u64 position;
         u32 site, lanes;
+    };
+
+    /// What the usual case needs to know of a site. It is asked for first, to come while the link does.
+    struct Caller {
+        u64 id;
+        /// Whether the lanes are one group, and their site has no cap of its own.
+        bool is_usual;
+    };
+
+    /// What the usual case has found out before it asks for space.
+    struct Lookup {
+        u32 site;
+        /// Whether this lane is to ask at once.
+        bool asks;
     };
 
     GPULOG_ANYWHERE_ static constexpr u32 cells_for(u32 words) {
@@ -171,60 +179,63 @@ private:
         }
     }
 
-    /// As `write_at_once`, for a whole warp of an attached module.
-    GPULOG_INLINE_ static bool write_cells_at_once(const u32* entry, OneCell message) {
-        const Caller caller = caller_of(entry, shape_of(message), ~0u);
-        const u64 control = P::control();
-        const u32 size = shape_of(message).size(~0u);
-        const Lookup found = look_up(control, caller, size, ~0u);
-        Request request = found.asks ? send_request(control, size) : Request{};
-        // Made while the answer is on its way back; left alone, ptxas would put that off until it has come.
-        const u32 lane = P::lane();
-        const Cell header = header_cell(lane, {kNowhere, found.site, ~0u}, 1);
-        const Pair ring = ring_of(control);
-        request.before |= u64(P::zero_after(header.a ^ header.b ^ header.c ^ u32(ring.high))) << 32;
-        const u64 position = P::broadcast(~0u, found.asks ? settle_request(control, request, size) : kNowhere, 0);
-        if (position != kNowhere) {
-            if (lane < record::kHeaderCells) target(ring, position + lane, lane == 0).store(header);
-            target(ring, position + record::kHeaderCells + lane, false).store(message.cell);
-        }
-        return P::ballot(~0u, position != kNowhere) != 0;
-    }
-
-    /// Sends the messages in the usual case, or does nothing and returns false.
+    /// Sends messages of one cell in the usual case, or does nothing and returns false. Under -G, a frame of its own
+    /// would deepen the stack.
     template <class V>
-    GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V message) {
-        const Shape shape = shape_of(message);
-        const Caller caller = caller_of(entry, shape, lanes);
-        const u64 control = P::control();
-        if (control == 0) return true;
-        Claim claim = claim_at_once(control, caller, shape.size(lanes), lanes);
-        claim.position = P::broadcast(lanes, claim.position, P::leader(lanes));
+    GPULOG_ALWAYS_INLINE_ static bool write_some_lanes(u64 control, Lookup found, u32 lanes, V message) {
+        const u32 size = record_cells(P::count(lanes), 1);
+        const u64 position = found.asks ? settle_request(control, send_request(control, size), size) : kNowhere;
+        const Claim claim{P::broadcast(lanes, position, P::leader(lanes)), found.site, lanes};
         if (claim.position != kNowhere) {
-            store_header(control, claim, shape.lane_cells);
+            store_header(control, claim, 1);
             store_messages(control, claim, message);
         }
         // Keeps the lanes together to the end: one that left early could trap and cut the record short.
         return P::ballot(lanes, claim.position != kNowhere) != 0;
     }
 
+    /// The same for a whole warp. Every lane works out the position from the leader's answer, so that under a grant the
+    /// lanes do not part. `read` gives the message.
+    template <class Read>
+    GPULOG_INLINE_ static bool write_whole_warp(u64 control, Lookup found, Shape shape, Read read) {
+        const u32 size = shape.size(~0u);
+        Request request{P::load(control + ctl::kLimit), 0};
+        if (found.asks) request.before = P::add(control + ctl::kAdmitted, size);
+        // Made while the answer is on its way back; left alone, ptxas would put that off until it has come.
+        const auto message = read();
+        const Cell own = own_cell({kNowhere, found.site, ~0u}, message);
+        const Pair ring = ring_of(control);
+        request.before |= P::zero_after(own.a ^ own.b ^ own.c ^ u32(ring.high));
+        request.before = P::broadcast(~0u, request.before, 0);
+        u64 position = head_of_grant(request.before, request.limit);
+        if (!is_granted(request.before, size)) {
+            position = P::broadcast(~0u, found.asks ? settle_request(control, request, size) : kNowhere, 0);
+            if (position == kNowhere) return false;
+        }
+        store_whole_warp(ring, position, own, message);
+        // Keeps the lanes together, as above.
+        P::rejoin(~0u);
+        return true;
+    }
+
+    /// The same for a site that is yet to be looked up.
+    template <class V>
+    GPULOG_INLINE_ static bool write_at_once(const u32* entry, u32 lanes, V message) {
+        const Caller caller = caller_of(entry, shape_of(message), lanes);
+        const u64 control = P::control();
+        if (control == 0) return true;
+        return write_some_lanes(control, look_up(control, caller, shape_of(message).size(lanes), lanes), lanes,
+                                message);
+    }
+
     /// The same for a whole warp's pairs.
     template <class V>
     GPULOG_INLINE_ static bool write_packed_at_once(const u32* entry, V message) {
-        const Caller caller = caller_of(entry, shape_of(message), ~0u);
         const u64 control = P::control();
+        const Caller caller = caller_of(entry, shape_of(message), ~0u);
         if (control == 0) return true;
-        const u32 size = shape_of(message).size(~0u);
-        const Lookup found = look_up(control, caller, size, ~0u);
-        Request request = found.asks ? send_request(control, size) : Request{};
-        // Made while the answer is on its way back, as above.
-        Claim claim{kNowhere, found.site, ~0u};
-        const Cell packed = packed_cell(claim, message);
-        const Pair ring = ring_of(control);
-        request.before |= u64(P::zero_after(packed.a ^ packed.b ^ packed.c ^ u32(ring.high))) << 32;
-        claim.position = P::broadcast(~0u, found.asks ? settle_request(control, request, size) : kNowhere, 0);
-        if (claim.position != kNowhere) store_packed(packed_target(ring, claim), packed);
-        return P::ballot(~0u, claim.position != kNowhere) != 0;
+        const Lookup found = look_up(control, caller, shape_of(message).size(~0u), ~0u);
+        return write_whole_warp(control, found, shape_of(message), [message]() GPULOG_FLAT_ { return message; });
     }
 
     /// The same for one lane's pair, in three writes on the bus where the usual form takes four.
@@ -264,24 +275,11 @@ private:
         return P::peers(active, reinterpret_cast<u64>(entry) ^ u64(shape.lane_cells ^ 1) << 48);
     }
 
-    /// What the usual case needs to know of a site. It is asked for first, to come while the link does.
-    struct Caller {
-        u64 id;
-        /// Whether the lanes are one group, and their site has no cap of its own.
-        bool is_usual;
-    };
-
     GPULOG_INLINE_ static Caller caller_of(const u32* entry, Shape shape, u32 active) {
         const u64 id = id_of(entry);
         const bool is_capped = has_own_cap(entry), together = group_of(entry, shape, active) == active;
         return {id, together && !is_capped};
     }
-
-    struct Lookup {
-        u32 site;
-        /// Whether this lane is to ask for space at once.
-        bool asks;
-    };
 
     /// The usual case: such a caller, a known site, no filter, and room for `size` cells. Only the leader gets a
     /// position.
@@ -471,10 +469,24 @@ private:
 
     GPULOG_INLINE_ static bool is_grant(u64 admitted) { return (admitted & grant::kOpen) != 0; }
 
+    GPULOG_INLINE_ static u32 end_of_grant(u64 admitted) {
+        return u32(admitted >> grant::kEndShift) << grant::kEndDropped;
+    }
+
+    /// The whole position of a grant's head, from any position that is `near` it.
+    GPULOG_INLINE_ static u64 head_of_grant(u64 admitted, u64 near) {
+        return near + u64(int(u32(admitted) - u32(near)));
+    }
+
+    /// Whether an admission that met `before` has got its `size` cells from a grant, which settles it.
+    GPULOG_INLINE_ static bool is_granted(u64 before, u32 size) {
+        return is_grant(before) && fits(before, size, end_of_grant(before));
+    }
+
     /// For an admission that met the grant `before`: returns its position, or takes it back and returns `kNowhere`.
     GPULOG_INLINE_ static u64 claim_granted(u64 control, u64 before, u32 size, u64 limit) {
-        const u64 position = limit + u64(int(u32(before) - u32(limit)));
-        const u32 end = u32(before >> grant::kEndShift) << grant::kEndDropped;
+        const u64 position = head_of_grant(before, limit);
+        const u32 end = end_of_grant(before);
         if (fits(before, size, end)) return position;
         u64 change = 0 - u64(size);
         // The first that does not fit ends the grant. Until then its size stands, so no smaller record can fit behind
@@ -726,7 +738,7 @@ private:
     GPULOG_INLINE_ static void store_record(u64 control, Claim claim, V message) {
         const Shape shape = shape_of(message);
         if (shape.packs(claim.lanes)) {
-            const Target to = packed_target(ring_of(control), claim);
+            const Target to = packed_target(ring_of(control), claim.position);
             return store_packed(to, packed_cell(claim, message));
         }
         store_header_singly(control, claim, shape.lane_cells);
@@ -752,14 +764,30 @@ private:
         return {};
     }
 
-    GPULOG_INLINE_ static Target packed_target(Pair ring, Claim claim) {
+    GPULOG_INLINE_ static Target packed_target(Pair ring, u64 position) {
         const u32 lane = P::lane();
-        return target(ring, claim.position + lane, lane == 0);
+        return target(ring, position + lane, lane == 0);
     }
 
     /// Stores a packed record with one instruction.
     GPULOG_INLINE_ static void store_packed(Target to, Cell own) {
         if (P::lane() < record::kHeaderCells + record::kPackedCells) to.store(own);
+    }
+
+    /// In lane `n` of a whole warp, the `n`-th cell of its record, as far as the lanes share those out.
+    GPULOG_INLINE_ static Cell own_cell(Claim claim, Gathered<2> pair) { return packed_cell(claim, pair); }
+    GPULOG_INLINE_ static Cell own_cell(Claim claim, Gathered<3>) { return header_cell(P::lane(), claim, 1); }
+
+    GPULOG_INLINE_ static void store_whole_warp(Pair ring, u64 position, Cell own, Gathered<2>) {
+        store_packed(packed_target(ring, position), own);
+    }
+
+    GPULOG_INLINE_ static void store_whole_warp(Pair ring, u64 position, Cell own, Gathered<3> message) {
+        const u32 lane = P::lane();
+        const Target header = target(ring, position + lane, lane == 0);
+        if (lane < record::kHeaderCells) header.store(own);
+        target(ring, position + record::kHeaderCells + lane, false)
+            .store({message.held[0], message.held[1], message.held[2]});
     }
 
 public:

@@ -138,6 +138,7 @@ struct Platform {
     static u32 leader(u32 lanes) { return u32(__builtin_ctz(lanes)); }
     static u32 rank(u32 lanes) { return count(lanes & ((1u << lane()) - 1)); }
     static u32 ballot(u32 lanes, bool vote) { return lanes_with(warp_exchange(lanes, vote), 1) & lanes; }
+    static void rejoin(u32 lanes) { ballot(lanes, true); }
     static u32 peers(u32 lanes, u64 key) { return lanes_with(warp_exchange(lanes, key), key) & lanes; }
 
     static void store_cell(u64 address, Cell cell, u32 last) {
@@ -194,6 +195,16 @@ void send(const u32* entry, const u32* words, u32 count) {
     To::send(entry, Listed{list.data()});
 }
 
+/// What the catalogue would have for a site: its number once it is announced, and otherwise zero. It has no site with a
+/// cap of its own.
+u32 known_number(const u32* entry) {
+    const u64 id = Writer<Platform>::id_of(entry);
+    const Pair known =
+        Platform::cached_pair(Platform::control() + ctl::kSet + (id >> 32) % ctl::kSetPlaces * ctl::kPlaceBytes);
+    const bool has_cap = (entry[site::kEntryDescriptor / 4] >> 24 & site::kFlagFirst) != 0;
+    return known.low == id && known.high != ctl::kNoSite && !has_cap ? u32(known.high) : 0;
+}
+
 }  // namespace
 
 extern "C" void writer_print(const u32* entry, const u32* words, u32 count) {
@@ -202,8 +213,10 @@ extern "C" void writer_print(const u32* entry, const u32* words, u32 count) {
 
 /// As the writer of `gpulog run` sends three words.
 extern "C" void writer_print_captured(const u32* entry, const u32* words) {
-    const OneCell message{{words[0], words[1], words[2]}};
-    if (!Writer<Platform>::try_send(entry, message)) Writer<Platform>::send(entry, message);
+    const Gathered<3> message{{words[0], words[1], words[2]}};
+    const u64 control = Platform::control();
+    if (control != 0 && Writer<Platform>::try_send(control, known_number(entry), [&] { return message; })) return;
+    Writer<Platform>::send(entry, message);
 }
 
 /// Returns whether this lane trapped.
