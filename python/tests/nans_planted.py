@@ -15,6 +15,11 @@ def ones_but(value, shape, *positions, dtype=None):
     return tensor
 
 
+def start_cuda():
+    """Tensors on the CPU are checked only from then on."""
+    torch.ones(1).sum().item()
+
+
 class Apply(nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -114,7 +119,7 @@ def an_overflow_with_no_scaler():
 
 @case("on the CPU: `aten::div`", only="cuda", device=None)
 def on_the_cpu():
-    torch.ones(1).sum().item()
+    start_cuda()
     (torch.zeros(3, device="cpu") / 0).cuda() + 1  # here
 
 
@@ -201,6 +206,7 @@ def allocate_over(value, allocate, dtype=torch.float32, device="cpu"):
 
 @case()
 def infinities_in_unwritten_cpu_memory():
+    start_cuda()
     buffer = allocate_over(math.inf, lambda: torch.empty(4096, device="cpu"))
     buffer[:3] = 1
     assert (buffer * 0).isnan().any()
@@ -225,6 +231,7 @@ def an_overflow_of_the_programs_own_mask():
 
 @case("`aten::mul`", count=1, position=[4095])
 def a_list_with_an_infinity_in_reused_memory():
+    start_cuda()
     data = allocate_over(math.inf, lambda: torch.tensor([1.0] * 4095 + [math.inf], device="cpu"))
     data * 0  # here
 

@@ -18,6 +18,8 @@ from pages import PAGES, ROOT, Command, File, name_of, steps
 IS_IN_BUNDLE = "GPU_BUNDLE" in os.environ
 # Any other need is a Python module.
 TOOLS = ["cargo", "cmake", "g++", "gcc", "nvcc", "pkg-config"]
+# On a busy machine, a report may rightly list several launches where the page shows one. Such a command is repeated.
+POLLS_WERE_LATE, ATTEMPTS = "gpulog did not see how far the GPU had come", 3
 
 
 def groups_of_examples():
@@ -77,6 +79,13 @@ class Terminal:
         path.write_text(file.text)
 
     def run(self, command):
+        for _ in range(ATTEMPTS):
+            output = self.run_once(command)
+            if POLLS_WERE_LATE not in output:
+                break
+        return output
+
+    def run_once(self, command):
         """The output goes to a file, since a process that the command leaves behind would keep a pipe open."""
         shell = ["timeout", "-s", "KILL", "600", "bash", "-o", "pipefail", "-c", command.text]
         with tempfile.TemporaryFile("a+", errors="replace") as log:
