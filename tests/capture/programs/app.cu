@@ -374,6 +374,7 @@ int main(int, char** args) {
          }},
         {"too_many", [] { too_many<<<1, 1>>>(); }},
         {"built_formats", [] { built_formats<<<400, 256>>>(); }},
+        {"few_built_formats", [] { built_formats<<<4, 256>>>(); }},
         {"flood", [] { flood<<<400, 256>>>(20); }},
         {"resources", resources},
         {"fewest_registers", fewest_registers},

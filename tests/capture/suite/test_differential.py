@@ -36,23 +36,20 @@ BROKEN, UNSUPPORTED = 2, 77
 
 # Several warps or host threads print at once, in an order that differs between two runs of the vendor's too.
 UNORDERED = {
-    "app": {"hello", "resources", "threads"},
+    "app": {"few_built_formats", "hello", "resources", "threads"},
     "failing": {"speak_in_turns", "speak_at_once", "fault_in_a_graph"},
     # The vendor keeps its lines past a small copy to pageable memory, and gpulog does not.
     "harmless": {"stopped_in_a_flood", "pageable_copy"},
     "outputs": {"assign_after_the_launch"},
 }
-# The vendor loses lines: its buffer overflows, or no more than a query follows the kernel. gpulog has to print at least
-# the rest.
-LOSSY = {
-    "app": {"built_formats"},
-    "driver": {"no_wait", "order"},
-}
+# The vendor loses lines if no more than a query follows the kernel. gpulog has to print at least the rest.
+LOSSY = {"driver": {"no_wait", "order"}}
 # A trap cuts some threads' lines off, and which differs from run to run.
 CUT_OFF = {"harmless": {"few_give_up", "many_give_up"}}
 NOT_COMPARED = {
     "app": {
         "too_many": "the vendor prints garbage",
+        "built_formats": "the vendor garbles lines once its buffer of strings has wrapped",
         "flood": "the vendor's printf can crash the process once its buffer of strings has wrapped",
         "fewest_registers": "the vendor's printf faults",
         "hang": "it only waits to be killed",

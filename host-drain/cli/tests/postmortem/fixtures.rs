@@ -42,6 +42,24 @@ fn files_of_version_2_keep_their_launches() {
 }
 
 #[test]
+fn files_of_version_3_keep_their_nodes_arguments_and_stacks() {
+    for name in ["node_v3.ring.gz", "node_v3.rec"] {
+        let log = Postmortem::open(fixture(name)).unwrap();
+        let mut found = texts(&log);
+        found.sort();
+        assert_eq!(found, [0, 0, 0, 1, 1, 1].map(|thread| format!("hello 0:{thread}\n")));
+        assert_eq!((log.state(), log.losses()), (State::Faulted, &[][..]));
+        let launch =
+            ["> #2 a graph", "> node 2 of 3: `stray`", "with the arguments 0", "captured from", "launched from"];
+        assert_says(&log, &launch);
+        assert_says(&log, &["CUDA_ERROR_ILLEGAL_ADDRESS", "a write to the page at 0x0, null", "/run/failing"]);
+        assert!(!log.to_string().contains("skipped"), "{log}");
+    }
+    // A ring has only addresses, and their program is not here. A recording has the names.
+    assert_says(Postmortem::open(fixture("node_v3.rec")).unwrap(), &["`fault_in_a_graph` in", "`main` in"]);
+}
+
+#[test]
 fn both_formats_read_exactly() {
     let first = (0..40).map(|i| format!("x[{i}] = {:.2}", i as f32 / 4.0));
     let wide = (0..40).step_by(8).map(|i: u32| format!("wide {:?}", (u64::MAX - u64::from(i), -f64::from(i))));
