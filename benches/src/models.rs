@@ -114,27 +114,21 @@ pub fn decode(_: &Gpu) -> Result<Vec<Row>> {
 
 /// What people do to learn which kernel failed, beside `gpulog run`.
 pub fn alternatives(_: &Gpu) -> Result<Vec<Row>> {
-    let variant = |row, side, mode| Variant { row, side, mode, floor: Floor::None };
-    let quick = |name, captured, blocking| Step {
-        name,
-        rows: vec![variant(captured, Side::Captured, ""), variant(blocking, Side::Blocking, "")],
-    };
-    let steps =
-        [quick("run_train", "train_gpulog", "train_blocking"), quick("run_decode", "decode_gpulog", "decode_blocking")];
-    let mut rows = measure(&steps, 3, 9)?;
-
-    // Its steps take seconds, and differ so much from the others that a few samples are enough.
-    let checked = |name, row| Step { name, rows: vec![variant(row, Side::Memcheck, "slow")] };
-    if Command::new("compute-sanitizer").arg("--version").output().is_ok() {
-        rows.extend(measure(
-            &[checked("run_train", "train_memcheck"), checked("run_decode", "decode_memcheck")],
-            1,
-            3,
-        )?);
-    } else {
+    let has_memcheck = Command::new("compute-sanitizer").arg("--version").output().is_ok();
+    if !has_memcheck {
         println!("SKIPPED train_memcheck and decode_memcheck: there is no compute-sanitizer");
     }
-    Ok(rows)
+    let step = |name, [captured, blocking, memcheck]: [&'static str; 3]| {
+        let variant = |row, side, mode| Variant { row, side, mode, floor: Floor::None };
+        let mut rows = vec![variant(captured, Side::Captured, ""), variant(blocking, Side::Blocking, "")];
+        rows.extend(has_memcheck.then(|| variant(memcheck, Side::Memcheck, "slow")));
+        Step { name, rows }
+    };
+    let steps = [
+        step("run_train", ["train_gpulog", "train_blocking", "train_memcheck"]),
+        step("run_decode", ["decode_gpulog", "decode_blocking", "decode_memcheck"]),
+    ];
+    measure(&steps, 1, 5)
 }
 
 /// The flags for PyTorch, beside PyTorch's own anomaly mode.

@@ -9,23 +9,32 @@ use gpulog_log::{Error, ErrorExt, ErrorKind};
 use gpulog_process::stopwatch::Stopwatch;
 use gpulog_protocol::capture::*;
 use gpulog_protocol::record::CELL_BYTES;
+use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
 use std::time::Duration;
 
-/// One lane fills the buffer in some milliseconds. After this long the warp is taken for dead.
-const LONGEST_COPY: Duration = Duration::from_secs(2);
+/// One lane fills the buffer in some milliseconds, but another process may have the GPU for seconds. After this long the
+/// warp has given up itself.
+const LONGEST_COPY: Duration = Duration::from_nanos(LONGEST_HOLD);
 const PAUSE: Duration = Duration::from_micros(20);
 
 /// See the module. It serves one context, and one thread of the host.
-#[derive(Debug)]
 pub struct Mailbox {
     region: Region,
     /// Where kernels find it.
     address: u64,
     /// A copy was given up on, and may still be made. So no other can be asked for.
     is_broken: AtomicBool,
+    /// Whether the context has ended, so that no copy will be made.
+    is_over: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl fmt::Debug for Mailbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mailbox").field("address", &self.address).finish_non_exhaustive()
+    }
 }
 
 /// Threads wait for an answer. Their launches can't end before it.
@@ -50,11 +59,14 @@ pub enum Answer {
 pub struct Unanswered;
 
 impl Mailbox {
-    /// Makes one that the driver's context can reach.
+    /// Makes one that the driver's context can reach. `is_over` says whether that context has ended.
     ///
     /// # Safety
     /// Once a kernel knows its address, it must not be dropped before that context has ended.
-    pub unsafe fn new(driver: &CudaDriver) -> Result<Mailbox, Error> {
+    pub unsafe fn new(
+        driver: &CudaDriver,
+        is_over: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<Mailbox, Error> {
         let region = Region::anonymous(MAIL_BUFFER + MAIL_BUFFER_BYTES)
             .map_err(|error| Error::new(ErrorKind::Io, format!("no memory for a mailbox: {error}")))?;
         let register = || {
@@ -64,7 +76,7 @@ impl Mailbox {
         };
         let registered = driver.enter(register).and_then(|address| address.map_err(DriverError::from));
         let DevicePtr(address) = registered.map_err(|error| error.while_trying_to("map a mailbox for the device"))?;
-        Ok(Mailbox { region, address, is_broken: AtomicBool::new(false) })
+        Ok(Mailbox { region, address, is_broken: AtomicBool::new(false), is_over: Box::new(is_over) })
     }
 
     /// Where kernels find it.
@@ -103,7 +115,7 @@ impl Mailbox {
         let mut waited = Stopwatch::start();
         // Acquires the bytes.
         while self.region.load(MAIL_COPY_BYTES, Acquire) != 0 {
-            if waited.elapsed() >= LONGEST_COPY {
+            if waited.elapsed() >= LONGEST_COPY || (self.is_over)() {
                 self.is_broken.store(true, Relaxed);
                 return Err(Unanswered);
             }
@@ -147,10 +159,38 @@ fn first_piece(address: u64, bytes: u64) -> u64 {
 mod tests {
     use super::*;
 
+    fn mailbox(is_over: bool) -> (Mailbox, Region) {
+        let region = Region::anonymous(MAIL_BUFFER + MAIL_BUFFER_BYTES).unwrap();
+        let (is_broken, is_over) = (AtomicBool::new(false), Box::new(move || is_over));
+        (Mailbox { region: region.clone(), address: 0, is_broken, is_over }, region)
+    }
+
+    #[test]
+    fn a_copy_is_waited_for_while_another_process_has_the_gpu() {
+        let (mailbox, region) = mailbox(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while region.load(MAIL_COPY_BYTES, Acquire) == 0 {
+                    thread::yield_now();
+                }
+                thread::sleep(Duration::from_secs(3));
+                region.set(MAIL_BUFFER, 7);
+                region.store(MAIL_COPY_BYTES, 0, Release);
+            });
+            assert_eq!(mailbox.read_word(0), Ok(7));
+        });
+    }
+
+    #[test]
+    fn no_copy_is_asked_for_after_one_that_the_contexts_end_has_cut_off() {
+        let (mailbox, region) = mailbox(true);
+        assert_eq!(mailbox.read_word(0), Err(Unanswered));
+        assert_eq!((mailbox.read_word(16), region.get(MAIL_COPY_FROM)), (Err(Unanswered), 0));
+    }
+
     #[test]
     fn a_read_has_the_bytes_that_the_warp_has_copied() {
-        let region = Region::anonymous(MAIL_BUFFER + MAIL_BUFFER_BYTES).unwrap();
-        let mailbox = Mailbox { region: region.clone(), address: 0, is_broken: AtomicBool::new(false) };
+        let (mailbox, region) = mailbox(false);
         let memory = |range: std::ops::Range<u64>| range.map(|address| (address % 251) as u8).collect::<Vec<_>>();
         let range = 1_003..1_003 + MAIL_BUFFER_BYTES + 100;
         let (mut read, mut done) = (vec![0; (range.end - range.start) as usize], 0);

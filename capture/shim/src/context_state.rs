@@ -154,8 +154,10 @@ impl ContextState {
         if patience.is_none() && !held::has_hook() {
             return Ok(());
         }
+        let polled = Arc::clone(&self.polled);
+        let is_over = move || polled.is_dead() || polled.events.trail.is_closed();
         // SAFETY: this state keeps the mailbox from here on, and ends only with its context.
-        let mailbox = unsafe { Mailbox::new(&self.driver) }?;
+        let mailbox = unsafe { Mailbox::new(&self.driver, is_over) }?;
         let holder = self.holder.get_or_init(|| Arc::new(Holder::new(mailbox, patience, is_allocated, &plan.journal)));
         let (context, own) = (Arc::downgrade(self), Arc::clone(holder));
         // SAFETY: the thread keeps the breaker until this state has ended. If it does not start, nothing uses the page.
