@@ -296,7 +296,8 @@ def test_texts_that_are_built_at_run_time_make_one_report():
     one_report(errors, "kernel `built_texts` failed an assertion in 24 threads")
     assert len(set(re.findall(r"gpulog: +(?:or: )?index 0010\d\d is out of range", errors))) == 5, errors
     says(dump(rings()[0]), "in 24 threads", "or: index 0010")
-    assert run(behind_gpulog(harmless("many_built_texts")), 1)[1].count("failed an assertion") == 1
+    output, errors = run(behind_gpulog(harmless("many_built_texts")), 1)
+    assert output == b"the wait gave 710\n" and errors.count("failed an assertion") == 1, errors
 
 
 def test_a_kernel_in_another_contexts_stream_is_captured():

@@ -80,6 +80,7 @@ NOT_COMPARED = {
             "it prints nothing, and `test_graphs` checks its status",
         ),
     },
+    "harmless": {"many_built_texts": "on a busy GPU the vendor's assert gives error 719 at times, in place of 710"},
     "following": {
         "fault_in_a_copy": "only the mock driver takes that copy",
         "fault_in_a_copy_beside_a_kernel": "only the mock driver takes that copy",
