@@ -52,8 +52,9 @@ impl Format {
         }
     }
 
-    /// The least magnitude that counts as *huge*: 2^65 in float32's range, where a square overflows, 2^513 in float64's,
-    /// and 2^15 in float16, whose ordinary values reach much nearer to its limit. No finite number of one byte is huge.
+    /// The least magnitude that counts as *huge*: 2^65 in float32's range, where a square overflows, 2^513 in
+    /// float64's, and 2^15 in float16, whose ordinary values reach much nearer to its limit. No finite number of one
+    /// byte is huge.
     fn least_huge(self) -> u64 {
         match (self.bytes, self.mantissa_bits) {
             (1, _) => self.limit(),

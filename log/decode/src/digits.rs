@@ -1,4 +1,4 @@
-//! The digits of numbers, exactly as std gives them. Signs and padding are left to the caller, unless a function says so.
+//! The digits of numbers, exactly as std gives them. Unless a function says otherwise, it adds no sign or padding.
 
 use std::io::Write;
 
