@@ -83,8 +83,7 @@ pub(crate) fn mark(site: Site) {
             writer::mark(Gpu, control, Some(site));
         }
         // Without it the marking lane would stay apart from its warp, which would then run the whole kernel twice.
-        // SAFETY: all of `lanes` come here.
-        unsafe { asm!("bar.warp.sync {};", in(reg32) lanes, options(nostack)) };
+        Gpu.rejoin(lanes);
     }
 }
 

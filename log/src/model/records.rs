@@ -162,14 +162,18 @@ impl Records {
     /// The words of the `rank`-th message of a record.
     #[inline]
     pub fn words(&self, head: &Head, rank: u32) -> &[u32] {
-        let cells = head.header.lane_cells as usize;
-        self.cells[head.cells_at as usize + rank as usize * cells..][..cells].as_flattened()
+        self.cells_from(head, rank)[..head.header.lane_cells as usize].as_flattened()
     }
 
     /// The words of that message and of all that follow it.
     #[inline]
     pub fn words_from(&self, head: &Head, rank: u32) -> &[u32] {
-        self.cells[head.cells_at as usize + rank as usize * head.header.lane_cells as usize..].as_flattened()
+        self.cells_from(head, rank).as_flattened()
+    }
+
+    #[inline]
+    fn cells_from(&self, head: &Head, rank: u32) -> &[[u32; 3]] {
+        &self.cells[head.cells_at as usize + rank as usize * head.header.lane_cells as usize..]
     }
 
     /// The memory that they take, in bytes.
