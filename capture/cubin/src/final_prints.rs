@@ -3,6 +3,9 @@
 //! An instruction is *doomed* if the code from there on has no choice: it comes to a trap or a call of `__assertfail`
 //! past no conditional branch, loop, barrier or other call than `printf`. A text is *final* if each instruction that
 //! loads its address is doomed, and has a `printf` ahead of it. Whatever is not understood here makes a text ordinary.
+//!
+//! cuTile's assertions are the exception, and are known by their text. Its compiler prints each failed element of a
+//! tile, and only then tests the same conditions again, waits on the clock, and traps.
 
 use crate::arch::Arch;
 use crate::elf::{Elf, LE, Symbol, is_defined};
@@ -13,7 +16,10 @@ use crate::instruction::{
 use crate::uses::{ASSERT, PRINTF};
 use gpulog_protocol::site::MAX_DESCRIPTOR;
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, STT_OBJECT};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+/// What cuTile's compiler puts between the source line and the message of an assertion.
+const TILE_ASSERTION: &[u8] = b": tile block: [%d, %d, %d], position: [";
 
 /// A constant text of a cubin that calls `printf`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +53,8 @@ struct Scan {
     printf: u32,
     assert: Option<u32>,
     address_bank: Named,
+    /// The symbols of the formats of cuTile's assertions.
+    tile_assertions: HashSet<u32>,
     /// For each symbol that something names, whether it is final so far.
     is_final: BTreeMap<u32, bool>,
     /// See [`calls`].
@@ -87,10 +95,12 @@ impl Scan {
             }
         }
         let fates = fates(&steps);
-        let is_doomed_print = |&index: &usize| steps[index] == Step::Print && fates[index] == Fate::PrintsAndFails;
-        self.calls.extend((0..steps.len()).filter(is_doomed_print).map(|index| (section, index)));
+        let is_doomed = |index: usize| fates[index] == Fate::PrintsAndFails;
+        let has_tile_assertion = uses.iter().any(|(_, symbol)| self.tile_assertions.contains(symbol));
+        let may_be_final = |&index: &usize| steps[index] == Step::Print && (has_tile_assertion || is_doomed(index));
+        self.calls.extend((0..steps.len()).filter(may_be_final).map(|index| (section, index)));
         for (index, symbol) in uses {
-            *self.is_final.entry(symbol).or_insert(true) &= fates[index] == Fate::PrintsAndFails;
+            *self.is_final.entry(symbol).or_insert(true) &= is_doomed(index) || self.tile_assertions.contains(&symbol);
         }
     }
 }
@@ -127,13 +137,32 @@ fn take(room: &mut usize, bytes: usize) -> Result<(), Error> {
     Ok(())
 }
 
+/// The symbols of those among the `named` texts that are formats of cuTile's assertions.
+fn tile_assertions(elf: &Elf, named: BTreeSet<u32>) -> Result<HashSet<u32>, Error> {
+    let (symbols, mut room, mut found) = (elf.symbols()?, elf.size(), HashSet::new());
+    for symbol in named {
+        if let Some(text) = symbols.get(symbol as usize).and_then(|symbol| text_of(elf, symbol)) {
+            take(&mut room, text.len())?;
+            found.extend(memchr::memmem::find(text, TILE_ASSERTION).map(|_| symbol));
+        }
+    }
+    Ok(found)
+}
+
 /// `None` unless the cubin calls the vendor's `printf`.
 fn scan(elf: &Elf, room: &mut usize) -> Result<Option<Scan>, Error> {
     let Some(printf) = elf.find_undefined(PRINTF)? else { return Ok(None) };
     let References { address_bank, mut by_section } = References::of(elf)?;
-    let assert = elf.find_undefined(ASSERT)?;
-    let mut scan =
-        Scan { arch: elf.arch(), printf, assert, address_bank, is_final: BTreeMap::new(), calls: HashSet::new() };
+    let named = by_section.values().chain([&address_bank]).flat_map(Named::values).copied().collect();
+    let mut scan = Scan {
+        arch: elf.arch(),
+        printf,
+        assert: elf.find_undefined(ASSERT)?,
+        address_bank,
+        tile_assertions: tile_assertions(elf, named)?,
+        is_final: BTreeMap::new(),
+        calls: HashSet::new(),
+    };
     for (index, section) in elf.sections.iter().enumerate() {
         let (flags, named) = (section.sh_flags.get(LE), by_section.remove(&index).unwrap_or_default());
         if flags & u64::from(SHF_EXECINSTR) != 0 {
@@ -147,7 +176,8 @@ fn scan(elf: &Elf, room: &mut usize) -> Result<Option<Scan>, Error> {
     Ok(Some(scan))
 }
 
-/// The doomed calls of `printf`, each as its section and its index there.
+/// The calls of `printf` that may print a final text, each as its section and its index there. Those are the doomed
+/// calls, and all calls in a function with one of cuTile's assertions.
 pub(crate) fn calls(elf: &Elf) -> Result<HashSet<(usize, usize)>, Error> {
     Ok(scan(elf, &mut elf.size())?.map(|scan| scan.calls).unwrap_or_default())
 }

@@ -73,6 +73,7 @@ int main(int, char** args) {
         {"give_up", [] { MUST(launch("give_up", 5, 4, 64)); }},
         {"many_give_up", [] { MUST(launch("give_up", 5, 512, 128)); }},
         {"check_values", [] { MUST(launch("check_values", 10, 1, 64)); }},
+        {"check_tile", [] { MUST(launch("check_tile", 5, 64, 128)); }},
         {"chat_then_trap", [] { MUST(launch("chat_then_trap", 7, 1, 32)); }},
         // Only the mock driver has these kernels.
         {"final_format_and_no_trap", [] { MUST(launch("give_up_in_words", 5, 1, 64)); }},

@@ -23,6 +23,18 @@ extern "C" __global__ void check_values(unsigned limit) {
     }
 }
 
+/// As cuTile's assertions: each thread checks two elements, prints for each, and traps later.
+extern "C" __global__ void check_tile(unsigned limit) {
+    const unsigned positions[] = {threadIdx.x, threadIdx.x + blockDim.x};
+    for (const unsigned position : positions) {
+        if (blockIdx.x * 2 * blockDim.x + position < limit) continue;
+        printf("final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n", blockIdx.x, 0, 0, position);
+    }
+    if (blockIdx.x * 2 * blockDim.x + positions[1] < limit) return;
+    for (const long long began = clock64(); clock64() - began < 1'000'000;) {}
+    __trap();
+}
+
 /// Its print only happens to come last.
 extern "C" __global__ void chat_then_trap(unsigned step) {
     printf("at step %u\n", step);

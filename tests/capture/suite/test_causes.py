@@ -30,6 +30,13 @@ def test_an_assertion_has_what_its_own_thread_has_printed():
     says(errors, f"final: index {thread[1]} final: is not below 10")
 
 
+@pytest.mark.parametrize("flags", [[], ["--filter", "kernel=chat*"]], ids=["all", "filtered"])
+def test_an_assertion_of_a_tile_is_one_error(flags):
+    output, errors = run(behind_gpulog(causes("check_tile"), *flags), 1)
+    assert output.count(b"too large") <= 2, output[:2000]
+    says(errors, "kernel `check_tile` printed an error and trapped in", "final.py:6: tile block: [", "too large")
+
+
 def test_a_print_that_only_comes_last_is_no_cause():
     output, errors = run(behind_gpulog(causes("chat_then_trap")), 1)
     assert output.count(b"at step 7\n") == 32, output

@@ -5,7 +5,8 @@ use anyhow::Result;
 use gpulog_cubin::literals;
 use xshell::cmd;
 
-const FINAL: [&str; 5] = [
+const FINAL: [&str; 6] = [
+    "final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n",
     "final: %u bits are unsupported in thread %u\n",
     "final: from one lane\n",
     "final: index %u ",
