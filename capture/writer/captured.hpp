@@ -69,7 +69,8 @@ struct Captured {
         const bool leads = P::rank(lanes) == 0;
         if (P::ballot(lanes, leads && P::add(P::catalogue() + capture::kAsserted, 1) == 0) == 0) {
             // If these left, their blocks would pass barriers, and could fault in another way before the launch ends.
-            linger<P>(P::kLongestWait);
+            GPULOG_ROLLED_
+            for (u32 ticks = 0; ticks < P::kTicksToWait; ticks = count_tick(ticks, P::now())) P::pause(50000);
         }
         if (!leads) P::end_thread();
         return true;

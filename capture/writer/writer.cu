@@ -53,8 +53,8 @@ namespace gpulog::detail {
 static_assert(sizeof gpulog_link == capture::kLinkBytes);
 
 struct Guest : Nvidia {
-    /// How long a failed thread waits for another to end the launch, in nanoseconds.
-    static constexpr u64 kLongestWait = ctl::kStall;
+    /// How long a failed thread waits for another to end the launch.
+    static constexpr u32 kTicksToWait = ctl::kStallTicks;
 
     GPULOG_INLINE_ static u64 catalogue() { return gpulog_link[capture::kLinkCatalogue / 8]; }
     GPULOG_INLINE_ static u64 shortcut() { return gpulog_link[capture::kLinkShortcut / 8]; }

@@ -177,12 +177,25 @@ constants! {
     SILENCE: u64 = 100_000_000;
     /// Nanoseconds that a writer waits for something that does not move.
     STALL: u64 = 2_000_000_000;
+    /// The bit of the clock whose every change is a *tick*. See [`count_tick`].
+    TICK_SHIFT: u32 = 27;
+    /// The ticks that a writer waits for another writer. The first two may come at once, and the rest span `STALL`.
+    STALL_TICKS: u32 = 17;
     /// Nanoseconds that a writer waits for room at the most, while the process runs.
     MAX_WAIT: u64 = 10_000_000_000;
     /// Nanoseconds that a thread holds back a possible trap, so that what other warps are writing gets out.
     LINGER: u64 = 1_000_000;
     /// Under `overwrite`, a record that crosses a multiple of `1 << MIRROR_SHIFT` cells mirrors the sent count.
     MIRROR_SHIFT: u32 = 7;
+}
+
+/// Counts one more tick if the clock has ticked since the last call. A wait starts with zero ticks.
+///
+/// Time in which the waiting thread does not run adds one tick at the most, however long it is. The writer that it
+/// waits for was not running either: another process had the GPU, or the driver was recovering from a fault.
+#[inline(always)]
+pub const fn count_tick(ticks: u32, now: u64) -> u32 {
+    ticks + ((ticks ^ (now as u32 >> TICK_SHIFT)) & 1)
 }
 
 /// The offset in the control block of the `probe`-th place to try for `id`.

@@ -54,12 +54,13 @@ fn copy_to_table<P: Platform>(p: P, control: u64, entry: Entry) -> u32 {
 /// Waits, within a bound, until another writer has raised a word to `least`. Returns the word.
 #[inline(always)]
 pub(super) fn wait_for<P: Platform>(p: P, address: u64, least: u64) -> u64 {
-    let began = p.waiting_clock() as u32;
+    let mut ticks = 0;
     loop {
         let value = p.load(address, Acquire);
-        if value >= least || (p.waiting_clock() as u32).wrapping_sub(began) >= ctl::STALL as u32 {
+        if value >= least || ticks == ctl::STALL_TICKS {
             return value;
         }
+        ticks = ctl::count_tick(ticks, p.now());
         p.pause(256);
     }
 }

@@ -23,7 +23,7 @@ namespace {
 alignas(128) u8 catalogue_bytes[capture::kCatalogueBytes];
 
 struct Guest : Cpu {
-    static constexpr u64 kLongestWait = 0;
+    static constexpr u32 kTicksToWait = 0;
 
     static u64 catalogue() { return reinterpret_cast<u64>(catalogue_bytes); }
     static u64 shortcut() { return control() != 0 && self.block % 2 == 0 ? catalogue() : 0; }

@@ -85,6 +85,8 @@ namespace gpulog::detail::ctl {
 [[maybe_unused]] constexpr u64 kQueueStopped = 10000000;
 [[maybe_unused]] constexpr u64 kSilence = 100000000;
 [[maybe_unused]] constexpr u64 kStall = 2000000000;
+[[maybe_unused]] constexpr u32 kTickShift = 27;
+[[maybe_unused]] constexpr u32 kStallTicks = 17;
 [[maybe_unused]] constexpr u64 kMaxWait = 0x2540be400;
 [[maybe_unused]] constexpr u64 kLinger = 1000000;
 [[maybe_unused]] constexpr u32 kMirrorShift = 7;

@@ -16,6 +16,10 @@ struct Pair {
     u64 low, high;
 };
 
+/// Counts one more tick if the clock has ticked since the last call. Time in which the waiting thread does not run,
+/// because another process has the GPU, adds one tick at the most.
+GPULOG_INLINE_ u32 count_tick(u32 ticks, u64 now) { return ticks + ((ticks ^ u32(now) >> ctl::kTickShift) & 1); }
+
 /// The three words that stand for 32 consecutive threads of a block, from the vendor's coordinates.
 template <class Index, class Dim>
 GPULOG_INLINE_ Cell pack_warp(Index block, Dim block_dim, u32 thread) {
@@ -78,11 +82,12 @@ struct Writer {
 
     /// Waits, within a bound, until another writer has raised a word to `least`. Returns the word.
     GPULOG_INLINE_ static u64 wait_for(u64 address, u64 least) {
-        const u32 began = u32(P::now());
+        u32 ticks = 0;
         GPULOG_ROLLED_
         for (;;) {
             const u64 value = P::load(address);
-            if (value >= least || u32(P::now()) - began >= u32(ctl::kStall)) return value;
+            if (value >= least || ticks == ctl::kStallTicks) return value;
+            ticks = count_tick(ticks, P::now());
             P::pause(256);
         }
     }

@@ -60,10 +60,14 @@ impl<'a> Writers<'a> {
         Writers { harness, rust: Memory::new(settings), cpp: Memory::new(settings), paths_taken: BTreeSet::new() }
     }
 
+    fn set(&mut self, offset: u64, value: u64) {
+        self.rust.set(offset, value);
+        self.cpp.set(offset, value);
+    }
+
     /// Stores one of the reader's words in the file's header.
     fn set_in_header(&mut self, offset: u64, value: u64) {
-        self.rust.set(HEADER + offset, value);
-        self.cpp.set(HEADER + offset, value);
+        self.set(HEADER + offset, value);
     }
 
     /// Fails if the writers differ afterwards.
@@ -174,6 +178,26 @@ fn check_that_time_away_is_no_stall(harness: &Harness) -> Result<()> {
     Ok(())
 }
 
+/// Another warp has begun to announce the site, and another process then has the GPU. That warp never finishes.
+fn check_that_time_away_does_not_shorten_a_wait_for_a_warp(harness: &Harness) -> Result<()> {
+    let mut rng = Rng::with_seed(0);
+    let settings = Settings { filter: Default::default(), ..calls::settings(&mut rng) };
+    let sites = calls::sites(&mut rng);
+    let mut call = Call { action: Action::Mark, active: 1, ..calls::call(&mut rng, &sites, 1, 1 << 60) };
+    let mut writers = Writers::new(harness, &settings);
+    writers.make_call(&call)?;
+    for place in 0..u64::from(ctl::SET_PLACES) {
+        writers.set(ctl::SET + place * ctl::PLACE_BYTES + ctl::PLACE_SITE, 0);
+    }
+    let tick = 1 << ctl::TICK_SHIFT;
+    for time_away in [0, 3 * tick, 2 * ctl::STALL, 100 * ctl::STALL] {
+        call.time_away = time_away;
+        let waited = writers.make_call(&call)? - call.time - time_away;
+        assert!((ctl::STALL - 2 * tick..ctl::STALL + 3 * tick).contains(&waited), "{waited} ns beside {time_away}");
+    }
+    Ok(())
+}
+
 #[test]
 fn both_writers_leave_the_same_bytes() -> Result<()> {
     let Some(folder) = folder("both_writers_leave_the_same_bytes", &[])? else { return Ok(()) };
@@ -187,6 +211,7 @@ fn both_writers_leave_the_same_bytes() -> Result<()> {
     let harness = unsafe { Harness::load(&library) }?;
     check_that_a_difference_shows(&harness);
     check_that_time_away_is_no_stall(&harness)?;
+    check_that_time_away_does_not_shorten_a_wait_for_a_warp(&harness)?;
 
     let mut taken = BTreeSet::new();
     for seed in 0..SEEDS {
