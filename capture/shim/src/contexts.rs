@@ -23,7 +23,16 @@ use gpulog_settings::{HANG_AFTER, IDLE_AFTER};
 use gpulog_trail::{Point, TrailWriter};
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, PoisonError};
+
+/// Whether a library may call the driver past the shim. It is a static, since that can begin before the first call.
+static HAS_UNSEEN_CALLS: AtomicBool = AtomicBool::new(false);
+
+/// From now on, a fault may be that of a launch which is in no trail. Call [`Contexts::mark_gaps`] next.
+pub fn note_unseen_calls() {
+    HAS_UNSEEN_CALLS.store(true, SeqCst);
+}
 
 /// A call that may end a context.
 #[derive(Clone, Copy)]
@@ -217,7 +226,16 @@ impl Contexts {
         self.poller.add(Arc::clone(&context.polled));
         let mut all = self.all.lock();
         *all = all.iter().chain([&context]).cloned().collect();
+        drop(all);
+        self.mark_gaps();
         Ok(context)
+    }
+
+    /// If some launches may be in no trail, says so in every trail. Then no report is certain of a kernel.
+    pub fn mark_gaps(&self) {
+        if HAS_UNSEEN_CALLS.load(SeqCst) {
+            self.all().iter().for_each(|context| context.trail().note_gap());
+        }
     }
 
     /// compute-sanitizer would count the query that a fault refuses as an error of the program's. It names the

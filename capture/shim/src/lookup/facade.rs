@@ -19,6 +19,11 @@ pub fn loaded_driver() -> Option<Library> {
     Library::open(SONAME, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
 }
 
+/// Whether the driver itself answers to its soname, because it was loaded before the facade.
+pub fn is_bypassed() -> bool {
+    loaded_driver().is_some_and(|found| !found.path().to_bytes().ends_with(FACADE_NAME.as_bytes()))
+}
+
 /// Loads the facade. Its driver is the one that is loaded already, or else the one that the loader finds.
 pub fn load() -> Option<Library> {
     let shim = Path::new(OsStr::from_bytes(Library::shim()?.path().to_bytes()));

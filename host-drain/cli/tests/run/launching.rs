@@ -108,6 +108,19 @@ fn a_library_that_binds_to_its_own_dependencies_first_is_captured() {
 }
 
 #[test]
+fn no_kernel_is_blamed_beside_a_library_that_may_call_the_driver_directly() {
+    let mut machine = machine!();
+    assert_says(&machine.run_failing(&[], "fault").stderr, &["kernel `stray` faulted"]);
+    let (source, library) = (machine.own.path().join("deep.c"), machine.own.path().join("deep.so"));
+    let opens = r#"__attribute__((constructor)) void start(void) { dlopen("libm.so.6", RTLD_NOW | RTLD_DEEPBIND); }"#;
+    fs::write(&source, format!("#include <dlfcn.h>\n{opens}\n")).unwrap();
+    let mut cc = Command::new("cc");
+    assert!(cc.args(["-shared", "-fPIC"]).arg(source).args(["-ldl", "-o"]).arg(&library).status().unwrap().success());
+    let report = machine.set("LD_PRELOAD", library).run_failing(&[], "fault").stderr;
+    assert_says(&report, &["which kernel is unknown", "`stray`", "some launches were not followed"]);
+}
+
+#[test]
 fn dlopen_still_searches_its_callers_runpath() {
     let machine = machine!();
     fs::create_dir(machine.own.path().join("compat")).unwrap();
