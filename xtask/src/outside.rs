@@ -48,7 +48,8 @@ pub fn run(sh: &Shell, _: &[String]) -> Result<()> {
 
 /// `cargo install` copies one file, so that has to bring the shim.
 fn install_command(sh: &Shell, scratch: &Path, url: &str, commit: &str) -> Result<()> {
-    let (root, target) = (sh.create_dir(scratch.join("installed"))?, workspace::target_dir(sh)?.join("outside"));
+    // The workspace's own folder has most of the command's dependencies already.
+    let (root, target) = (sh.create_dir(scratch.join("installed"))?, workspace::target_dir(sh)?);
     let install =
         cmd!(sh, "cargo install --quiet --locked --debug --git {url} --rev {commit} --root {root} gpulog-cli");
     install.env("CARGO_TARGET_DIR", target).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?;
