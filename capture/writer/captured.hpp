@@ -196,7 +196,9 @@ private:
             }
             Known known = describe_message(table, format, layout, Format::in_site);
             const bool is_short = (known.strings | known.widths) == 0 && words_of(known) <= record::kCellWords;
-            if (known.route() == Route::ring && is_short) known.short_site = announce(known.entry(table));
+            // Before other warps see the entry, so that none of them sleeps until the site has its number.
+            const u32 site = known.route() == Route::ring ? announce(known.entry(table)) : 0;
+            if (is_short) known.short_site = site;
             return known;
         });
     }

@@ -109,6 +109,8 @@ private:
     /// masks that were stored before it.
     static constexpr u64 kSummary = 8, kMasks = 16;
     static_assert(capture::kPlaceBytes == 32);
+    /// These take about a millisecond, in which another warp can describe a format of some thousand bytes.
+    static constexpr u32 kLooksAwake = 4096;
 
     GPULOG_INLINE_ static u64 place_of(u64 table, u64 key, u32 probe) {
         return table + capture::kTablePlaces + (u32(key >> 32) + probe) % capture::kPlaces * capture::kPlaceBytes;
@@ -141,6 +143,9 @@ private:
     }
 
     GPULOG_INLINE_ static Known await(u64 place) {
+        // A sleep lets the warp's other lanes go on, and they may trap before this lane has printed.
+        GPULOG_ROLLED_
+        for (u32 looks = 0; looks < kLooksAwake && P::load(place + kSummary) == 0;) ++looks;
         const u32 summary = u32(Writer<P>::wait_for(place + kSummary, 1));
         // Pairs with the fence above, and drops this multiprocessor's stale copy of the place.
         P::device_fence();

@@ -3,7 +3,7 @@
 use crate::attributes::{self, EXTERNS, FRAME_SIZE, REGCOUNT, SHT_CUDA_INFO};
 use crate::elf::{Elf, LE, Relocation, SectionHeader, Symbol};
 use crate::error::{Error, refuse};
-use crate::instruction::{INSTRUCTION_BYTES, Instruction};
+use crate::instruction::{INSTRUCTION_BYTES, Instruction, YIELD};
 use crate::trampolines::Trampoline;
 use std::collections::BTreeSet;
 
@@ -117,6 +117,20 @@ impl Function {
             }
         }
         replaced.ok_or_else(|| Error::new("the driver compiles a return in a way that gpulog does not know"))
+    }
+
+    /// Replaces each `YIELD` by a `NOP`.
+    ///
+    /// The compiler puts one in front of any loop that might wait. It lets the lanes that are not in the call go on
+    /// without the lanes that are, which the vendor's functions never do. In `if (lane == 0) printf(...); __trap();`
+    /// the trap would then come before the line. The writer's own waits sleep, and that lets other lanes run too.
+    pub(crate) fn remove_yields(&mut self) {
+        for bytes in self.code.data.as_chunks_mut::<INSTRUCTION_BYTES>().0 {
+            let old = Instruction(u128::from_le_bytes(*bytes));
+            if old.opcode() == YIELD {
+                *bytes = Instruction::NOTHING.in_place_of(old).to_bytes();
+            }
+        }
     }
 
     /// A function with the same kinds of sections as this, whose code is `trampoline` and leads to the symbol `target`.

@@ -24,6 +24,7 @@ pub(crate) const CALL_ABSOLUTE: u64 = 0x943;
 const BRA: u64 = 0x947;
 const RET: u64 = 0x950;
 pub(crate) const BPT: u64 = 0x95c;
+pub(crate) const YIELD: u64 = 0x946;
 /// An opcode is an operation in its low nine bits, and above those the form of its operands.
 const FORMS_WITH_A_CONSTANT: [u64; 2] = [3, 5];
 const CONTROL_OPERATIONS: std::ops::RangeInclusive<u64> = 0x140..=0x15f;

@@ -92,7 +92,8 @@ impl Writer {
             if symbol.st_shndx == globals {
                 self.variables.insert(index, symbol);
             } else if symbol.st_type() == STT_FUNC && is_defined(&symbol) && self.functions.len() < MAX_FUNCTIONS {
-                let function = Function::read(elf, index, symbol)?;
+                let mut function = Function::read(elf, index, symbol)?;
+                function.remove_yields();
                 unvisited.extend(&function.names);
                 self.functions.insert(index, function);
             } else {

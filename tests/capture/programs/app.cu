@@ -100,6 +100,11 @@ __global__ void built_formats() {
     printf(format + thread_number() % 3, thread_number(), "text");
 }
 
+/// Each warp prints all of 32 formats at once, so its lanes describe some and wait for other warps to describe the rest.
+__global__ void shared_formats() {
+    printf(&"0123456789abcdefghijklmnopqrstuv %u\n"[(threadIdx.x + thread_number() / 32 * 5) % 32], thread_number());
+}
+
 __global__ void flood(int rounds) {
     for (int round = 0; round < rounds; ++round) {
         if ((thread_number() + round) % 3 == 0) {
@@ -375,6 +380,7 @@ int main(int, char** args) {
         {"too_many", [] { too_many<<<1, 1>>>(); }},
         {"built_formats", [] { built_formats<<<400, 256>>>(); }},
         {"few_built_formats", [] { built_formats<<<4, 256>>>(); }},
+        {"shared_formats", [] { shared_formats<<<64, 64>>>(); }},
         {"flood", [] { flood<<<400, 256>>>(20); }},
         {"resources", resources},
         {"fewest_registers", fewest_registers},

@@ -74,6 +74,10 @@ int main(int, char** args) {
         {"many_give_up", [] { MUST(launch("give_up", 5, 512, 128)); }},
         {"check_values", [] { MUST(launch("check_values", 10, 1, 64)); }},
         {"check_tile", [] { MUST(launch("check_tile", 5, 64, 128)); }},
+        {"check_scalar", [] { MUST(launch("check_scalar", 1, 256, 32)); }},
+        {"one_lane_speaks", [] { MUST(launch("one_lane_speaks", 1, 1, 32)); }},
+        {"one_lane_of_each_warp_speaks", [] { MUST(launch("one_lane_speaks", 1, 256, 32)); }},
+        {"one_lane_of_each_warp_explains", [] { MUST(launch("one_lane_explains", 5, 256, 32)); }},
         {"chat_then_trap", [] { MUST(launch("chat_then_trap", 7, 1, 32)); }},
         // Only the mock driver has these kernels.
         {"final_format_and_no_trap", [] { MUST(launch("give_up_in_words", 5, 1, 64)); }},

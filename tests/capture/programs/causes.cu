@@ -35,6 +35,30 @@ extern "C" __global__ void check_tile(unsigned limit) {
     __trap();
 }
 
+/// As cuTile's assertion of a scalar: one lane prints, and the others wait for it where the warp converges.
+extern "C" __global__ void check_scalar(unsigned limit) {
+    if (threadIdx.x == 0 && blockIdx.x >= limit) {
+        printf("final.py:9: tile block: [%d, %d, %d], position: []: too large\n", blockIdx.x, 0, 0);
+    }
+    if (blockIdx.x < limit) return;
+    for (const long long began = clock64(); clock64() - began < 1'000;) {}
+    __trap();
+}
+
+/// Here the other lanes wait only because the warp runs one branch at a time.
+extern "C" __global__ void one_lane_speaks(unsigned fails) {
+    if (fails == 0) return;
+    if (threadIdx.x == 0) printf("final: from one lane\n");
+    __trap();
+}
+
+/// The same with a message that takes the general path.
+extern "C" __global__ void one_lane_explains(unsigned bits) {
+    if (bits == 0) return;
+    if (threadIdx.x == 0) printf("final: %s has %u bits\n", bits > 8 ? "the word" : "the byte", bits);
+    __trap();
+}
+
 /// Its print only happens to come last.
 extern "C" __global__ void chat_then_trap(unsigned step) {
     printf("at step %u\n", step);
@@ -56,12 +80,6 @@ extern "C" __global__ void in_a_loop(volatile int* words) {
         if (words[index] == 3) printf("final: three at %d\n", index), __trap();
         if (words[index] == 4) printf("four at %d\n", index);
     }
-}
-
-extern "C" __global__ void one_lane_speaks(volatile int* words) {
-    if (words[0] == 0) return;
-    if (threadIdx.x == 0) printf("final: from one lane\n");
-    __trap();
 }
 
 extern "C" __global__ void before_a_check(volatile int* words) {

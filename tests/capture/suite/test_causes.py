@@ -37,6 +37,23 @@ def test_an_assertion_of_a_tile_is_one_error(flags):
     says(errors, "kernel `check_tile` printed an error and trapped in", "final.py:6: tile block: [", "too large")
 
 
+@pytest.mark.parametrize(
+    "scenario, line",
+    [
+        ("check_scalar", "position: []: too large"),
+        ("one_lane_speaks", "final: from one lane"),
+        ("one_lane_of_each_warp_speaks", "final: from one lane"),
+        ("one_lane_of_each_warp_explains", "final: the byte has 5 bits"),
+    ],
+    ids=["converged", "alone", "in_each_warp", "with_a_string"],
+)
+def test_other_lanes_do_not_trap_ahead_of_a_print(scenario, line):
+    says(run(causes(scenario), 1)[0].decode(), line)
+    output, errors = run(behind_gpulog(causes(scenario)), 1)
+    assert output.decode().count(line) == 1, output[:2000]
+    says(errors, "printed an error and trapped", line)
+
+
 def test_a_print_that_only_comes_last_is_no_cause():
     output, errors = run(behind_gpulog(causes("chat_then_trap")), 1)
     assert output.count(b"at step 7\n") == 32, output

@@ -36,7 +36,7 @@ BROKEN, UNSUPPORTED = 2, 77
 
 # Several warps or host threads print at once, in an order that differs between two runs of the vendor's too.
 UNORDERED = {
-    "app": {"few_built_formats", "hello", "resources", "threads"},
+    "app": {"few_built_formats", "hello", "resources", "shared_formats", "threads"},
     "failing": {"speak_in_turns", "speak_at_once", "fault_in_a_graph"},
     # The vendor keeps its lines past a small copy to pageable memory, and gpulog does not.
     "harmless": {"stopped_in_a_flood", "pageable_copy"},

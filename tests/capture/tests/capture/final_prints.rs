@@ -5,8 +5,10 @@ use anyhow::Result;
 use gpulog_cubin::literals;
 use xshell::cmd;
 
-const FINAL: [&str; 6] = [
+const FINAL: [&str; 8] = [
     "final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n",
+    "final.py:9: tile block: [%d, %d, %d], position: []: too large\n",
+    "final: %s has %u bits\n",
     "final: %u bits are unsupported in thread %u\n",
     "final: from one lane\n",
     "final: index %u ",

@@ -63,6 +63,8 @@ fn instructions(tools: &Tools, cubin: &[u8], function: &str) -> Result<Vec<Strin
 
 fn check_trampolines(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
     let linked = link(cubin, writer)?.cubin;
+    let yields = |image| tools.cuobjdump(image, &["-sass"]).map(|listing| listing.matches("YIELD").count());
+    assert_eq!(yields(&linked)?, yields(cubin)?, "the writer must not let other lanes go ahead");
     for (function, reserved) in [("gpulog_vprintf", RESERVED.printf), ("gpulog_assertfail", RESERVED.assert)] {
         let entry = instructions(tools, &linked, function)?;
         let [save, load, add, jump] = &entry[..] else { panic!("{entry:?}") };
