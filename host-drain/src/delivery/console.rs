@@ -6,8 +6,8 @@ use gpulog_process::sigpipe;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
-use std::os::fd::FromRawFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 /// The process's console.
 #[derive(Debug, Default)]
@@ -16,6 +16,20 @@ pub struct Console {
     /// Whether it stands in for the vendor's `printf`, which writes to whatever stream C's `stdout` is.
     follows_stdout: bool,
     out_failed: bool,
+    /// Whether the last text that it wrote to stdout has no newline at its end.
+    is_mid_line: bool,
+}
+
+fn file_of(channel: Channel) -> ManuallyDrop<File> {
+    let descriptor = if channel == Channel::Out { libc::STDOUT_FILENO } else { libc::STDERR_FILENO };
+    // SAFETY: the standard descriptors belong to the whole process, and this never closes one.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) })
+}
+
+/// Whether stdout and stderr are one terminal, pipe or file.
+fn are_streams_merged() -> bool {
+    let [out, err] = [Channel::Out, Channel::Err].map(|channel| file_of(channel).metadata().ok());
+    out.zip(err).is_some_and(|(out, err)| (out.dev(), out.ino()) == (err.dev(), err.ino()))
 }
 
 impl Console {
@@ -26,9 +40,14 @@ impl Console {
 
     /// Writes whole lines to one of the two streams.
     fn write_lines(&mut self, channel: Channel, mut lines: &[u8], on_part: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        let descriptor = if channel == Channel::Out { libc::STDOUT_FILENO } else { libc::STDERR_FILENO };
-        // SAFETY: the standard descriptors belong to the whole process, and this never closes one.
-        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+        let ends_mid_line = channel == Channel::Out && lines.last().is_some_and(|&last| last != b'\n');
+        let was_mid_line = std::mem::replace(&mut self.is_mid_line, ends_mid_line);
+        // CuTe DSL's assertions print no newline, and the report would start in the middle of their line.
+        if was_mid_line && channel == Channel::Err && are_streams_merged() {
+            self.write_lines(Channel::Err, b"\n", &mut |_| {})?;
+        }
+        let file = file_of(channel);
+        let descriptor = file.as_raw_fd();
         // A longer write to a pipe can be split, and another process's lines land inside one of ours. One to a slow
         // terminal would show no progress for seconds.
         let splits = lines.len() > libc::PIPE_BUF && {

@@ -72,6 +72,7 @@ int main(int, char** args) {
     const Scenarios scenarios = {
         {"give_up", [] { MUST(launch("give_up", 5, 4, 64)); }},
         {"many_give_up", [] { MUST(launch("give_up", 5, 512, 128)); }},
+        {"give_up_mid_line", [] { MUST(launch("give_up_mid_line", 0, 1, 1)); }},
         {"check_values", [] { MUST(launch("check_values", 10, 1, 64)); }},
         {"check_tile", [] { MUST(launch("check_tile", 5, 64, 128)); }},
         {"check_scalar", [] { MUST(launch("check_scalar", 1, 256, 32)); }},

@@ -14,6 +14,12 @@ extern "C" __global__ void give_up(unsigned bits) {
     if (bits != 0) unsupported(bits);
 }
 
+/// As CuTe DSL's assertions.
+extern "C" __global__ void give_up_mid_line(unsigned) {
+    printf("final: with no newline");
+    __trap();
+}
+
 /// As PyTorch's checks with values, in two calls.
 extern "C" __global__ void check_values(unsigned limit) {
     if (global_index() >= limit) {

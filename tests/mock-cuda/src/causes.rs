@@ -20,6 +20,11 @@ pub fn give_up(bits: u32) {
     thread::trap();
 }
 
+pub fn give_up_mid_line(_: u32) {
+    printf!("final: with no newline");
+    thread::trap();
+}
+
 pub fn check_values(limit: u32) {
     print_values(limit);
     let index = thread::global_index() as u32;

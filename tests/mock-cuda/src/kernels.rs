@@ -40,6 +40,7 @@ pub fn find(name: &CStr) -> Option<Kernel> {
         b"stall" => Kernel { first: stall, ..idle },
         b"stray" => Kernel { first: |milliseconds| stall(milliseconds).and(Err(ILLEGAL_ADDRESS)), ..idle },
         b"give_up" => silent(causes::give_up),
+        b"give_up_mid_line" => silent(causes::give_up_mid_line),
         b"give_up_in_words" => silent(causes::give_up_in_words),
         b"check_values" => silent(causes::check_values),
         b"chat_then_trap" => silent(causes::chat_then_trap),

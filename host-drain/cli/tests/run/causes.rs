@@ -21,6 +21,15 @@ pub fn run(machine: &Machine, flags: &[&str], scenario: &str) -> Ran {
 }
 
 #[test]
+fn a_report_starts_on_a_line_of_its_own() {
+    let machine = machine!();
+    let apart = run(&machine, &[], "give_up_mid_line");
+    assert!(apart.stdout.starts_with("final: with no newline") && apart.stderr.starts_with("gpulog: "), "{apart:?}");
+    let merged = machine.run_shell(&format!("{0}/causes give_up_mid_line {0} 2>&1", machine.shared.display()));
+    assert!(merged.stdout.starts_with("final: with no newline\ngpulog: kernel `give_up_mid_line`"), "{merged:?}");
+}
+
+#[test]
 fn a_print_and_its_trap_are_one_error() {
     let machine = machine!();
     let ran = run(&machine, &["--record", "r.rec"], "give_up");

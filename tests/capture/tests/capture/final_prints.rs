@@ -5,7 +5,7 @@ use anyhow::Result;
 use gpulog_cubin::literals;
 use xshell::cmd;
 
-const FINAL: [&str; 8] = [
+const FINAL: [&str; 9] = [
     "final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n",
     "final.py:9: tile block: [%d, %d, %d], position: []: too large\n",
     "final: %s has %u bits\n",
@@ -14,6 +14,7 @@ const FINAL: [&str; 8] = [
     "final: index %u ",
     "final: is not below %u\n",
     "final: three at %d\n",
+    "final: with no newline",
 ];
 const ORDINARY: [&str; 6] =
     ["at step %u\n", "four at %d\n", "before a check\n", "before a call\n", "before a barrier\n", "both ways %d\n"];
