@@ -15,8 +15,8 @@ extern "C" __global__ void give_up(unsigned bits) {
 }
 
 /// As CuTe DSL's assertions.
-extern "C" __global__ void give_up_mid_line(unsigned) {
-    printf("final: with no newline");
+extern "C" __global__ void give_up_mid_line(unsigned bits) {
+    printf("final: with %u bits and no newline", bits);
     __trap();
 }
 

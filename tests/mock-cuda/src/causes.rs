@@ -20,8 +20,8 @@ pub fn give_up(bits: u32) {
     thread::trap();
 }
 
-pub fn give_up_mid_line(_: u32) {
-    printf!("final: with no newline");
+pub fn give_up_mid_line(bits: u32) {
+    printf!("final: with %u bits and no newline", bits);
     thread::trap();
 }
 

@@ -24,9 +24,15 @@ pub fn run(machine: &Machine, flags: &[&str], scenario: &str) -> Ran {
 fn a_report_starts_on_a_line_of_its_own() {
     let machine = machine!();
     let apart = run(&machine, &[], "give_up_mid_line");
-    assert!(apart.stdout.starts_with("final: with no newline") && apart.stderr.starts_with("gpulog: "), "{apart:?}");
+    assert!(
+        apart.stdout.starts_with("final: with 0 bits and no newline") && apart.stderr.starts_with("gpulog: "),
+        "{apart:?}"
+    );
     let merged = machine.run_shell(&format!("{0}/causes give_up_mid_line {0} 2>&1", machine.shared.display()));
-    assert!(merged.stdout.starts_with("final: with no newline\ngpulog: kernel `give_up_mid_line`"), "{merged:?}");
+    assert!(
+        merged.stdout.starts_with("final: with 0 bits and no newline\ngpulog: kernel `give_up_mid_line`"),
+        "{merged:?}"
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ const FINAL: [&str; 9] = [
     "final: index %u ",
     "final: is not below %u\n",
     "final: three at %d\n",
-    "final: with no newline",
+    "final: with %u bits and no newline",
 ];
 const ORDINARY: [&str; 6] =
     ["at step %u\n", "four at %d\n", "before a check\n", "before a call\n", "before a barrier\n", "both ways %d\n"];
