@@ -5,7 +5,8 @@ use anyhow::Result;
 use gpulog_cubin::literals;
 use xshell::cmd;
 
-const FINAL: [&str; 9] = [
+/// The last two are no formats, but arguments that only a final print takes.
+const FINAL: [&str; 11] = [
     "final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n",
     "final.py:9: tile block: [%d, %d, %d], position: []: too large\n",
     "final: %s has %u bits\n",
@@ -15,6 +16,8 @@ const FINAL: [&str; 9] = [
     "final: is not below %u\n",
     "final: three at %d\n",
     "final: with %u bits and no newline",
+    "the byte",
+    "the word",
 ];
 const ORDINARY: [&str; 6] =
     ["at step %u\n", "four at %d\n", "before a check\n", "before a call\n", "before a barrier\n", "both ways %d\n"];
