@@ -121,7 +121,7 @@ impl Function {
 
     /// Replaces each `YIELD` by a `NOP`.
     ///
-    /// The compiler puts one in front of any loop that might wait. It lets the lanes that are not in the call go on
+    /// The compiler puts one in a function that has an atomic operation. It lets the lanes outside the call go on
     /// without the lanes that are, which the vendor's functions never do. In `if (lane == 0) printf(...); __trap();`
     /// the trap would then come before the line. The writer's own waits sleep, and that lets other lanes run too.
     pub(crate) fn remove_yields(&mut self) {
