@@ -211,8 +211,12 @@ private:
         Scanner scanner(format);
         GPULOG_ROLLED_
         for (u32 index = 0; index < layout.count; ++index) key = mix(key, scanner.next());
-        return Catalogue<P>::find(table, key_of(key),
-                                  [&] { return describe_message(table, format, layout, Format::in_message); });
+        return Catalogue<P>::find(table, key_of(key), [&] {
+            const Known known = describe_message(table, format, layout, Format::in_message);
+            // As in `find_format`, no other warp is to sleep until the site has its number.
+            if (known.route() == Route::ring) announce(known.entry(table));
+            return known;
+        });
     }
 
     /// Where a reader finds it.

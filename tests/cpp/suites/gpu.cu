@@ -347,3 +347,16 @@ TEST(a_static_logger_delivers_after_main) {
     });
     CHECK_EQ(std::count(output.begin(), output.end(), '\n'), 6'400);
 }
+
+__global__ void one_lane_prints_and_all_trap(unsigned code) {
+    if (threadIdx.x == 0) GPULOG_PRINTF("giving up with %u\n", code);
+    __syncwarp();
+    if (code != 0) __trap();
+}
+
+TEST(a_warp_barrier_keeps_one_lanes_line_ahead_of_a_trap) {
+    Recorder log;
+    one_lane_prints_and_all_trap<<<1, 32>>>(7);
+    THROWN(gpulog::Error, log.synchronize());
+    CHECK_EQ(log.text(), "giving up with 7\n");
+}
