@@ -48,11 +48,13 @@ enum Fate {
     PrintsAndFails,
 }
 
-struct Scan {
+struct Scan<'a> {
     arch: Arch,
     printf: u32,
     assert: Option<u32>,
     address_bank: Named,
+    /// By their symbols.
+    texts: BTreeMap<u32, &'a [u8]>,
     /// The symbols of the formats of cuTile's assertions.
     tile_assertions: HashSet<u32>,
     /// For each symbol that something names, whether it is final so far.
@@ -61,7 +63,7 @@ struct Scan {
     calls: HashSet<(usize, usize)>,
 }
 
-impl Scan {
+impl Scan<'_> {
     fn step(&self, instruction: Instruction, callee: Option<u32>) -> Step {
         match instruction.opcode() {
             _ if !instruction.is_control() => Step::Next,
@@ -137,36 +139,40 @@ fn take(room: &mut usize, bytes: usize) -> Result<(), Error> {
     Ok(())
 }
 
-/// The symbols of those among the `named` texts that are formats of cuTile's assertions.
-fn tile_assertions(elf: &Elf, named: BTreeSet<u32>) -> Result<HashSet<u32>, Error> {
-    let (symbols, mut room, mut found) = (elf.symbols()?, elf.size(), HashSet::new());
+/// The text of each `named` symbol that has one.
+fn texts_of<'a>(elf: &'a Elf, named: BTreeSet<u32>, room: &mut usize) -> Result<BTreeMap<u32, &'a [u8]>, Error> {
+    let (symbols, mut texts) = (elf.symbols()?, BTreeMap::new());
     for symbol in named {
         if let Some(text) = symbols.get(symbol as usize).and_then(|symbol| text_of(elf, symbol)) {
-            take(&mut room, text.len())?;
-            found.extend(memchr::memmem::find(text, TILE_ASSERTION).map(|_| symbol));
+            take(room, text.len())?;
+            texts.insert(symbol, text);
         }
     }
-    Ok(found)
+    Ok(texts)
 }
 
 /// `None` unless the cubin calls the vendor's `printf`.
-fn scan(elf: &Elf, room: &mut usize) -> Result<Option<Scan>, Error> {
+fn scan<'a>(elf: &'a Elf) -> Result<Option<Scan<'a>>, Error> {
     let Some(printf) = elf.find_undefined(PRINTF)? else { return Ok(None) };
     let References { address_bank, mut by_section } = References::of(elf)?;
     let named = by_section.values().chain([&address_bank]).flat_map(Named::values).copied().collect();
+    let mut room = elf.size();
+    let texts = texts_of(elf, named, &mut room)?;
+    let tile_assertions = texts.iter().filter(|(_, text)| memchr::memmem::find(text, TILE_ASSERTION).is_some());
     let mut scan = Scan {
         arch: elf.arch(),
         printf,
         assert: elf.find_undefined(ASSERT)?,
         address_bank,
-        tile_assertions: tile_assertions(elf, named)?,
+        tile_assertions: tile_assertions.map(|(&symbol, _)| symbol).collect(),
+        texts,
         is_final: BTreeMap::new(),
         calls: HashSet::new(),
     };
     for (index, section) in elf.sections.iter().enumerate() {
         let (flags, named) = (section.sh_flags.get(LE), by_section.remove(&index).unwrap_or_default());
         if flags & u64::from(SHF_EXECINSTR) != 0 {
-            take(room, elf.data(index)?.len())?;
+            take(&mut room, elf.data(index)?.len())?;
             scan.add_code(index, elf.data(index)?, &named);
         } else if flags & u64::from(SHF_ALLOC) != 0 {
             // Any code may read an address that a variable holds.
@@ -179,19 +185,13 @@ fn scan(elf: &Elf, room: &mut usize) -> Result<Option<Scan>, Error> {
 /// The calls of `printf` that may print a final text, each as its section and its index there. Those are the doomed
 /// calls, and all calls in a function with one of cuTile's assertions.
 pub(crate) fn calls(elf: &Elf) -> Result<HashSet<(usize, usize)>, Error> {
-    Ok(scan(elf, &mut elf.size())?.map(|scan| scan.calls).unwrap_or_default())
+    Ok(scan(elf)?.map(|scan| scan.calls).unwrap_or_default())
 }
 
 /// The constant texts that a cubin uses, if it calls the vendor's `printf`.
 pub fn literals(cubin: &[u8]) -> Result<Vec<Literal>, Error> {
-    let (elf, mut room) = (Elf::parse(cubin)?, cubin.len());
-    let Some(scan) = scan(&elf, &mut room)? else { return Ok(Vec::new()) };
-    let (symbols, mut literals) = (elf.symbols()?, Vec::new());
-    for (symbol, is_final) in scan.is_final {
-        if let Some(text) = symbols.get(symbol as usize).and_then(|symbol| text_of(&elf, symbol)) {
-            take(&mut room, text.len())?;
-            literals.push(Literal { text: text.to_vec(), is_final });
-        }
-    }
-    Ok(literals)
+    let elf = Elf::parse(cubin)?;
+    let Some(scan) = scan(&elf)? else { return Ok(Vec::new()) };
+    let literal = |(symbol, is_final)| Some(Literal { text: scan.texts.get(&symbol)?.to_vec(), is_final });
+    Ok(scan.is_final.into_iter().filter_map(literal).collect())
 }
