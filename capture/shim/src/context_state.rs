@@ -154,8 +154,8 @@ impl ContextState {
         if patience.is_none() && !held::has_hook() {
             return Ok(());
         }
-        let polled = Arc::clone(&self.polled);
-        let is_over = move || polled.is_dead() || polled.events.trail.is_closed();
+        let context = Arc::downgrade(self);
+        let is_over = move || context.upgrade().is_none_or(|context| context.parts().is_over());
         // SAFETY: this state keeps the mailbox from here on, and ends only with its context.
         let mailbox = unsafe { Mailbox::new(&self.driver, is_over) }?;
         let holder = self.holder.get_or_init(|| Arc::new(Holder::new(mailbox, patience, is_allocated, &plan.journal)));

@@ -27,12 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, PoisonError};
 
 /// Whether a library may call the driver past the shim. It is a static, since that can begin before the first call.
-static HAS_UNSEEN_CALLS: AtomicBool = AtomicBool::new(false);
-
-/// From now on, a fault may be that of a launch which is in no trail. Call [`Contexts::mark_gaps`] next.
-pub fn note_unseen_calls() {
-    HAS_UNSEEN_CALLS.store(true, SeqCst);
-}
+pub static HAS_UNSEEN_CALLS: AtomicBool = AtomicBool::new(false);
 
 /// A call that may end a context.
 #[derive(Clone, Copy)]

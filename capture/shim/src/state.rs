@@ -2,7 +2,7 @@
 
 use crate::attacher::Attacher;
 use crate::bad_values;
-use crate::contexts::Contexts;
+use crate::contexts::{Contexts, HAS_UNSEEN_CALLS};
 use crate::follower::Follower;
 use crate::loads::Loads;
 use crate::nans::Nans;
@@ -19,7 +19,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use std::sync::{Arc, OnceLock};
 
 pub struct State {
@@ -101,6 +101,12 @@ pub fn note_load() {
     with(|state| state.follower.allocations.note_load());
 }
 
+/// From now on, a fault may be that of a launch which is in no trail.
+pub fn note_unseen_calls() {
+    HAS_UNSEEN_CALLS.store(true, SeqCst);
+    if_started(|state| state.contexts.mark_gaps());
+}
+
 /// Without one, every call only passes through.
 static PLAN: OnceLock<Plan> = OnceLock::new();
 /// Made at the first call, and never freed: calls come until the process's last moment.
@@ -130,15 +136,22 @@ pub fn plan() -> Option<&'static Plan> {
     PLAN.get()
 }
 
+#[cold]
+fn start() -> Option<()> {
+    let plan = plan()?;
+    gpulog_cuda::load_past_shim().ok()?;
+    plan.journal.add(Topic::UsedCuda, "");
+    // SAFETY: the handler takes nothing and does not unwind.
+    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    // A thread that loses this race leaks an empty one.
+    let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(State::new(plan))), AcqRel, Acquire);
+    Some(())
+}
+
+#[inline]
 fn state() -> Option<&'static State> {
     if STATE.load(Acquire).is_null() {
-        let plan = plan()?;
-        gpulog_cuda::load_past_shim().ok()?;
-        plan.journal.add(Topic::UsedCuda, "");
-        // SAFETY: the handler takes nothing and does not unwind.
-        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        // A thread that loses this race leaks an empty one.
-        let _ = STATE.compare_exchange(null_mut(), Box::into_raw(Box::new(State::new(plan))), AcqRel, Acquire);
+        start()?;
     }
     // SAFETY: what was stored is never freed.
     unsafe { STATE.load(Acquire).as_ref() }

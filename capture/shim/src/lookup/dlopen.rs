@@ -5,7 +5,7 @@
 
 use super::facade;
 use super::loader::Library;
-use crate::{contexts, state};
+use crate::state;
 use gpulog_cuda::library::{self, SONAME};
 use std::arch::naked_asm;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -94,8 +94,7 @@ unsafe extern "C" fn redirect(name: *const c_char, flags: c_int, return_address:
         // That library will bind to the C library's `dlopen`, and to the driver's own functions.
         load_usual_driver();
         if facade::is_bypassed() {
-            contexts::note_unseen_calls();
-            state::if_started(|state| state.contexts.mark_gaps());
+            state::note_unseen_calls();
         }
     }
     unchanged
