@@ -232,7 +232,9 @@ impl Search<'_> {
 
     fn fingerprint(&self, call: &Call) -> Option<u64> {
         let (identities, mut fingerprint) = (Identities::of(self.interpreter), Fingerprint(call.end as u64));
-        call.frames.iter().try_for_each(|&frame| fingerprint.add(self.interpreter, self.memory, identities, frame))?;
+        for &frame in &call.frames {
+            fingerprint.add(identities.get(self.interpreter, self.memory, frame.code)?, frame);
+        }
         Some(fingerprint.0)
     }
 }

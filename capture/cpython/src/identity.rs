@@ -88,13 +88,18 @@ impl Identities {
     /// A number for a live code object. An earlier one at its address had another, or else the same names and lines.
     #[inline(always)]
     pub fn get(self, interpreter: &Interpreter, memory: &impl Memory, code: usize) -> Option<u32> {
-        let cheap = match self {
+        self.get_quickly(memory, code).or_else(|| hash(interpreter, memory, code))
+    }
+
+    /// The same number, unless the names and lines would have to be hashed.
+    #[inline(always)]
+    pub fn get_quickly(self, memory: &impl Memory, code: usize) -> Option<u32> {
+        match self {
             // Python gives zero once it has run out of numbers.
             Identities::Numbered(offset) => Some(memory.int(code, offset)?.cast_unsigned()).filter(|&found| found != 0),
             Identities::Counted => watch(code),
             Identities::Hashed => None,
-        };
-        cheap.or_else(|| hash(interpreter, memory, code))
+        }
     }
 }
 

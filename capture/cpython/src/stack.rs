@@ -28,12 +28,9 @@ pub struct Stack {
 /// A hash of what [`stack`] would give now, which is zero if that is empty. Unequal hashes may stand for equal stacks.
 ///
 /// It takes no lock and allocates nothing, except at a thread's first call and once for each backward pass.
-#[inline]
+#[inline(always)]
 pub fn fingerprint() -> u64 {
-    Python::get().map_or(0, fingerprint_in)
-}
-
-fn fingerprint_in(python: &Python) -> u64 {
+    let Some(python) = Python::get() else { return 0 };
     let thread = python.this_thread();
     let Ok(interpreter) = &python.interpreter else { return thread.map_or(0, |_| UNKNOWN_PYTHON) };
     let mut fingerprint = match thread {
@@ -51,9 +48,24 @@ fn own_fingerprint(interpreter: &Interpreter, thread: usize) -> Option<Fingerpri
     // SAFETY: it reads the calling thread's state, its frames and their code.
     let memory = unsafe { Direct::new() };
     let innermost = walk::innermost(interpreter, &memory, thread)?;
-    let (identities, mut fingerprint) = (Identities::of(interpreter), Fingerprint::default());
-    let end =
-        walk::walk(interpreter, &memory, innermost, |frame| fingerprint.add(interpreter, &memory, identities, frame))?;
+    let identities = Identities::of(interpreter);
+    // The first loop calls no function, so its values stay in registers.
+    hash_frames(interpreter, &memory, innermost, |code| identities.get_quickly(&memory, code))
+        .or_else(|| hash_frames(interpreter, &memory, innermost, |code| identities.get(interpreter, &memory, code)))
+}
+
+/// `None` if `identity_of` gives that for a frame's code, or if the frames can't be read.
+#[inline(never)]
+fn hash_frames(
+    interpreter: &Interpreter,
+    memory: &Direct,
+    innermost: usize,
+    identity_of: impl Fn(usize) -> Option<u32>,
+) -> Option<Fingerprint> {
+    let mut fingerprint = Fingerprint::default();
+    let end = walk::walk(interpreter, memory, innermost, |frame| {
+        identity_of(frame.code).map(|identity| fingerprint.add(identity, frame))
+    })?;
     if end == End::TooDeep {
         fingerprint.mix(0, 0);
     }

@@ -1,6 +1,5 @@
 //! Following a thread's chain of frames.
 
-use crate::identity::Identities;
 use crate::interpreter::Interpreter;
 use crate::layout::{FrameKind, OWNED_BY_EVAL_LOOP, OWNED_BY_GENERATOR};
 use crate::memory::Memory;
@@ -56,9 +55,9 @@ pub fn walk(
     mut frame: usize,
     mut visit: impl FnMut(RawFrame) -> Option<()>,
 ) -> Option<End> {
-    let (layout, mut visited) = (&interpreter.layout, 0);
+    let (layout, mut visited) = (interpreter.layout, 0);
     // Each frame may be followed by an eval loop's. A longer chain is a torn read, which may lead in a circle.
-    for _ in 0..=4 * MAX_FRAMES {
+    for _ in 0..4 * MAX_FRAMES + 1 {
         if frame == 0 {
             return Some(End::Outermost);
         }
@@ -97,17 +96,10 @@ impl Fingerprint {
         self.0 = product as u64 ^ (product >> 64) as u64;
     }
 
+    /// Adds a frame whose code object has this [identity](crate::identity).
     #[inline(always)]
-    pub fn add(
-        &mut self,
-        interpreter: &Interpreter,
-        memory: &impl Memory,
-        identities: Identities,
-        frame: RawFrame,
-    ) -> Option<()> {
-        let identity = identities.get(interpreter, memory, frame.code)?;
+    pub fn add(&mut self, identity: u32, frame: RawFrame) {
         let place = u64::from(identity) << 32 | u64::from(frame.offset.cast_unsigned());
         self.mix(frame.code as u64, place);
-        Some(())
     }
 }

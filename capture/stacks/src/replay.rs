@@ -66,6 +66,12 @@ impl WalkTree {
     }
 }
 
+/// Whether a walk of this stack would make exactly these reads, which are those of a whole earlier walk.
+#[inline]
+pub fn repeats(memory: LiveStack, reads: &[Read]) -> bool {
+    reads.iter().all(|read| memory.read(read.slot) == Some(read.value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

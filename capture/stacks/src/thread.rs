@@ -4,12 +4,13 @@ use crate::files::stamp_of_script;
 use crate::last_launches::LastLaunch;
 use crate::machine::Registers;
 use crate::memory::{LiveStack, bounds_of_stack};
-use crate::replay::WalkTree;
+use crate::replay::{WalkTree, repeats};
 use crate::startup::startup;
 use crate::table::{PythonFrame, StackId, Table};
-use crate::unwind::{Extent, NativeStack, unwind};
+use crate::unwind::{Extent, NativeStack, Read, unwind};
 use foldhash::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 /// A recursion can make stacks without end, so past any of these a thread forgets all that it knows.
 const MAX_WORDS: usize = 64 << 10;
@@ -27,15 +28,34 @@ enum Native {
     NoRoom,
 }
 
+/// A native stack, and the words that it was unwound from.
+struct Walk {
+    stack: NativeStack,
+    reads: Rc<[Read]>,
+}
+
+/// The stack that a thread had when it last called from some [`Position`].
+struct Expected {
+    reads: Rc<[Read]>,
+    /// The index of its walk, if that has libraries to confirm.
+    to_confirm: Option<u32>,
+    stack: StackId,
+}
+
+/// The stack pointer and the fingerprint of Python's frames. Most positions have only one native stack.
+type Position = (usize, u64);
+
 #[derive(Default)]
 struct Known {
     whole: WalkTree,
     up_to_python: WalkTree,
-    walks: Vec<NativeStack>,
+    walks: Vec<Walk>,
     /// In all those walks.
     frames: usize,
     /// By the native frames and the fingerprint of Python's.
     stacks: HashMap<(Native, u64), StackId>,
+    /// To check one walk is quicker than to search the tree.
+    expected: HashMap<Position, Expected>,
 }
 
 pub struct ThreadStacks {
@@ -76,13 +96,42 @@ impl Known {
             || self.stacks.len().max(self.walks.len()) >= MAX_STACKS
     }
 
-    #[inline]
-    fn recognize(&mut self, memory: LiveStack, extent: Extent) -> Option<Native> {
-        let index = self.tree(extent).find(memory)?;
+    /// # Safety
+    /// This thread's stack must repeat the reads of the walk with this index.
+    #[inline(never)]
+    unsafe fn has_same_libraries(&self, index: usize) -> bool {
         let loader = startup().loader;
         // SAFETY: the innermost witness's address is a return address of this thread, so its code stays loaded. Once that
         // library is confirmed its tables still hold, and the same goes for the next address.
-        if self.walks[index].witnesses.iter().all(|witness| unsafe { loader.confirms(witness) }) {
+        self.walks[index].stack.witnesses.iter().all(|witness| unsafe { loader.confirms(witness) })
+    }
+
+    /// The stack that is expected at this position, if it is the one that the thread has.
+    #[inline]
+    fn check_expected(&self, memory: LiveStack, fingerprint: u64) -> Option<StackId> {
+        let expected = self.expected.get(&(memory.stack_pointer, fingerprint))?;
+        if !repeats(memory, &expected.reads) {
+            return None;
+        }
+        // SAFETY: the stack has just been found to repeat those reads.
+        let is_same = expected.to_confirm.is_none_or(|index| unsafe { self.has_same_libraries(index as usize) });
+        is_same.then_some(expected.stack)
+    }
+
+    fn expect(&mut self, position: Position, index: u32, stack: StackId) {
+        if self.expected.len() >= MAX_STACKS {
+            self.expected.clear();
+        }
+        let walk = &self.walks[index as usize];
+        let to_confirm = (!walk.stack.witnesses.is_empty()).then_some(index);
+        self.expected.insert(position, Expected { reads: Rc::clone(&walk.reads), to_confirm, stack });
+    }
+
+    #[inline]
+    fn recognize(&mut self, memory: LiveStack, extent: Extent) -> Option<Native> {
+        let index = self.tree(extent).find(memory)?;
+        // SAFETY: the tree has found that the stack repeats that walk's reads.
+        if unsafe { self.has_same_libraries(index) } {
             return Some(Native::Unwound(index as u32));
         }
         self.forget();
@@ -99,7 +148,7 @@ impl Known {
         let index = self.walks.len();
         self.tree(extent).insert(&reads, index);
         self.frames += walk.frames.len();
-        self.walks.push(walk);
+        self.walks.push(Walk { stack: walk, reads: reads.into() });
         Native::Unwound(index as u32)
     }
 }
@@ -107,7 +156,7 @@ impl Known {
 impl ThreadStacks {
     /// # Safety
     /// The registers must be those of a function on this thread that has not returned, and lie in its frame.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn capture(&mut self, registers: &Registers) -> StackId {
         let table = Table::of_process();
         if !std::ptr::eq(table, self.table) {
@@ -117,14 +166,27 @@ impl ThreadStacks {
         // SAFETY: these are this thread's bounds, and the caller promises the rest.
         let memory = unsafe { LiveStack::new(registers.stack_pointer, &self.bounds) };
         let fingerprint = gpulog_cpython::fingerprint();
+        match memory.and_then(|memory| self.known.check_expected(memory, fingerprint)) {
+            Some(expected) if table.will_last(expected) => expected,
+            _ => self.search(registers, memory, fingerprint),
+        }
+    }
+
+    /// For a stack that was not expected, but may be known.
+    #[inline(never)]
+    fn search(&mut self, registers: &Registers, memory: Option<LiveStack>, fingerprint: u64) -> StackId {
         let native = match memory {
             Some(memory) => self.known.recognize(memory, extent_for(fingerprint)),
             None => Some(Native::OnForeignStack),
         };
-        match native.and_then(|native| self.known.stacks.get(&(native, fingerprint))) {
-            Some(&known) if table.will_last(known) => known,
-            _ => self.capture_new(registers, memory),
+        let known = native.and_then(|native| self.known.stacks.get(&(native, fingerprint)).copied());
+        let Some(stack) = known.filter(|&known| self.table.will_last(known)) else {
+            return self.capture_new(registers, memory);
+        };
+        if let Some(Native::Unwound(index)) = native {
+            self.known.expect((registers.stack_pointer, fingerprint), index, stack);
         }
+        stack
     }
 
     #[cold]
@@ -160,7 +222,7 @@ impl ThreadStacks {
     fn intern(&self, native: Native, fingerprint: u64) -> StackId {
         let without_frames = |why| NativeStack { missing: Some(why), ..NativeStack::default() };
         let native = match native {
-            Native::Unwound(index) => &self.known.walks[index as usize],
+            Native::Unwound(index) => &self.known.walks[index as usize].stack,
             Native::OnForeignStack => &without_frames("native frames are not read on a fiber's or a signal's stack"),
             Native::NoRoom => &without_frames("the thread had too little stack left to read its native frames"),
         };

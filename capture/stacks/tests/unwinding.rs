@@ -212,6 +212,15 @@ fn words_that_earlier_calls_left_on_the_stack_mislead_nothing() {
 }
 
 #[test]
+fn another_stack_of_the_same_depth_is_not_taken_for_the_expected_one() {
+    let (library, file) = (usual(), File::new());
+    for is_right in [0, 0, 0, 1, 1, 1, 0, 1, 0, 0, 1] {
+        let side = if is_right == 1 { "solver::right" } else { LEFT };
+        assert_eq!(names(&file.read(library.call("plain", is_right))), [STEP, side, "plain"]);
+    }
+}
+
+#[test]
 fn a_library_in_the_place_of_an_unloaded_one_has_its_own_names() {
     for flags in ["", "-Wl,--build-id=none"] {
         let builds = ["first", "other"].map(|entry| (entry, Built::new(&format!("{flags} -DENTRY={entry}"))));
@@ -219,9 +228,10 @@ fn a_library_in_the_place_of_an_unloaded_one_has_its_own_names() {
         for (entry, built) in builds.iter().cycle().take(20) {
             let library = built.load();
             addresses.push(library.address_of(entry));
-            let stack = library.call(entry, 0);
+            // After these, the thread expects this stack from the next library too.
+            let stacks = Vec::from_iter((0..3).map(|_| library.call(entry, 0)));
             drop(library);
-            assert_eq!(names(&file.read(stack)), [STEP, LEFT, entry]);
+            stacks.into_iter().for_each(|stack| assert_eq!(names(&file.read(stack)), [STEP, LEFT, entry]));
         }
         assert!(addresses.windows(2).any(|pair| pair[0] == pair[1]), "no address was used again");
     }
