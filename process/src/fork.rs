@@ -37,10 +37,12 @@ impl<T: Default + Send + Sync> PerProcess<T> {
     }
 
     /// The same for a hot path. A child that was forked past the C library's handlers would get its parent's.
+    #[inline]
     pub fn get_quickly(&self) -> &'static T {
         self.of_process(pid())
     }
 
+    #[inline]
     fn of_process(&self, pid: u32) -> &'static T {
         loop {
             let current = self.0.load(Acquire);
@@ -48,11 +50,17 @@ impl<T: Default + Send + Sync> PerProcess<T> {
             if let Some((_, value)) = unsafe { current.as_ref() }.filter(|(owner, _)| *owner == pid) {
                 return value;
             }
-            let fresh = Box::into_raw(Box::new((pid, T::default())));
-            if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
-                // SAFETY: no other thread has seen it.
-                drop(unsafe { Box::from_raw(fresh) });
-            }
+            self.replace(current, pid);
+        }
+    }
+
+    /// Gives this process its value, unless another thread has just done so.
+    #[cold]
+    fn replace(&self, current: *mut (u32, T), pid: u32) {
+        let fresh = Box::into_raw(Box::new((pid, T::default())));
+        if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+            // SAFETY: no other thread has seen it.
+            drop(unsafe { Box::from_raw(fresh) });
         }
     }
 }

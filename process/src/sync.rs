@@ -19,6 +19,7 @@ impl<T> Mutex<T> {
     }
 
     /// Waits for the lock.
+    #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

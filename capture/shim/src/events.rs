@@ -9,9 +9,6 @@ use gpulog_trail::{Point, TrailWriter};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// When the GPU keeps up with the host, all but so many of a stream's launches have finished.
-const USUALLY_UNFINISHED: u32 = 2;
-
 /// The events of one stream. None is ever destroyed: they go with their context.
 #[derive(Default)]
 struct Row {
@@ -90,12 +87,14 @@ impl Events {
         self.context.enter_relaxed().and_then(|_current| Stream::LEGACY.query()).err().filter(|error| error.is_fault())
     }
 
-    /// Finds a stream's first unfinished launch by bisection. Each query takes a lock that launches need too.
+    /// Finds a stream's first unfinished launch. Each query slows the thread that launches, so the likely answers are
+    /// tried before a bisection: the stream stands where it stood, it has kept up, or it runs its last launch.
     fn poll_row(&self, row: u8, query: Query<'_>) -> Status {
         let last = self.trail.issued(row);
         // The nearest marker that is known not to be passed, as a stream stands now.
         let mut unpassed = last.wrapping_add(1);
-        for queries_made in 0.. {
+        let mut guesses_at_the_end = 0..2;
+        loop {
             let passed = self.trail.passed(row);
             if has_passed(passed, last) {
                 break;
@@ -109,10 +108,12 @@ impl Events {
                 self.trail.note_standing(Point { row, marker: unpassed });
                 break;
             }
-            let step = match queries_made {
-                0 => 1,
-                1 => unknown.saturating_sub(USUALLY_UNFINISHED).max(1),
-                _ => unknown.div_ceil(2),
+            let step = if self.trail.was_standing(Point { row, marker: passed.wrapping_add(1) }) {
+                1
+            } else if guesses_at_the_end.next().is_some() {
+                unknown
+            } else {
+                unknown.div_ceil(2)
             };
             let point = Point { row, marker: passed.wrapping_add(step) };
             // An event is used again only once its marker is passed, so an answer about its next use does no harm.

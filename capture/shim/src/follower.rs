@@ -105,11 +105,23 @@ impl Follower {
         let context = if stream.is_default() { Context::current_addr() } else { 0 };
         let key = Key { stream: stream.addr(), context, function: function.addr() };
         let generation = Generation::now();
-        if let Some(known) = generation.recall(key) {
-            let is_noted = !known.stream.followed.polled.is_dead() && streams::will_run(stream);
-            return is_noted.then_some(known);
-        }
+        let Some(known) = generation.recall(key) else { return self.find_route(function, stream, generation, key) };
+        // The legacy stream never captures, so a launch there either runs or is refused. But a launch that blocks can't
+        // tell a refusal for an earlier fault from a fault of its own.
+        let needs_no_query = stream == Stream::LEGACY && !self.launches_block;
+        let is_noted = !known.stream.followed.polled.is_dead() && (needs_no_query || streams::will_run(stream));
+        is_noted.then_some(known)
+    }
 
+    /// The same for a launch whose route this thread does not remember.
+    #[cold]
+    fn find_route(
+        &self,
+        function: Function<'_>,
+        stream: Stream<'_>,
+        generation: Generation,
+        key: Key,
+    ) -> Option<Rc<Route>> {
         let will_run = streams::will_run(stream);
         // Where the stream has no context, the program's own call fails too.
         let context = stream.context().ok()?;
@@ -163,6 +175,7 @@ impl Follower {
         self.followed.lock().entry(context.addr()).or_insert(polled.map(Followed::new)).clone()
     }
 
+    #[inline(always)]
     fn work(&self, launched: Launched<'_>, route: &Route) -> Work {
         match launched {
             Launched::Kernel(..) => route.work,
@@ -189,6 +202,7 @@ impl Follower {
     }
 
     /// For a launch that is in no trail: its stream captures a graph, or its context is dead or has no ring.
+    #[cold]
     fn around_unnoted(
         &self,
         launched: Launched<'_>,

@@ -33,6 +33,11 @@ impl TrailWriter {
         self.region.set(stream_at(row) + trail::STREAM_STOOD_AT, stood_at(marker));
     }
 
+    /// Whether the driver has said so of this marker, and of none since.
+    pub fn was_standing(&self, Point { row, marker }: Point) -> bool {
+        self.region.get(stream_at(row) + trail::STREAM_STOOD_AT) == stood_at(marker)
+    }
+
     /// Before the first question of a poll.
     pub fn begin_poll(&self) -> Poll {
         Poll { began: unix_nanos(), is_after_failure: self.has_failure.load(Acquire) }

@@ -218,11 +218,13 @@ impl TrailWriter {
         self.markers
     }
 
+    #[inline]
     fn issuing(&self, row: u8) -> &Issuing {
         &self.issuing[usize::from(row)]
     }
 
     /// The marker of a row's last launch whose call has returned.
+    #[inline]
     pub fn issued(&self, row: u8) -> u32 {
         self.issuing(row).issued.load(Acquire)
     }
@@ -286,6 +288,7 @@ impl TrailWriter {
         stored
     }
 
+    #[inline]
     fn row_for(&self, tables: &mut Tables, stream: u64) -> Option<u8> {
         if tables.rows.get(usize::from(tables.latest_row)).is_some_and(|latest| latest.stream == stream) {
             return Some(tables.latest_row);
@@ -295,6 +298,7 @@ impl TrailWriter {
         Some(row)
     }
 
+    #[cold]
     fn take_idle_row(&self, tables: &mut Tables, stream: u64) -> Option<u8> {
         if tables.rows.len() < trail::MAX_STREAMS as usize {
             tables.rows.push(Row::default());
@@ -310,6 +314,7 @@ impl TrailWriter {
     }
 
     /// A hung stream's launches stay, however many others follow.
+    #[inline]
     fn free_entry(&self, tables: &mut Tables) -> Option<u64> {
         let is_free = |index: &u64| {
             read_entry(&self.region, *index).is_none_or(|(_, place)| match place.marker {
@@ -325,6 +330,7 @@ impl TrailWriter {
         Some(index)
     }
 
+    #[inline]
     fn write_entry(&self, index: u64, words: [u64; 8]) {
         let row = self.region.words(entry_at(index), 8);
         // The launch's number stands in the first word and the last. They differ until the entry is whole.
@@ -353,6 +359,7 @@ impl TrailWriter {
         Some((CallSite { stack: tables.stacks[index as usize], shared_bytes, tick, argument_words }, arguments))
     }
 
+    #[inline]
     fn count_call(&self, row: u8, change: i64) {
         self.region.update(stream_at(row) + trail::STREAM_IN_CALL, |calls| Some(calls.wrapping_add_signed(change)));
     }
@@ -395,6 +402,7 @@ impl TrailWriter {
     /// Notes a launch, and gives it its number and time. `None` once its `Logger` is ending.
     ///
     /// This comes before the driver's call, since a call that blocks may never return.
+    #[inline(always)]
     pub fn begin(
         &self,
         mut launch: StoredLaunch,
@@ -437,6 +445,7 @@ impl TrailWriter {
     }
 
     /// Whether its `Logger` is ending.
+    #[inline]
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Relaxed)
     }
@@ -485,7 +494,7 @@ impl Ticket<'_> {
     }
 
     /// Stores the launch's arguments. They stay unknown unless they take the words that its [`CallSite`] has said.
-    #[inline]
+    #[inline(always)]
     pub fn note_arguments<'v>(&self, values: impl Iterator<Item = &'v [u8]>) {
         if let Some(region) = &self.writer.calls {
             self.arguments.write(region, self.number, values);
@@ -524,6 +533,7 @@ impl Ticket<'_> {
         self.end_call(None);
     }
 
+    #[inline]
     fn end_call(&self, marker: Option<Marker>) {
         if let Some(row) = self.row {
             self.writer.count_call(row, -1);

@@ -73,6 +73,7 @@ impl Region {
     }
 
     /// Its first byte.
+    #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
@@ -95,6 +96,7 @@ impl Region {
     }
 
     /// Replaces a word by what `change` makes of it, if anything, in one atomic step.
+    #[inline]
     pub fn update(&self, offset: u64, change: impl FnMut(u64) -> Option<u64>) {
         let _ = self.atomics()[offset as usize / 8].fetch_update(Ordering::AcqRel, Ordering::Acquire, change);
     }
@@ -131,7 +133,7 @@ impl Region {
 }
 
 impl Memory for Region {
-    #[inline]
+    #[inline(always)]
     fn words(&self, offset: u64, count: u64) -> &[impl Word] {
         &self.atomics()[offset as usize / 8..][..count as usize]
     }

@@ -89,19 +89,18 @@ impl Record {
     }
 
     /// Writes the values that it was reserved for. With fewer or more, the arguments stay unknown.
-    #[inline]
+    #[inline(always)]
     pub fn write<'a>(self, region: &Region, number: u64, values: impl Iterator<Item = &'a [u8]>) {
         let [first, body @ .., sum, sum_of_sums] = region.words(self.offset(), self.words.into()) else { return };
         let (mut room, mut checksum) = (body, Checksum::default());
         first.store(number, Relaxed);
         checksum.add(number);
         for value in values {
-            let Some((words, rest)) = room.split_at_checked(1 + value.len().div_ceil(8)) else { return };
-            let mut words = words.iter();
-            super::packed::pack_value(value, |word| {
-                words.next().inspect(|place| place.store(word, Relaxed));
+            let rest = super::packed::pack_value(value, room, |place, word| {
+                place.store(word, Relaxed);
                 checksum.add(word);
             });
+            let Some(rest) = rest else { return };
             room = rest;
         }
         if room.is_empty() {

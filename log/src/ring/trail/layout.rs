@@ -1,7 +1,7 @@
 //! Where a trail's rows are and how a launch is packed in one. The trail's writer and its reader share this.
 
 use crate::model::trail::{Launch, Operation, Progress, StoredLaunch, Text, Traits};
-use crate::ring::region::{Memory, Region};
+use crate::ring::region::{Memory, Region, Word};
 use gpulog_protocol::trail::{self, Marker};
 use std::sync::atomic::Ordering::Acquire;
 
@@ -108,8 +108,9 @@ pub fn pack_entry(launch: &StoredLaunch, place: Place) -> [u64; 8] {
 /// An entry of the table of launches; `None` if it is empty or being written.
 #[inline]
 pub fn read_entry(region: &Region, index: u64) -> Option<(StoredLaunch, Place)> {
+    let words = region.words(entry_at(index), 8);
     let [number, time, stream, marker, texts, grid, block, number_again] =
-        std::array::from_fn(|word| region.load(entry_at(index) + word as u64 * 8, Acquire));
+        std::array::from_fn(|word| words[word].load(Acquire));
     if number == 0 || number != number_again {
         return None;
     }
