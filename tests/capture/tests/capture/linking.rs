@@ -53,20 +53,24 @@ fn check(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
     Ok(())
 }
 
-/// A function's instructions up to its padding, as NVIDIA's disassembler reads them.
-fn instructions(tools: &Tools, cubin: &[u8], function: &str) -> Result<Vec<String>> {
-    let listing = tools.cuobjdump(cubin, &["-sass", "-fun", function])?;
-    let texts = listing.lines().filter_map(|line| line.split_once("*/")?.1.split_once(';')).map(|(text, _)| text);
+/// A function's instructions up to its padding, from a listing of `cuobjdump -sass`.
+fn instructions(listing: &str, function: &str) -> Vec<String> {
+    let own = listing.split("Function : ").find(|part| part.lines().next() == Some(function));
+    let texts = own
+        .unwrap_or_else(|| panic!("{function} is not listed"))
+        .lines()
+        .filter_map(|line| line.split_once("*/")?.1.split_once(';'))
+        .map(|(text, _)| text);
     let words = texts.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
-    Ok(words.take_while(|text| text != "NOP").collect())
+    words.take_while(|text| text != "NOP").collect()
 }
 
 fn check_trampolines(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
-    let linked = link(cubin, writer)?.cubin;
-    let yields = |image| tools.cuobjdump(image, &["-sass"]).map(|listing| listing.matches("YIELD").count());
-    assert_eq!(yields(&linked)?, yields(cubin)?, "the writer must not let other lanes go ahead");
+    let [before, after] = [cubin, &link(cubin, writer)?.cubin].map(|image| tools.cuobjdump(image, &["-sass"]));
+    let (before, after, yields) = (before?, after?, |listing: &str| listing.matches("YIELD").count());
+    assert_eq!(yields(&after), yields(&before), "the writer must not let other lanes go ahead");
     for (function, reserved) in [("gpulog_vprintf", RESERVED.printf), ("gpulog_assertfail", RESERVED.assert)] {
-        let entry = instructions(tools, &linked, function)?;
+        let entry = instructions(&after, function);
         let [save, load, add, jump] = &entry[..] else { panic!("{entry:?}") };
         assert!(save == "MOV R14, R1" && load.contains(" R1, ") && load.contains("c[0x0]["), "{entry:?}");
         let bytes = add.strip_prefix("IADD3 R1, ").and_then(|rest| rest.split_once("R1, 0x")?.1.strip_suffix(", RZ"));
@@ -75,7 +79,7 @@ fn check_trampolines(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()>
         let mut exit = vec!["MOV R1, R14", "ISETP.NE.AND P0, PT, R15, RZ, PT", "@P0 CALL.ABS.NOINC 0x0"];
         exit.extend((function == "gpulog_assertfail").then_some("BPT.TRAP 0x1"));
         exit.push("RET.ABS.NODEC R20 0x0");
-        assert_eq!(instructions(tools, &linked, &format!("{function}_exit"))?, exit);
+        assert_eq!(instructions(&after, &format!("{function}_exit")), exit);
     }
     Ok(())
 }
@@ -85,7 +89,7 @@ fn check_silenced(tools: &Tools, cubin: &[u8], writer: &Writer) -> Result<()> {
     let Silenced::InCode(silenced) = silence(cubin, Wanted::Kernels(&|name| name == b"hello"))? else { panic!() };
     let linked = link(&silenced, writer)?.cubin;
     assert_eq!(image::least_length(&linked)?, linked.len());
-    let code = instructions(tools, &linked, "goodbye")?;
+    let code = instructions(&tools.cuobjdump(&linked, &["-sass", "-fun", "goodbye"])?, "goodbye");
     assert!(code.contains(&"MOV R4, RZ".to_owned()) && !code.concat().contains("CALL"), "{code:?}");
     Ok(())
 }

@@ -112,9 +112,16 @@ fn over_a_mock_driver() -> Result<()> {
 }
 
 #[test]
+fn the_benchmarks_build_under_nvcc() -> Result<()> {
+    let Some(folder) = folder("the_benchmarks_build_under_nvcc", &["nvcc"])? else { return Ok(()) };
+    folder.bench("bin")?;
+    assert!(folder.path("bin/cpp-bench")?.is_file());
+    Ok(())
+}
+
+#[test]
 fn suites_under_nvcc_and_nvrtc() -> Result<()> {
     let Some(folder) = folder("suites_under_nvcc_and_nvrtc", &["nvcc"])? else { return Ok(()) };
-    folder.bench("bin")?;
     let has_gpu = cmd!(folder.sh, "nvidia-smi -L").read().is_ok_and(|list| list.contains("GPU 0"));
     for suite in folder.gpu_suites(harness(&folder))? {
         if has_gpu {
