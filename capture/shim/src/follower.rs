@@ -106,10 +106,9 @@ impl Follower {
         let key = Key { stream: stream.addr(), context, function: function.addr() };
         let generation = Generation::now();
         let Some(known) = generation.recall(key) else { return self.find_route(function, stream, generation, key) };
-        // The legacy stream never captures, so a launch there either runs or is refused. But a launch that blocks can't
-        // tell a refusal for an earlier fault from a fault of its own.
-        let needs_no_query = stream == Stream::LEGACY && !self.launches_block;
-        let is_noted = !known.stream.followed.polled.is_dead() && (needs_no_query || streams::will_run(stream));
+        // Even the legacy stream, which never captures, is asked. After a fault the driver refuses the query, and that
+        // keeps a launch which can't run from being a candidate.
+        let is_noted = !known.stream.followed.polled.is_dead() && streams::will_run(stream);
         is_noted.then_some(known)
     }
 
