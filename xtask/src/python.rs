@@ -57,7 +57,7 @@ pub fn pytest(sh: &Shell, wheel: &Path, archive: &Path, filters: &[String]) -> R
         .run()?;
     let chosen = if filters.is_empty() { Vec::new() } else { vec!["-k".to_owned(), filters.join(" or ")] };
     let mut pytest: Command = cmd!(sh, "{python} -m pytest -p no:cacheprovider -p xtask.pytest_tally -q {chosen...}")
-        .args(["--numprocesses=4", "--dist=worksteal"])
+        .args(["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"])
         .args([MANUAL_TESTS, PACKAGE_TESTS, CAPTURE_TESTS, "xtask/tests"])
         .into();
     let prefix = target.join("python-tests/prefix");
