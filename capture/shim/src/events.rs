@@ -16,6 +16,8 @@ struct Row {
     pending: VecDeque<(u32, Event<'static>)>,
     /// The last is used first, since it is the likeliest to be in the processor's cache.
     spare: Vec<Event<'static>>,
+    /// The fault for which the driver has refused to record an event. That launch has a marker, but no event to ask.
+    fault: Option<Error>,
 }
 
 impl Row {
@@ -29,8 +31,11 @@ impl Row {
     }
 
     #[cold]
-    fn unlist_last(&mut self) {
-        self.spare.extend(self.pending.pop_back().map(|(_, event)| event));
+    fn note_refusal(&mut self, marker: u32, error: Error) {
+        self.spare.extend(self.pending.pop_back_if(|&mut (listed, _)| listed == marker).map(|(_, event)| event));
+        if error.is_fault() {
+            self.fault = Some(error);
+        }
     }
 }
 
@@ -59,8 +64,8 @@ impl Events {
         let row = &self.rows[usize::from(point.row)];
         // The event is listed first, which spares a lock. Nobody asks about it until its marker is issued.
         let spare = row.lock().list_spare(point.marker, self.trail.passed(point.row));
-        let event = spare.map_or_else(|| self.list_new(row, point.marker), Ok)?;
-        event.record(stream).inspect_err(|_| row.lock().unlist_last())
+        let event = spare.map_or_else(|| self.list_new(row, point.marker), Ok);
+        event.and_then(|event| event.record(stream)).inspect_err(|&error| row.lock().note_refusal(point.marker, error))
     }
 
     #[cold]
@@ -117,7 +122,7 @@ impl Events {
             };
             let point = Point { row, marker: passed.wrapping_add(step) };
             // An event is used again only once its marker is passed, so an answer about its next use does no harm.
-            let Some(event) = self.event_at(point) else { continue };
+            let Some(event) = self.event_at(point)? else { continue };
             match query(event) {
                 Ok(()) => self.trail.note_passed(point),
                 Err(Error::NOT_READY) => unpassed = point.marker,
@@ -127,10 +132,13 @@ impl Events {
         Ok(())
     }
 
-    /// For a marker that was issued. `None` if it is passed already.
-    fn event_at(&self, Point { row, marker }: Point) -> Option<Event<'static>> {
-        let pending = &self.rows[usize::from(row)].lock().pending;
-        let index = marker.wrapping_sub(pending.front()?.0);
-        pending.get(index as usize).map(|&(_, event)| event)
+    /// For a marker that was issued. `None` if it is passed already. The error is the one that any query would give.
+    fn event_at(&self, Point { row, marker }: Point) -> Result<Option<Event<'static>>, Error> {
+        let Row { pending, fault, .. } = &*self.rows[usize::from(row)].lock();
+        if let Some(fault) = *fault {
+            return Err(fault);
+        }
+        let listed = pending.front().and_then(|&(first, _)| pending.get(marker.wrapping_sub(first) as usize));
+        Ok(listed.map(|&(_, event)| event))
     }
 }

@@ -183,6 +183,19 @@ void load_during_a_fault() {
     launch(hello, 1);
 }
 
+/// The program outlives a fault, and destroys its context. The alarm ends it if that hangs.
+void destroy_after_a_fault(unsigned earlier_launches) {
+    alarm(60);
+    const CUcontext context = use_new_context();
+    const CUfunction stall = function("stall"), stray = function("stray");
+    for (unsigned round = 0; round < earlier_launches; ++round) launch(stall, 0);
+    usleep(1000 * kMoment);
+    launch(stray, 0);
+    usleep(1000 * kMoment);
+    printf("the wait gave %d\n", cuCtxSynchronize());
+    cuCtxDestroy(context);
+}
+
 void unseen_fault() {
     use_primary();
     launch(function("stray"), 0);
@@ -236,6 +249,8 @@ int main(int, char** args) {
         {"past_a_fault", past_a_fault},
         {"attach_after_a_fault", attach_after_a_fault},
         {"load_during_a_fault", load_during_a_fault},
+        {"destroy_after_a_first_fault", [] { destroy_after_a_fault(0); }},
+        {"destroy_after_a_later_fault", [] { destroy_after_a_fault(3); }},
         {"unseen_fault", unseen_fault},
         {"stopped", stopped},
         {"orphan", orphan},

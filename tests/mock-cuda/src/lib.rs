@@ -15,6 +15,8 @@
 //! | `LOG=FILE` | Each run of a compiler adds a line there. |
 //! | `CORE=FILE` | What a core dump is a copy of. |
 //! | `XID_LOG=FILE` | A fault or a trap writes this file, as the real driver logs an Xid. |
+//! | `LOADS_WAIT` | A library's first use in a context waits for that context's kernels. |
+//! | `RECORDS_WAIT` | An event is recorded once the context's kernels have ended, as by a thread that was descheduled. |
 //! | `MIXED` | The last GPU is an sm_80, where the others are sm_90. |
 //! | `EXCLUSIVE` | The GPUs say that they take one process at a time. |
 //! | `NO_CONCURRENT_ACCESS` | The GPUs say that the host may not touch managed memory while a kernel runs. |

@@ -106,6 +106,9 @@ functions! {
         *event = Box::leak(Box::new(Mutex::new(Event { flags, ..Event::default() })))
     }
     fn cuEventRecord(event: &Mutex<Event>, stream: usize) {
+        if std::env::var_os("MOCK_CUDA_RECORDS_WAIT").is_some() {
+            wait(None)?;
+        }
         let (number, mut event) = (lock().new_number() as u64, event.lock().unwrap());
         let note = |context: &mut Context| {
             assert!(!context.captures.contains_key(&stream), "an event is captured");

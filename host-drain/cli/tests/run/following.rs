@@ -106,6 +106,17 @@ fn a_launch_that_meets_a_fault_while_its_module_loads_casts_no_doubt() {
 }
 
 #[test]
+fn a_launch_that_faults_before_its_event_is_recorded_is_named_and_nothing_hangs() {
+    let mut machine = machine!();
+    machine.set("MOCK_CUDA_RECORDS_WAIT", "1");
+    for scenario in ["destroy_after_a_first_fault", "destroy_after_a_later_fault"] {
+        let ran = run(&machine, &[], scenario);
+        assert!(ran.status.success() && ran.stdout == "the wait gave 700\n", "{scenario}: {ran:?}");
+        assert_says(&ran.stderr, &["kernel `stray` faulted"]);
+    }
+}
+
+#[test]
 fn no_wait_succeeds_before_the_core_dump() {
     let mut machine = machine!();
     let core = machine.own.path().join("core");
