@@ -88,7 +88,15 @@ impl Dumps {
 
     /// The commonest fault in a process's dump, if it has written one after a fault.
     pub fn fault_of(&self, pid: u32) -> Option<Group> {
-        gpulog_coredump::open(&self.0.join(format!("{pid}.core"))).ok()?.faults.first.into_iter().next()
+        gpulog_coredump::open(&self.path_of(pid)).ok()?.faults.first.into_iter().next()
+    }
+
+    pub fn has_one_of(&self, pid: u32) -> bool {
+        self.path_of(pid).exists()
+    }
+
+    fn path_of(&self, pid: u32) -> PathBuf {
+        self.0.join(format!("{pid}.core"))
     }
 
     /// Whether any process has written a dump.

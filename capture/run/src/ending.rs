@@ -86,8 +86,9 @@ pub fn judge(failure: Option<String>, outcome: Outcome, journal: &Journal, repor
     let dumps = Dumps::of(journal);
     let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
     let kept: Vec<_> = kept.into_iter().map(|log| with_blame(log, dumps.as_ref())).collect();
+    let verdicts: Vec<_> = kept.iter().map(|log| verdict_with_dumps(log, dumps.as_ref())).collect();
     let dumps = dumps.map(Dumps::collect).unwrap_or_default();
-    tell_what_happened(failure.as_deref(), outcome, &kept, &dumps::report(&dumps));
+    tell_what_happened(failure.as_deref(), outcome, &kept, &verdicts, &dumps::report(&dumps));
     if !kept.is_empty() || !dumps.is_empty() {
         let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
         say(format!("the log is kept: gpulog dump {}", quoted(paths)));
@@ -107,14 +108,20 @@ fn unfinished(log: &Postmortem) -> Option<&Trail> {
 }
 
 /// Says the causes that no process has reported, then how the program ended, and then each ring's verdict.
-fn tell_what_happened(failure: Option<&str>, outcome: Outcome, kept: &[Postmortem], core_dumps: &[String]) {
+fn tell_what_happened(
+    failure: Option<&str>,
+    outcome: Outcome,
+    kept: &[Postmortem],
+    verdicts: &[String],
+    core_dumps: &[String],
+) {
     let room = (SCREEN_LINES - VERDICT_LINES).saturating_sub(core_dumps.len());
     let room = (room / kept.len().max(1)).max(LEAST_ROOM);
     kept.iter().for_each(|log| report_unseen_failure(log, room));
     core_dumps.iter().for_each(say);
     failure.into_iter().for_each(say);
-    for log in kept {
-        say(verdict(log));
+    for (log, verdict) in kept.iter().zip(verdicts) {
+        say(verdict);
         // The report of an error or a hang has shown them.
         if postmortem::stopping_error(log).is_none() && outcome == Outcome::LeftAlone {
             unfinished(log).into_iter().for_each(|trail| show_launches(trail, room));
@@ -187,6 +194,16 @@ fn verdict(log: &Postmortem) -> String {
     );
     facts.extend(log.losses().iter().map(ToString::to_string));
     format!("{}: {}", name_of(log), facts.join("; "))
+}
+
+/// It says if a failed kernel has left no dump under `--cores`, since the report then only advises that flag.
+fn verdict_with_dumps(log: &Postmortem, dumps: Option<&Dumps>) -> String {
+    let has_failed = postmortem::stopping_error(log).is_some();
+    if has_failed && dumps.is_some_and(|dumps| !dumps.has_one_of(log.origin().pid)) {
+        format!("{}; `--cores` was on, but the driver left no core dump", verdict(log))
+    } else {
+        verdict(log)
+    }
 }
 
 /// The process has given the report of any other.

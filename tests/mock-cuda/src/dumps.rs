@@ -8,6 +8,11 @@ fn path(variable: &str) -> String {
     env::var(variable).unwrap().replace("%p", &process::id().to_string())
 }
 
+/// With no such file, a fault leaves no dump and the program gets its error, as has been seen on a shared GPU.
+pub fn follows_a_fault() -> bool {
+    ["CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "MOCK_CUDA_CORE"].iter().all(|name| env::var_os(name).is_some())
+}
+
 pub fn dump() {
     fs::copy(env::var("MOCK_CUDA_CORE").unwrap(), path("CUDA_COREDUMP_FILE")).unwrap();
     if !env::var("CUDA_COREDUMP_GENERATION_FLAGS").unwrap_or_default().contains("skip_abort") {

@@ -14,7 +14,7 @@ const NOTICED_WITHIN: Duration = Duration::from_secs(3);
 
 fn raise(handle: usize, fault: Code) {
     crate::dumps::log_an_xid();
-    if std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some() {
+    if crate::dumps::follows_a_fault() {
         // As on a GPU, the launch finishes, and the dump comes later.
         lock().contexts.get_mut(&handle).unwrap().is_halted = true;
         std::thread::spawn(|| {

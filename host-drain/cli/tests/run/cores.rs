@@ -255,3 +255,22 @@ fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
     assert_says(&ran.stderr, &["> #201 `stall`", "gpulog:     1 warp of kernel `second<2>`"]);
     assert_eq!(fs::read_dir(&machine.files("TMPDIR")[0]).unwrap().count(), 1);
 }
+
+#[test]
+fn the_verdict_says_when_the_driver_has_left_no_dump() {
+    const NO_DUMP: &str = "`--cores` was on, but the driver left no core dump";
+    let mut machine = machine!();
+    let ran = machine.run_failing(&["--cores"], "fault");
+    assert_says(&ran.stderr, &["kernel `stray` faulted", NO_DUMP]);
+
+    let ran = machine.run_failing(&[], "fault");
+    assert!(ran.stderr.contains("kernel `stray` faulted") && !ran.stderr.contains(NO_DUMP), "{ran:?}");
+
+    let path = machine.own.path().join("core");
+    fs::write(&path, fault(Module::build(WITH_LINES))).unwrap();
+    machine.set("MOCK_CUDA_CORE", &path);
+    for scenario in ["fault", "assertion_beside_a_kernel"] {
+        let ran = machine.run_failing(&["--cores"], scenario);
+        assert!(ran.stderr.contains("the core dump of process") && !ran.stderr.contains(NO_DUMP), "{ran:?}");
+    }
+}
