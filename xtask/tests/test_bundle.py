@@ -13,6 +13,7 @@ import pytest
 SOURCES = Path(__file__).parent.parent / "bundle"
 SCRIPTS = {
     "bin/nvidia-smi": 'test -z "$NO_GPU" && echo "GPU 0: a stand-in"',
+    "bin/gpulog": 'echo "asked for $*"',
     "bin/gpulog-scenarios": """
         case "$*" in
             --list*) printf 'gpu::%s: test\\n' passes is_ignored ;;
@@ -94,8 +95,9 @@ def has_ended(process):
 
 
 def test_the_bundle_kills_a_test_at_its_time_limit(bundle):
-    output = run(bundle, "test", "cpp:hangs", status=1, TIME_LIMIT="2")
+    output = run(bundle, "test", "cpp:hangs", status=1, TIME_LIMIT="2", GPULOG_DIR="rings")
     assert "killed at the time limit of 2 s" in output and "last words" in output and ": sleep" in output
+    assert "asked for dump --where rings" in output
     deadline = time.monotonic() + 60
     while not has_ended(int((bundle / "orphan").read_text())):
         assert time.monotonic() < deadline, "a process has outlived its test"

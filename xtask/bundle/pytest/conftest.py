@@ -5,6 +5,7 @@ import faulthandler
 import os
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -97,6 +98,14 @@ def where_threads_wait(process):
         yield " ".join(words)
 
 
+def what_the_rings_hold():
+    """The errors, unfinished launches and host stacks of a test's processes. These show a hang in the driver."""
+    if "GPULOG_DIR" not in os.environ:
+        return ""
+    command = ["timeout", "-s", "KILL", str(GRACE - 1), "gpulog", "dump", "--where", os.environ["GPULOG_DIR"]]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace").stdout
+
+
 def kill(process):
     """With its group, which may have orphans. A hung kernel ignores gentler signals."""
     with contextlib.suppress(ProcessLookupError):
@@ -118,6 +127,7 @@ def pytest_runtest_call(item):
             for process in processes:
                 with contextlib.suppress(OSError):
                     threads.extend(where_threads_wait(process))
+            item.add_report_section("call", "rings", what_the_rings_hold())
         for process in processes:
             kill(process)
         if alarms > 1:
