@@ -33,7 +33,12 @@ impl<'a> Context<'a> {
         Ok(Current { relaxed: None, context: PhantomData })
     }
 
-    /// The same with a [`RelaxedCapture`], for calls that could otherwise ruin a capture.
+    /// Like [`enter`](Self::enter), but pushes nothing if this context is current already.
+    pub fn enter_unless_current(self) -> Result<Option<Current<'a>>, Error> {
+        (Context::current_addr() != self.addr()).then(|| self.enter()).transpose()
+    }
+
+    /// Like [`enter`](Self::enter), with a [`RelaxedCapture`], for calls that could otherwise ruin a capture.
     pub fn enter_relaxed(self) -> Result<Current<'a>, Error> {
         let mut current = self.enter()?;
         current.relaxed = Some(RelaxedCapture::begin());

@@ -188,8 +188,7 @@ impl Scanner {
         if self.trail.is_closed() {
             return Err(Failure::Ended);
         }
-        let entered = (Context::current_addr() != self.context.addr()).then(|| self.context.enter());
-        entered.transpose().map_err(|error| failure("enter a context", error))
+        self.context.enter_unless_current().map_err(|error| failure("enter a context", error))
     }
 
     /// Makes the scans in graphs return at once. It waits for a copy, and so perhaps for another thread's call.

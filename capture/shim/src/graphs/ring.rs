@@ -77,7 +77,7 @@ impl MarkerKernels {
     /// Makes their context current, unless it is. Add nodes only while the result lives: on a thread with no context,
     /// driver 580 can crash over a new kernel node.
     pub fn enter(&self) -> Result<Option<Current<'static>>, Error> {
-        (Context::current_addr() != self.context.addr()).then(|| self.context.enter()).transpose()
+        self.context.enter_unless_current()
     }
 
     /// Adds the node of a marker, with no edges.
