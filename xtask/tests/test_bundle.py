@@ -25,7 +25,8 @@ SCRIPTS = {
             list) printf 'cpp:%s\\n' fails waits hangs ;;
             *fails) echo "the reason" >&2; exit 1 ;;
             *waits) until test -e "$GPU_BUNDLE/go"; do sleep 0.01; done ;;
-            *hangs) trap '' TERM; (sleep 600 & echo $! >"$GPU_BUNDLE/orphan"); echo "last words"; sleep 600 ;;
+            *hangs) trap '' TERM; (sleep 600 & echo $! >"$GPU_BUNDLE/orphan"); echo "last words"
+                GPULOG_DIR=rings sleep 600 ;;
         esac""",
 }
 PYTHON_TESTS = """
@@ -95,7 +96,7 @@ def has_ended(process):
 
 
 def test_the_bundle_kills_a_test_at_its_time_limit(bundle):
-    output = run(bundle, "test", "cpp:hangs", status=1, TIME_LIMIT="2", GPULOG_DIR="rings")
+    output = run(bundle, "test", "cpp:hangs", status=1, TIME_LIMIT="2")
     assert "killed at the time limit of 2 s" in output and "last words" in output and ": sleep" in output
     assert "asked for dump --where rings" in output
     deadline = time.monotonic() + 60

@@ -98,11 +98,20 @@ def where_threads_wait(process):
         yield " ".join(words)
 
 
-def what_the_rings_hold():
+def ring_folders(processes):
+    """The values of `GPULOG_DIR` that these processes were started with."""
+    variables = set()
+    for process in processes:
+        with contextlib.suppress(OSError):
+            variables.update(Path(f"/proc/{process}/environ").read_bytes().split(b"\0"))
+    return sorted(entry.partition(b"=")[2] for entry in variables if entry.startswith(b"GPULOG_DIR="))
+
+
+def what_the_rings_hold(processes):
     """The errors, unfinished launches and host stacks of a test's processes. These show a hang in the driver."""
-    if "GPULOG_DIR" not in os.environ:
+    if not (folders := ring_folders(processes)):
         return ""
-    command = ["timeout", "-s", "KILL", str(GRACE - 1), "gpulog", "dump", "--where", os.environ["GPULOG_DIR"]]
+    command = ["timeout", "-s", "KILL", str(GRACE - 1), "gpulog", "dump", "--where", *folders]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace").stdout
 
 
@@ -127,7 +136,7 @@ def pytest_runtest_call(item):
             for process in processes:
                 with contextlib.suppress(OSError):
                     threads.extend(where_threads_wait(process))
-            item.add_report_section("call", "rings", what_the_rings_hold())
+            item.add_report_section("call", "rings", what_the_rings_hold(processes))
         for process in processes:
             kill(process)
         if alarms > 1:
