@@ -74,6 +74,13 @@ def gpu(request):
 
 
 @pytest.fixture
+def mock(request):
+    if "GPU_IMAGES" in os.environ:
+        pytest.skip("only the mock driver does this on demand")
+    return request.getfixturevalue("machine")
+
+
+@pytest.fixture
 def needs():
     """Unlike `importorskip` it imports nothing, which would load the driver here."""
 

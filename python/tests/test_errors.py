@@ -172,3 +172,40 @@ def test_enable_gives_the_line_of_a_fault_from_a_core_dump(gpu):
     gpu.variables["IMAGES"] += "/lineinfo"
     report = gpu.run(FAILING.replace("enable()", "enable(cores=True)"), status=-signal.SIGABRT)[1]
     assert "kernel `stray` faulted on GPU 0" in report and "kernels.cu:" in report, report
+
+
+def test_no_wait_succeeds_before_the_core_dump_under_enable(gpu):
+    script = """
+        import gpulog
+        gpulog.enable(cores=True)
+        import tinycuda
+        tinycuda.launch("stray")
+        tinycuda.synchronize()
+        print("the wait has succeeded", flush=True)
+    """
+    output, report = gpu.run(script, status=-signal.SIGABRT)
+    assert output == "" and "kernel `stray` faulted" in report, report
+
+
+def test_enable_gives_the_line_of_an_assertion_from_a_core_dump(gpu):
+    gpu.variables["IMAGES"] += "/lineinfo"
+    script = FAILING.replace("enable()", "enable(cores=True)").replace('"stray"', '"check_index"')
+    report = gpu.run(script.replace("return 300", "return 0"), status=-signal.SIGABRT)[1]
+    assertion, _, dump = report.partition("the core dump of process")
+    assert "index < length" in assertion and "kernels.cu:" in dump, report
+
+
+NO_DUMP = "core dumps were on, but the driver wrote none"
+
+
+def test_enable_says_when_the_driver_has_written_no_core_dump(mock):
+    report = mock.run(FAILING.replace("enable()", "enable(cores=True)"), status=1)[1]
+    assert "kernel `stray` faulted" in report and report.count(NO_DUMP) == 1, report
+    assert NO_DUMP not in mock.run(FAILING, status=1)[1]
+
+
+def test_a_core_dump_is_not_missed_of_a_process_that_had_them_off(mock):
+    with_cores = mock.write("import gpulog; gpulog.enable(cores=True)", "with_cores.py")
+    both = f"{sys.executable} {with_cores} && {sys.executable} {mock.write(UNCHANGED)}"
+    report = mock.command(*RUN, "sh", "-c", both, status=1)[1]
+    assert "kernel `stray` faulted" in report and NO_DUMP not in report, report

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_coredump::Group;
 use gpulog_coredump::report::{self, Warps};
+use gpulog_log::{ErrorExt, Postmortem};
 use gpulog_settings::Settings;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::Write;
@@ -91,10 +92,6 @@ impl Dumps {
         gpulog_coredump::open(&self.path_of(pid)).ok()?.faults.first.into_iter().next()
     }
 
-    pub fn has_one_of(&self, pid: u32) -> bool {
-        self.path_of(pid).exists()
-    }
-
     fn path_of(&self, pid: u32) -> PathBuf {
         self.0.join(format!("{pid}.core"))
     }
@@ -120,6 +117,14 @@ impl Dumps {
         dumps.sort();
         dumps.into_iter().map(|(_, path)| path).collect()
     }
+}
+
+/// Whether a fault has ended this ring's context with core dumps on, and the driver has written none.
+pub fn is_missing(log: &Postmortem, journal: &Journal) -> bool {
+    let pid = log.origin().pid;
+    log.errors().iter().any(|error| error.details().is_sticky)
+        && journal.read(Topic::DumpsCore).contains(&pid.to_string().into())
+        && Dumps::of(journal).is_some_and(|dumps| !dumps.path_of(pid).exists())
 }
 
 /// The lines that report the first of these dumps.

@@ -26,6 +26,9 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The lines that each of several processes gets for its launches, though the whole then passes a screen.
 pub const LEAST_ROOM: usize = 8;
 
+/// Without this, a report that advises `--cores` would be the only answer to a run that had them on.
+const NO_DUMP: &str = "core dumps were on, but the driver wrote none";
+
 /// What `gpulog run` has done to the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
@@ -59,13 +62,17 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
 pub fn judge_children(journal: &Journal, parent: u32, reports: &Reports) {
     let is_parents = |log: &Postmortem| log.origin().pid == parent;
     let mut kept = remove_rings_but(journal, |log| is_parents(log) || has_more_to_say(log));
+    // The parent has reported its own errors, and gets no verdict.
+    if let Some(log) = kept.iter().find(|log| is_parents(log) && dumps::is_missing(log, journal)) {
+        say(format!("{}: {NO_DUMP}", name_of(log)));
+    }
     kept.retain(|log| !is_parents(log));
     for log in &kept {
         report_unseen_failure(log, SCREEN_LINES - VERDICT_LINES);
-        say(verdict(log));
+        say(verdict(log, journal));
         say(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
     }
-    reports.send_endings(&kept, |log| (verdict(log), level_of(log)));
+    reports.send_endings(&kept, |log| (verdict(log, journal), level_of(log)));
 }
 
 /// How the program has failed, if it has.
@@ -86,9 +93,8 @@ pub fn judge(failure: Option<String>, outcome: Outcome, journal: &Journal, repor
     let dumps = Dumps::of(journal);
     let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
     let kept: Vec<_> = kept.into_iter().map(|log| with_blame(log, dumps.as_ref())).collect();
-    let verdicts: Vec<_> = kept.iter().map(|log| verdict_with_dumps(log, dumps.as_ref())).collect();
     let dumps = dumps.map(Dumps::collect).unwrap_or_default();
-    tell_what_happened(failure.as_deref(), outcome, &kept, &verdicts, &dumps::report(&dumps));
+    tell_what_happened(failure.as_deref(), outcome, &kept, &dumps::report(&dumps), journal);
     if !kept.is_empty() || !dumps.is_empty() {
         let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
         say(format!("the log is kept: gpulog dump {}", quoted(paths)));
@@ -97,7 +103,7 @@ pub fn judge(failure: Option<String>, outcome: Outcome, journal: &Journal, repor
     }
     reports.send_endings(&kept, |log| {
         let launches = unfinished(log).map(|trail| trail.report(SCREEN_LINES - VERDICT_LINES));
-        let lines = failure.iter().cloned().chain([verdict(log)]).chain(launches);
+        let lines = failure.iter().cloned().chain([verdict(log, journal)]).chain(launches);
         (lines.collect::<Vec<_>>().join("\n"), if failure.is_some() { Level::Error } else { level_of(log) })
     });
 }
@@ -112,16 +118,16 @@ fn tell_what_happened(
     failure: Option<&str>,
     outcome: Outcome,
     kept: &[Postmortem],
-    verdicts: &[String],
     core_dumps: &[String],
+    journal: &Journal,
 ) {
     let room = (SCREEN_LINES - VERDICT_LINES).saturating_sub(core_dumps.len());
     let room = (room / kept.len().max(1)).max(LEAST_ROOM);
     kept.iter().for_each(|log| report_unseen_failure(log, room));
     core_dumps.iter().for_each(say);
     failure.into_iter().for_each(say);
-    for (log, verdict) in kept.iter().zip(verdicts) {
-        say(verdict);
+    for log in kept {
+        say(verdict(log, journal));
         // The report of an error or a hang has shown them.
         if postmortem::stopping_error(log).is_none() && outcome == Outcome::LeftAlone {
             unfinished(log).into_iter().for_each(|trail| show_launches(trail, room));
@@ -180,10 +186,11 @@ fn level_of(log: &Postmortem) -> Level {
     if log.errors().is_empty() && log.state() != State::Abandoned { Level::Warn } else { Level::Error }
 }
 
-fn verdict(log: &Postmortem) -> String {
+fn verdict(log: &Postmortem, journal: &Journal) -> String {
     // The file can't tell a kill from `_exit` or `exec`.
     let state = if state_of(log) == State::Killed { "ended without closing its log" } else { log.state().as_str() };
     let mut facts = vec![postmortem::stopping_error(log).map_or_else(|| state.to_owned(), headline)];
+    facts.extend(dumps::is_missing(log, journal).then(|| NO_DUMP.to_owned()));
     facts.extend(survived(log));
     facts.extend(postmortem::has_nan(log).then(|| "had a NaN".to_owned()));
     facts.push(format!("{} in its ring", Count(log.messages(), "message")));
@@ -194,16 +201,6 @@ fn verdict(log: &Postmortem) -> String {
     );
     facts.extend(log.losses().iter().map(ToString::to_string));
     format!("{}: {}", name_of(log), facts.join("; "))
-}
-
-/// It says if a failed kernel has left no dump under `--cores`, since the report then only advises that flag.
-fn verdict_with_dumps(log: &Postmortem, dumps: Option<&Dumps>) -> String {
-    let has_failed = postmortem::stopping_error(log).is_some();
-    if has_failed && dumps.is_some_and(|dumps| !dumps.has_one_of(log.origin().pid)) {
-        format!("{}; `--cores` was on, but the driver left no core dump", verdict(log))
-    } else {
-        verdict(log)
-    }
 }
 
 /// The process has given the report of any other.

@@ -76,10 +76,9 @@ fn is_primary(context: Context<'_>, device: Device) -> bool {
         && PrimaryContext::retain(device).is_ok_and(|primary| primary.context() == context)
 }
 
-/// Whether a fault ends this process with a core dump.
+/// Whether a fault ends this process with a core dump, under `gpulog run` or the Python package.
 fn dumps_core(plan: &Plan) -> bool {
-    plan.has_parent
-        && settings::flags(plan).is_on(CORES)
+    settings::flags(plan).is_on(CORES)
         && std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|value| value == "1")
 }
 
@@ -128,6 +127,9 @@ impl ContextState {
         let catalogue = Catalogue::new(lease.core(), reads, assertions)?;
         if let Some(path) = lease.core().path() {
             plan.journal.add(Topic::Ring, path);
+        }
+        if dumps_core(plan) {
+            plan.journal.add(Topic::DumpsCore, std::process::id().to_string());
         }
         if plan.has_parent {
             lease.core().hand_over_file();

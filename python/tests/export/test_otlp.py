@@ -289,6 +289,11 @@ def test_a_failed_assertion_and_the_verdict_are_sent(machine, collector):
     assert "script.py:" in error["exception.stacktrace"] and "script.py:" in error["gpu.caller"]
 
 
+def test_the_verdict_that_is_sent_says_that_a_core_dump_is_missing(machine, collector):
+    machine.run(HELLO.replace('"hello", 7', '"stray", 0'), before=[*RUN, "--cores"], status=1)
+    assert "core dumps were on, but the driver wrote none" in collector.of_kind("summary")[0]["text"]
+
+
 KILLED = HELLO + "import os; os.kill(os.getpid(), 9)"
 
 

@@ -258,7 +258,7 @@ fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
 
 #[test]
 fn the_verdict_says_when_the_driver_has_left_no_dump() {
-    const NO_DUMP: &str = "`--cores` was on, but the driver left no core dump";
+    const NO_DUMP: &str = "core dumps were on, but the driver wrote none";
     let mut machine = machine!();
     let ran = machine.run_failing(&["--cores"], "fault");
     assert_says(&ran.stderr, &["kernel `stray` faulted", NO_DUMP]);
