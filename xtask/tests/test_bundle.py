@@ -88,6 +88,27 @@ def test_the_bundle_counts_each_outcome_and_shows_a_failure_at_once(bundle):
     assert "SKIPPED python:skips: it has a reason\n" in output
 
 
+TESTS_THAT_NAME_THEIR_JOB = """
+import os, pytest
+@pytest.fixture(autouse=True)
+def name_the_job(record_property, worker_id): record_property("remark", worker_id)
+def test_a_kernel_faults(): pass
+def test_a_model_trains(): pass
+@pytest.mark.parametrize("case", range(4))
+def test_core_of_a_fault(case): pass
+"""
+
+
+def test_one_job_runs_the_tests_that_dump_core_while_another_starts_with_no_fault(bundle):
+    (bundle / "pytest/python/test_order.py").write_text(TESTS_THAT_NAME_THEIR_JOB)
+    names = ["python:a_kernel_faults", "python:a_model_trains", "python:core_of_a_fault"]
+    output, tests_by_job = run(bundle, "test", *names, status=0, JOBS="2"), {}
+    for name, job in re.findall(r"^ok +python:(\S+) \(.*\) (\S+)$", output, re.MULTILINE):
+        tests_by_job.setdefault(job, []).append(name)
+    dumps = [f"core_of_a_fault_{case}" for case in range(4)]
+    assert sorted(tests_by_job.values()) == [["a_model_trains", "a_kernel_faults"], dumps], output
+
+
 def has_ended(process):
     try:
         return ") Z " in Path(f"/proc/{process}/stat").read_text()

@@ -18,6 +18,10 @@ GRACE = 3
 PREFIXES = {"capture": "run:", "manual": "manual:", "python": "python:"}
 # The names of the tests that take longest.
 SLOW = re.compile("torch|transformers|inductor|triton|jax")
+# The driver can lose a fault that it should dump, if another process faults within milliseconds. So the tests that dump
+# core run one after the other, while the other jobs run long tests in which no kernel fails.
+DUMPS_CORE = re.compile("core_|called_an_overflow|illegal-address")
+NEVER_FAULTS = re.compile("healthy_models|train|planted_nans|(triton|numba|jax)_print|nsight|context.*is_let_go")
 # What is shown of a failure's log.
 LOG_LINES, LOG_COLUMNS = 80, 500
 # While a test runs, pytest captures the usual descriptor.
@@ -52,15 +56,24 @@ def names_of(item):
     return function, function + "_" + re.sub(r"[^\w-]+", "_", item.callspec.id)
 
 
+def place_in_order(item):
+    """With several jobs, a slow test that starts last would keep the others' cores idle."""
+    return [not kind.search(names_of(item)[-1]) for kind in (DUMPS_CORE, NEVER_FAULTS, SLOW)]
+
+
+# Before xdist reads the groups.
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        item.user_properties.append(("name", names_of(item)[-1]))
+        name = names_of(item)[-1]
+        item.user_properties.append(("name", name))
+        if DUMPS_CORE.search(name):
+            item.add_marker(pytest.mark.xdist_group("core_dumps"))
     if wanted := set(config.getoption("name")):
         if unknown := wanted.difference(*map(names_of, items)):
             raise pytest.UsageError(f"there is no test {', '.join(sorted(unknown))}: `run list` names the tests")
         items[:] = [item for item in items if wanted.intersection(names_of(item))]
-    # With several jobs, a slow test that starts last would keep the others' cores idle.
-    items.sort(key=lambda item: not SLOW.search(names_of(item)[-1]))
+    items.sort(key=place_in_order)
     if config.getoption("list"):
         for item in items:
             print(names_of(item)[-1])
