@@ -14,10 +14,15 @@ from pathlib import Path
 
 import pytest
 
+# Beside other tests on a GPU, the polling thread may get no turn in the millisecond after a fault. A report then
+# rightly names no launch, so a test can't learn from it whether gpulog names the right one.
+POLLS_WERE_LATE, ATTEMPTS = "gpulog did not see how far the GPU had come", 3
+
 
 class Machine:
     def __init__(self, folder, rings, variables):
         self.folder, self.rings = folder, Path(rings)
+        self.attempts = ATTEMPTS if "GPU_IMAGES" in os.environ else 1
         # So that it counts as a library, and no line of it as the user's.
         (folder / "site-packages").mkdir()
         shutil.copy(Path(__file__).with_name("tinycuda.py"), folder / "site-packages")
@@ -34,9 +39,19 @@ class Machine:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=self.variables, cwd=self.folder, text=True, **pipes)
 
+    def entries(self):
+        return {*self.folder.iterdir(), *self.rings.iterdir()}
+
     def command(self, *command, status=0):
-        process = self.start("timeout", "-s", "KILL", "100", *command)
-        output, errors = process.communicate()
+        """A command whose report says that its polls were late is repeated, unless it has hung or crashed."""
+        for attempts_left in reversed(range(self.attempts)):
+            earlier = self.entries()
+            process = self.start("timeout", "-s", "KILL", "100", *command)
+            output, errors = process.communicate()
+            # A script that checks the report itself ends with status 1.
+            if process.returncode not in (status, 1) or POLLS_WERE_LATE not in output + errors or not attempts_left:
+                break
+            subprocess.run(["rm", "-rf", "--", *(self.entries() - earlier)], check=True)
         assert process.returncode == status, output[-3000:] + errors[-3000:]
         return output, errors
 
