@@ -123,13 +123,11 @@ def test_children_are_covered(machine):
     assert lines(output) == [f"hello {number}:1" for number in range(4)]
 
 
-def test_a_child_that_cannot_see_the_driver_runs(machine):
-    if "GPU_IMAGES" in os.environ:
-        pytest.skip("the driver can't be taken away")
-    (machine.folder / "driver").mkdir()
-    shutil.copy(f"{machine.variables['LD_LIBRARY_PATH']}/libcuda.so.1", machine.folder / "driver")
-    machine.variables["LD_LIBRARY_PATH"] = str(machine.folder / "driver")
-    machine.cleanly("""
+def test_a_child_that_cannot_see_the_driver_runs(mock):
+    (mock.folder / "driver").mkdir()
+    shutil.copy(f"{mock.variables['LD_LIBRARY_PATH']}/libcuda.so.1", mock.folder / "driver")
+    mock.variables["LD_LIBRARY_PATH"] = str(mock.folder / "driver")
+    mock.cleanly("""
         import shutil, subprocess, gpulog
         gpulog.enable()
         shutil.rmtree("driver")

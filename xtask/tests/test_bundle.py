@@ -89,7 +89,7 @@ def test_the_bundle_counts_each_outcome_and_shows_a_failure_at_once(bundle):
 
 
 TESTS_THAT_NAME_THEIR_JOB = """
-import os, pytest
+import pytest
 @pytest.fixture(autouse=True)
 def name_the_job(record_property, worker_id): record_property("remark", worker_id)
 def test_a_kernel_faults(): pass
