@@ -36,8 +36,9 @@ using Calls = Captured<Guest>;
 
 /// As the trampolines chain the two.
 int vprint(const char* format, const u32* arguments) {
-    const int result = Calls::print_short(format, arguments);
-    return result != Calls::kPassOn ? result : Calls::print(format, arguments);
+    int result = Calls::print_short(format, arguments);
+    in_branch(result == Calls::kPassOn, [&] { result = Calls::print(format, arguments); });
+    return result;
 }
 
 /// What a compiler makes of the arguments of a `printf`.
@@ -172,6 +173,16 @@ TEST(whole_warps_send_short_messages_round_a_small_ring) {
     log.synchronize();
     CHECK(log.texts() == expected);
     for (const gpulog::Event& event : log.all) CHECK(event.args[0] == gpulog::Value(std::uint64_t(event.thread.x)));
+}
+
+TEST(one_half_of_a_wave_may_be_done_while_the_other_takes_the_long_way) {
+    Attached log;
+    alignas(8) static const char known[16] = "known", unknown[16] = "unknown";
+    in_one_lane([] { vprint(known, nullptr); });
+    run_waves(1, ~0ull, [](u32 thread) { vprint(thread % 64 < 32 ? known : unknown, nullptr); });
+    log.synchronize();
+    CHECK_EQ(log.texts().count("known"), 1 + 32);
+    CHECK_EQ(log.texts().count("unknown"), 32);
 }
 
 TEST(a_known_format_takes_its_space_from_the_grant) {

@@ -109,6 +109,14 @@ struct Threads {
 
 using Cpu = Wave<Threads>;
 
+/// A branch that a wave's lanes may disagree on. As on a GPU, only those that take it are active within it.
+template <class Body>
+void in_branch(bool is_taken, Body body) {
+    const u64 outside = std::exchange(self.active, Threads::wave_ballot(self.active, is_taken));
+    if (is_taken) body();
+    self.active = outside;
+}
+
 gpulog_status status(u32 cause = GPULOG_CAUSE_NONE) { return {cause, "fakeError", "it went wrong"}; }
 
 using Device = const gpulog_device*;
