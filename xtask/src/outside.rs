@@ -52,6 +52,9 @@ fn install_command(sh: &Shell, scratch: &Path, url: &str, commit: &str) -> Resul
     let (root, target) = (sh.create_dir(scratch.join("installed"))?, workspace::target_dir(sh)?);
     let install =
         cmd!(sh, "cargo install --quiet --locked --debug --git {url} --rev {commit} --root {root} gpulog-cli");
+    // Cargo would give the commit's crates the file names of the working tree's, and later take them for up to date. A
+    // wrapper changes those names, and no dependency's.
+    let install = install.env("RUSTC_WORKSPACE_WRAPPER", "env");
     install.env("CARGO_TARGET_DIR", target).env("CARGO_PROFILE_DEV_DEBUG", "false").run()?;
     cmd!(sh, "cc -shared -xc - -o {root}/libcuda.so.1")
         .stdin("int cuDriverGetVersion(void) { return 0; }")
