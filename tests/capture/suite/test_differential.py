@@ -137,9 +137,9 @@ def test_same(program, scenario, monkeypatch):
         pytest.skip("it needs a newer driver")
     # Two runs that break in the same way would show nothing.
     assert expected_status != BROKEN, f"it fails without gpulog: {errors[-2000:]}"
+    assert expected_status != -signal.SIGKILL or "killed" in scenario, f"it hangs without gpulog: {errors[-2000:]}"
     status, found, errors = observe(behind_gpulog(program(scenario)))
     assert status == expected_status, f"status {status}, and {expected_status} without gpulog: {errors[-2000:]}"
-    assert status != -signal.SIGKILL or "killed" in scenario, "it does not end"
     if is_in(LOSSY):
         assert any(found), "gpulog prints nothing"
         # The vendor's buffer may have wrapped in the middle of its first line.
