@@ -148,6 +148,7 @@ fn trail(old: OldTrail<'_>) -> Option<frame::StoredTrail<'_>> {
         basis: Basis::Exact,
         details: None,
         xid: None,
+        dumps_core: None,
     })
 }
 

@@ -16,6 +16,8 @@ pub const VIEW: u64 = 24;
 pub const BLAMED: u64 = 32;
 /// `u64`: the CRC-32 of the demangled name of the kernel that it blames, with bit 32 set; or zero.
 pub const BLAMED_KERNEL: u64 = 40;
+/// `u64`: not zero if the driver was told to dump core after a fault.
+pub const DUMPS_CORE: u64 = 48;
 
 /// The table of streams. One that is idle gives its row to a new one, whose markers count on from there.
 pub const STREAMS: u64 = 128;

@@ -201,6 +201,7 @@ NO_DUMP = "core dumps were on, but the driver wrote none"
 def test_enable_says_when_the_driver_has_written_no_core_dump(mock):
     report = mock.run(FAILING.replace("enable()", "enable(cores=True)"), status=1)[1]
     assert "kernel `stray` faulted" in report and report.count(NO_DUMP) == 1, report
+    assert "--cores" not in report, report
     assert NO_DUMP not in mock.run(FAILING, status=1)[1]
 
 

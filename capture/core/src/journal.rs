@@ -34,8 +34,6 @@ pub enum Topic {
     Setting = b's',
     /// It has made this folder for core dumps. The first is the run's.
     Cores = b'd',
-    /// It has this process ID, and its driver was told to dump core after a fault.
-    DumpsCore = b'f',
 }
 
 /// See the module.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use gpulog_capture::journal::{Journal, Topic};
 use gpulog_coredump::Group;
 use gpulog_coredump::report::{self, Warps};
-use gpulog_log::{ErrorExt, Postmortem};
+use gpulog_log::{ErrorExt, Postmortem, postmortem};
 use gpulog_settings::Settings;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::Write;
@@ -96,6 +96,13 @@ impl Dumps {
         self.0.join(format!("{pid}.core"))
     }
 
+    /// Whether a fault has ended this ring's context with core dumps on, and the driver has written none.
+    pub fn is_missing(&self, log: &Postmortem) -> bool {
+        log.errors().iter().any(|error| error.details().is_sticky)
+            && postmortem::trail(log).is_some_and(|trail| trail.dumps_core)
+            && !self.path_of(log.origin().pid).exists()
+    }
+
     /// Whether any process has written a dump.
     pub fn has_any(&self) -> bool {
         let mut entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
@@ -103,7 +110,7 @@ impl Dumps {
     }
 
     /// The dumps that were written, the earliest first.
-    pub fn collect(self) -> Vec<PathBuf> {
+    pub fn collect(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let (pipes, dumps): (Vec<_>, Vec<_>) =
             entries.partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_fifo()));
@@ -117,14 +124,6 @@ impl Dumps {
         dumps.sort();
         dumps.into_iter().map(|(_, path)| path).collect()
     }
-}
-
-/// Whether a fault has ended this ring's context with core dumps on, and the driver has written none.
-pub fn is_missing(log: &Postmortem, journal: &Journal) -> bool {
-    let pid = log.origin().pid;
-    log.errors().iter().any(|error| error.details().is_sticky)
-        && journal.read(Topic::DumpsCore).contains(&pid.to_string().into())
-        && Dumps::of(journal).is_some_and(|dumps| !dumps.path_of(pid).exists())
 }
 
 /// The lines that report the first of these dumps.

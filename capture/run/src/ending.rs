@@ -26,7 +26,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The lines that each of several processes gets for its launches, though the whole then passes a screen.
 pub const LEAST_ROOM: usize = 8;
 
-/// Without this, a report that advises `--cores` would be the only answer to a run that had them on.
+/// A process's own report can't say this, since the driver may yet write the dump.
 const NO_DUMP: &str = "core dumps were on, but the driver wrote none";
 
 /// What `gpulog run` has done to the program.
@@ -60,19 +60,22 @@ fn remove_rings_but(journal: &Journal, wanted: impl Fn(&Postmortem) -> bool) -> 
 
 /// For the other processes of a run that `parent` has made from inside.
 pub fn judge_children(journal: &Journal, parent: u32, reports: &Reports) {
+    let dumps = Dumps::of(journal);
     let is_parents = |log: &Postmortem| log.origin().pid == parent;
     let mut kept = remove_rings_but(journal, |log| is_parents(log) || has_more_to_say(log));
     // The parent has reported its own errors, and gets no verdict.
-    if let Some(log) = kept.iter().find(|log| is_parents(log) && dumps::is_missing(log, journal)) {
+    if let Some(dumps) = &dumps
+        && let Some(log) = kept.iter().find(|log| is_parents(log) && dumps.is_missing(log))
+    {
         say(format!("{}: {NO_DUMP}", name_of(log)));
     }
     kept.retain(|log| !is_parents(log));
     for log in &kept {
         report_unseen_failure(log, SCREEN_LINES - VERDICT_LINES);
-        say(verdict(log, journal));
+        say(verdict(log, dumps.as_ref()));
         say(format!("the log is kept: gpulog dump {}", quoted([log.path()].into_iter())));
     }
-    reports.send_endings(&kept, |log| (verdict(log, journal), level_of(log)));
+    reports.send_endings(&kept, |log| (verdict(log, dumps.as_ref()), level_of(log)));
 }
 
 /// How the program has failed, if it has.
@@ -93,17 +96,17 @@ pub fn judge(failure: Option<String>, outcome: Outcome, journal: &Journal, repor
     let dumps = Dumps::of(journal);
     let kept = remove_rings_but(journal, |log| failure.is_some() || has_more_to_say(log));
     let kept: Vec<_> = kept.into_iter().map(|log| with_blame(log, dumps.as_ref())).collect();
-    let dumps = dumps.map(Dumps::collect).unwrap_or_default();
-    tell_what_happened(failure.as_deref(), outcome, &kept, &dumps::report(&dumps), journal);
-    if !kept.is_empty() || !dumps.is_empty() {
-        let paths = kept.iter().map(Postmortem::path).chain(dumps.iter().map(PathBuf::as_path));
+    let dump_files = dumps.as_ref().map(Dumps::collect).unwrap_or_default();
+    tell_what_happened(failure.as_deref(), outcome, &kept, &dumps::report(&dump_files), dumps.as_ref());
+    if !kept.is_empty() || !dump_files.is_empty() {
+        let paths = kept.iter().map(Postmortem::path).chain(dump_files.iter().map(PathBuf::as_path));
         say(format!("the log is kept: gpulog dump {}", quoted(paths)));
     } else if failure.is_some() {
         say(why_no_log(journal));
     }
     reports.send_endings(&kept, |log| {
         let launches = unfinished(log).map(|trail| trail.report(SCREEN_LINES - VERDICT_LINES));
-        let lines = failure.iter().cloned().chain([verdict(log, journal)]).chain(launches);
+        let lines = failure.iter().cloned().chain([verdict(log, dumps.as_ref())]).chain(launches);
         (lines.collect::<Vec<_>>().join("\n"), if failure.is_some() { Level::Error } else { level_of(log) })
     });
 }
@@ -118,16 +121,16 @@ fn tell_what_happened(
     failure: Option<&str>,
     outcome: Outcome,
     kept: &[Postmortem],
-    core_dumps: &[String],
-    journal: &Journal,
+    dump_lines: &[String],
+    dumps: Option<&Dumps>,
 ) {
-    let room = (SCREEN_LINES - VERDICT_LINES).saturating_sub(core_dumps.len());
+    let room = (SCREEN_LINES - VERDICT_LINES).saturating_sub(dump_lines.len());
     let room = (room / kept.len().max(1)).max(LEAST_ROOM);
     kept.iter().for_each(|log| report_unseen_failure(log, room));
-    core_dumps.iter().for_each(say);
+    dump_lines.iter().for_each(say);
     failure.into_iter().for_each(say);
     for log in kept {
-        say(verdict(log, journal));
+        say(verdict(log, dumps));
         // The report of an error or a hang has shown them.
         if postmortem::stopping_error(log).is_none() && outcome == Outcome::LeftAlone {
             unfinished(log).into_iter().for_each(|trail| show_launches(trail, room));
@@ -186,11 +189,11 @@ fn level_of(log: &Postmortem) -> Level {
     if log.errors().is_empty() && log.state() != State::Abandoned { Level::Warn } else { Level::Error }
 }
 
-fn verdict(log: &Postmortem, journal: &Journal) -> String {
+fn verdict(log: &Postmortem, dumps: Option<&Dumps>) -> String {
     // The file can't tell a kill from `_exit` or `exec`.
     let state = if state_of(log) == State::Killed { "ended without closing its log" } else { log.state().as_str() };
     let mut facts = vec![postmortem::stopping_error(log).map_or_else(|| state.to_owned(), headline)];
-    facts.extend(dumps::is_missing(log, journal).then(|| NO_DUMP.to_owned()));
+    facts.extend(dumps.is_some_and(|dumps| dumps.is_missing(log)).then(|| NO_DUMP.to_owned()));
     facts.extend(survived(log));
     facts.extend(postmortem::has_nan(log).then(|| "had a NaN".to_owned()));
     facts.push(format!("{} in its ring", Count(log.messages(), "message")));

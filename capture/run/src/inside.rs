@@ -133,7 +133,7 @@ pub fn watch(owner: u32) -> Result<bool> {
         "a process was ended by its core dump".to_owned()
     } else {
         // This removes the folder.
-        dumps.map(Dumps::collect);
+        dumps.as_ref().map(Dumps::collect);
         return Ok(true);
     };
     let collector = collector::of(&wishes::applied_to(Settings::default(), &journal)).ok().flatten();

@@ -121,7 +121,7 @@ pub fn run(flags: Flags, name: &OsStr, arguments: &[OsString]) -> ExitCode {
         Ok(ended) => ended,
         Err(error) => {
             // This removes the folder.
-            Dumps::of(&plan.journal).map(Dumps::collect);
+            Dumps::of(&plan.journal).as_ref().map(Dumps::collect);
             return could_not_start(name, &error);
         }
     };

@@ -128,13 +128,13 @@ impl ContextState {
         if let Some(path) = lease.core().path() {
             plan.journal.add(Topic::Ring, path);
         }
-        if dumps_core(plan) {
-            plan.journal.add(Topic::DumpsCore, std::process::id().to_string());
-        }
         if plan.has_parent {
             lease.core().hand_over_file();
         }
         let trail = trail_of(lease.core()).ok_or("its ring file has no room for launches")?;
+        if dumps_core(plan) {
+            trail.note_dumps_core();
+        }
         Ok(ContextState {
             addr: context.addr(),
             handle: context,

@@ -213,6 +213,11 @@ impl TrailWriter {
         self.operators.as_ref()
     }
 
+    /// Records that the driver was told to dump core after a fault.
+    pub fn note_dumps_core(&self) {
+        self.region.set(trail::DUMPS_CORE, 1);
+    }
+
     /// Whether its launches get markers.
     pub fn markers(&self) -> Markers {
         self.markers

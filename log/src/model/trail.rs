@@ -22,6 +22,8 @@ pub struct Trail {
     pub details: BTreeMap<u64, LaunchDetails>,
     /// What the kernel log says of the fault that has ended the context.
     pub xid: Option<Xid>,
+    /// Whether the driver was told to dump core after a fault.
+    pub dumps_core: bool,
 }
 
 /// The most launches of which a trail has details.

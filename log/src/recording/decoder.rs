@@ -69,7 +69,8 @@ fn trail(stored: &StoredTrail<'_>) -> Option<Trail> {
         launches.push(launch.with_texts(Arc::clone(kernels), Arc::clone(caller)));
     }
     let (details, xid) = (stored.details.clone().unwrap_or_default(), stored.xid.as_deref().cloned());
-    Some(Trail { launches, has_gaps: stored.has_gaps, basis: stored.basis, details, xid })
+    let dumps_core = stored.dumps_core.unwrap_or(false);
+    Some(Trail { launches, has_gaps: stored.has_gaps, basis: stored.basis, details, xid, dumps_core })
 }
 
 impl Decoder {

@@ -98,7 +98,8 @@ fn stored_trail<'a>(trail: &'a Trail) -> StoredTrail<'a> {
         .collect();
     let details = (!trail.details.is_empty()).then(|| details::fitted(&trail.details));
     let xid = trail.xid.as_ref().map(|xid| Box::new(details::fitted_xid(xid)));
-    StoredTrail { texts, launches, has_gaps: trail.has_gaps, basis: trail.basis, details, xid }
+    let dumps_core = trail.dumps_core.then_some(true);
+    StoredTrail { texts, launches, has_gaps: trail.has_gaps, basis: trail.basis, details, xid, dumps_core }
 }
 
 impl Encoder {

@@ -179,6 +179,9 @@ pub(crate) struct StoredTrail<'a> {
     pub(crate) details: Option<BTreeMap<u64, LaunchDetails>>,
     #[cbor(n(5), decode_with = "details::decode_xid")]
     pub(crate) xid: Option<Box<Xid>>,
+    /// Without this, core dumps were off.
+    #[n(6)]
+    pub(crate) dumps_core: Option<bool>,
 }
 
 /// What a recording's events don't tell. It is the last frame.

@@ -72,7 +72,8 @@ fn next_step(error: &Error, blame: Option<&Blame>) -> Option<&'static str> {
     }
     // Any other error has its line already, and with no trail the summary has said what to do.
     let blame = blame.filter(|_| error.kind() == ErrorKind::Fault || error.is_printed_trap())?;
-    if blame.trail.basis == Basis::CoreDump {
+    // All that is left to advise is `--cores`.
+    if blame.trail.dumps_core || blame.trail.basis == Basis::CoreDump {
         return None;
     }
     if error.kernel().is_some() {

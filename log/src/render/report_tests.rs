@@ -109,6 +109,18 @@ fn two_candidates_have_their_arguments_and_neither_is_blamed() {
     assert_eq!(json["launches"]["list"][1]["arguments"][0]["value"], "222");
 }
 
+#[test]
+fn a_run_with_core_dumps_on_is_not_told_to_turn_them_on() {
+    let two = || Trail::default().with_candidate("a", 1, from_line(10, 1)).with_candidate("b", 2, from_line(20, 2));
+    for dumps_core in [false, true] {
+        for trail in [use_after_free(2), two()] {
+            let report = fault(Trail { dumps_core, ..trail }).to_string();
+            assert!(report.contains("can't use the GPU again"), "{report}");
+            assert_eq!(report.contains("--cores"), !dumps_core, "{report}");
+        }
+    }
+}
+
 fn one_kernel_from(lines: [u32; 3]) -> Trail {
     let add = |trail: Trail, (stream, line)| trail.with_candidate("k", stream, from_line(line, stream.into()));
     (1..).zip(lines).fold(Trail::default(), add)

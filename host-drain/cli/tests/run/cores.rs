@@ -260,8 +260,11 @@ fn run_reports_the_dump_of_a_fault_or_a_hang_and_keeps_only_those() {
 fn the_verdict_says_when_the_driver_has_left_no_dump() {
     const NO_DUMP: &str = "core dumps were on, but the driver wrote none";
     let mut machine = machine!();
-    let ran = machine.run_failing(&["--cores"], "fault");
+    let ran = machine.run_failing(&["--cores", "--record", "r.rec"], "fault");
     assert_says(&ran.stderr, &["kernel `stray` faulted", NO_DUMP]);
+    assert!(ran.stderr.contains("can't use the GPU again") && !ran.stderr.contains("--cores"), "{ran:?}");
+    let recorded = gpulog::Postmortem::open(machine.own.path().join("r.rec")).unwrap().errors()[0].to_string();
+    assert!(recorded.contains("can't use the GPU again") && !recorded.contains("--cores"), "{recorded}");
 
     let ran = machine.run_failing(&[], "fault");
     assert!(ran.stderr.contains("kernel `stray` faulted") && !ran.stderr.contains(NO_DUMP), "{ran:?}");

@@ -190,6 +190,7 @@ impl TrailReader {
         }
         launches.sort_by_key(|launch| launch.number);
         let has_gaps = self.region.get(trail::ANY_UNMARKED) != 0 || is_explained.contains(&false);
-        (Trail { launches, has_gaps, basis: positions.basis(), ..Trail::default() }, entries)
+        let dumps_core = self.region.get(trail::DUMPS_CORE) != 0;
+        (Trail { launches, has_gaps, basis: positions.basis(), dumps_core, ..Trail::default() }, entries)
     }
 }
