@@ -124,3 +124,44 @@ def test_the_bundle_kills_a_test_at_its_time_limit(bundle):
     while not has_ended(int((bundle / "orphan").read_text())):
         assert time.monotonic() < deadline, "a process has outlived its test"
         time.sleep(0.01)
+
+
+# Each run performs the next line of the file `with` or `without`, and removes that line.
+UNCHANGED_PROGRAM = """#!/bin/sh
+test "$1" = list && exec echo scene
+steps="$GPU_BUNDLE/${SIDE:-without}"
+step=$(head -n 1 "$steps") && sed -i 1d "$steps" && eval "$step"
+"""
+KILLED = "kill -KILL $$"
+
+
+@pytest.mark.parametrize(
+    "without, with_gpulog, status, words",
+    [
+        pytest.param(["echo a"], "echo a", 0, "1 passed", id="same"),
+        pytest.param(["exec sleep 600", "echo a"], "echo a", 0, "it hung without gpulog", id="reference_hangs"),
+        pytest.param([KILLED, KILLED], None, 1, "it hung twice without gpulog", id="reference_hangs_twice"),
+        pytest.param(["true", "echo a"], "echo a", 0, "fewer lines without gpulog", id="reference_loses_a_line"),
+        pytest.param(["echo a"], KILLED, 1, "status -9, and 0 without gpulog", id="gpulog_hangs"),
+        pytest.param(["echo a"], "true", 1, "1 lines for 2", id="gpulog_loses_a_line"),
+        pytest.param(["echo a", "echo a"], "echo a; echo a", 1, "3 lines for 2", id="gpulog_adds_a_line"),
+        pytest.param(["echo a; echo b"], "echo b; echo a", 1, "3 lines for 3", id="gpulog_reorders"),
+    ],
+)
+def test_the_differential_test_repeats_only_a_spoiled_reference(bundle, without, with_gpulog, status, words):
+    capture = bundle / "pytest/capture"
+    for folder in [capture, bundle / "lib/run"]:
+        folder.mkdir()
+    for name in ["conftest.py", "support.py", "test_differential.py"]:
+        shutil.copy(SOURCES.parent.parent / "tests/capture/suite" / name, capture)
+    for name in ["plain", "driver", "failing", "following", "graphs", "harmless", "outputs"]:
+        (bundle / "lib/run" / name).write_text(UNCHANGED_PROGRAM)
+        (bundle / "lib/run" / name).chmod(0o755)
+    (bundle / "bin/gpulog").write_text('#!/bin/sh\nshift 2; SIDE=with exec "$@"\n')
+    # Exactly these runs are to be made, so each side ends with a step that has to be left over.
+    sides = {"without": without, "with": [with_gpulog] if with_gpulog else []}
+    for side, steps in sides.items():
+        (bundle / side).write_text("\n".join([*steps, "echo spare"]))
+
+    assert words in run(bundle, "test", "run:same_app_scene", status=status, TIME_LIMIT="15")
+    assert [(bundle / side).read_text() for side in sides] == ["echo spare"] * 2

@@ -60,9 +60,9 @@ def behind_gpulog(command, *flags):
     return [GPULOG, "run", *flags, "--", *command]
 
 
-def outcome(command, folder=None):
+def outcome(command, folder=None, seconds=TIME_LIMIT):
     """Returns the status, stdout as bytes, and stderr as text."""
-    ended = subprocess.run(["timeout", "-s", "KILL", TIME_LIMIT, *command], capture_output=True, cwd=folder)
+    ended = subprocess.run(["timeout", "-s", "KILL", str(seconds), *command], capture_output=True, cwd=folder)
     return ended.returncode, ended.stdout, ended.stderr.decode(errors="replace")
 
 

@@ -2,6 +2,9 @@
 
 Both runs have to end, with the same status, and print the same bytes in the same order. The tables below have the
 exceptions, so a new scenario is compared in full unless it is added to one.
+
+The run with gpulog gets one attempt. The run without it is only the reference, and is made again if the driver has
+spoiled it.
 """
 
 import collections
@@ -13,6 +16,7 @@ import pytest
 from support import (
     BUNDLE,
     PROGRAMS,
+    TIME_LIMIT,
     app,
     behind_gpulog,
     driver,
@@ -87,16 +91,32 @@ NOT_COMPARED = {
     },
 }
 VARIABLES = {"blocking_launches": {"CUDA_LAUNCH_BLOCKING": "1"}}
+# Seconds for a run without gpulog. After a hang, this leaves time for a second one and for the run with gpulog.
+REFERENCE_LIMIT = float(TIME_LIMIT) / 3
 
 
-def observe(command):
+def observe(command, seconds=TIME_LIMIT):
     """Its status, and its lines with those of any file that it writes."""
     folder = scratch()
-    status, output, errors = outcome(command, folder)
+    status, output, errors = outcome(command, folder, seconds)
     for path in sorted(glob.glob(f"{folder}/*")):
         with open(path, "rb") as file:
             output += f"in {os.path.basename(path)}:\n".encode() + file.read()
     return status, output.split(b"\n"), errors
+
+
+def reference(program, scenario, record_property):
+    """The status and the lines of a run without gpulog. On a shared GPU, the driver can hang after a fault."""
+    for _ in range(2):
+        status, lines, errors = observe(program(scenario), REFERENCE_LIMIT)
+        if status == UNSUPPORTED:
+            pytest.skip("it needs a newer driver")
+        # Two runs that break in the same way would show nothing.
+        assert status != BROKEN, f"it fails without gpulog: {errors[-2000:]}"
+        if status != -signal.SIGKILL or "killed" in scenario:
+            return status, lines
+        record_property("remark", "it hung without gpulog, so that run was repeated")
+    pytest.fail(f"it hung twice without gpulog: {errors[-2000:]}")
 
 
 def scenarios(program):
@@ -126,19 +146,18 @@ def test_each_exception_names_a_scenario():
 
 
 @pytest.mark.parametrize("program, scenario", list(cases()))
-def test_same(program, scenario, monkeypatch):
+def test_same(program, scenario, monkeypatch, record_property):
     def is_in(table):
         return scenario in table.get(program.__name__, ())
 
     for name, value in VARIABLES.get(scenario, {}).items():
         monkeypatch.setenv(name, value)
-    expected_status, expected, errors = observe(program(scenario))
-    if expected_status == UNSUPPORTED:
-        pytest.skip("it needs a newer driver")
-    # Two runs that break in the same way would show nothing.
-    assert expected_status != BROKEN, f"it fails without gpulog: {errors[-2000:]}"
-    assert expected_status != -signal.SIGKILL or "killed" in scenario, f"it hangs without gpulog: {errors[-2000:]}"
+    expected_status, expected = reference(program, scenario, record_property)
     status, found, errors = observe(behind_gpulog(program(scenario)))
+    # After a failed assertion the vendor at times loses earlier lines. A line that gpulog lacks never leads here.
+    if not is_in(LOSSY) and not is_in(CUT_OFF) and collections.Counter(expected) < collections.Counter(found):
+        record_property("remark", "it had fewer lines without gpulog, so that run was repeated")
+        expected_status, expected = reference(program, scenario, record_property)
     assert status == expected_status, f"status {status}, and {expected_status} without gpulog: {errors[-2000:]}"
     if is_in(LOSSY):
         assert any(found), "gpulog prints nothing"
