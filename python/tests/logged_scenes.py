@@ -75,9 +75,11 @@ def assert_logged_exactly(x):
 
 @scene("eager", only_on="cuda")
 def not_even_the_first_call_waits():
+    from busy_stream import keep_busy
+
     x = ramp(4)
     with gpulog.capture() as log:
-        torch.cuda._sleep(2_000_000_000)
+        keep_busy(milliseconds=1000)
         asleep = torch.cuda.Event()
         asleep.record()
         gpulog.log_tensor("x", x)

@@ -32,6 +32,7 @@ class Apply(nn.Module):
 if DEVICE == "cuda":
     import triton
     import triton.language as tl
+    from busy_stream import keep_busy
 
     @triton.jit
     def square_root(source, target):
@@ -128,7 +129,7 @@ def on_another_stream():
     x, stream = ones_but(-1, 8, 5), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        torch.cuda._sleep(20_000_000)
+        keep_busy(milliseconds=10)
         (x + 0).log()  # here
 
 

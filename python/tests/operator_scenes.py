@@ -15,6 +15,7 @@ import bad_values  # noqa: E402
 import torch  # noqa: E402
 import torch.nn.functional as F  # noqa: E402
 import transformers  # noqa: E402
+from busy_stream import keep_busy  # noqa: E402
 
 SMALL = {"vocab_size": 100, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 SMALL["intermediate_size"] = 64
@@ -82,7 +83,7 @@ def the_failing_call_among_many_that_are_queued():
     rows[120, 3] = 1234
 
     def look_up_all():
-        torch.cuda._sleep(100_000_000)
+        keep_busy(milliseconds=50)
         for row in rows:
             # Each copy is freed at once, and the next one gets its address.
             F.embedding(row.clone(), table)
@@ -98,7 +99,7 @@ def beside_a_busy_stream():
 
     def fail_on_one():
         with torch.cuda.stream(other):
-            torch.cuda._sleep(400_000_000)
+            keep_busy(milliseconds=200)
             F.nll_loss(scores, target)
         F.embedding(index, table)
 

@@ -13,9 +13,7 @@
 #include <vector>
 
 #include "scenarios.hpp"
-
-/// About ten seconds.
-constexpr long long kLongSpin = 17'000'000'000;
+#include "waiting.cuh"
 
 __device__ unsigned thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -193,7 +191,7 @@ __global__ void wild(int* nowhere) {
 
 __global__ void hang() {
     printf("block %u waits\n", blockIdx.x);
-    for (const long long began = clock64(); clock64() - began < kLongSpin;) __nanosleep(1000);
+    wait_for(nullptr, kLongSpin);
 }
 
 __global__ void release(volatile int* flags) {
@@ -207,7 +205,7 @@ __global__ void overlap(volatile int* flags, bool is_first) {
     asm volatile("griddepcontrol.launch_dependents;");
 #endif
     if (!is_first) flags[1] = 1;
-    for (const long long began = clock64(); !flags[1] && clock64() - began < kLongSpin;) __nanosleep(1000);
+    wait_for(&flags[1], kLongSpin);
     if (is_first) flags[2] = flags[1];
 }
 

@@ -1,20 +1,18 @@
 // Faults that leave several candidates: `candidates SCENARIO`. Every spin in it is bounded.
 
 #include "scenarios.hpp"
+#include "waiting.cuh"
 
-/// Some hundred milliseconds, in which the host launches the others.
-constexpr long long kShortWait = 200'000'000, kLongWait = 20 * kShortWait;
+/// Milliseconds. In the short wait, the host launches the others.
+constexpr unsigned kShortWait = 100, kLongWait = 20 * kShortWait;
 
-__device__ void wait_for(long long cycles) {
-    for (const long long began = clock64(); clock64() - began < cycles;) __nanosleep(1000);
-}
-
-__global__ void store(float* values, long index, long long cycles) {
-    wait_for(cycles);
+__global__ void store(float* values, long index, unsigned milliseconds) {
+    wait_for(nullptr, milliseconds);
     values[index] = 1;
 }
 
-__global__ void linger(int label, long long cycles) { wait_for(cycles + label); }
+/// The first argument is only for the report to show.
+__global__ void linger(int, unsigned milliseconds) { wait_for(nullptr, milliseconds); }
 
 namespace {
 

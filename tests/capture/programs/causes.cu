@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "waiting.cuh"
+
 __device__ unsigned global_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 __device__ __noinline__ void unsupported(unsigned bits) {
@@ -37,7 +39,7 @@ extern "C" __global__ void check_tile(unsigned limit) {
         printf("final.py:6: tile block: [%d, %d, %d], position: [%d]: too large\n", blockIdx.x, 0, 0, position);
     }
     if (blockIdx.x * 2 * blockDim.x + positions[1] < limit) return;
-    for (const long long began = clock64(); clock64() - began < 1'000'000;) {}
+    for (const auto began = nanoseconds(); nanoseconds() - began < 500'000;) {}
     __trap();
 }
 
@@ -47,7 +49,7 @@ extern "C" __global__ void check_scalar(unsigned limit) {
         printf("final.py:9: tile block: [%d, %d, %d], position: []: too large\n", blockIdx.x, 0, 0);
     }
     if (blockIdx.x < limit) return;
-    for (const long long began = clock64(); clock64() - began < 1'000;) {}
+    for (const auto began = nanoseconds(); nanoseconds() - began < 500;) {}
     __trap();
 }
 

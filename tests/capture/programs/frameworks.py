@@ -86,7 +86,7 @@ def torch_fault():
 def torch_hang():
     import torch
 
-    # About ten seconds.
+    # At least eight seconds. A fault in another process can prolong it without bound, so a test has to end it.
     among_many(lambda _: torch.cuda._sleep(17_000_000_000))
 
 

@@ -9,21 +9,7 @@
 #include <cstring>
 
 #include "scenarios.hpp"
-
-/// Milliseconds. It is far more than the launches behind a spinner take, even on a GPU that is shared.
-constexpr unsigned kLongSpin = 10'000;
-
-__device__ unsigned long long nanoseconds() {
-    unsigned long long time;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-    return time;
-}
-
-__device__ void wait_for(volatile int* flag, unsigned milliseconds) {
-    for (const auto began = nanoseconds(); !(flag && *flag) && nanoseconds() - began < milliseconds * 1'000'000ull;) {
-        __nanosleep(1000);
-    }
-}
+#include "waiting.cuh"
 
 /// Leaves in `flags[1]` whether `flags[0]` was set in time.
 __global__ void spinner(volatile int* flags, unsigned milliseconds) {

@@ -4,15 +4,14 @@
 #include <cuda_runtime.h>
 
 #include "scenarios.hpp"
+#include "waiting.cuh"
 
 template <class T>
 __global__ void scatter(T* values, long at) {
     values[at] = 1;
 }
 
-__global__ void pass_time(long cycles) {
-    for (const long began = clock64(); clock64() - began < cycles;) __nanosleep(1000);
-}
+__global__ void pass_time(long milliseconds) { wait_for(nullptr, milliseconds); }
 
 enum class Mode { kFast = 3 };
 
@@ -83,7 +82,7 @@ void two_streams() {
     MUST(cudaStreamCreate(&first));
     MUST(cudaStreamCreate(&second));
     scatter<<<1, 1, 0, first>>>(values, 0);
-    pass_time<<<1, 1, 0, second>>>(2'000'000'000);
+    pass_time<<<1, 1, 0, second>>>(1234);
     scatter<<<1, 1, 0, first>>>(values, kFarAway);
 }
 

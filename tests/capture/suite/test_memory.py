@@ -38,7 +38,7 @@ def test_unmapped_memory():
 
 
 def test_each_candidate_has_its_arguments():
-    says(report_of(memory("two_streams"))[0], "long 1099511627776", "long 2000000000")
+    says(report_of(memory("two_streams"))[0], "long 1099511627776", "long 1234")
 
 
 def test_every_sort_of_argument():
