@@ -109,7 +109,9 @@ functions! {
         if std::env::var_os("MOCK_CUDA_RECORDS_WAIT").is_some() {
             wait(None)?;
         }
-        let (number, mut event) = (lock().new_number() as u64, event.lock().unwrap());
+        // An event is locked before the state, as in a query of it that another thread may be making.
+        let mut event = event.lock().unwrap();
+        let number = lock().new_number() as u64;
         let note = |context: &mut Context| {
             assert!(!context.captures.contains_key(&stream), "an event is captured");
             context.is_polled |= event.flags == EVENT_DISABLE_TIMING;
