@@ -3,18 +3,11 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "waiting.cuh"
+
 __device__ unsigned global_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 __device__ void check(unsigned index, unsigned length) { assert(index < length); }
-
-__device__ void pass_time(unsigned milliseconds, const volatile bool* is_done) {
-    const auto now = [] {
-        unsigned long long time;
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-        return time;
-    };
-    for (const auto began = now(); !*is_done && now() - began < milliseconds * 1'000'000ull;) __nanosleep(1000);
-}
 
 extern "C" __global__ void check_all(unsigned length) { check(global_index(), length); }
 
@@ -32,14 +25,14 @@ extern "C" __global__ void check_then_count(unsigned length) {
 
 /// Only the last thread of each block is checked, so that the others keep the block's room on the GPU.
 extern "C" __global__ void __launch_bounds__(1024, 2) check_then_spin(unsigned length) {
-    __shared__ volatile bool is_done;
-    is_done = false;
+    __shared__ volatile int is_done;
+    is_done = 0;
     __syncthreads();
     if (threadIdx.x == blockDim.x - 1) {
         check(global_index(), length);
-        is_done = true;
+        is_done = 1;
     }
-    pass_time(30'000, &is_done);
+    wait_for(&is_done, 30'000);
 }
 
 /// As PyTorch's checks with values.
@@ -58,9 +51,6 @@ extern "C" __global__ void check_in_words(unsigned length) {
     if (global_index() >= length) __assert_fail(text, __FILE__, __LINE__, "check");
 }
 
-extern "C" __global__ void stall(unsigned milliseconds) {
-    const bool never = false;
-    pass_time(milliseconds, &never);
-}
+extern "C" __global__ void stall(unsigned milliseconds) { wait_for(nullptr, milliseconds); }
 
 extern "C" __global__ void stray(unsigned address) { *reinterpret_cast<volatile int*>(size_t(address + 1) << 4) = 1; }

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdio.h>
 
+#include "waiting.cuh"
+
 extern "C" __global__ void hello(unsigned number) {
 #ifdef OTHER
     printf("other %x.%x\n", number, threadIdx.x);
@@ -23,19 +25,10 @@ template <class T>
 __global__ void idle(unsigned) {}
 template __global__ void idle<float>(unsigned);
 
-__device__ void pass_time(unsigned milliseconds) {
-    const auto now = [] {
-        unsigned long long time;
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-        return time;
-    };
-    for (const auto began = now(); now() - began < milliseconds * 1'000'000ull;) __nanosleep(1000);
-}
-
-extern "C" __global__ void stall(unsigned milliseconds) { pass_time(milliseconds); }
+extern "C" __global__ void stall(unsigned milliseconds) { wait_for(nullptr, milliseconds); }
 
 extern "C" __global__ void stray(unsigned milliseconds) {
-    pass_time(milliseconds);
+    wait_for(nullptr, milliseconds);
     *reinterpret_cast<volatile int*>(size_t(milliseconds + 1) << 4) = 1;
 }
 
