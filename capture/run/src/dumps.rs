@@ -6,7 +6,7 @@ use gpulog_coredump::Group;
 use gpulog_coredump::report::{self, Warps};
 use gpulog_log::{ErrorExt, Postmortem, postmortem};
 use gpulog_settings::Settings;
-use std::fs::{self, OpenOptions, Permissions};
+use std::fs::{self, DirEntry, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
@@ -41,7 +41,7 @@ pub fn make_folder(parent: Option<PathBuf>) -> Result<TempDir> {
     make().with_context(|| format!("there is no room for core dumps in {}", parent.display()))
 }
 
-/// The one folder of a run. [`collect`](Self::collect) removes it, unless it has a dump.
+/// The one folder of a run. [`clean_up`](Self::clean_up) removes it, unless it has a dump.
 #[derive(Debug)]
 pub struct Dumps(PathBuf);
 
@@ -103,19 +103,30 @@ impl Dumps {
             && !self.path_of(log.origin().pid).exists()
     }
 
-    /// Whether any process has written a dump.
-    pub fn has_any(&self) -> bool {
-        let mut entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        entries.any(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+    fn entries(&self) -> impl Iterator<Item = DirEntry> {
+        fs::read_dir(&self.0).into_iter().flatten().flatten()
     }
 
-    /// The dumps that were written, the earliest first.
-    pub fn collect(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let (pipes, dumps): (Vec<_>, Vec<_>) =
-            entries.partition(|entry| entry.file_type().is_ok_and(|kind| kind.is_fifo()));
-        pipes.iter().for_each(|pipe| drop(fs::remove_file(pipe.path())));
+    fn files(&self) -> impl Iterator<Item = DirEntry> {
+        self.entries().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+    }
+
+    /// Whether any process has written a dump.
+    pub fn has_any(&self) -> bool {
+        self.files().next().is_some()
+    }
+
+    /// Removes the pipes, and the folder unless it has a dump.
+    pub fn clean_up(&self) {
+        let pipes = self.entries().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_fifo()));
+        pipes.for_each(|pipe| drop(fs::remove_file(pipe.path())));
         let _ = fs::remove_dir(&self.0);
+    }
+
+    /// Cleans up, and returns the dumps that were written, the earliest first.
+    pub fn collect(&self) -> Vec<PathBuf> {
+        self.clean_up();
+        let dumps: Vec<DirEntry> = self.files().collect();
         // The driver makes them by the umask. The folder has kept them private so far, but a dump may be moved.
         dumps.iter().for_each(|dump| drop(fs::set_permissions(dump.path(), Permissions::from_mode(0o600))));
         // The first to fault is the likeliest cause of the others.

@@ -132,8 +132,7 @@ pub fn watch(owner: u32) -> Result<bool> {
     } else if dumps.as_ref().is_some_and(Dumps::has_any) {
         "a process was ended by its core dump".to_owned()
     } else {
-        // This removes the folder.
-        dumps.as_ref().map(Dumps::collect);
+        dumps.iter().for_each(Dumps::clean_up);
         return Ok(true);
     };
     let collector = collector::of(&wishes::applied_to(Settings::default(), &journal)).ok().flatten();

@@ -120,8 +120,7 @@ pub fn run(flags: Flags, name: &OsStr, arguments: &[OsString]) -> ExitCode {
     let (status, outcome) = match supervisor.run_to_its_end(&mut program, &plan) {
         Ok(ended) => ended,
         Err(error) => {
-            // This removes the folder.
-            Dumps::of(&plan.journal).as_ref().map(Dumps::collect);
+            Dumps::of(&plan.journal).iter().for_each(Dumps::clean_up);
             return could_not_start(name, &error);
         }
     };
