@@ -88,11 +88,8 @@ pub fn patience(plan: &Plan) -> Option<Duration> {
     (settings.on_assert == Some(OnAssert::Exit)).then(|| settings.hang_after.unwrap_or(DEFAULT_PATIENCE))
 }
 
-/// Only under `--cores`.
+/// For a process that dumps core after a fault.
 fn dump_guard<'a>(context: Context<'a>, plan: &Plan) -> Option<DumpGuard<'a>> {
-    if !dumps_core(plan) {
-        return None;
-    }
     let warn = |why: &_| plan.journal.say(&format!("a wait may succeed after a fault, before the core dump: {why}"));
     DumpGuard::new(context).inspect_err(warn).ok()
 }
@@ -119,9 +116,10 @@ impl ContextState {
         exiting::watch();
         let lease = Lease::on_gpu(id, &logger_options(plan)?, || Ok(driver.clone()))?;
         let reads = if tools::is_sanitizer_loaded() { Reads::Bytes } else { Reads::Words };
+        let dumps_core = dumps_core(plan);
         let assertions = match patience(plan) {
             Some(_) => Assertions::Exit,
-            None if dumps_core(plan) => Assertions::Trap,
+            None if dumps_core => Assertions::Trap,
             None => Assertions::PassOn,
         };
         let catalogue = Catalogue::new(lease.core(), reads, assertions)?;
@@ -132,7 +130,7 @@ impl ContextState {
             lease.core().hand_over_file();
         }
         let trail = trail_of(lease.core()).ok_or("its ring file has no room for launches")?;
-        if dumps_core(plan) {
+        if dumps_core {
             trail.note_dumps_core();
         }
         Ok(ContextState {
@@ -146,7 +144,7 @@ impl ContextState {
             polled: Arc::new(Polled::new(Events::new(context, trail), device)),
             holder: OnceLock::new(),
             is_destroyed: AtomicBool::new(false),
-            in_use: RwLock::new(dump_guard(context, plan)),
+            in_use: RwLock::new(if dumps_core { dump_guard(context, plan) } else { None }),
         })
     }
 
