@@ -72,6 +72,7 @@ impl Text {
         let Event::Message(first) = batch.first() else { return false };
         let (mut message, mut lines) = (first.clone(), LineWriter::new(format));
         while self.bytes.len() < MAX_BYTES {
+            self.make_room();
             let out = self.on(channel(format, message.level()));
             lines.record(&mut message, out);
             self.open.messages += u64::from(message.rank()) + 1;
@@ -84,6 +85,14 @@ impl Text {
         false
     }
 
+    /// Grows a large buffer by a quarter before it is full. An output holds many, and each would otherwise double.
+    fn make_room(&mut self) {
+        let length = self.bytes.len();
+        if length >= 8 * PIECE_BYTES && self.bytes.capacity() - length < PIECE_BYTES {
+            self.bytes.reserve_exact(length / 4);
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.bytes.clear();
         self.pieces.clear();
@@ -94,4 +103,20 @@ impl Text {
 #[inline]
 pub(super) fn channel(format: LineFormat, level: Level) -> Channel {
     if level <= Level::Warn && format != LineFormat::Json { Channel::Err } else { Channel::Out }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_buffer_has_at_most_a_quarter_to_spare() {
+        let mut text = Text::default();
+        while text.bytes.len() < 4 << 20 {
+            text.make_room();
+            text.on(Channel::Out).extend_from_slice(&[b'x'; 1_700]);
+            let (length, capacity) = (text.bytes.len(), text.bytes.capacity());
+            assert!(length < 512 << 10 || capacity <= length + length / 4, "{length} of {capacity}");
+        }
+    }
 }
