@@ -94,7 +94,7 @@ pub fn launch(_: &Gpu) -> Result<Vec<Row>> {
         }
     }
     let [with, without] = [with, without].map(Samples::from_iter);
-    Ok(vec![Row::new("run_launch", "microseconds", with, Some(without), Floor::AtMostTimes(1.3))])
+    Ok(vec![Row::new("run_launch", "microseconds", with, Some(without), Floor::AtMostTimes(1.2))])
 }
 
 fn measure(name: &'static str, unit: &'static str, floor: Floor) -> Result<Vec<Row>> {

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// Now, in nanoseconds since 1970. Every launch asks, and `SystemTime` would add four calls to code that is not cached.
+/// Now, in nanoseconds since 1970. Launches ask, and `SystemTime` would add four calls to code that is not cached.
 #[inline]
 pub fn unix_nanos() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };

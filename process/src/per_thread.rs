@@ -44,7 +44,7 @@ impl<T: Default> PerThread<T> {
     }
 
     /// Calls `work` with this thread's value. `None` if it can have none, or is using it already.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&'static self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let key = (*self.key.get_or_init(Self::new_key))?;
         // SAFETY: the key holds null or this thread's box, which stays until the thread ends.

@@ -22,7 +22,7 @@ struct Row {
 
 impl Row {
     /// Gives a marker an event whose own marker is `passed`, if there is one.
-    #[inline]
+    #[inline(always)]
     fn list_spare(&mut self, marker: u32, passed: u32) -> Option<Event<'static>> {
         while let Some((_, event)) = self.pending.pop_front_if(|&mut (marker, _)| has_passed(passed, marker)) {
             self.spare.push(event);
@@ -59,7 +59,7 @@ impl Events {
     ///
     /// # Safety
     /// The context must not have ended.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn record(&self, stream: Stream<'_>, point: Point) -> Status {
         let row = &self.rows[usize::from(point.row)];
         // The event is listed first, which spares a lock. Nobody asks about it until its marker is issued.

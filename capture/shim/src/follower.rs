@@ -99,7 +99,7 @@ impl Follower {
     }
 
     /// `None` if the launch is not to be noted. In either case a kernel's module is attached.
-    #[inline]
+    #[inline(always)]
     fn route(&self, launched: Launched<'_>, stream: Stream<'_>) -> Option<Rc<Route>> {
         let function = if let Launched::Kernel(function, _) = launched { function } else { Function::NULL };
         let context = if stream.is_default() { Context::current_addr() } else { 0 };
@@ -189,8 +189,8 @@ impl Follower {
     }
 
     /// Notes a launch, around the program's own `call` of the driver.
-    #[inline]
-    pub fn around(&self, launched: Launched<'_>, config: &LaunchConfig<'_>, call: &mut dyn FnMut() -> Status) {
+    #[inline(always)]
+    pub fn around(&self, launched: Launched<'_>, config: &LaunchConfig<'_>, call: &mut impl FnMut() -> Status) {
         let status = match self.route(launched, config.stream) {
             Some(route) => self.around_noted(&route, launched, config, call),
             None => self.around_unnoted(launched, config, call),
@@ -225,7 +225,7 @@ impl Follower {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn call_site(&self, launched: Launched<'_>, config: &LaunchConfig<'_>, route: &Route) -> CallSite {
         let argument_words = match launched {
             Launched::Kernel(..) => route.argument_words,
@@ -238,7 +238,7 @@ impl Follower {
 
     /// Stores the arguments of a call that may wait for its work, since that may fault or hang before the call returns.
     /// So it does with those that may be out of reach afterwards.
-    #[inline]
+    #[inline(always)]
     fn note_arguments_before_call(&self, ticket: &Ticket<'_>, launched: Launched<'_>, route: &Route) {
         match (launched, &route.kernel.parameters) {
             (Launched::Transfer { operands, .. }, _) => ticket.note_arguments(operands.iter().map(|word| &word[..])),
@@ -253,13 +253,13 @@ impl Follower {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn around_noted(
         &self,
         route: &Route,
         launched: Launched<'_>,
         config: &LaunchConfig<'_>,
-        call: &mut dyn FnMut() -> Status,
+        call: &mut impl FnMut() -> Status,
     ) -> Status {
         let FollowedStream { id, is_blocking, followed } = &route.stream;
         let is_legacy = config.stream == Stream::LEGACY;
@@ -319,7 +319,7 @@ impl Follower {
     }
 
     /// Whether a launch keeps its marker, once the recording of its event has ended so.
-    #[inline]
+    #[inline(always)]
     fn keeps_marker(&self, recorded: Status) -> bool {
         let Err(refused) = recorded.or_refused("record an event") else { return true };
         self.warn_once(refused);

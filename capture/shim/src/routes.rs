@@ -65,7 +65,7 @@ impl Generation {
         Generation(GENERATION.load(Acquire))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn recall(self, key: Key) -> Option<Rc<Route>> {
         REMEMBERED
             .with(|Remembered { generation, routes }| routes.get(&key).filter(|_| *generation == self).cloned())?

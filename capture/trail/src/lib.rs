@@ -3,7 +3,7 @@
 //! - `allocations` tracks the process's memory allocations, and copies them to each ring file. `address_space` stores
 //!   the rest of the address space after a fault.
 //! - `writer` has the functions that the shim calls around each launch. `printers` tracks the launches that a message
-//!   may come from.
+//!   may come from. `clock` gives each launch its time.
 //! - [`graphs`] records the nodes of a graph launch.
 //! - `operators` records the PyTorch operator of each launch.
 //! - `polls` records the progress of each stream as the driver reports it, and how reliable that is after a fault.
@@ -14,6 +14,7 @@
 
 mod address_space;
 mod allocations;
+mod clock;
 mod formats;
 pub mod graphs;
 mod operators;

@@ -1,5 +1,6 @@
 //! Noting each launch in the trail.
 
+use super::clock::LaunchClock;
 use super::operators::OperatorWriter;
 use super::printers::{Printer, Printers};
 use foldhash::HashMap;
@@ -12,7 +13,6 @@ use gpulog_log::ring::trail::calls::{self, Cursor, Record};
 use gpulog_log::ring::trail::layout::{Place, entry_at, pack_entry, passed, read_entry, stream_at};
 use gpulog_log::ring::trail::packed;
 use gpulog_log::ring::trail::sections::TrailSections;
-use gpulog_process::clock::unix_nanos;
 use gpulog_process::sync::Mutex;
 use gpulog_protocol::trail::{self, Marker, View, has_passed};
 use gpulog_stacks::{Requests, StackId, StackWriter};
@@ -110,6 +110,7 @@ pub struct Point {
 #[derive(Debug, Default)]
 struct Tables {
     launched: u64,
+    clock: LaunchClock,
     /// The entry that is tried next, and the same for a row.
     next_entry: u64,
     next_row: u8,
@@ -293,7 +294,7 @@ impl TrailWriter {
         stored
     }
 
-    #[inline]
+    #[inline(always)]
     fn row_for(&self, tables: &mut Tables, stream: u64) -> Option<u8> {
         if tables.rows.get(usize::from(tables.latest_row)).is_some_and(|latest| latest.stream == stream) {
             return Some(tables.latest_row);
@@ -319,23 +320,25 @@ impl TrailWriter {
     }
 
     /// A hung stream's launches stay, however many others follow.
-    #[inline]
+    #[inline(always)]
     fn free_entry(&self, tables: &mut Tables) -> Option<u64> {
-        let is_free = |index: &u64| {
-            read_entry(&self.region, *index).is_none_or(|(_, place)| match place.marker {
+        for step in 0..trail::MAX_LAUNCHES {
+            let index = (tables.next_entry + step) % trail::MAX_LAUNCHES;
+            let is_free = read_entry(&self.region, index).is_none_or(|(_, place)| match place.marker {
                 Marker::ToCome => false,
                 Marker::Issued(marker) => has_passed(self.passed(place.row), marker),
                 Marker::Missing => true,
-            })
-        };
-        let mut indices = (0..trail::MAX_LAUNCHES).map(|step| (tables.next_entry + step) % trail::MAX_LAUNCHES);
-        let index = indices.find(is_free)?;
-        tables.next_entry = index + 1;
-        self.region.expect(entry_at(index + 1), 1);
-        Some(index)
+            });
+            if is_free {
+                tables.next_entry = index + 1;
+                self.region.expect(entry_at(index + 1), 1);
+                return Some(index);
+            }
+        }
+        None
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_entry(&self, index: u64, words: [u64; 8]) {
         let row = self.region.words(entry_at(index), 8);
         // The launch's number stands in the first word and the last. They differ until the entry is whole.
@@ -346,7 +349,7 @@ impl TrailWriter {
     }
 
     /// Writes an entry's row of the section `calls`, and takes room for its arguments.
-    #[inline]
+    #[inline(always)]
     fn write_call(&self, tables: &mut Tables, index: u64, number: u64, site: CallSite, stack: StoredStack) -> Record {
         let Some(region) = &self.calls else { return Record::default() };
         let record = site.argument_words.map(|words| tables.next_arguments.reserve(region, words)).unwrap_or_default();
@@ -390,7 +393,7 @@ impl TrailWriter {
     }
 
     /// The place of a launch whose call begins now; `None` if it is to have no marker.
-    #[inline]
+    #[inline(always)]
     fn place_for(&self, tables: &mut Tables, queueing: Queueing) -> Option<Place> {
         if self.markers == Markers::Off {
             return None;
@@ -415,7 +418,6 @@ impl TrailWriter {
         queueing: Queueing,
         prints: Prints,
     ) -> Option<Ticket<'_>> {
-        launch.time = unix_nanos();
         let stack = self.stacks.store(site.stack);
         let mut tables = self.tables.lock();
         if self.is_closed() {
@@ -423,6 +425,7 @@ impl TrailWriter {
         }
         tables.launched += 1;
         launch.number = tables.launched;
+        launch.time = tables.clock.now();
         self.region.set(trail::LAUNCHED, tables.launched);
         let marked = self.place_for(&mut tables, queueing);
         if marked.is_none() {
@@ -507,7 +510,7 @@ impl Ticket<'_> {
     }
 
     /// The call has succeeded. `watch` says whether the host will learn when the stream has come to this point.
-    #[inline]
+    #[inline(always)]
     pub fn launched(self, watch: impl FnOnce(Point) -> bool) {
         let (Some(row), writer) = (self.row, self.writer) else { return };
         let _order = writer.issuing(row).order.lock();
@@ -538,7 +541,7 @@ impl Ticket<'_> {
         self.end_call(None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_call(&self, marker: Option<Marker>) {
         if let Some(row) = self.row {
             self.writer.count_call(row, -1);

@@ -59,7 +59,9 @@ pub(super) struct Outcome {
 }
 
 /// Makes a call that puts work in a stream, and notes that in the trail.
-#[inline]
+///
+/// Each caller gets its own copy of several kilobytes, without the branches for the other kinds of launch.
+#[inline(always)]
 pub(super) fn follow(launched: Launched<'_>, config: LaunchConfig<'_>, real: impl Fn() -> Status) -> Outcome {
     let (mut status, mut launches_block) = (None, false);
     state::with(|state| {
@@ -70,7 +72,7 @@ pub(super) fn follow(launched: Launched<'_>, config: LaunchConfig<'_>, real: imp
 }
 
 /// The same for a kernel or a graph.
-#[inline]
+#[inline(always)]
 fn launch(launched: Launched<'_>, config: LaunchConfig<'_>, real: impl Fn() -> Status) -> Status {
     let Outcome { status, launches_block } = follow(launched, config, real);
     if launches_block { wait(|| status) } else { report_if_failed(status) }

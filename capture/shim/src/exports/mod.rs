@@ -49,7 +49,7 @@ macro_rules! exports {
             let $default = const { crate::streams::DefaultStream::of_function(stringify!($name)) };
             // SAFETY: the signature is that of `cuda.h`, and the arguments are the program's or stand for those.
             let $real_with = |$($argument: $type),*| unsafe { gpulog_cuda::call!($name::REAL, $($argument: $type),*) };
-            let $real = || $real_with($($argument),*);
+            let $real = move || $real_with($($argument),*);
             // SAFETY: a body follows only pointers that the program has given for the driver to follow, and reads an
             // output only after a call that has succeeded.
             unsafe { $body }

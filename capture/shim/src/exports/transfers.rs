@@ -193,7 +193,8 @@ impl Transfer {
     }
 
     /// A transfer of no size puts nothing in its stream. An event there could make streams wait for each other.
-    fn follow(self, blocks: bool, stream: Stream<'_>, real: impl Fn() -> Status) -> Status {
+    #[inline(never)]
+    fn follow(self, blocks: bool, stream: Stream<'_>, real: &dyn Fn() -> Status) -> Status {
         if self.is_empty {
             return real();
         }
@@ -205,10 +206,10 @@ impl Transfer {
 
 /// A transfer in the default stream, which may wait.
 fn blocking(transfer: Transfer, default: DefaultStream, real: impl Fn() -> Status) -> Status {
-    transfer.follow(true, default.0, real)
+    transfer.follow(true, default.0, &real)
 }
 
 /// An asynchronous transfer, which waits only for pageable memory.
 fn queued(transfer: Transfer, stream: Stream<'_>, real: impl Fn() -> Status) -> Status {
-    may_wait(|| transfer.follow(transfer.operation == Copy, stream, real))
+    may_wait(|| transfer.follow(transfer.operation == Copy, stream, &real))
 }

@@ -7,6 +7,7 @@ use gpulog_log::model::memory::Pointee;
 use gpulog_log::render::arguments::lines;
 use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::trail::calls::RING_WORDS;
+use gpulog_process::clock::unix_nanos;
 use gpulog_trail::Freed;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -124,4 +125,17 @@ fn damage_gives_no_panic_and_no_other_values() {
         written.iter().for_each(|&(region, at, word)| region.set(at, word));
     }
     assert!((1..300 * 8).contains(&known), "{known}");
+}
+
+#[test]
+fn each_launch_of_a_long_burst_has_the_time_of_its_call() {
+    let rig = Rig::new();
+    let launch = |_| (unix_nanos(), rig.launch(TAKES_A_POINTER, &[]), unix_nanos());
+    let calls: Vec<(u64, u64, u64)> = (0..5_000).map(launch).collect();
+    let trail = rig.read();
+    assert_eq!(trail.launches.len(), calls.len());
+    for (launch, (before, number, after)) in trail.launches.iter().zip(calls) {
+        assert_eq!(launch.number, number);
+        assert!((before - 10_000..=after + 10_000).contains(&launch.time), "{before} {} {after}", launch.time);
+    }
 }

@@ -106,7 +106,7 @@ pub fn pack_entry(launch: &StoredLaunch, place: Place) -> [u64; 8] {
 }
 
 /// An entry of the table of launches; `None` if it is empty or being written.
-#[inline]
+#[inline(always)]
 pub fn read_entry(region: &Region, index: u64) -> Option<(StoredLaunch, Place)> {
     let words = region.words(entry_at(index), 8);
     let [number, time, stream, marker, texts, grid, block, number_again] =
