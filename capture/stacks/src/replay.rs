@@ -87,12 +87,9 @@ mod tests {
 
     #[test]
     fn a_stack_is_recognized_exactly_if_a_walk_would_read_the_same() {
-        let (mut tree, mut walks, mut seed) = (WalkTree::default(), Vec::new(), 1u64);
+        let (mut tree, mut walks, mut random) = (WalkTree::default(), Vec::new(), fastrand::Rng::with_seed(1));
         for _ in 0..5_000 {
-            let words = [(); 10].map(|()| {
-                seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-                1 + (seed >> 33) as usize % 3
-            });
+            let words = [(); 10].map(|()| random.usize(1..=3));
             let start = words.as_ptr().expose_provenance();
             // SAFETY: the array stands for the stack, and outlives its use.
             let memory = unsafe { LiveStack::new(start, &(start..start + size_of_val(&words))) }.unwrap();

@@ -222,19 +222,15 @@ mod tests {
 
     #[test]
     fn damage_never_gives_another_stack() {
-        let (table, section, mut seed) = (Table::default(), section(), 1u64);
+        let (table, section, mut random) = (Table::default(), section(), fastrand::Rng::with_seed(1));
         let stacks = Vec::from_iter((0..8).map(|number| intern(&table, number, 30, "forward")));
         let end = u64::from(table.copy_to(&section, 0));
         let whole = Vec::from_iter(stacks.iter().map(|&stack| read(&section, stack)));
-        let mut random = |below: u64| {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            (seed >> 32) % below
-        };
         let mut lost = 0;
         for _ in 0..200 {
-            let at = random(end) * 8;
+            let at = random.u64(..end) * 8;
             let word = section.get(at);
-            section.set(at, word ^ (1 + random(255)) << (8 * random(8)));
+            section.set(at, word ^ random.u64(1..=255) << (8 * random.u64(..8)));
             for (&stack, whole) in stacks.iter().zip(&whole) {
                 let found = read(&section, stack);
                 assert!(found == *whole || number_in(&found).is_none());
@@ -242,7 +238,7 @@ mod tests {
             }
             section.set(at, word);
             // Nor does a number that is no stack's.
-            let other = StackId(1 + random(u32::MAX.into()) as u32);
+            let other = StackId(random.u32(1..));
             assert!(read(&section, other).frames.is_empty());
         }
         assert!(lost > 100, "{lost}");

@@ -78,11 +78,6 @@ mod tests {
 
     const START: u64 = 1_800_000_000_000_000_000;
 
-    fn random_below(seed: &mut u64, limit: u64) -> u64 {
-        *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (*seed >> 33) % limit
-    }
-
     /// A counter of 2.7 GHz.
     fn ticks_at(time: u64) -> u64 {
         time * 27 / 10
@@ -103,12 +98,12 @@ mod tests {
 
     #[test]
     fn pauses_and_interruptions_leave_its_times_right() {
-        let (mut clock, mut time, mut seed) = (LaunchClock::default(), 0, 1);
+        let (mut clock, mut time, mut random) = (LaunchClock::default(), 0, fastrand::Rng::with_seed(1));
         for _ in 0..200_000 {
-            let is_pause = random_below(&mut seed, 200) == 0;
-            time += 2_000 + random_below(&mut seed, if is_pause { 2_000_000_000 } else { 10_000 });
-            let (began, is_interrupted) = (time, random_below(&mut seed, 20) == 0);
-            let delay = random_below(&mut seed, if is_interrupted { 1_000_000 } else { 500 });
+            let is_pause = random.u64(..200) == 0;
+            time += 2_000 + random.u64(..if is_pause { 2_000_000_000 } else { 10_000 });
+            let (began, is_interrupted) = (time, random.u64(..20) == 0);
+            let delay = random.u64(..if is_interrupted { 1_000_000 } else { 500 });
             let read = || {
                 time += delay;
                 (START + time, ticks_at(time))

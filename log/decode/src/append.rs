@@ -101,16 +101,16 @@ impl Append for Buffered<'_> {
 mod tests {
     use super::*;
 
-    fn write_pieces(out: &mut impl Append, mut seed: u64) -> Vec<u8> {
+    fn write_pieces(out: &mut impl Append, seed: u64) -> Vec<u8> {
+        let mut random = fastrand::Rng::with_seed(seed);
         for _ in 0..2_000 {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            let (byte, size) = ((seed >> 56) as u8, (seed >> 32) as usize);
-            match (seed >> 24) % 100 {
+            let (byte, size) = (random.u8(..), random.usize(..));
+            match random.u32(..100) {
                 0 => out.as_vec().push(byte),
                 1 => out.put(&vec![byte; size % (2 * BUFFER_BYTES)]),
                 2..30 => out.put(&vec![byte; size % 40]),
                 30..60 => out.put_first([byte; 48], size % 49),
-                _ => out.put_first(seed.to_be_bytes(), size % 9),
+                _ => out.put_first(random.u64(..).to_be_bytes(), size % 9),
             }
         }
         out.as_vec().clone()
