@@ -1,7 +1,8 @@
 //! The section `graphs`, with this file in the place of the markers.
 
 use crate::plans::chain;
-use crate::rig::{Random, Rig, TAKES_A_POINTER};
+use crate::rig::{Rig, TAKES_A_POINTER};
+use fastrand::Rng;
 use gpulog_log::model::graph::GraphProgress;
 use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::region::Region;
@@ -185,7 +186,7 @@ fn a_slot_is_used_again_once_its_launches_have_ended() {
 
 #[test]
 fn damage_gives_few_nodes_or_none() {
-    let (gpu, mut random) = (Gpu::new(), Random(5));
+    let (gpu, mut random) = (Gpu::new(), Rng::with_seed(5));
     let launch = gpu.launch(&mut gpu.chain(40, 24), false);
     let header = [layout::LOG_END, layout::SLOTS_USED, layout::slot_at(0), layout::slot_at(0) + 8];
     let mut places: Vec<u64> = (0..gpu.section.get(layout::LOG_END)).map(layout::log_at).collect();
@@ -194,10 +195,10 @@ fn damage_gives_few_nodes_or_none() {
     let mut outcomes = [0, 0];
     for _ in 0..300 {
         let mut undo = Vec::new();
-        for _ in 0..=random.below(4) {
-            let at = places[random.below(places.len() as u64) as usize];
+        for _ in 0..=random.u64(..4) {
+            let at = places[random.usize(..places.len())];
             let was = gpu.section.get(at);
-            let damaged = [random.word(), was ^ 1 << random.below(64), 0, u64::MAX][random.below(4) as usize];
+            let damaged = [random.u64(..), was ^ 1 << random.u64(..64), 0, u64::MAX][random.usize(..4)];
             gpu.section.set(at, damaged);
             undo.push((at, was));
         }

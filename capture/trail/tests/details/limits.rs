@@ -1,6 +1,7 @@
 //! Long runs, full tables and damage.
 
-use crate::rig::{BASE, MIB, Random, Rig, TAKES_A_POINTER};
+use crate::rig::{BASE, MIB, Rig, TAKES_A_POINTER};
+use fastrand::Rng;
 use gpulog_host::launch_tracker::LaunchTracker;
 use gpulog_log::model::memory::MemoryKind::Device;
 use gpulog_log::model::memory::Pointee;
@@ -109,12 +110,12 @@ fn damage_gives_no_panic_and_no_other_values() {
     let written = regions.iter().flat_map(|region| {
         (0..region.bytes()).step_by(8).filter(|&at| region.get(at) != 0).map(move |at| (region, at, region.get(at)))
     });
-    let (written, mut random, mut known) = (written.collect::<Vec<_>>(), Random(22), 0);
+    let (written, mut random, mut known) = (written.collect::<Vec<_>>(), Rng::with_seed(22), 0);
     for _ in 0..300 {
-        for _ in 0..=random.below(6) {
-            let (region, at, word) = written[random.below(written.len() as u64) as usize];
-            let damaged = [0, u64::MAX, random.word(), word ^ 1 << random.below(64), word.wrapping_add(5)];
-            region.set(at, damaged[random.below(5) as usize]);
+        for _ in 0..=random.u64(..6) {
+            let (region, at, word) = written[random.usize(..written.len())];
+            let damaged = [0, u64::MAX, random.u64(..), word ^ 1 << random.u64(..64), word.wrapping_add(5)];
+            region.set(at, damaged[random.usize(..5)]);
         }
         for (&number, details) in &rig.read().details {
             let Some(arguments) = &details.call.arguments else { continue };

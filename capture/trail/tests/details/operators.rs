@@ -1,6 +1,7 @@
 //! The operators of launches and of graphs' nodes.
 
-use crate::rig::{Random, Rig};
+use crate::rig::Rig;
+use fastrand::Rng;
 use gpulog_log::model::operator::{BadValue, Operator};
 use gpulog_log::ring::directory::Section;
 use gpulog_log::ring::trail::operators::{BorrowedInput, BorrowedOperator};
@@ -125,13 +126,13 @@ fn a_node_keeps_its_operator_through_any_number_of_other_launches() {
 
 #[test]
 fn damage_never_gives_another_operator() {
-    let (rig, mut random) = (Rig::new(), Random(23));
+    let (rig, mut random) = (Rig::new(), Rng::with_seed(23));
     let launches = [(); 3].map(|()| launch_kernel(&rig, false));
     let section = rig.trail.sections().get(Section::OPERATORS).unwrap();
     let used = Vec::from_iter((0..section.bytes()).step_by(8).filter(|&at| section.get(at) != 0));
     for at in used {
         let word = section.get(at);
-        section.set(at, word ^ 1 << random.below(64));
+        section.set(at, word ^ 1 << random.u64(..64));
         let trail = rig.read();
         let found = launches.map(|one| (one, trail.details[&one].call.operator.clone().unwrap()));
         assert!(found.iter().all(|(one, found)| *found == operator(*one) || *found == Operator::default()));

@@ -1,6 +1,6 @@
 //! Where a graph's markers go and what they prove, on a simulated GPU that runs any node as late as it likes.
 
-use crate::rig::Random;
+use fastrand::Rng;
 use gpulog_log::ring::trail::graph_layout::{LANES, Marks};
 use gpulog_trail::graphs::{Awaits, Edge, Plan, Role, Shape, Spacing};
 
@@ -9,13 +9,13 @@ pub fn chain(length: usize) -> Shape {
     Shape((0..length).map(|node| edges_into(node).into_iter().collect()).collect())
 }
 
-fn pick<T: Copy>(random: &mut Random, items: &[T]) -> T {
-    items[random.below(items.len() as u64) as usize]
+fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> T {
+    items[random.usize(..items.len())]
 }
 
-fn shuffled(random: &mut Random, length: usize) -> Vec<usize> {
+fn shuffled(random: &mut Rng, length: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..length).collect();
-    order.sort_by_cached_key(|_| random.word());
+    random.shuffle(&mut order);
     order
 }
 
@@ -29,13 +29,13 @@ fn renumbered(shape: &Shape, places: &[usize]) -> Shape {
 }
 
 /// Anything from a chain to a wide tangle, with one exit, and its nodes in any order.
-fn random_shape(random: &mut Random) -> Shape {
-    let (length, reach, most) = (1 + random.below(40) as usize, 1 + random.below(12), 1 + random.below(3));
+fn random_shape(random: &mut Rng) -> Shape {
+    let (length, reach, most) = (random.usize(1..=40), random.usize(1..=12), random.usize(1..=3));
     let mut shape = Shape(vec![Vec::new(); length]);
     for node in 1..length {
-        for _ in 0..if random.below(10) == 0 { 0 } else { 1 + random.below(most) } {
-            let from = node.saturating_sub(1 + random.below(reach) as usize);
-            let awaits = [Awaits::Start, Awaits::Trigger].get(random.below(8) as usize).copied().unwrap_or(Awaits::End);
+        for _ in 0..if random.u64(..10) == 0 { 0 } else { random.usize(1..=most) } {
+            let from = node.saturating_sub(random.usize(1..=reach));
+            let awaits = [Awaits::Start, Awaits::Trigger].get(random.usize(..8)).copied().unwrap_or(Awaits::End);
             if shape.0[node].iter().all(|edge| edge.from != from) {
                 shape.0[node].push(Edge { from, awaits });
             }
@@ -80,7 +80,7 @@ enum State {
 }
 
 /// Runs one launch in a random order. After each step, `check` gets the program's nodes that run, and the candidates.
-fn simulate(random: &mut Random, shape: &Shape, plan: &Plan, mut check: impl FnMut(&[usize], &[usize])) {
+fn simulate(random: &mut Rng, shape: &Shape, plan: &Plan, mut check: impl FnMut(&[usize], &[usize])) {
     let (marked, nodes) = (with_markers(shape, plan), shape.0.len());
     let (mut states, mut passed) = (vec![State::Waiting; marked.0.len()], Marks::default());
     while *states.last().unwrap() == State::Waiting {
@@ -110,7 +110,7 @@ fn simulate(random: &mut Random, shape: &Shape, plan: &Plan, mut check: impl FnM
 
 #[test]
 fn a_node_that_runs_is_always_a_candidate() {
-    let (mut random, mut planned) = (Random(1), 0);
+    let (mut random, mut planned) = (Rng::with_seed(1), 0);
     for round in 0..400 {
         let shape = random_shape(&mut random);
         let kinds = [Role::Kernel, Role::Kernel, Role::Kernel, Role::Other, Role::Idle];
@@ -128,7 +128,8 @@ fn a_node_that_runs_is_always_a_candidate() {
 fn in_a_chain_there_is_one_candidate() {
     let shape = chain(30);
     let roles: Vec<Role> = (0..30).map(|node| if node % 5 == 2 { Role::Other } else { Role::Kernel }).collect();
-    simulate(&mut Random(2), &shape, &Plan::new(&shape, &roles, Spacing::Tight).unwrap(), |running, candidates| {
+    let plan = Plan::new(&shape, &roles, Spacing::Tight).unwrap();
+    simulate(&mut Rng::with_seed(2), &shape, &plan, |running, candidates| {
         assert!(candidates.len() == 1 && (running.is_empty() || running == candidates), "{running:?} {candidates:?}");
     });
 }
@@ -139,7 +140,9 @@ fn loose_markers_or_programmatic_edges_leave_two() {
     (1..60).step_by(4).for_each(|node| programmatic.0[node][0].awaits = Awaits::Trigger);
     for (shape, spacing) in [(chain(60), Spacing::Loose), (programmatic, Spacing::Tight)] {
         let plan = Plan::new(&shape, &[Role::Kernel; 60], spacing).unwrap();
-        simulate(&mut Random(6), &shape, &plan, |_, candidates| assert!(candidates.len() <= 2, "{candidates:?}"));
+        simulate(&mut Rng::with_seed(6), &shape, &plan, |_, candidates| {
+            assert!(candidates.len() <= 2, "{candidates:?}");
+        });
     }
 }
 
@@ -151,7 +154,7 @@ fn each_branch_has_at_most_one_candidate() {
     (0..LANES).for_each(|branch| shape.0[1 + 3 * branch] = vec![end_of(0)]);
     shape.0.push((1..=LANES).map(|branch| end_of(3 * branch)).collect());
     let plan = Plan::new(&shape, &vec![Role::Kernel; shape.0.len()], Spacing::Tight).unwrap();
-    simulate(&mut Random(3), &shape, &plan, |_, candidates| {
+    simulate(&mut Rng::with_seed(3), &shape, &plan, |_, candidates| {
         let branch = |node: &usize| node.div_ceil(3);
         assert!(candidates.windows(2).all(|pair| branch(&pair[0]) != branch(&pair[1])), "{candidates:?}");
     });
@@ -170,7 +173,7 @@ fn a_lone_node_a_cycle_and_a_graph_with_two_exits_get_no_markers() {
 
 #[test]
 fn an_update_pairs_nodes_by_their_edges() {
-    let mut random = Random(4);
+    let mut random = Rng::with_seed(4);
     for _ in 0..200 {
         // One exit, since those are paired by their order.
         let mut shape = random_shape(&mut random);

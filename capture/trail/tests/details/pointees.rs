@@ -1,6 +1,7 @@
 //! What an address was in when a launch was made.
 
-use crate::rig::{BASE, MIB, Random, Rig};
+use crate::rig::{BASE, MIB, Rig};
+use fastrand::Rng;
 use gpulog_host::launch_tracker::LaunchTracker;
 use gpulog_log::model::memory::MemoryKind::*;
 use gpulog_log::model::memory::Pointee;
@@ -107,13 +108,13 @@ type Model = [Option<(u64, u64, bool)>; 64];
 fn random_programs_agree_with_a_plain_model() {
     for seed in 0..20 {
         let (rig, mut random, mut model, mut expected): (_, _, Model, _) =
-            (Rig::new(), Random(seed), [None; 64], Vec::new());
+            (Rig::new(), Rng::with_seed(seed), [None; 64], Vec::new());
         for step in 0..600 {
-            let (unit, units) = (random.below(56) as usize, 1 + random.below(8) as usize);
+            let (unit, units) = (random.usize(..56), random.usize(1..=8));
             let address = BASE + unit as u64 * MIB;
             let is_live = |unit: &Option<(u64, u64, bool)>| matches!(unit, Some((_, _, false)));
             if step % 10 == 0 {
-                expected.push((rig.launch_with(address + random.below(MIB)), model[unit]));
+                expected.push((rig.launch_with(address + random.u64(..MIB)), model[unit]));
             } else if let Some((start, bytes, false)) = model[unit] {
                 rig.free(Freed::At(start));
                 model[((start - BASE) / MIB) as usize..][..(bytes / MIB) as usize].fill(Some((start, bytes, true)));

@@ -30,22 +30,6 @@ pub fn new_trail() -> Arc<TrailWriter> {
     Arc::new(TrailWriter::new(sections, Markers::On))
 }
 
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn word(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
-    }
-
-    pub fn below(&mut self, limit: u64) -> u64 {
-        self.word() % limit
-    }
-}
-
 impl Rig {
     pub fn new() -> Rig {
         let rig = Rig { trail: new_trail(), allocations: Allocations::default() };
